@@ -1,0 +1,45 @@
+//! The `SIMGPU_*` environment variables, read once.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use crate::MIB;
+use crate::cards::MAX_CARDS;
+
+pub struct Settings {
+    pub card_count: usize,
+    pub card_bytes: usize,
+    pub context_bytes: usize,
+    pub module_bytes: usize,
+    pub kernel_bytes: usize,
+    pub pinned_limit: usize,
+    pub copy_limit: usize,
+    pub driver_version: i32,
+    pub state_file: Option<PathBuf>,
+    pub foreign_pids: bool,
+    pub log_failures: bool,
+}
+
+pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
+    card_count: number("SIMGPU_COUNT", 1).min(MAX_CARDS),
+    card_bytes: number("SIMGPU_MIB", 16384) * MIB,
+    context_bytes: number("SIMGPU_CONTEXT_MIB", 400) * MIB,
+    module_bytes: number("SIMGPU_MODULE_MIB", 0) * MIB,
+    kernel_bytes: number("SIMGPU_KERNEL_MIB", 0) * MIB,
+    pinned_limit: number("SIMGPU_PINNED_MIB", usize::MAX).saturating_mul(MIB),
+    copy_limit: number("SIMGPU_COPY_KIB", 4) * 1024,
+    driver_version: number("SIMGPU_DRIVER_VERSION", 13050) as i32,
+    state_file: std::env::var_os("SIMGPU_STATE").filter(|path| !path.is_empty()).map(PathBuf::from),
+    foreign_pids: number("SIMGPU_NVML_FOREIGN_PIDS", 0) != 0,
+    log_failures: number("SIMGPU_LOG", 0) != 0,
+});
+
+/// Aborts on a malformed value: a test that silently ran with the default would prove nothing.
+fn number(name: &str, default: usize) -> usize {
+    match std::env::var(name) {
+        Ok(text) if !text.is_empty() => {
+            text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a number"))
+        }
+        _ => default,
+    }
+}

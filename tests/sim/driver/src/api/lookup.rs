@@ -1,0 +1,67 @@
+//! Finding entry points by name, and the calls that work before cuInit.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use super::prelude::*;
+use super::{EntryPoint, FAMILIES};
+use crate::books::summary::Summary;
+
+const PER_THREAD_FLAG: u64 = 2;
+const FOUND: u32 = 0;
+const UNKNOWN_NAME: u32 = 1;
+const VERSION_TOO_LOW: u32 = 2;
+
+fn base_name(entry: &EntryPoint) -> &str {
+    entry.name.split('_').next().unwrap_or(entry.name)
+}
+
+fn look_up(name: Text, out: Out<*const c_void>, version: i32, flags: u64, status: Out<u32>) -> Result {
+    let (name, out) = (name.read()?, required(out)?);
+    *out = std::ptr::null();
+    ensure(version <= SETTINGS.driver_version && flags <= PER_THREAD_FLAG)?;
+    let variants = FAMILIES.iter().copied().flatten().filter(|entry| base_name(entry) == name);
+    let usable = |entry: &&EntryPoint| {
+        entry.version <= version && (flags == PER_THREAD_FLAG || !is_per_thread(entry.name))
+    };
+    match variants.clone().filter(usable).max_by_key(|entry| (is_per_thread(entry.name), entry.version)) {
+        Some(entry) => {
+            *out = entry.address;
+            put_if_wanted(status, FOUND);
+        }
+        None if SETTINGS.driver_version < 12000 => return Err(NOT_FOUND),
+        None => put_if_wanted(status, if variants.count() == 0 { UNKNOWN_NAME } else { VERSION_TOO_LOW }),
+    }
+    Ok(())
+}
+
+fn put_description(code: i32, out: Out<*const c_char>, pick: fn(Description) -> &'static CStr) -> Result {
+    let text = describe(code).map(pick);
+    put(out, text.map_or(std::ptr::null(), CStr::as_ptr))?;
+    ensure(text.is_some())
+}
+
+entry_points! {
+    [cuGetProcAddress 11030] (name: Text, out: Out<*const c_void>, version: i32, flags: u64) {
+        look_up(name, out, version, flags, None)
+    }
+    [cuGetProcAddress_v2 12000] (name: Text, out: Out<*const c_void>, version: i32, flags: u64, status: Out<u32>) {
+        look_up(name, out, version, flags, status)
+    }
+    [cuInit 2000] (flags: u32) {
+        ensure(flags == 0)?;
+        crate::books::initialize()
+    }
+    [cuDriverGetVersion 2020] (out: Out<i32>) { put(out, SETTINGS.driver_version) }
+    [cuGetErrorName 6000] (code: i32, out: Out<*const c_char>) {
+        put_description(code, out, |description| description.driver_name)
+    }
+    [cuGetErrorString 6000] (code: i32, out: Out<*const c_char>) {
+        put_description(code, out, |description| description.text)
+    }
+}
+
+/// For tests only. It never disturbs a capture, and needs no context.
+#[unsafe(no_mangle)]
+extern "C" fn simgpu_books(device: Device, out: Out<Summary>) -> i32 {
+    report("simgpu_books", answer(out, |books| books.summary(device)))
+}

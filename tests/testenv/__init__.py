@@ -1,0 +1,18 @@
+"""Everything the tests need beyond the repository, provisioned into a cache on first use."""
+
+from .conda import cpython
+from .environment import environ
+from .nvidia import nvidia_driver, nvidia_runtime
+from .simulator import sim_lib_dir
+from .store import ProvisionError
+from .venvs import tools
+
+__all__ = [
+    "ProvisionError",
+    "cpython",
+    "environ",
+    "nvidia_driver",
+    "nvidia_runtime",
+    "sim_lib_dir",
+    "tools",
+]

@@ -1,0 +1,32 @@
+"""Packages from conda-forge."""
+
+from __future__ import annotations
+
+import shutil
+from pathlib import Path
+
+from . import pins
+from .store import ProvisionError, cache_dir, locked, provision, run
+
+
+def create_prefix(folder: Path, package: str, *options: str) -> None:
+    client = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+    if client is None:
+        raise ProvisionError(f"{package} comes from conda-forge: put micromamba, mamba or conda on PATH")
+    settings = {
+        "CONDA_PKGS_DIRS": str(cache_dir() / "downloads/conda"),
+        "CONDA_ADD_PIP_AS_PYTHON_DEPENDENCY": "false",
+    }
+    channel = ["--override-channels", "--channel", "conda-forge"]
+    # Clients that share a package cache can trip over each other's half-extracted packages.
+    with locked("conda"):
+        run(client, "create", "--yes", "--prefix", folder, *channel, *options, package, env=settings)
+
+
+def cpython(version: str) -> Path:
+    """A bare interpreter with ctypes: "3.8" to "3.14", or the free-threaded "3.14t"."""
+    if version not in pins.CPYTHONS:
+        raise ProvisionError(f"no CPython {version} is pinned; there are {', '.join(pins.CPYTHONS)}")
+    package = pins.CPYTHONS[version]
+    prefix = provision(f"cpython-{version}", [package], lambda folder: create_prefix(folder, package))
+    return prefix / "bin/python"
