@@ -28,9 +28,13 @@ def environ(name: str | None, state_dir: Path) -> dict[str, str]:
     env = {**os.environ, "SIMGPU_STATE": str(state_dir.absolute() / "simgpu.state")}
     if name is not None:
         _prepend(env, "PATH", venv(name, pins.ENVIRONMENTS[name]) / "bin")
+        # Packages are installed without bytecode. Compiling PyTorch afresh would cost each process seconds.
+        env.pop("PYTHONDONTWRITEBYTECODE", None)
         if name.startswith("torch"):
             _prepend(env, "LD_LIBRARY_PATH", stub_lib_dir(name))
             # The stand-in compiler's empty kernels must never reach the cache that a real GPU reads.
             env["USE_PYTORCH_KERNEL_CACHE"] = "0"
+            # The cuDNN stand-in cannot build the execution plans of the newer interface.
+            env["TORCH_CUDNN_V8_API_DISABLED"] = "1"
     _prepend(env, "LD_LIBRARY_PATH", sim_lib_dir())
     return env

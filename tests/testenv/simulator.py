@@ -81,6 +81,6 @@ def sim_lib_dir() -> Path:
 
     Link the static runtime, which is version 13, with `-L FOLDER -lcudart_static -ldl -lpthread`.
     """
-    sources = sorted([*SOURCES.glob("*/src/**/*.rs"), *SOURCES.glob("*/Cargo.toml"), Path(__file__)])
+    sources = [Path(__file__), *sorted([*SOURCES.glob("*/src/**/*.rs"), *SOURCES.glob("*/Cargo.toml")])]
     # A folder per state of the sources: a rebuild must not pull libraries from under running tests.
     return provision(f"sim-{digest(sources)}", [], _build)

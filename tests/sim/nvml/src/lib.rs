@@ -151,13 +151,21 @@ entry_points! {
         put(out, SETTINGS.driver_version)
     }
 
-    [nvmlDeviceGetCount, nvmlDeviceGetCount_v2] (out: Out<u32>) { table().and_then(|_| put(out, SETTINGS.card_count as u32)) }
+    [nvmlDeviceGetCount, nvmlDeviceGetCount_v2] (out: Out<u32>) {
+        table().and_then(|_| put(out, SETTINGS.card_count as u32))
+    }
     [nvmlDeviceGetHandleByIndex, nvmlDeviceGetHandleByIndex_v2] (index: u32, out: Out<Handle>) {
         put(out, 1 + card_of(1 + index as usize)?)
     }
-    [nvmlDeviceGetHandleByUUID] (uuid: Text, out: Out<Handle>) { put_matching_card(out, uuid, cards::uuid_text) }
-    [nvmlDeviceGetHandleByPciBusId_v2] (id: Text, out: Out<Handle>) { put_matching_card(out, id, cards::pci_bus_id) }
-    [nvmlDeviceGetIndex, nvmlDeviceGetMinorNumber] (device: Handle, out: Out<u32>) { put(out, card_of(device)? as u32) }
+    [nvmlDeviceGetHandleByUUID] (uuid: Text, out: Out<Handle>) {
+        put_matching_card(out, uuid, cards::uuid_text)
+    }
+    [nvmlDeviceGetHandleByPciBusId_v2] (id: Text, out: Out<Handle>) {
+        put_matching_card(out, id, cards::pci_bus_id)
+    }
+    [nvmlDeviceGetIndex, nvmlDeviceGetMinorNumber] (device: Handle, out: Out<u32>) {
+        put(out, card_of(device)? as u32)
+    }
     [nvmlDeviceGetName] (device: Handle, out: Items<u8>, capacity: u32) {
         card_of(device).and_then(|_| put_text(out, capacity, cards::NAME))
     }

@@ -6,7 +6,8 @@ use crate::prelude::*;
 entry_points! {
     // Runtime 12 has only the first three arguments, so the rest are raw words until the version is known.
     [cudaStreamGetCaptureInfo, cudaStreamGetCaptureInfo_ptsz]
-    (stream: Handle, status: Out<u32>, id: Out<u64>, graph: *mut Handle, after: *mut Unused, edges: *mut Unused,
+    (stream: Handle, status: Out<u32>, id: Out<u64>, graph: *mut Handle, after: *mut Unused,
+     edges: *mut Unused,
      count: *mut usize) {
         let driver = with_context(PER_THREAD)?;
         if major_version() < 13 {
@@ -18,7 +19,8 @@ entry_points! {
         driver.cuStreamGetCaptureInfo(stream, status, id, graph, after, count)
     }
     // Runtime 13 puts edge data before the count.
-    [cudaGraphAddNode] (out: Out<Handle>, graph: Handle, after: Unused, fourth: usize, fifth: usize, sixth: usize) {
+    [cudaGraphAddNode]
+    (out: Out<Handle>, graph: Handle, after: Unused, fourth: usize, fifth: usize, sixth: usize) {
         let (count, parameters) = if major_version() < 13 { (fourth, fifth) } else { (fifth, sixth) };
         with_context(false)?.cuGraphAddNode(out, graph, after, count, parameters)
     }
@@ -26,5 +28,7 @@ entry_points! {
     // A user object is never destroyed.
     [cudaUserObjectCreate] (out: Out<Handle>, object: Handle) { put(out, object) }
     [cudaUserObjectRelease, cudaGraphRetainUserObject, cudaStreamUpdateCaptureDependencies] () { Ok(()) }
-    [cudaGraphConditionalHandleCreate, cudaGraphDebugDotPrint, cudaGraphNodeGetDependencies] () { Err(NOT_SUPPORTED) }
+    [cudaGraphConditionalHandleCreate, cudaGraphDebugDotPrint, cudaGraphNodeGetDependencies] () {
+        Err(NOT_SUPPORTED)
+    }
 }

@@ -72,7 +72,9 @@ extern "C" fn __cudaInitModule(_module: Handle) -> bool {
 }
 
 entry_points! {
-    [__cudaRegisterFatBinaryEnd, __cudaUnregisterFatBinary, __cudaRegisterFunction, __cudaRegisterVar] () { Ok(()) }
+    [__cudaRegisterFatBinaryEnd, __cudaUnregisterFatBinary, __cudaRegisterFunction, __cudaRegisterVar] () {
+        Ok(())
+    }
     [__cudaGetKernel] (out: Out<Address>, host_function: Address) { put(out, host_function) }
     [__cudaPushCallConfiguration] (grid: Dimensions, block: Dimensions, shared_bytes: usize, stream: Handle) {
         let configuration = Some(Configuration { grid, block, shared_bytes, stream });
@@ -80,7 +82,8 @@ entry_points! {
     }
     [__cudaPopCallConfiguration]
     (grid: Out<Dimensions>, block: Out<Dimensions>, shared_bytes: Out<usize>, stream: Out<Handle>) {
-        let latest = required(PENDING.with_borrow_mut(|stack| stack.iter_mut().rev().find_map(Option::take)))?;
+        let latest = PENDING.with_borrow_mut(|stack| stack.iter_mut().rev().find_map(Option::take));
+        let latest = required(latest)?;
         put(grid, latest.grid)?;
         put(block, latest.block)?;
         put(shared_bytes, latest.shared_bytes)?;
@@ -89,13 +92,16 @@ entry_points! {
 
     [cudaLaunchKernel, cudaLaunchKernel_ptsz, cudaLaunchCooperativeKernel, cudaLaunchCooperativeKernel_ptsz,
      __cudaLaunchKernel, __cudaLaunchKernel_ptsz]
-    (host_function: Address, grid: Dimensions, block: Dimensions, arguments: Unused, shared_bytes: usize, stream: Handle) {
+    (host_function: Address, grid: Dimensions, block: Dimensions, arguments: Unused, shared_bytes: usize,
+     stream: Handle) {
         let driver = with_context(PER_THREAD)?;
         let ([grid_x, grid_y, grid_z], [x, y, z]) = (grid.0, block.0);
         let kernel = kernel_of(host_function, driver)?;
-        driver.cuLaunchKernel(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes as u32, stream, arguments, 0)
+        let shared_bytes = shared_bytes as u32;
+        driver.cuLaunchKernel(kernel, grid_x, grid_y, grid_z, x, y, z, shared_bytes, stream, arguments, 0)
     }
-    [cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz] (config: In<LaunchConfig>, host_function: Address, arguments: Unused) {
+    [cudaLaunchKernelExC, cudaLaunchKernelExC_ptsz]
+    (config: In<LaunchConfig>, host_function: Address, arguments: Unused) {
         let driver = with_context(PER_THREAD)?;
         driver.cuLaunchKernelEx(config, kernel_of(host_function, driver)?, arguments, 0)
     }
@@ -110,7 +116,8 @@ entry_points! {
         put(out, FunctionAttributes { static_sizes: [0; 3], numbers, rest: [0; 96] })
     }
     [cudaFuncSetAttribute, cudaKernelSetAttributeForDevice] () { with_context(false).map(drop) }
-    [cudaOccupancyMaxActiveBlocksPerMultiprocessor, cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags] (out: Out<i32>) {
+    [cudaOccupancyMaxActiveBlocksPerMultiprocessor, cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags]
+    (out: Out<i32>) {
         put(out, 2)
     }
     // PyTorch links to these, and calls them only for features that are not simulated.

@@ -7,7 +7,8 @@ use crate::driver::Driver;
 use crate::prelude::*;
 use crate::{SIMGPU_RUNTIME_VERSION, major_version};
 
-pub const PER_THREAD_FLAG: u64 = 2;
+const PER_THREAD_FLAG: u64 = 2;
+const FIRST_PER_THREAD_VERSION: i32 = 7000;
 
 type GetProcAddress = extern "C" fn(Text, Out<*const c_void>, i32, u64, Out<u32>) -> i32;
 
@@ -21,6 +22,10 @@ impl Finder {
         let mut address = std::ptr::null();
         (self.0)(name.as_c_str().into(), Some(&mut address), version, flags, None);
         address
+    }
+
+    pub fn find_per_thread(self, name: &str, version: i32) -> *const c_void {
+        self.find(name, version.max(FIRST_PER_THREAD_VERSION), PER_THREAD_FLAG)
     }
 }
 
@@ -82,7 +87,8 @@ fn entry_point(
 entry_points! {
     [cudaDriverGetVersion] (out: Out<i32>) { put(out, driver_version()) }
     [cudaRuntimeGetVersion] (out: Out<i32>) { put(out, SIMGPU_RUNTIME_VERSION) }
-    [cudaGetDriverEntryPoint, cudaGetDriverEntryPoint_ptsz] (name: Text, out: Out<Unused>, flags: u64, status: Out<u32>) {
+    [cudaGetDriverEntryPoint, cudaGetDriverEntryPoint_ptsz]
+    (name: Text, out: Out<Unused>, flags: u64, status: Out<u32>) {
         entry_point(name, out, SIMGPU_RUNTIME_VERSION.min(driver_version()), flags, status, PER_THREAD)
     }
     [cudaGetDriverEntryPointByVersion, cudaGetDriverEntryPointByVersion_ptsz]

@@ -76,7 +76,9 @@ fn shape_of(format: In<ChannelFormat>, extent: Extent, flags: u32) -> Result<Arr
 }
 
 entry_points! {
-    [cudaMalloc] (out: Out<Address>, bytes: usize) { allocate(out, bytes, |driver, out| driver.cuMemAlloc(out, bytes)) }
+    [cudaMalloc] (out: Out<Address>, bytes: usize) {
+        allocate(out, bytes, |driver, out| driver.cuMemAlloc(out, bytes))
+    }
     [cudaMallocManaged] (out: Out<Address>, bytes: usize, flags: u32) {
         allocate(out, bytes, |driver, out| driver.cuMemAllocManaged(out, bytes, flags))
     }
@@ -99,12 +101,14 @@ entry_points! {
     [cudaFreeHost] (address: Address) { free(address, Driver::cuMemFreeHost) }
 
     [cudaMallocArray] (out: Out<Handle>, format: In<ChannelFormat>, width: usize, height: usize, flags: u32) {
-        with_context(false)?.cuArray3DCreate(out, Some(&shape_of(format, Extent { width, height, depth: 0 }, flags)?))
+        let shape = shape_of(format, Extent { width, height, depth: 0 }, flags)?;
+        with_context(false)?.cuArray3DCreate(out, Some(&shape))
     }
     [cudaMalloc3DArray] (out: Out<Handle>, format: In<ChannelFormat>, extent: Extent, flags: u32) {
         with_context(false)?.cuArray3DCreate(out, Some(&shape_of(format, extent, flags)?))
     }
-    [cudaMallocMipmappedArray] (out: Out<Handle>, format: In<ChannelFormat>, extent: Extent, levels: u32, flags: u32) {
+    [cudaMallocMipmappedArray]
+    (out: Out<Handle>, format: In<ChannelFormat>, extent: Extent, levels: u32, flags: u32) {
         with_context(false)?.cuMipmappedArrayCreate(out, Some(&shape_of(format, extent, flags)?), levels)
     }
     [cudaFreeArray] (array: Handle) { free(array, Driver::cuArrayDestroy) }
@@ -120,8 +124,9 @@ entry_points! {
             (&raw mut found.host_address).cast(),
             (&raw mut managed).cast(),
         ];
-        let (count, driver) = (attributes.len() as u32, initialized(false)?);
-        driver.cuPointerGetAttributes(count, attributes.as_mut_slice().into(), outs.as_mut_slice().into(), address)?;
+        let (attributes, outs) = (attributes.as_mut_slice(), outs.as_mut_slice());
+        let count = attributes.len() as u32;
+        initialized(false)?.cuPointerGetAttributes(count, attributes.into(), outs.into(), address)?;
         if managed != 0 {
             found.memory_type = MANAGED_MEMORY;
         }
@@ -131,15 +136,18 @@ entry_points! {
     [cudaMemcpy, cudaMemcpy_ptds] (to: Address, from: Address, bytes: usize) {
         with_context(PER_THREAD)?.cuMemcpyAsync(to, from, bytes, 0)
     }
-    [cudaMemcpyAsync, cudaMemcpyAsync_ptsz] (to: Address, from: Address, bytes: usize, _kind: u32, stream: Handle) {
+    [cudaMemcpyAsync, cudaMemcpyAsync_ptsz]
+    (to: Address, from: Address, bytes: usize, _kind: u32, stream: Handle) {
         with_context(PER_THREAD)?.cuMemcpyAsync(to, from, bytes, stream)
     }
-    [cudaMemcpyPeerAsync] (to: Address, _to_device: Device, from: Address, _from_device: Device, bytes: usize, stream: Handle) {
+    [cudaMemcpyPeerAsync]
+    (to: Address, _to_device: Device, from: Address, _from_device: Device, bytes: usize, stream: Handle) {
         with_context(false)?.cuMemcpyAsync(to, from, bytes, stream)
     }
     // Only the first row moves.
     [cudaMemcpy2DAsync, cudaMemcpy2DAsync_ptsz]
-    (to: Address, _to_pitch: usize, from: Address, _from_pitch: usize, row_bytes: usize, rows: usize, _kind: u32,
+    (to: Address, _to_pitch: usize, from: Address, _from_pitch: usize, row_bytes: usize, rows: usize,
+     _kind: u32,
      stream: Handle) {
         with_context(PER_THREAD)?.cuMemcpyAsync(to, from, row_bytes * rows.min(1), stream)
     }
@@ -149,5 +157,7 @@ entry_points! {
     [cudaMemsetAsync, cudaMemsetAsync_ptsz] (to: Address, value: i32, bytes: usize, stream: Handle) {
         with_context(PER_THREAD)?.cuMemsetD8Async(to, value as u8, bytes, stream)
     }
-    [cudaMemcpyToSymbol, cudaMemAdvise, cudaMemPrefetchAsync, cudaMemPrefetchAsync_ptsz] () { with_context(false).map(drop) }
+    [cudaMemcpyToSymbol, cudaMemAdvise, cudaMemPrefetchAsync, cudaMemPrefetchAsync_ptsz] () {
+        with_context(false).map(drop)
+    }
 }

@@ -62,14 +62,18 @@ entry_points! {
     [cuMipmappedArrayCreate 5000] (out: Out<Handle>, shape: In<ArrayShape>, level_count: u32) {
         answer(out, |books| books.create_array(*required(shape)?, Some(level_count), false))
     }
-    [cuArrayDestroy 2000, cuMipmappedArrayDestroy 5000] (array: Handle) { with_books(|books| books.destroy_array(array)) }
+    [cuArrayDestroy 2000, cuMipmappedArrayDestroy 5000] (array: Handle) {
+        with_books(|books| books.destroy_array(array))
+    }
 
     [cuMipmappedArrayGetLevel 5000] (out: Out<Handle>, array: Handle, level: u32) {
         answer(out, |books| books.array(array)?.levels.get(level as usize).copied().ok_or(INVALID_VALUE))
     }
     // No format that the simulator accepts has planes.
     [cuArrayGetPlane 11020] () { Err(INVALID_VALUE) }
-    [cuArray3DGetDescriptor_v2 3020] (out: Out<ArrayShape>, array: Handle) { answer(out, |books| Ok(books.array(array)?.shape)) }
+    [cuArray3DGetDescriptor_v2 3020] (out: Out<ArrayShape>, array: Handle) {
+        answer(out, |books| Ok(books.array(array)?.shape))
+    }
     [cuArrayGetMemoryRequirements 11060, cuMipmappedArrayGetMemoryRequirements 11060]
     (size_and_alignment: Out<[usize; 2]>, array: Handle, _device: Device) {
         answer(size_and_alignment, |books| {
@@ -78,7 +82,8 @@ entry_points! {
             Ok([array.required_bytes.next_multiple_of(PAGE), PAGE])
         })
     }
-    [cuMemMapArrayAsync 11010, cuMemMapArrayAsync_ptsz 11010] (mut requests: Items<MapRequest>, count: u32, stream: StreamArg) {
+    [cuMemMapArrayAsync 11010, cuMemMapArrayAsync_ptsz 11010]
+    (mut requests: Items<MapRequest>, count: u32, stream: StreamArg) {
         // SAFETY: `count` is the length that the caller gave.
         let requests = unsafe { requests.slice(count as usize) }?;
         with_books(|books| {

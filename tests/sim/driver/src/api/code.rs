@@ -28,7 +28,8 @@ fn function_attribute(number: u32) -> i32 {
 }
 
 entry_points! {
-    [cuModuleLoad 2000, cuModuleLoadData 2000, cuModuleLoadDataEx 2010, cuModuleLoadFatBinary 2000] (out: Out<Handle>) {
+    [cuModuleLoad 2000, cuModuleLoadData 2000, cuModuleLoadDataEx 2010, cuModuleLoadFatBinary 2000]
+    (out: Out<Handle>) {
         answer(out, load_module)
     }
     // A library needs no context, and without one there is nothing to charge.
@@ -50,7 +51,8 @@ entry_points! {
     [cuKernelGetFunction 12000, cuLibraryGetModule 12000] (out: Out<Handle>, same: Handle) { put(out, same) }
     [cuModuleGetLoadingMode 11070] (lazy: Out<u32>) { put(lazy, 2) }
 
-    [cuLaunchKernel 4000, cuLaunchKernel_ptsz 7000, cuLaunchCooperativeKernel 9000, cuLaunchCooperativeKernel_ptsz 9000]
+    [cuLaunchKernel 4000, cuLaunchKernel_ptsz 7000, cuLaunchCooperativeKernel 9000,
+     cuLaunchCooperativeKernel_ptsz 9000]
     (function: Handle, _grid_x: u32, _grid_y: u32, _grid_z: u32, _block_x: u32, _block_y: u32, _block_z: u32,
      _shared_bytes: u32, stream: StreamArg) {
         launch(function, stream.id(PER_THREAD))
@@ -59,9 +61,12 @@ entry_points! {
         launch(function, StreamArg(required(config)?.stream).id(PER_THREAD))
     }
 
-    [cuFuncGetAttribute 2020, cuKernelGetAttribute 12000] (out: Out<i32>, number: u32) { put(out, function_attribute(number)) }
+    [cuFuncGetAttribute 2020, cuKernelGetAttribute 12000] (out: Out<i32>, number: u32) {
+        put(out, function_attribute(number))
+    }
     [cuFuncSetAttribute 9000, cuFuncSetCacheConfig 3000, cuKernelSetAttribute 12000] () { Ok(()) }
-    [cuOccupancyMaxActiveBlocksPerMultiprocessor 6050, cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000]
+    [cuOccupancyMaxActiveBlocksPerMultiprocessor 6050,
+     cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags 7000]
     (out: Out<i32>) {
         put(out, 2)
     }

@@ -21,11 +21,15 @@ fn synchronize(handle: Handle) -> Result {
 }
 
 entry_points! {
-    [cuCtxCreate 2000, cuCtxCreate_v2 3020] (out: Out<Handle>, _flags: u32, device: Device) { create(out, device) }
+    [cuCtxCreate 2000, cuCtxCreate_v2 3020] (out: Out<Handle>, _flags: u32, device: Device) {
+        create(out, device)
+    }
     [cuCtxCreate_v3 11040] (out: Out<Handle>, _affinity: Unused, _count: i32, _flags: u32, device: Device) {
         create(out, device)
     }
-    [cuCtxCreate_v4 12050] (out: Out<Handle>, _options: Unused, _flags: u32, device: Device) { create(out, device) }
+    [cuCtxCreate_v4 12050] (out: Out<Handle>, _options: Unused, _flags: u32, device: Device) {
+        create(out, device)
+    }
     [cuCtxDestroy 2000, cuCtxDestroy_v2 4000] (handle: Handle) {
         with_books(|books| books.destroy_context(handle, Kind::Created))
     }
@@ -73,7 +77,9 @@ entry_points! {
     [cuGreenCtxCreate 12040] (out: Out<Handle>, _resources: Handle, device: Device, _flags: u32) {
         answer(out, |books| books.create_green_context(device))
     }
-    [cuGreenCtxDestroy 12040] (handle: Handle) { with_books(|books| books.destroy_context(handle, Kind::Green)) }
+    [cuGreenCtxDestroy 12040] (handle: Handle) {
+        with_books(|books| books.destroy_context(handle, Kind::Green))
+    }
     [cuCtxFromGreenCtx 12040] (out: Out<Handle>, green: Handle) {
         answer(out, |books| books.owner(green).map(|_| green))
     }

@@ -37,7 +37,8 @@ entry_points! {
         copy(to, from, bytes, stream, PER_THREAD)
     }
     [cuMemcpyPeerAsync 4000, cuMemcpyPeerAsync_ptsz 7000]
-    (to: Address, _to_context: Handle, from: Address, _from_context: Handle, bytes: usize, stream: StreamArg) {
+    (to: Address, _to_context: Handle, from: Address, _from_context: Handle, bytes: usize,
+     stream: StreamArg) {
         copy(to, from, bytes, stream, PER_THREAD)
     }
     [cuMemsetD8_v2 3020, cuMemsetD8_v2_ptds 7000] (to: Address, value: u8, count: usize) {
@@ -46,13 +47,17 @@ entry_points! {
     [cuMemsetD32_v2 3020, cuMemsetD32_v2_ptds 7000] (to: Address, value: u32, count: usize) {
         fill(to, value, count, DEFAULT_STREAM, PER_THREAD)
     }
-    [cuMemsetD8Async 3020, cuMemsetD8Async_ptsz 7000] (to: Address, value: u8, count: usize, stream: StreamArg) {
+    [cuMemsetD8Async 3020, cuMemsetD8Async_ptsz 7000]
+    (to: Address, value: u8, count: usize, stream: StreamArg) {
         fill(to, value, count, stream, PER_THREAD)
     }
-    [cuMemsetD32Async 3020, cuMemsetD32Async_ptsz 7000] (to: Address, value: u32, count: usize, stream: StreamArg) {
+    [cuMemsetD32Async 3020, cuMemsetD32Async_ptsz 7000]
+    (to: Address, value: u32, count: usize, stream: StreamArg) {
         fill(to, value, count, stream, PER_THREAD)
     }
-    [cuStreamWriteValue32 8000, cuStreamWriteValue32_v2 11070] (stream: StreamArg, to: Address, value: u32) {
+    [cuStreamWriteValue32 8000, cuStreamWriteValue32_ptsz 8000, cuStreamWriteValue32_v2 11070,
+     cuStreamWriteValue32_v2_ptsz 11070]
+    (stream: StreamArg, to: Address, value: u32) {
         fill(to, value, 1, stream, PER_THREAD)
     }
 }

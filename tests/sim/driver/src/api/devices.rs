@@ -43,7 +43,9 @@ fn put_text(out: Items<u8>, capacity: i32, text: &str) -> Result {
 
 entry_points! {
     [cuDeviceGetCount 2000] (out: Out<i32>) { answer(out, |books| Ok(books.device_count() as i32)) }
-    [cuDeviceGet 2000] (out: Out<Device>, ordinal: i32) { answer(out, |books| books.card(ordinal).map(|_| ordinal)) }
+    [cuDeviceGet 2000] (out: Out<Device>, ordinal: i32) {
+        answer(out, |books| books.card(ordinal).map(|_| ordinal))
+    }
     [cuDeviceGetName 2000] (out: Items<u8>, capacity: i32, device: Device) {
         card_of(device)?;
         put_text(out, capacity, cards::NAME)

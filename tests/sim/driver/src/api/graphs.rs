@@ -63,17 +63,22 @@ entry_points! {
     (out: Out<Handle>, graph: Handle, _after: Unused, _count: usize, parameters: Out<AllocationParameters>) {
         add_allocation(out, graph, required(parameters)?)
     }
-    [cuGraphAddMemFreeNode 11040] (out: Out<Handle>, graph: Handle, _after: Unused, _count: usize, address: Address) {
+    [cuGraphAddMemFreeNode 11040]
+    (out: Out<Handle>, graph: Handle, _after: Unused, _count: usize, address: Address) {
         add_free(out, graph, address)
     }
-    [cuGraphAddNode 12020] (out: Out<Handle>, graph: Handle, _after: Unused, _count: usize, parameters: Out<NodeParameters>) {
+    [cuGraphAddNode 12020]
+    (out: Out<Handle>, graph: Handle, _after: Unused, _count: usize, parameters: Out<NodeParameters>) {
         add_any(out, graph, parameters)
     }
     [cuGraphAddNode_v2 12030, cuGraphAddNode_v3 13050]
-    (out: Out<Handle>, graph: Handle, _after: Unused, _edges: Unused, _count: usize, parameters: Out<NodeParameters>) {
+    (out: Out<Handle>, graph: Handle, _after: Unused, _edges: Unused, _count: usize,
+     parameters: Out<NodeParameters>) {
         add_any(out, graph, parameters)
     }
-    [cuGraphAddEmptyNode 10000] (out: Out<Handle>, graph: Handle) { answer(out, |books| books.add_node(graph, Node::EMPTY)) }
+    [cuGraphAddEmptyNode 10000] (out: Out<Handle>, graph: Handle) {
+        answer(out, |books| books.add_node(graph, Node::EMPTY))
+    }
     [cuGraphAddKernelNode 10000, cuGraphAddKernelNode_v2 12000] (out: Out<Handle>, graph: Handle) {
         answer(out, |books| books.add_node(graph, Node::KERNEL))
     }
@@ -92,7 +97,9 @@ entry_points! {
         slots[..*count].copy_from_slice(&nodes[..*count]);
         Ok(())
     }
-    [cuGraphNodeGetType 10000] (node: Handle, out: Out<u32>) { answer(out, |books| Ok(books.graphs.node(node)?.type_number())) }
+    [cuGraphNodeGetType 10000] (node: Handle, out: Out<u32>) {
+        answer(out, |books| Ok(books.graphs.node(node)?.type_number()))
+    }
     [cuGraphMemAllocNodeGetParams 11040] (node: Handle, out: Out<AllocationParameters>) {
         answer(out, |books| {
             let Node::Allocate(allocation) = books.graphs.node(node)? else { return Err(INVALID_VALUE) };
@@ -120,7 +127,11 @@ entry_points! {
         answer(out, |books| books.instantiate(graph, *required(flags)?))
     }
     [cuGraphExecDestroy 10000] (executable: Handle) {
-        with_books(|books| books.graphs.destroy_executable(executable).map(|()| books.unload_module(executable)))
+        with_books(|books| {
+            books.graphs.destroy_executable(executable)?;
+            books.unload_module(executable);
+            Ok(())
+        })
     }
     [cuGraphUpload 11010, cuGraphUpload_ptsz 11010] (executable: Handle, stream: StreamArg) {
         with_books(|books| books.stream_owner(stream.id(PER_THREAD)).and_then(|_| books.upload(executable)))

@@ -20,10 +20,10 @@ fn look_up(name: Text, out: Out<*const c_void>, version: i32, flags: u64, status
     *out = std::ptr::null();
     ensure(version <= SETTINGS.driver_version && flags <= PER_THREAD_FLAG)?;
     let variants = FAMILIES.iter().copied().flatten().filter(|entry| base_name(entry) == name);
-    let usable = |entry: &&EntryPoint| {
-        entry.version <= version && (flags == PER_THREAD_FLAG || !is_per_thread(entry.name))
-    };
-    match variants.clone().filter(usable).max_by_key(|entry| (is_per_thread(entry.name), entry.version)) {
+    // Only a name with no per-thread form at any version falls back to its legacy form.
+    let per_thread = flags == PER_THREAD_FLAG && variants.clone().any(|entry| is_per_thread(entry.name));
+    let usable = |entry: &&EntryPoint| entry.version <= version && is_per_thread(entry.name) == per_thread;
+    match variants.clone().filter(usable).max_by_key(|entry| entry.version) {
         Some(entry) => {
             *out = entry.address;
             put_if_wanted(status, FOUND);
@@ -44,7 +44,8 @@ entry_points! {
     [cuGetProcAddress 11030] (name: Text, out: Out<*const c_void>, version: i32, flags: u64) {
         look_up(name, out, version, flags, None)
     }
-    [cuGetProcAddress_v2 12000] (name: Text, out: Out<*const c_void>, version: i32, flags: u64, status: Out<u32>) {
+    [cuGetProcAddress_v2 12000]
+    (name: Text, out: Out<*const c_void>, version: i32, flags: u64, status: Out<u32>) {
         look_up(name, out, version, flags, status)
     }
     [cuInit 2000] (flags: u32) {

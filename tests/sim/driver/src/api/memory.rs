@@ -41,14 +41,17 @@ entry_points! {
     [cuMemAlloc 2000] (out: Out<u32>, bytes: u32) {
         answer(out, |books| Ok(books.allocate(bytes as usize, Width::Bits32)? as u32))
     }
-    [cuMemAlloc_v2 3020] (out: Out<Address>, bytes: usize) { answer(out, |books| books.allocate(bytes, Width::Bits64)) }
+    [cuMemAlloc_v2 3020] (out: Out<Address>, bytes: usize) {
+        answer(out, |books| books.allocate(bytes, Width::Bits64))
+    }
     [cuMemAllocPitch 2000] (out: Out<u32>, pitch: Out<u32>, row_bytes: u32, rows: u32, element_bytes: u32) {
         let (out, pitch) = (required(out)?, required(pitch)?);
         let wide = allocate_rows(row_bytes as usize, rows as usize, element_bytes, Width::Bits32)?;
         (*out, *pitch) = (wide.0 as u32, wide.1 as u32);
         Ok(())
     }
-    [cuMemAllocPitch_v2 3020] (out: Out<Address>, pitch: Out<usize>, row_bytes: usize, rows: usize, element_bytes: u32) {
+    [cuMemAllocPitch_v2 3020]
+    (out: Out<Address>, pitch: Out<usize>, row_bytes: usize, rows: usize, element_bytes: u32) {
         let (out, pitch) = (required(out)?, required(pitch)?);
         (*out, *pitch) = allocate_rows(row_bytes, rows, element_bytes, Width::Bits64)?;
         Ok(())

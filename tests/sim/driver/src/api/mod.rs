@@ -6,6 +6,7 @@ use std::ffi::c_void;
 ///
 /// Each item is `[NAME VERSION, ...] (ARGUMENTS) { BODY }`: the variants that share a signature, each
 /// with the first CUDA version that selects it. The body gives a `Result`, and can read `PER_THREAD`.
+/// Trailing arguments that the simulator ignores are left out, which the C calling convention allows.
 macro_rules! entry_points {
     ($([$($name:ident $version:literal),+] $arguments:tt $body:block)*) => {
         $($(

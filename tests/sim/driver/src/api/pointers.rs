@@ -83,7 +83,8 @@ entry_points! {
         // SAFETY: the API requires the attribute's type.
         unsafe { put_attribute(out, attribute, &known(address)?) }
     }
-    [cuPointerGetAttributes 7000] (count: u32, mut attributes: Items<u32>, mut outs: Items<*mut c_void>, address: Address) {
+    [cuPointerGetAttributes 7000]
+    (count: u32, mut attributes: Items<u32>, mut outs: Items<*mut c_void>, address: Address) {
         let facts = with_books(|books| Ok(facts_about(address, books).unwrap_or_default()))?;
         // SAFETY: the API requires `count` attributes, and a pointer of the right type for each.
         unsafe {
@@ -91,5 +92,7 @@ entry_points! {
             pairs.try_for_each(|(&attribute, &mut out)| put_attribute(out, attribute, &facts))
         }
     }
-    [cuPointerSetAttribute 6000] (_value: Unused, _attribute: u32, address: Address) { known(address).map(drop) }
+    [cuPointerSetAttribute 6000] (_value: Unused, _attribute: u32, address: Address) {
+        known(address).map(drop)
+    }
 }

@@ -92,8 +92,10 @@ entry_points! {
             let pool = books.pool(pool)?;
             match attribute {
                 1..RELEASE_THRESHOLD => {}
-                // SAFETY: the threshold is documented as 64 bits.
-                RELEASE_THRESHOLD => pool.release_threshold = *required(unsafe { value.cast::<usize>().as_ref() })?,
+                RELEASE_THRESHOLD => {
+                    // SAFETY: the threshold is documented as 64 bits.
+                    pool.release_threshold = *required(unsafe { value.cast::<usize>().as_ref() })?;
+                }
                 RESERVED_HIGH => pool.reserve.reserved_high = pool.reserve.reserved,
                 USED_HIGH => pool.reserve.used_high = pool.reserve.used,
                 _ => return Err(INVALID_VALUE),

@@ -60,7 +60,8 @@ entry_points! {
     [cuIpcGetMemHandle 4010] (out: Out<IpcHandle>, address: Address) {
         export_pointer(out, address, |kind| matches!(kind, Kind::Large | Kind::Small))
     }
-    [cuIpcOpenMemHandle 4010, cuIpcOpenMemHandle_v2 11000] (out: Out<Address>, handle: IpcHandle, _flags: u32) {
+    [cuIpcOpenMemHandle 4010, cuIpcOpenMemHandle_v2 11000]
+    (out: Out<Address>, handle: IpcHandle, _flags: u32) {
         answer(out, |books| books.open_ipc(Exported::decode(&handle)?))
     }
     [cuIpcCloseMemHandle 4010] (address: Address) { with_books(|books| books.close_ipc(address)) }
@@ -73,9 +74,13 @@ entry_points! {
     }
 
     [cuMemPoolExportToShareableHandle 11020] (out: Out<RawFd>, pool: Handle, handle_type: u32, _flags: u64) {
-        answer(out, |books| books.pool(pool).and_then(|_| to_descriptor(Exported::new(pool, PAGE), handle_type)))
+        answer(out, |books| {
+            books.pool(pool)?;
+            to_descriptor(Exported::new(pool, PAGE), handle_type)
+        })
     }
-    [cuMemPoolImportFromShareableHandle 11020] (out: Out<Handle>, descriptor: usize, handle_type: u32, _flags: u64) {
+    [cuMemPoolImportFromShareableHandle 11020]
+    (out: Out<Handle>, descriptor: usize, handle_type: u32, _flags: u64) {
         from_descriptor(descriptor, handle_type)?;
         answer(out, |books| Ok(books.create_pool(Place::Elsewhere, 0)))
     }
@@ -105,12 +110,15 @@ entry_points! {
             books.allocate_off_card(required(buffer)?.bytes, Kind::Imported, Width::Bits64)
         })
     }
-    [cuExternalMemoryGetMappedMipmappedArray 10000] (out: Out<Handle>, memory: Handle, mipmap: In<ExternalMipmap>) {
+    [cuExternalMemoryGetMappedMipmappedArray 10000]
+    (out: Out<Handle>, memory: Handle, mipmap: In<ExternalMipmap>) {
         let mipmap = required(mipmap)?;
         answer(out, |books| {
             ensure(books.external_memories.contains(&memory))?;
             books.create_array(mipmap.shape, Some(mipmap.level_count), true)
         })
     }
-    [cuDestroyExternalMemory 10000] (memory: Handle) { with_books(|books| ensure(books.external_memories.remove(&memory))) }
+    [cuDestroyExternalMemory 10000] (memory: Handle) {
+        with_books(|books| ensure(books.external_memories.remove(&memory)))
+    }
 }

@@ -55,7 +55,8 @@ entry_points! {
     [cuStreamGetCtx 9020, cuStreamGetCtx_ptsz 9020] (stream: StreamArg, out: Out<Handle>) {
         answer(out, |books| Ok(books.stream(stream.id(PER_THREAD))?.context))
     }
-    [cuStreamGetCtx_v2 12050, cuStreamGetCtx_v2_ptsz 12050] (stream: StreamArg, out: Out<Handle>, green: Out<Handle>) {
+    [cuStreamGetCtx_v2 12050, cuStreamGetCtx_v2_ptsz 12050]
+    (stream: StreamArg, out: Out<Handle>, green: Out<Handle>) {
         answer(out, |books| {
             let context = books.stream(stream.id(PER_THREAD))?.context;
             put_if_wanted(green, if books.context(context)?.kind == Kind::Green { context } else { 0 });
@@ -80,7 +81,8 @@ entry_points! {
     [cuStreamWaitEvent 3020, cuStreamWaitEvent_ptsz 7000] (stream: StreamArg, event: Handle, _flags: u32) {
         with_books(|books| books.wait_for_event(stream.id(PER_THREAD), event))
     }
-    [cuLaunchHostFunc 10000, cuLaunchHostFunc_ptsz 10000]
+    [cuLaunchHostFunc 10000, cuLaunchHostFunc_ptsz 10000, cuLaunchHostFunc_v2 13010,
+     cuLaunchHostFunc_v2_ptsz 13010]
     (stream: StreamArg, function: Option<extern "C" fn(*mut c_void)>, data: *mut c_void) {
         if with_books(|books| books.submit(stream.id(PER_THREAD), Node::HOST_CALL))? {
             required(function)?(data);
@@ -88,7 +90,8 @@ entry_points! {
         Ok(())
     }
     [cuStreamAddCallback 5000, cuStreamAddCallback_ptsz 7000]
-    (stream: StreamArg, function: Option<extern "C" fn(Handle, i32, *mut c_void)>, data: *mut c_void, _flags: u32) {
+    (stream: StreamArg, function: Option<extern "C" fn(Handle, i32, *mut c_void)>, data: *mut c_void,
+     _flags: u32) {
         if with_books(|books| books.submit(stream.id(PER_THREAD), Node::HOST_CALL))? {
             required(function)?(stream.0, 0, data);
         }
@@ -101,7 +104,8 @@ entry_points! {
     [cuEventDestroy 2000, cuEventDestroy_v2 4000] (event: Handle) {
         with_books(|books| books.events.remove(&event).map(drop).ok_or(INVALID_HANDLE))
     }
-    [cuEventRecord 2000, cuEventRecord_ptsz 7000, cuEventRecordWithFlags 11010, cuEventRecordWithFlags_ptsz 11010]
+    [cuEventRecord 2000, cuEventRecord_ptsz 7000, cuEventRecordWithFlags 11010,
+     cuEventRecordWithFlags_ptsz 11010]
     (event: Handle, stream: StreamArg) {
         with_books(|books| books.record_event(event, stream.id(PER_THREAD)))
     }
@@ -109,7 +113,9 @@ entry_points! {
     [cuEventSynchronize 2000] (event: Handle) {
         with_books(|books| query_event(event, books).map(|()| books.shrink_pools()))
     }
-    [cuEventElapsedTime 2000, cuEventElapsedTime_v2 12080] (milliseconds: Out<f32>) { put(milliseconds, 0.001) }
+    [cuEventElapsedTime 2000, cuEventElapsedTime_v2 12080] (milliseconds: Out<f32>) {
+        put(milliseconds, 0.001)
+    }
 
     [cuStreamBeginCapture 10000, cuStreamBeginCapture_ptsz 10000] (stream: StreamArg) {
         with_books(|books| books.begin_capture(stream.id(PER_THREAD), 0, None))
@@ -129,11 +135,13 @@ entry_points! {
     [cuStreamIsCapturing 10000, cuStreamIsCapturing_ptsz 10000] (stream: StreamArg, status: Out<u32>) {
         describe_capture(stream.id(PER_THREAD), status, None, None)
     }
-    [cuStreamGetCaptureInfo 10010, cuStreamGetCaptureInfo_ptsz 10010] (stream: StreamArg, status: Out<u32>, id: Out<Handle>) {
+    [cuStreamGetCaptureInfo 10010, cuStreamGetCaptureInfo_ptsz 10010]
+    (stream: StreamArg, status: Out<u32>, id: Out<Handle>) {
         describe_capture(stream.id(PER_THREAD), status, id, None)
     }
     [cuStreamGetCaptureInfo_v2 11030, cuStreamGetCaptureInfo_v2_ptsz 11030]
-    (stream: StreamArg, status: Out<u32>, id: Out<Handle>, graph: Out<Handle>, after: Out<Unused>, count: Out<usize>) {
+    (stream: StreamArg, status: Out<u32>, id: Out<Handle>, graph: Out<Handle>, after: Out<Unused>,
+     count: Out<usize>) {
         [after, count].into_iter().for_each(|out| put_if_wanted(out, 0));
         describe_capture(stream.id(PER_THREAD), status, id, graph)
     }

@@ -21,10 +21,13 @@ fn bind_address(multicast: Handle, offset: usize, address: Address) -> Result {
 }
 
 entry_points! {
-    [cuMemAddressReserve 10020] (out: Out<Address>, bytes: usize, alignment: usize, _hint: Address, _flags: u64) {
+    [cuMemAddressReserve 10020]
+    (out: Out<Address>, bytes: usize, alignment: usize, _hint: Address, _flags: u64) {
         answer(out, |books| books.reserve_addresses(bytes, alignment))
     }
-    [cuMemAddressFree 10020] (address: Address, bytes: usize) { with_books(|books| books.free_addresses(address, bytes)) }
+    [cuMemAddressFree 10020] (address: Address, bytes: usize) {
+        with_books(|books| books.free_addresses(address, bytes))
+    }
     [cuMemCreate 10020] (out: Out<Handle>, bytes: usize, placement: In<Placement>, _flags: u64) {
         let placement = required(placement)?;
         ensure(placement.allocation_type == PINNED_TYPE)?;
@@ -36,11 +39,15 @@ entry_points! {
         with_books(|books| books.map(address, bytes, handle))
     }
     [cuMemUnmap 10020] (address: Address, bytes: usize) { with_books(|books| books.unmap(address, bytes)) }
-    [cuMemSetAccess 10020] (address: Address) { with_books(|books| ensure(books.vmm.mapping_at(address).is_some())) }
+    [cuMemSetAccess 10020] (address: Address) {
+        with_books(|books| ensure(books.vmm.mapping_at(address).is_some()))
+    }
     [cuMemRetainAllocationHandle 11000] (out: Out<Handle>, address: Address) {
         answer(out, |books| books.retain_handle(address))
     }
-    [cuMemGetAllocationGranularity 10020, cuMulticastGetGranularity 12010] (out: Out<usize>) { put(out, PAGE) }
+    [cuMemGetAllocationGranularity 10020, cuMulticastGetGranularity 12010] (out: Out<usize>) {
+        put(out, PAGE)
+    }
     [cuMemGetAllocationPropertiesFromHandle 10020] (out: Out<Placement>, handle: Handle) {
         answer(out, |books| match books.vmm.memories[&books.vmm.memory_of(handle)?].origin {
             Origin::Created(place) => Ok(Placement::of(place)),
@@ -54,7 +61,9 @@ entry_points! {
     [cuMulticastAddDevice 12010] (multicast: Handle, device: Device) {
         with_books(|books| books.card(device).and(books.multicast(multicast).map(drop)))
     }
-    [cuMulticastBindMem 12010] (multicast: Handle, offset: usize, memory: Handle) { bind_memory(multicast, offset, memory) }
+    [cuMulticastBindMem 12010] (multicast: Handle, offset: usize, memory: Handle) {
+        bind_memory(multicast, offset, memory)
+    }
     [cuMulticastBindMem_v2 13010] (multicast: Handle, _device: Device, offset: usize, memory: Handle) {
         bind_memory(multicast, offset, memory)
     }
