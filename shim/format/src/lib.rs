@@ -1,1 +1,46 @@
+//! The recording format: all that the shim and the analyzer share.
+//!
+//! A process writes a series of chunk files. Each is a [`Header`], a ledger that restates what is
+//! live, and then events. `docs/recording.md` describes it for readers in other languages.
+#![forbid(unsafe_code)]
 
+mod field;
+mod header;
+pub mod identity;
+mod kind;
+mod name;
+mod record;
+mod secrets;
+mod size;
+
+pub use field::Malformed;
+pub use header::{HEADER_LEN, Header, HeaderError, Mark, VERSION};
+pub use kind::{Kind, Layer};
+pub use name::ChunkName;
+pub use record::*;
+pub use secrets::mask_secrets;
+pub use size::parse_size;
+
+/// Keys of [`Fact`] records.
+pub mod fact {
+    /// The interpreter's version.
+    pub const PYTHON: &str = "python";
+    /// Present when the interpreter's frames cannot be read.
+    pub const PYTHON_UNREADABLE: &str = "python.unreadable";
+    /// What `cuDriverGetVersion` answered, such as `12040`.
+    pub const DRIVER_VERSION: &str = "driver.version";
+    /// Where the open chunk is mapped, when that is not the recording's folder.
+    pub const SPOOL: &str = "spool";
+}
+
+/// The environment variables that the shim reads.
+pub mod variable {
+    pub const DIR: &str = "VRAMWHY_DIR";
+    pub const MAX_SIZE: &str = "VRAMWHY_MAX_SIZE";
+    pub const SPOOL: &str = "VRAMWHY_SPOOL";
+    /// Set by `vramwhy run`, to tell its processes from others in the same folder.
+    pub const RUN: &str = "VRAMWHY_RUN";
+}
+
+/// The folder, under the working directory, for runs that name none.
+pub const DEFAULT_RUNS_FOLDER: &str = "vramwhy-runs";

@@ -1,0 +1,121 @@
+//! The fixed start of a chunk file.
+
+/// The format that this build writes, and the newest that it reads.
+pub const VERSION: u32 = 1;
+pub const HEADER_LEN: usize = 40;
+const MAGIC: &[u8; 8] = b"VRAMWHY\0";
+
+/// A length of the chunk's body, with the checksum of that much of it.
+///
+/// It fits one word, so the writer publishes a record with a single store after copying it. A
+/// process killed at any instant therefore leaves whole records only.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Mark {
+    pub len: u32,
+    pub checksum: u32,
+}
+
+impl Mark {
+    /// The mark after `bytes` have been appended.
+    #[inline]
+    #[must_use]
+    pub fn after(self, bytes: &[u8]) -> Self {
+        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(65_599).wrapping_add(u32::from(byte) + 1);
+        Self {
+            len: self.len.wrapping_add(bytes.len() as u32),
+            checksum: bytes.iter().fold(self.checksum, step),
+        }
+    }
+
+    #[inline]
+    pub fn to_word(self) -> u64 {
+        u64::from(self.checksum) << 32 | u64::from(self.len)
+    }
+
+    fn from_word(word: u64) -> Self {
+        Self { len: word as u32, checksum: (word >> 32) as u32 }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Header {
+    /// The chunk's place in its process's series, from 0.
+    pub index: u32,
+    /// Where the opening ledger ends.
+    pub ledger: Mark,
+    /// Where the last whole record ends.
+    pub committed: Mark,
+    /// [`Header::SEALED`] and [`Header::CUT`].
+    pub flags: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum HeaderError {
+    TooShort,
+    NotARecording,
+    Newer(u32),
+}
+
+impl Header {
+    pub const COMMITTED_OFFSET: usize = 24;
+    /// The writer has moved on to the next chunk.
+    pub const SEALED: u64 = 1;
+    /// The size cap removed this chunk's events, and left its ledger.
+    pub const CUT: u64 = 2;
+
+    pub fn to_bytes(self) -> [u8; HEADER_LEN] {
+        let mut bytes = [0; HEADER_LEN];
+        bytes[..8].copy_from_slice(MAGIC);
+        bytes[8..12].copy_from_slice(&VERSION.to_le_bytes());
+        bytes[12..16].copy_from_slice(&self.index.to_le_bytes());
+        bytes[16..24].copy_from_slice(&self.ledger.to_word().to_le_bytes());
+        bytes[24..32].copy_from_slice(&self.committed.to_word().to_le_bytes());
+        bytes[32..].copy_from_slice(&self.flags.to_le_bytes());
+        bytes
+    }
+
+    pub fn parse(file: &[u8]) -> Result<Self, HeaderError> {
+        if file.iter().zip(MAGIC).any(|(found, expected)| found != expected) {
+            return Err(HeaderError::NotARecording);
+        }
+        let bytes = file.first_chunk::<HEADER_LEN>().ok_or(HeaderError::TooShort)?;
+        let word = |at: usize| u64::from_le_bytes(std::array::from_fn(|index| bytes[at + index]));
+        match word(8) as u32 {
+            0 => Err(HeaderError::NotARecording),
+            version if version > VERSION => Err(HeaderError::Newer(version)),
+            _ => Ok(Self {
+                index: (word(8) >> 32) as u32,
+                ledger: Mark::from_word(word(16)),
+                committed: Mark::from_word(word(Self::COMMITTED_OFFSET)),
+                flags: word(32),
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_header_survives_its_bytes() {
+        let ledger = Mark::default().after(b"ledger");
+        let header = Header { index: 7, ledger, committed: ledger.after(b"events"), flags: Header::SEALED };
+        assert_eq!(Header::parse(&header.to_bytes()), Ok(header));
+        assert_eq!(header.committed, Mark::default().after(b"ledgerevents"));
+    }
+
+    #[test]
+    fn other_files_and_later_versions_are_told_apart() {
+        let mut bytes = Header::default().to_bytes();
+        assert_eq!(Header::parse(&bytes[..20]), Err(HeaderError::TooShort));
+        assert_eq!(Header::parse(b"PK\x03\x04"), Err(HeaderError::NotARecording));
+        bytes[8] = 2;
+        assert_eq!(Header::parse(&bytes), Err(HeaderError::Newer(2)));
+    }
+
+    #[test]
+    fn zeroed_bytes_do_not_pass_for_an_empty_body() {
+        assert_ne!(Mark::default().after(&[0; 16]).checksum, 0);
+    }
+}

@@ -1,0 +1,241 @@
+//! Every record type. On disk a record is its tag, its payload's length, and its fields in order.
+//!
+//! To stay readable in both directions, a type only ever gains fields at its end. A reader gives
+//! missing fields their default, ignores extra ones, and skips tags that it does not know.
+//!
+//! Ids of texts, modules and stacks hold within one chunk, and 0 means "none". Ids of allocations
+//! and serials of tensors hold for the whole process. Times are microseconds since recording began.
+
+use crate::field::{Field, Malformed};
+use crate::{Kind, Layer};
+
+pub trait Encode {
+    fn encode(&self, out: &mut Vec<u8>);
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $tag:literal $name:ident $(<$life:lifetime>)? {
+        $($(#[$field_doc:meta])* $field:ident: $type:ty,)*
+    })*) => {
+        $(
+            $(#[$doc])*
+            #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+            pub struct $name $(<$life>)? {
+                $($(#[$field_doc])* pub $field: $type,)*
+            }
+
+            impl $(<$life>)? Encode for $name $(<$life>)? {
+                #[inline]
+                fn encode(&self, out: &mut Vec<u8>) {
+                    out.extend_from_slice(&[$tag, 0]);
+                    let start = out.len();
+                    $(self.$field.put(out);)*
+                    write_length(out, start);
+                }
+            }
+        )*
+
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Record<'a> {
+            $($name($name $(<$life>)?),)*
+            /// Written by a later release.
+            Unknown,
+        }
+
+        impl<'a> Record<'a> {
+            /// Takes one record off the front of `input`.
+            #[inline]
+            pub fn decode(input: &mut &'a [u8]) -> Result<Self, Malformed> {
+                let (&tag, mut rest) = input.split_first().ok_or(Malformed)?;
+                let mut payload = <&[u8]>::take(&mut rest)?;
+                let record = match tag {
+                    $($tag => Self::$name($name { $($field: take_or_default(&mut payload)?,)* }),)*
+                    _ => Self::Unknown,
+                };
+                *input = rest;
+                Ok(record)
+            }
+        }
+    };
+}
+
+#[inline]
+fn take_or_default<'a, T: Field<'a> + Default>(payload: &mut &'a [u8]) -> Result<T, Malformed> {
+    if payload.is_empty() { Ok(T::default()) } else { T::take(payload) }
+}
+
+/// Fills in the byte kept before the payload at `start`, widening it for a long payload.
+#[inline]
+fn write_length(out: &mut Vec<u8>, start: usize) {
+    let len = out.len() - start;
+    if len < 0x80 {
+        out[start - 1] = len as u8;
+    } else {
+        let mut length = Vec::new();
+        (len as u64).put(&mut length);
+        out.splice(start - 1..start, length);
+    }
+}
+
+records! {
+    /// A string: usually UTF-8, but file names need not be.
+    1 Text<'a> { id: u32, bytes: &'a [u8], }
+    /// An executable or shared library.
+    2 Module<'a> { id: u32, path: &'a [u8], build_id: &'a [u8], }
+    /// The stack `parent` with one more Python frame inside it. Line 0 means unknown.
+    3 PythonCall { id: u32, parent: u32, file: u32, function: u32, line: u32, }
+    /// The stack `parent` with one more native frame. `offset` is the return address as linked.
+    4 NativeCall { id: u32, parent: u32, module: u32, offset: u64, }
+    /// Work that PyTorch's autograd engine does for the `backward()` call at `parent`.
+    5 BackwardCall { id: u32, parent: u32, }
+
+    10 Process<'a> {
+        pid: u32,
+        parent_pid: u32,
+        host: &'a [u8],
+        /// When recording began, in microseconds of Unix time.
+        started_us: u64,
+        /// The kernel's start time of the process, which tells it from a later one with its pid.
+        start_ticks: u64,
+        /// The boot and the pid namespace in which `pid` has meaning.
+        pid_scope: &'a [u8],
+        directory: &'a [u8],
+        /// The arguments, each ended by a zero byte, with secrets masked.
+        command: &'a [u8],
+    }
+    /// One of the named environment variables.
+    11 Setting<'a> { name: &'a [u8], value: &'a [u8], }
+    /// Something the shim learned. The keys are in [`crate::fact`].
+    12 Fact<'a> { key: &'a [u8], value: &'a [u8], }
+    13 Device<'a> { ordinal: u32, uuid: &'a [u8], name: &'a [u8], total: u64, }
+    /// In a ledger: the running figures of one device.
+    14 Totals {
+        device: u32,
+        driver_peak: u64,
+        driver_allocations: u64,
+        tensor_peak: u64,
+        tensor_allocations: u64,
+        reserved: u64,
+        reserved_peak: u64,
+    }
+    /// In a ledger: the time, and the serial of the last tensor so far.
+    15 Position { time: u64, last_serial: u64, }
+    /// In a ledger: a live tensor block. `requested` is 0 where unknown.
+    16 HeldTensor { serial: u64, device: u32, address: u64, size: u64, requested: u64, stack: u32, born: u64, }
+
+    /// Time has passed.
+    20 Clock { elapsed: u64, }
+    /// The thread of the events that follow, and the device of the tensors that follow.
+    21 Thread { id: u32, device: u32, }
+    /// Something that the driver gave. It also stands in ledgers, and again after a failed free.
+    22 Allocation {
+        id: u64,
+        kind: Kind,
+        device: Option<u32>,
+        /// A pointer, or the handle of an array, a context or physical memory.
+        address: u64,
+        size: u64,
+        /// The text of the function that the program called.
+        api: u32,
+        python: u32,
+        native: u32,
+        born: u64,
+        /// For pool memory, the pool's handle. For a mapping, the id of what it shows.
+        parent: u64,
+        /// For a mapping, the start of the reserved address range that it lies in.
+        range: u64,
+    }
+    23 Free { id: u64, }
+    /// PyTorch's cache uses the allocation or mapping `id` as a segment, or as a page of one.
+    24 Segment {
+        id: u64,
+        stream: Option<u64>,
+        /// Whether it is in the pool for blocks of up to 1 MiB.
+        small: bool,
+        /// Whether its stream was capturing, which makes it part of a graph's private pool.
+        captured: bool,
+    }
+    /// A new tensor block. Its serial is one more than the last.
+    25 TensorAlloc {
+        /// Its address less that of the chunk's previous `TensorAlloc` (or less 0).
+        step: i64,
+        size: i64,
+        /// Its size less the bytes requested.
+        padding: Option<u64>,
+        stack: u32,
+    }
+    /// The block whose serial is `back` less than the last was freed.
+    26 TensorFree { back: u64, }
+    /// PyTorch's own count of reserved bytes changed, or its count of live bytes differs from ours.
+    27 TorchTotals { device: u32, reserved: u64, allocated: u64, }
+    28 Failure {
+        layer: Layer,
+        api: u32,
+        code: u32,
+        /// What was asked for, if it was memory.
+        kind: Kind,
+        device: Option<u32>,
+        size: Option<u64>,
+        /// Free bytes on the device just afterwards.
+        free: Option<u64>,
+        python: u32,
+        native: u32,
+        /// For PyTorch, the stream that asked.
+        stream: Option<u64>,
+    }
+    /// What `cuMemGetInfo` answered.
+    29 Reading { device: u32, free: u64, total: u64, }
+    /// What a driver pool holds on the card. Pool 0 is the memory kept for graphs.
+    30 PoolReserve { device: u32, pool: u64, bytes: u64, }
+    /// `backward()` or `autograd.grad()` was called.
+    31 Backward { stack: u32, }
+    /// Python began to shut down, after this uncaught exception if one is named.
+    32 PythonShutdown<'a> { exception: &'a [u8], message: &'a [u8], }
+    33 Exit { status: u32, }
+    /// The shim stopped recording, and the program went on.
+    34 Stopped<'a> { reason: &'a [u8], }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn bytes(record: impl Encode) -> Vec<u8> {
+        let mut out = Vec::new();
+        record.encode(&mut out);
+        out
+    }
+
+    #[test]
+    fn the_encoding_is_fixed() {
+        let record = TensorAlloc { step: -1024, size: 512, padding: Some(12), stack: 300 };
+        assert_eq!(bytes(record), [25, 5, 6, 4, 13, 0xac, 2]);
+    }
+
+    #[test]
+    fn extreme_values_survive() {
+        for step in [0, 1, -1, 511, -513, 1 << 47, -(1 << 47), (1 << 56) + 1] {
+            let record = TensorAlloc { step, size: step.abs(), padding: None, stack: u32::MAX };
+            assert_eq!(Record::decode(&mut &bytes(record)[..]), Ok(Record::TensorAlloc(record)));
+        }
+        let text = Text { id: 1, bytes: &[0xff; 20_000] };
+        assert_eq!(Record::decode(&mut &bytes(text)[..]), Ok(Record::Text(text)));
+    }
+
+    #[test]
+    fn later_tags_and_fields_are_skipped_and_missing_fields_default() {
+        let mut input: &[u8] = &[200, 2, 9, 9, 23, 3, 5, 9, 9, 21, 1, 4];
+        assert_eq!(Record::decode(&mut input), Ok(Record::Unknown));
+        assert_eq!(Record::decode(&mut input), Ok(Record::Free(Free { id: 5 })));
+        assert_eq!(Record::decode(&mut input), Ok(Record::Thread(Thread { id: 4, device: 0 })));
+        assert!(input.is_empty());
+    }
+
+    #[test]
+    fn a_record_cut_anywhere_is_malformed() {
+        let whole = bytes(Module { id: 1, path: &[b'a'; 200], build_id: b"id" });
+        for len in 0..whole.len() {
+            assert_eq!(Record::decode(&mut &whole[..len]), Err(Malformed), "{len}");
+        }
+    }
+}

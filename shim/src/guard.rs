@@ -1,0 +1,65 @@
+//! Keeps our own work from showing in the program: no panic, no changed `errno`, no re-entry.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+thread_local! {
+    // Every thread-local in this crate is const and has no destructor, because hooks also run
+    // while a thread is being torn down.
+    static BUSY: Cell<bool> = const { Cell::new(false) };
+}
+
+static DISABLED: AtomicBool = AtomicBool::new(false);
+
+/// From now on every hook only forwards its call.
+pub fn disable() {
+    DISABLED.store(true, Ordering::Relaxed);
+}
+
+#[inline]
+pub fn is_disabled() -> bool {
+    DISABLED.load(Ordering::Relaxed)
+}
+
+/// Runs `work`, unless recording is off or this thread is in our code already (through a signal
+/// handler, or a driver query that came back to a hook). `work` must not make the program's own
+/// call: a C++ exception cannot pass through here.
+#[inline]
+pub fn protect<R>(work: impl FnOnce() -> R) -> Option<R> {
+    if is_disabled() || BUSY.replace(true) {
+        return None;
+    }
+    let result = keeping_errno(|| catch_unwind(AssertUnwindSafe(work)));
+    BUSY.set(false);
+    result.map_err(|_| crate::recorder::stop_after_panic()).ok()
+}
+
+#[inline]
+pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: the call has no preconditions.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: the pointer is this thread's own errno.
+    let saved = unsafe { *errno };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}
+
+/// Waits for other threads, but never for long: a lost measurement is better than a hung job.
+pub fn wait_briefly_until(mut done: impl FnMut() -> bool) {
+    let mut deadline = None;
+    while !done() && Instant::now() < *deadline.get_or_insert_with(|| Instant::now() + Duration::from_secs(1))
+    {
+        std::thread::yield_now();
+    }
+}
+
+/// One line on stderr, without the lock of Rust's own stderr, which a fork could leave held.
+pub fn warn(message: std::fmt::Arguments<'_>) {
+    let line = format!("vramwhy: {message}\n");
+    // SAFETY: the pointer and length are those of `line`.
+    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+}

@@ -1,0 +1,90 @@
+//! Knows whether any stream is capturing a graph. A query from any thread can spoil a capture, and
+//! with it the program.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use super::effect::{Effect, Failures, Family};
+use super::{Call, driver};
+use crate::{guard, recorder};
+
+/// Captures that are open, or about to be.
+static CAPTURES: AtomicUsize = AtomicUsize::new(0);
+static QUERIES: AtomicUsize = AtomicUsize::new(0);
+
+/// Proof that no capture is open. None begins while this is held.
+pub struct Quiet(());
+
+impl Quiet {
+    pub fn get() -> Option<Self> {
+        QUERIES.fetch_add(1, SeqCst);
+        Some(Self(())).filter(|_| !any_open())
+    }
+}
+
+impl Drop for Quiet {
+    fn drop(&mut self) {
+        QUERIES.fetch_sub(1, SeqCst);
+    }
+}
+
+fn any_open() -> bool {
+    CAPTURES.load(SeqCst) != 0
+}
+
+/// Waits until no other thread is in the middle of a query.
+pub fn let_queries_finish() {
+    guard::wait_briefly_until(|| QUERIES.load(SeqCst) == 0);
+}
+
+/// Whether work put on `stream` goes into a graph. It may have joined another stream's capture.
+pub fn includes(stream: usize) -> bool {
+    any_open() && driver::is_capturing(stream)
+}
+
+pub fn reset_after_fork() {
+    CAPTURES.store(0, SeqCst);
+    QUERIES.store(0, SeqCst);
+}
+
+fn key(call: &Call<'_>) -> (usize, usize) {
+    const LAST_SPECIAL_STREAM: usize = 2;
+    let stream = call.stream(0);
+    // SAFETY: the call has no preconditions.
+    (stream, if stream <= LAST_SPECIAL_STREAM { unsafe { libc::pthread_self() as usize } } else { 0 })
+}
+
+fn one_fewer() {
+    let _ = CAPTURES.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+}
+
+pub const BEGIN: Effect = Effect {
+    before: Some(|_, _| {
+        CAPTURES.fetch_add(1, SeqCst);
+        let_queries_finish();
+    }),
+    on_success: Some(|call| {
+        if recorder::record(|recorder| recorder.objects.captures.insert(key(call))) == Some(false) {
+            one_fewer();
+        }
+    }),
+    on_failure: Some(|_| one_fewer()),
+    ..Effect::new(Family::Other).recording(Failures::OutOfMemory)
+};
+
+pub const END: Effect = Effect {
+    on_success: Some(ended),
+    // A spoiled capture ends with an error, and one on the wrong thread does not end at all.
+    on_failure: Some(|call| {
+        let is_ours = recorder::if_recording(|recorder| recorder.objects.captures.contains(&key(call)));
+        if is_ours == Some(true) && !driver::is_capturing(call.stream(0)) {
+            ended(call);
+        }
+    }),
+    ..Effect::new(Family::Other).recording(Failures::OutOfMemory)
+};
+
+fn ended(call: &Call<'_>) {
+    if recorder::if_recording(|recorder| recorder.objects.captures.remove(&key(call))) == Some(true) {
+        one_fewer();
+    }
+}

@@ -1,0 +1,97 @@
+//! The description of what a hooked function does.
+
+use vramwhy_format::Kind;
+
+use super::Call;
+use crate::ledger::Undo;
+
+/// A runtime call lends its name to a driver call of the same family, and counts as seen by it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    Allocate,
+    Free,
+    CreateContext,
+    EndContext,
+    /// Takes or gives back memory that no argument states.
+    Resize,
+    Other,
+}
+
+/// Which failures are worth a record.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Failures {
+    All,
+    OutOfMemory,
+    /// For calls that programs use to probe.
+    Ignored,
+}
+
+/// What a call asked for, as far as its arguments say.
+#[derive(Default)]
+pub struct Request {
+    pub kind: Kind,
+    pub size: Option<u64>,
+    /// `None` stands for the current context's device.
+    pub device: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Effect {
+    pub family: Family,
+    pub failures: Failures,
+    /// Runs before the real call, whose arguments the driver has not yet checked.
+    pub before: Option<fn(&Call<'_>, &mut Undo)>,
+    /// Runs after a success. Only then may the call's outputs be read.
+    pub on_success: Option<fn(&Call<'_>)>,
+    pub on_failure: Option<fn(&Call<'_>)>,
+    /// Runs after a failure. It is told whether pointers among the arguments are known to be valid.
+    pub request: Option<fn(&Call<'_>, bool) -> Request>,
+    /// The words of arguments that are passed on the stack.
+    pub stack_words: usize,
+    /// Whether sizes and device pointers are 32 bits wide, as they were before CUDA 3.2.
+    pub is_narrow: bool,
+}
+
+impl Effect {
+    pub const fn new(family: Family) -> Self {
+        Self {
+            family,
+            failures: Failures::All,
+            before: None,
+            on_success: None,
+            on_failure: None,
+            request: None,
+            stack_words: 0,
+            is_narrow: false,
+        }
+    }
+
+    pub const fn after(family: Family, on_success: fn(&Call<'_>)) -> Self {
+        Self { on_success: Some(on_success), ..Self::new(family) }
+    }
+
+    pub const fn allocating(on_success: fn(&Call<'_>), request: fn(&Call<'_>, bool) -> Request) -> Self {
+        Self { request: Some(request), ..Self::after(Family::Allocate, on_success) }
+    }
+
+    pub const fn freeing(before: fn(&Call<'_>, &mut Undo)) -> Self {
+        Self { before: Some(before), ..Self::new(Family::Free) }
+    }
+
+    /// For a call that only teaches us something.
+    pub const fn noting(on_success: fn(&Call<'_>)) -> Self {
+        Self::after(Family::Other, on_success).recording(Failures::Ignored)
+    }
+
+    pub const fn recording(self, failures: Failures) -> Self {
+        Self { failures, ..self }
+    }
+
+    pub const fn narrow(self) -> Self {
+        Self { is_narrow: true, ..self }
+    }
+
+    pub const fn with_stack_words(self, stack_words: usize) -> Self {
+        Self { stack_words, ..self }
+    }
+}

@@ -1,0 +1,27 @@
+//! What each intercepted call means for the ledger. [`dispatch`] runs an [`Effect`] around the
+//! real call, and the other modules define the effects, a family of calls each.
+
+pub mod arrays;
+mod call;
+pub mod capture;
+pub mod contexts;
+mod dispatch;
+pub mod driver;
+mod effect;
+pub mod exit;
+pub mod graphs;
+mod measure;
+pub mod memory;
+pub mod pools;
+pub mod status;
+pub mod torch;
+pub mod virtual_memory;
+
+pub use call::Call;
+pub use dispatch::dispatch;
+pub use effect::Effect;
+
+pub fn reset_after_fork() {
+    capture::reset_after_fork();
+    measure::reset_after_fork();
+}

@@ -1,0 +1,113 @@
+//! Virtual memory management. Physical memory lives until it has no handle and no mapping, so
+//! counting creates against releases is not enough.
+
+use vramwhy_format::Kind;
+
+use super::effect::{Effect, Family, Request};
+use super::{Call, driver, measure, pools, torch};
+use crate::ledger::Space;
+use crate::recorder::{self, Recorder};
+
+/// The entry that a handle value names now.
+pub fn entry_of(recorder: &Recorder, handle: u64) -> Option<u64> {
+    recorder.objects.handles.get(&handle)?.last().copied()
+}
+
+fn add_handle(call: &Call<'_>, kind: Kind, device: Option<u32>, size: u64) {
+    let handle = call.output(0);
+    call.record(|recorder, entry| {
+        let mut entry = entry.of(kind, device, size);
+        entry.allocation.address = handle;
+        let id = recorder.add(entry);
+        recorder.objects.handles.entry(handle).or_default().push(id);
+    });
+}
+
+/// The device comes from the properties: this call needs no current context.
+fn destination(call: &Call<'_>) -> (Kind, Option<u32>) {
+    pools::place_in_properties(call, 2, 0)
+        .map_or((Kind::Unknown, None), |place| place.describe(Kind::Physical))
+}
+
+/// `(&handle, size, &properties, flags)`.
+pub const CREATE: Effect = Effect::allocating(
+    |call| {
+        let (kind, device) = destination(call);
+        add_handle(call, kind, device, call.number(1));
+        device.into_iter().for_each(measure::identify);
+    },
+    |call, is_valid| {
+        let (kind, device) = if is_valid { destination(call) } else { Default::default() };
+        Request { kind, size: Some(call.number(1)), device }
+    },
+);
+
+/// An imported handle, or a multicast one, whose storage is memory that is counted already.
+pub const BORROW: Effect =
+    Effect::after(Family::Allocate, |call| add_handle(call, Kind::Borrowed, driver::current_device(), 0));
+
+/// `(&handle, address)`, where the address may be anywhere inside a mapping.
+pub const RETAIN: Effect = Effect::noting(|call| {
+    let address = call.number(1);
+    recorder::if_recording(|recorder| {
+        let mapping =
+            *recorder.driver.overlapping(Space::Mapping, address..address.saturating_add(1)).first()?;
+        let memory = recorder.driver.get(mapping)?.parent;
+        recorder.driver.retain(memory);
+        recorder.objects.handles.entry(call.output(0)).or_default().push(memory);
+        Some(())
+    });
+});
+
+pub const RELEASE: Effect = Effect::freeing(|call, undo| {
+    let handle = call.number(0);
+    recorder::if_recording(|recorder| {
+        let references = recorder.objects.handles.get_mut(&handle)?;
+        let id = references.pop()?;
+        if references.is_empty() {
+            recorder.objects.handles.remove(&handle);
+        }
+        undo.handle = Some((handle, id));
+        recorder.release(id, undo);
+        Some(())
+    });
+});
+
+/// `(address, size, offset, handle, flags)`.
+pub const MAP: Effect = Effect::after(Family::Resize, |call| {
+    let (address, size) = (call.number(0), call.number(1));
+    call.record(|recorder, entry| {
+        let memory = entry_of(recorder, call.number(3));
+        let device = memory.and_then(|id| recorder.driver.get(id)?.device);
+        let mut entry = entry.of(Kind::Mapping, device, size).at(Space::Mapping, address);
+        let range = recorder.objects.address_ranges.range(..=address).next_back();
+        entry.allocation.range =
+            range.filter(|&(start, len)| address - start < *len).map_or(0, |(&start, _)| start);
+        entry.allocation.parent = memory.unwrap_or(0);
+        entry.keeps.extend(memory);
+        recorder.add(entry);
+    });
+    torch::expect_segment();
+});
+
+/// `(address, size)`, which may span many mappings.
+pub const UNMAP: Effect = Effect::freeing(|call, undo| {
+    let range = call.number(0)..call.number(0).saturating_add(call.number(1));
+    recorder::if_recording(|recorder| {
+        for id in recorder.driver.overlapping(Space::Mapping, range) {
+            recorder.release(id, undo);
+        }
+    });
+});
+
+/// `(&address, size, ...)`. Addresses cost nothing, but they say which mappings can be neighbours.
+pub const RESERVE: Effect = Effect::after(Family::Other, |call| {
+    recorder::record(|recorder| recorder.objects.address_ranges.insert(call.output(0), call.number(1)));
+});
+
+pub const UNRESERVE: Effect = Effect {
+    before: Some(|call, _| {
+        drop(recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&call.number(0))))
+    }),
+    ..Effect::noting(|_| ())
+};

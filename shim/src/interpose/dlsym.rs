@@ -1,0 +1,55 @@
+//! The `dlsym` route. A lookup on a handle ignores preloaded exports, so its result is replaced here.
+
+use std::ffi::{CStr, c_char, c_void};
+
+use super::{Frame, exports, observed, table, thunks};
+use crate::guard::keeping_errno;
+use crate::{loader, raw};
+
+type Dlsym = extern "C" fn(*mut c_void, *const c_char) -> usize;
+
+/// The next `dlsym`, called from here: `RTLD_NEXT` therefore means "after the shim".
+pub fn real(handle: *mut c_void, name: &CStr) -> usize {
+    // SAFETY: that is the signature of dlsym.
+    let found = unsafe { raw::function::<Dlsym>(observed::real_dlsym()) }(handle, name.as_ptr());
+    // As a tail call it would take our caller, who may be the program, for the origin.
+    std::hint::black_box(found)
+}
+
+/// Chooses who answers a `dlsym`. Nearly every lookup goes to the real one by a jump, because
+/// `RTLD_NEXT` and `RTLD_DEFAULT` depend on the caller's address. This path never allocates, since
+/// allocators call `dlsym` before they work.
+pub fn route(frame: &Frame) -> Option<usize> {
+    let (handle, name) = (frame.register(0) as *mut c_void, frame.register(1) as *const c_char);
+    // SAFETY: dlsym's caller passes a C string.
+    let name = unsafe { CStr::from_ptr(name.as_ref()?) };
+    table::by_symbol(name)?;
+    // A wrapper that asks for the next definition is below us or will find us; both are fine,
+    // unless ours is the only definition and would pass for a driver.
+    if handle == libc::RTLD_NEXT && loader::next_definition(name).is_some() {
+        return None;
+    }
+    Some(substitute_entry as *const () as usize)
+}
+
+/// Adds the caller's address to dlsym's two arguments.
+#[unsafe(naked)]
+extern "C" fn substitute_entry() {
+    std::arch::naked_asm!("mov rdx, [rsp]", "jmp {}", sym substitute)
+}
+
+/// The last loader call made here always has the outcome that the caller is given, so `dlerror`
+/// is set exactly when the result is null.
+extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
+    // SAFETY: `route` has read this C string already.
+    let name = unsafe { CStr::from_ptr(name) };
+    let mut found = real(handle, name);
+    if loader::is_our_address(found) {
+        found = real(libc::RTLD_NEXT, name);
+    }
+    if found == 0 && handle == libc::RTLD_DEFAULT {
+        found = keeping_errno(|| exports::in_scope_of(caller, name, None))
+            .unwrap_or_else(|| real(libc::RTLD_NEXT, name));
+    }
+    table::by_symbol(name).map_or(found, |hook| thunks::wrap(hook, found))
+}

@@ -1,0 +1,73 @@
+//! Finds the function that a caller of one of our exported symbols would have reached without us.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+
+use super::table::{HOOKS, RUNTIME_VERSIONS, STUBS_PER_HOOK};
+use crate::guard::keeping_errno;
+use crate::{hash, loader};
+
+#[derive(Clone, Copy)]
+struct Binding {
+    key: u64,
+    target: usize,
+}
+
+const CACHED: usize = 32;
+
+thread_local! {
+    static BINDINGS: [Cell<Binding>; CACHED] = const { [const { Cell::new(Binding { key: 0, target: 0 }) }; CACHED] };
+}
+
+/// The hook of an exported stub, and its target for the code at `caller`.
+pub fn resolve(stub: u32, caller: usize) -> (usize, Option<usize>) {
+    let (hook, variant) = (stub as usize / STUBS_PER_HOOK, stub as usize % STUBS_PER_HOOK);
+    // The generation is in the key because a plugin can take its runtime away and bring it back.
+    let key = hash::mix(hash::mix(hash::mix(0, stub.into()), caller as u64), loader::generation());
+    let target = BINDINGS.with(|bindings| {
+        let cached = &bindings[key as usize % CACHED];
+        if cached.get().key != key {
+            let version = variant.checked_sub(1).map(|index| RUNTIME_VERSIONS[index]);
+            let target = keeping_errno(|| look_up(HOOKS[hook].symbol, version, caller))?;
+            cached.set(Binding { key, target });
+        }
+        Some(cached.get().target)
+    });
+    (hook, target)
+}
+
+fn look_up(name: &CStr, version: Option<&CStr>, caller: usize) -> Option<usize> {
+    let mut first = None;
+    let has_rival =
+        loader::later_definitions(name, version, |address| first.replace(first.unwrap_or(address)));
+    // Wheels bundle renamed copies of one runtime, and only the loader knows which is in scope.
+    has_rival.and_then(|_| in_scope_of(caller, name, version)).or(first)
+}
+
+/// Asks the loader for `name` as the code at `caller` sees it, leaving ourselves out.
+pub fn in_scope_of(caller: usize, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+    let search = |handle| {
+        let found = match version {
+            // SAFETY: the handle is valid and both names are C strings.
+            Some(version) => (unsafe { libc::dlvsym(handle, name.as_ptr(), version.as_ptr()) }) as usize,
+            None => super::dlsym::real(handle, name),
+        };
+        // SAFETY: the call has no preconditions. It drops the error that a miss leaves behind.
+        unsafe { libc::dlerror() };
+        Some(found).filter(|&found| found != 0 && !loader::is_our_address(found))
+    };
+    search(libc::RTLD_NEXT).or_else(|| {
+        let root = loader::scope_root(caller).filter(|root| !root.as_c_str().is_empty())?;
+        // SAFETY: with RTLD_NOLOAD this only takes a reference to what is loaded already.
+        let handle = unsafe { libc::dlopen(root.as_c_str().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        if handle.is_null() {
+            // SAFETY: as above.
+            unsafe { libc::dlerror() };
+            return None;
+        }
+        let found = search(handle);
+        // SAFETY: this gives back the reference taken above.
+        unsafe { libc::dlclose(handle) };
+        found
+    })
+}

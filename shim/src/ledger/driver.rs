@@ -1,0 +1,238 @@
+//! What the driver has given the process, and what keeps each of those things alive.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use vramwhy_format::{Allocation, Free, Kind, Segment, Totals};
+
+use super::Journal;
+use crate::stacks::StackId;
+use crate::writer::Landmark;
+
+/// The sets in which a number names one thing. A handle may equal an unrelated pointer.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Space {
+    /// What `cuMemFree` takes.
+    Pointer,
+    /// What `cuMemFreeHost` and `cuMemHostUnregister` take.
+    Host,
+    Mapping,
+    Array,
+    Context,
+    /// Keyed by device.
+    PrimaryContext,
+}
+
+#[derive(Clone, Default)]
+pub struct NewEntry {
+    /// Its `id`, `api` and `born` are filled in by the ledger.
+    pub allocation: Allocation,
+    pub api: &'static [u8],
+    /// Where its address is looked up. Physical memory is found through its handles instead.
+    pub space: Option<Space>,
+    /// The context whose end also ends this; 0 for what outlives contexts.
+    pub context: u64,
+    /// Ids of the entries that this one keeps alive, as a mapping does its memory.
+    pub keeps: Vec<u64>,
+}
+
+#[derive(Clone)]
+struct Entry {
+    facts: NewEntry,
+    segment: Option<Segment>,
+    references: u32,
+}
+
+impl Entry {
+    fn key(&self) -> Option<(Space, u64)> {
+        Some((self.facts.space?, self.facts.allocation.address))
+    }
+
+    fn write(&self, journal: &mut Journal) {
+        let NewEntry { allocation, api, .. } = self.facts;
+        let (api, python, native) =
+            (journal.text(api), journal.stack(allocation.python), journal.stack(allocation.native));
+        journal.put(Allocation { api, python, native, ..allocation });
+        if let Some(segment) = self.segment {
+            journal.put(segment);
+        }
+    }
+}
+
+/// A release is recorded before the driver is called, because another thread may be given the
+/// address at once. This takes it back if the driver then refuses.
+#[derive(Default)]
+pub struct Undo {
+    released: Vec<Entry>,
+    stacks_edition: u32,
+    /// A handle value that stopped naming an entry.
+    pub handle: Option<(u64, u64)>,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Figures {
+    live: u64,
+    peak: u64,
+    allocations: u64,
+}
+
+#[derive(Default)]
+pub struct DriverLedger {
+    entries: BTreeMap<u64, Entry>,
+    ids: BTreeMap<(Space, u64), u64>,
+    last_id: u64,
+    devices: BTreeMap<u32, Figures>,
+}
+
+impl DriverLedger {
+    pub fn find(&self, space: Space, address: u64) -> Option<u64> {
+        self.ids.get(&(space, address)).copied()
+    }
+
+    pub fn get(&self, id: u64) -> Option<&Allocation> {
+        Some(&self.entries.get(&id)?.facts.allocation)
+    }
+
+    /// The entries of `space` that have any byte in `range`.
+    pub fn overlapping(&self, space: Space, range: Range<u64>) -> Vec<u64> {
+        let below_end = self.ids.range((space, 0)..(space, range.end)).rev().map(|(_, &id)| id);
+        below_end
+            .take_while(|&id| self.get(id).is_some_and(|it| it.address.saturating_add(it.size) > range.start))
+            .collect()
+    }
+
+    pub fn all_in(&self, space: Space) -> Vec<Allocation> {
+        self.ids.range((space, 0)..=(space, u64::MAX)).filter_map(|(_, &id)| self.get(id).copied()).collect()
+    }
+
+    /// Adds an entry with one reference, and returns its id.
+    pub fn add(&mut self, mut facts: NewEntry, journal: &mut Journal) -> u64 {
+        // The driver reusing an address proves that its last owner is gone, seen or not.
+        if let Some(stale) = facts.space.and_then(|space| self.find(space, facts.allocation.address)) {
+            self.end(stale, journal);
+        }
+        self.last_id += 1;
+        (facts.allocation.id, facts.allocation.born) = (self.last_id, journal.tick());
+        facts.keeps.iter().for_each(|&kept| self.retain(kept));
+        if let Some(figures) = self.figures(&facts.allocation) {
+            figures.allocations += 1;
+        }
+        journal.on_this_thread(None);
+        self.insert(Entry { facts, segment: None, references: 1 }, journal);
+        self.last_id
+    }
+
+    fn figures(&mut self, allocation: &Allocation) -> Option<&mut Figures> {
+        allocation
+            .device
+            .filter(|_| allocation.kind.is_on_card())
+            .map(|device| self.devices.entry(device).or_default())
+    }
+
+    fn insert(&mut self, entry: Entry, journal: &mut Journal) {
+        let allocation = entry.facts.allocation;
+        if let Some(figures) = self.figures(&allocation) {
+            figures.live = figures.live.wrapping_add(allocation.size);
+            if figures.live > figures.peak {
+                figures.peak = figures.live;
+                journal.mark(Landmark::DriverPeak(allocation.device.unwrap_or(0)));
+            }
+        }
+        entry.write(journal);
+        self.ids.extend(entry.key().map(|key| (key, allocation.id)));
+        self.entries.insert(allocation.id, entry);
+    }
+
+    pub fn retain(&mut self, id: u64) {
+        if let Some(entry) = self.entries.get_mut(&id) {
+            entry.references += 1;
+        }
+    }
+
+    /// Makes `holder` keep `kept` alive, or stop doing so.
+    pub fn set_keeps(&mut self, holder: u64, kept: u64, keeps: bool, journal: &mut Journal) {
+        let Some(list) = self.entries.get_mut(&holder).map(|entry| &mut entry.facts.keeps) else { return };
+        if keeps {
+            list.push(kept);
+            self.retain(kept);
+        } else if let Some(position) = list.iter().position(|&id| id == kept) {
+            list.remove(position);
+            self.release(kept, &mut Undo::default(), journal);
+        }
+    }
+
+    /// Drops one reference. The last one frees the entry.
+    pub fn release(&mut self, id: u64, undo: &mut Undo, journal: &mut Journal) {
+        let Some(entry) = self.entries.get_mut(&id) else { return };
+        undo.stacks_edition = journal.stacks.table.edition();
+        undo.released.push(entry.clone());
+        entry.references -= 1;
+        if entry.references > 0 {
+            return;
+        }
+        let Some(entry) = self.entries.remove(&id) else { return };
+        if let Some(key) = entry.key() {
+            self.ids.remove(&key);
+        }
+        if let Some(figures) = self.figures(&entry.facts.allocation) {
+            figures.live = figures.live.wrapping_sub(entry.facts.allocation.size);
+        }
+        journal.event(Free { id });
+        let mut dependents = entry.facts.keeps;
+        if entry.facts.allocation.kind == Kind::Context {
+            let owned = self.entries.values_mut().filter(|owned| owned.facts.context == id);
+            dependents.extend(owned.map(|owned| {
+                owned.references = 1;
+                owned.facts.allocation.id
+            }));
+        }
+        dependents.into_iter().for_each(|dependent| self.release(dependent, undo, journal));
+    }
+
+    /// Frees the entry however many references it has.
+    pub fn end(&mut self, id: u64, journal: &mut Journal) {
+        if let Some(entry) = self.entries.get_mut(&id) {
+            entry.references = 1;
+            self.release(id, &mut Undo::default(), journal);
+        }
+    }
+
+    pub fn restore(&mut self, undo: &mut Undo, journal: &mut Journal) {
+        for mut entry in std::mem::take(&mut undo.released).into_iter().rev() {
+            if self.entries.contains_key(&entry.facts.allocation.id) {
+                self.retain(entry.facts.allocation.id);
+                continue;
+            }
+            if undo.stacks_edition != journal.stacks.table.edition() {
+                (entry.facts.allocation.python, entry.facts.allocation.native) = (0, 0);
+            }
+            self.insert(Entry { references: 1, ..entry }, journal);
+        }
+    }
+
+    /// Marks the memory under a new tensor as PyTorch's, unless it is known to be already.
+    pub fn claim(&mut self, block: Range<u64>, segment: Segment, journal: &mut Journal) {
+        let mut under = self.overlapping(Space::Pointer, block.clone());
+        under.extend(self.overlapping(Space::Mapping, block));
+        for id in under {
+            if let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.segment.is_none()) {
+                journal.put(*entry.segment.insert(Segment { id, ..segment }));
+            }
+        }
+    }
+
+    pub fn restate(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
+        self.entries.values().for_each(|entry| entry.write(journal));
+        for (&device, figures) in &self.devices {
+            let totals = totals.entry(device).or_default();
+            (totals.driver_peak, totals.driver_allocations) = (figures.peak, figures.allocations);
+        }
+    }
+
+    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+        for entry in self.entries.values_mut() {
+            visit(&mut entry.facts.allocation.python);
+            visit(&mut entry.facts.allocation.native);
+        }
+    }
+}

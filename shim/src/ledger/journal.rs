@@ -1,0 +1,119 @@
+//! Encodes the records of one hook, with the definitions, time and thread that they need first.
+
+use std::cell::Cell;
+use std::time::Instant;
+
+use vramwhy_format::{Clock, Encode, Thread};
+
+use crate::stacks::{StackId, Stacks};
+use crate::writer::Landmark;
+
+/// Time is written only once this much has passed. The order of events is exact regardless.
+const CLOCK_STEP_US: u64 = 100;
+
+thread_local! {
+    static THREAD_ID: Cell<u32> = const { Cell::new(0) };
+}
+
+#[inline]
+fn thread_id() -> u32 {
+    if THREAD_ID.get() == 0 {
+        // SAFETY: the call has no arguments or preconditions.
+        THREAD_ID.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);
+    }
+    THREAD_ID.get()
+}
+
+pub fn reset_after_fork() {
+    THREAD_ID.set(0);
+}
+
+pub struct Journal {
+    pub stacks: Stacks,
+    /// Encoded, and not yet in the file.
+    pub pending: Vec<u8>,
+    started: Instant,
+    time: u64,
+    thread: Thread,
+    /// The address of this chunk's latest `TensorAlloc`.
+    pub last_address: u64,
+    /// Why the open chunk should be spared by the size cap.
+    pub landmarks: Vec<Landmark>,
+}
+
+impl Journal {
+    pub fn new() -> Self {
+        Self {
+            stacks: Stacks::default(),
+            pending: Vec::with_capacity(4096),
+            started: Instant::now(),
+            time: 0,
+            thread: Thread::default(),
+            last_address: 0,
+            landmarks: Vec::new(),
+        }
+    }
+
+    pub fn start_chunk(&mut self) {
+        self.stacks.table.start_chunk();
+        self.thread = Thread::default();
+        self.last_address = 0;
+    }
+
+    /// The time as the file has it.
+    pub fn time(&self) -> u64 {
+        self.time
+    }
+
+    #[inline]
+    pub fn put(&mut self, record: impl Encode) {
+        record.encode(&mut self.pending);
+    }
+
+    #[inline]
+    pub fn tick(&mut self) -> u64 {
+        let elapsed = self.started.elapsed();
+        let elapsed =
+            (elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())).saturating_sub(self.time);
+        if elapsed >= CLOCK_STEP_US {
+            self.time += elapsed;
+            self.put(Clock { elapsed });
+        }
+        self.time
+    }
+
+    #[inline]
+    pub fn event(&mut self, record: impl Encode) {
+        self.tick();
+        self.put(record);
+    }
+
+    /// Says that what follows is this thread's doing; and, for tensors, on which device.
+    #[inline]
+    pub fn on_this_thread(&mut self, device: Option<u32>) {
+        let thread = Thread { id: thread_id(), device: device.unwrap_or(self.thread.device) };
+        if thread != self.thread {
+            self.thread = thread;
+            self.put(thread);
+        }
+    }
+
+    #[inline]
+    pub fn stack(&mut self, stack: StackId) -> u32 {
+        self.stacks.table.define(stack, &mut self.pending);
+        stack
+    }
+
+    pub fn text(&mut self, bytes: &[u8]) -> u32 {
+        let id = self.stacks.table.text(bytes);
+        self.stacks.table.define_text(id, &mut self.pending);
+        id
+    }
+
+    #[inline]
+    pub fn mark(&mut self, landmark: Landmark) {
+        if !self.landmarks.contains(&landmark) {
+            self.landmarks.push(landmark);
+        }
+    }
+}

@@ -1,0 +1,11 @@
+//! What is live now. Each chunk opens with a copy, so that it can be read without the others.
+
+mod driver;
+mod journal;
+mod objects;
+mod tensors;
+
+pub use driver::{DriverLedger, NewEntry, Space, Undo};
+pub use journal::{Journal, reset_after_fork};
+pub use objects::{GraphMemory, Objects, Place, Pool};
+pub use tensors::{Block, TensorLedger};

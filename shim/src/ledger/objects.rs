@@ -1,0 +1,81 @@
+//! The driver's objects that hold no memory themselves, but decide what a later call means.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use vramwhy_format::{Kind, PoolReserve};
+
+use super::{Journal, NewEntry};
+use crate::stacks::StackId;
+
+/// Where a pool or a virtual-memory handle keeps its memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    Device(u32),
+    Host,
+    Managed,
+}
+
+impl Place {
+    /// The kind and the device of memory from here, given its kind when it is on a device.
+    pub fn describe(self, on_device: Kind) -> (Kind, Option<u32>) {
+        match self {
+            Self::Device(device) => (on_device, Some(device)),
+            Self::Host => (Kind::Pinned, None),
+            Self::Managed => (Kind::Managed, None),
+        }
+    }
+}
+
+/// A device and a pool's handle. Handle 0 stands for the memory that the device keeps for graphs.
+pub type Pool = (u32, u64);
+
+/// What one launch of a graph does to the allocations that outlive it, by address.
+#[derive(Default, Clone)]
+pub struct GraphMemory {
+    pub allocates: Vec<u64>,
+    pub frees: Vec<u64>,
+}
+
+#[derive(Default)]
+pub struct Objects {
+    pub context_devices: BTreeMap<u64, u32>,
+
+    /// The entries that each handle value refers to, once for each reference. The driver reuses a
+    /// value while the memory that it named is still mapped, so the latest comes last.
+    pub handles: BTreeMap<u64, Vec<u64>>,
+    /// The size of each reserved address range, by its start.
+    pub address_ranges: BTreeMap<u64, u64>,
+    /// The entry that backs each region of a sparse array, by the array's entry.
+    pub array_backing: BTreeMap<(u64, [u32; 9]), u64>,
+
+    pub pool_places: BTreeMap<u64, Place>,
+    /// The pool that each device last allocated from by default.
+    pub current_pools: BTreeMap<u32, u64>,
+    /// The bytes last seen reserved by each pool in use.
+    pub pool_reserves: BTreeMap<Pool, u64>,
+
+    /// The streams on which a capture was begun, each with its thread if it is a per-thread stream.
+    pub captures: BTreeSet<(usize, usize)>,
+    /// Allocation nodes by their address. They have memory only once their graph is launched.
+    pub graph_nodes: BTreeMap<u64, NewEntry>,
+    pub graphs: BTreeMap<u64, GraphMemory>,
+
+    /// When each device may next be asked for its free memory.
+    pub next_reading: BTreeMap<u32, Instant>,
+}
+
+impl Objects {
+    pub fn restate(&self, journal: &mut Journal) {
+        for (&(device, pool), &bytes) in &self.pool_reserves {
+            journal.put(PoolReserve { device, pool, bytes });
+        }
+    }
+
+    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+        for node in self.graph_nodes.values_mut() {
+            visit(&mut node.allocation.python);
+            visit(&mut node.allocation.native);
+        }
+    }
+}

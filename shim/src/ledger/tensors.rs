@@ -1,0 +1,134 @@
+//! The live blocks inside PyTorch's cache.
+
+use std::collections::BTreeMap;
+
+use vramwhy_format::{HeldTensor, TensorAlloc, TensorFree, TorchTotals, Totals};
+
+use super::Journal;
+use crate::hash::FastMap;
+use crate::stacks::StackId;
+use crate::writer::Landmark;
+
+/// What PyTorch reports about one allocation or free.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub device: u32,
+    pub address: u64,
+    pub size: u64,
+    /// PyTorch's own totals for the device, afterwards.
+    pub allocated: u64,
+    pub reserved: u64,
+}
+
+#[derive(Default, Clone, Copy)]
+struct Figures {
+    live: u64,
+    peak: u64,
+    allocations: u64,
+    reserved: u64,
+    reserved_peak: u64,
+    /// PyTorch's count of live bytes less ours, as last written.
+    difference: u64,
+}
+
+#[derive(Default)]
+pub struct TensorLedger {
+    live: FastMap<u64, HeldTensor>,
+    last_serial: u64,
+    devices: Vec<Figures>,
+}
+
+impl TensorLedger {
+    pub fn last_serial(&self) -> u64 {
+        self.last_serial
+    }
+
+    #[inline]
+    fn figures(&mut self, device: u32) -> &mut Figures {
+        if self.devices.len() <= device as usize {
+            self.devices.resize(device as usize + 1, Figures::default());
+        }
+        &mut self.devices[device as usize]
+    }
+
+    #[inline]
+    pub fn allocate(&mut self, block: Block, requested: Option<u64>, journal: &mut Journal) {
+        let Block { device, address, size, .. } = block;
+        let born = journal.tick();
+        let stack = journal.stacks.python();
+        let held = HeldTensor {
+            serial: self.last_serial + 1,
+            device,
+            address,
+            size,
+            requested: requested.unwrap_or(0),
+            stack,
+            born,
+        };
+        if let Some(replaced) = self.live.insert(address, held) {
+            self.end(replaced, journal);
+        }
+        self.last_serial += 1;
+        journal.on_this_thread(Some(device));
+        let step = address.wrapping_sub(std::mem::replace(&mut journal.last_address, address)) as i64;
+        let stack = journal.stack(stack);
+        journal.put(TensorAlloc {
+            step,
+            size: size as i64,
+            padding: requested.map(|asked| size - asked),
+            stack,
+        });
+
+        let figures = self.figures(device);
+        figures.live += size;
+        figures.allocations += 1;
+        if figures.live > figures.peak {
+            figures.peak = figures.live;
+            journal.mark(Landmark::TensorPeak(device));
+        }
+        self.compare(device, block.allocated, block.reserved, journal);
+    }
+
+    #[inline]
+    pub fn free(&mut self, block: Block, journal: &mut Journal) {
+        if let Some(held) = self.live.remove(&block.address) {
+            journal.tick();
+            self.end(held, journal);
+            self.compare(block.device, block.allocated, block.reserved, journal);
+        }
+    }
+
+    #[inline]
+    fn end(&mut self, held: HeldTensor, journal: &mut Journal) {
+        self.figures(held.device).live -= held.size;
+        journal.put(TensorFree { back: self.last_serial - held.serial });
+    }
+
+    /// Writes PyTorch's totals whenever they are news, so that the analyzer can check its own.
+    #[inline]
+    pub fn compare(&mut self, device: u32, allocated: u64, reserved: u64, journal: &mut Journal) {
+        let figures = self.figures(device);
+        let difference = allocated.wrapping_sub(figures.live);
+        if (figures.reserved, figures.difference) != (reserved, difference) {
+            (figures.reserved, figures.difference) = (reserved, difference);
+            figures.reserved_peak = figures.reserved_peak.max(reserved);
+            journal.put(TorchTotals { device, reserved, allocated });
+        }
+    }
+
+    pub fn restate(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
+        for held in self.live.values() {
+            journal.stack(held.stack);
+            journal.put(*held);
+        }
+        for (device, figures) in (0..).zip(&self.devices).filter(|(_, figures)| figures.allocations > 0) {
+            let totals = totals.entry(device).or_default();
+            (totals.tensor_peak, totals.tensor_allocations) = (figures.peak, figures.allocations);
+            (totals.reserved, totals.reserved_peak) = (figures.reserved, figures.reserved_peak);
+        }
+    }
+
+    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+        self.live.values_mut().for_each(|held| visit(&mut held.stack));
+    }
+}

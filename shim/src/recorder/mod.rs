@@ -1,0 +1,118 @@
+//! The process's one recording, and the lock around it.
+//!
+//! The lock is a leaf. While it is held we call neither the driver, nor the loader, nor anything
+//! that needs the GIL, so it cannot take part in a deadlock.
+
+mod process;
+mod state;
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use state::Recorder;
+
+use crate::guard;
+
+struct Lock(UnsafeCell<Mutex<Option<Box<Recorder>>>>);
+
+// SAFETY: the cell is replaced only in a child that has one thread. The recorder's counted pointers
+// are all made, used and dropped under the mutex.
+unsafe impl Sync for Lock {}
+
+static LOCK: Lock = Lock(UnsafeCell::new(Mutex::new(None)));
+/// The process that is recording, or 0. A `vfork` child shares our memory, and has another pid.
+static RECORDING_PID: AtomicU32 = AtomicU32::new(0);
+
+fn mutex() -> &'static Mutex<Option<Box<Recorder>>> {
+    // SAFETY: see `Sync` above.
+    unsafe { &*LOCK.0.get() }
+}
+
+#[inline]
+fn lock() -> MutexGuard<'static, Option<Box<Recorder>>> {
+    mutex().lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline]
+pub fn is_recording() -> bool {
+    RECORDING_PID.load(Ordering::Acquire) != 0
+}
+
+/// Runs `work` on the recording, starting one if need be. What it records is in the file on return.
+#[inline]
+pub fn record<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+    if !is_recording() {
+        start();
+    }
+    if_recording(work)
+}
+
+/// As [`record`], for events that are no reason to start a recording, such as frees.
+#[inline]
+pub fn if_recording<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+    if !is_recording() {
+        return None;
+    }
+    let mut slot = lock();
+    let recorder = slot.as_mut()?;
+    let result = work(recorder);
+    if let Err(error) = recorder.commit() {
+        stop(&mut slot, &error.to_string());
+    }
+    Some(result)
+}
+
+#[cold]
+fn start() {
+    let mut slot = lock();
+    if slot.is_some() || guard::is_disabled() {
+        return;
+    }
+    match Recorder::start() {
+        Ok(recorder) => {
+            *slot = Some(Box::new(recorder));
+            RECORDING_PID.store(std::process::id(), Ordering::Release);
+            drop(slot);
+            crate::hooks::exit::watch();
+        }
+        Err(error) => stop(&mut slot, &error.to_string()),
+    }
+}
+
+#[cold]
+fn stop(slot: &mut Option<Box<Recorder>>, reason: &str) {
+    guard::disable();
+    RECORDING_PID.store(0, Ordering::Release);
+    if let Some(mut recorder) = slot.take() {
+        recorder.stop(reason);
+    }
+    guard::warn(format_args!("recording stopped, and the program goes on: {reason}"));
+}
+
+/// The ledger may be half updated, so nothing more can be trusted.
+#[cold]
+pub fn stop_after_panic() {
+    stop(&mut lock(), "an internal error");
+}
+
+/// Safe in a signal handler and after `vfork`: it does not allocate or wait for long.
+pub fn record_exit(status: u32) {
+    if RECORDING_PID.load(Ordering::Acquire) != std::process::id() {
+        return;
+    }
+    guard::protect(|| {
+        guard::wait_briefly_until(|| {
+            mutex().try_lock().map(|mut slot| slot.as_mut().map(|recorder| recorder.exit(status))).is_ok()
+        });
+    });
+}
+
+pub fn reset_after_fork() {
+    RECORDING_PID.store(0, Ordering::Release);
+    // SAFETY: the child has one thread. The parent's recorder may be half updated by another, so
+    // it is left as it lies, not dropped.
+    unsafe { LOCK.0.get().write(Mutex::new(None)) };
+    crate::ledger::reset_after_fork();
+    crate::stacks::reset_after_fork();
+}

@@ -1,0 +1,67 @@
+//! What every chunk repeats about the process: who it is, its settings, its devices.
+
+use std::collections::BTreeMap;
+use std::os::unix::ffi::OsStringExt;
+use std::time::SystemTime;
+
+use vramwhy_format::{ChunkName, Encode, Process, identity, mask_secrets};
+
+use crate::ledger::Journal;
+
+const LONGEST_COMMAND: usize = 4096;
+
+/// What a standing record is about. A later one on the same topic replaces it.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub enum Topic {
+    Process,
+    Setting(&'static [u8]),
+    Fact(&'static str),
+    Device(u32),
+}
+
+#[derive(Default)]
+pub struct Standing(BTreeMap<Topic, Vec<u8>>);
+
+impl Standing {
+    /// Describes this process, and names its files.
+    pub fn of_this_process() -> (Self, ChunkName) {
+        let (pid, host) = (std::process::id(), identity::host_name());
+        let started_us = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
+        let raw_command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+        let arguments = raw_command.strip_suffix(&[0]).unwrap_or(&raw_command).split(|&byte| byte == 0);
+        let mut command = mask_secrets(arguments).join(&0);
+        command.truncate(LONGEST_COMMAND);
+        command.push(0);
+        let mut encoded = Vec::new();
+        Process {
+            pid,
+            parent_pid: std::os::unix::process::parent_id(),
+            host: &host,
+            started_us,
+            start_ticks: identity::start_ticks(pid).unwrap_or(0),
+            pid_scope: identity::pid_scope().as_bytes(),
+            directory: &std::env::current_dir().unwrap_or_default().into_os_string().into_vec(),
+            command: &command,
+        }
+        .encode(&mut encoded);
+        (Self([(Topic::Process, encoded)].into()), ChunkName::first(&host, pid, started_us))
+    }
+
+    pub fn knows(&self, topic: &Topic) -> bool {
+        self.0.contains_key(topic)
+    }
+
+    /// Writes `record`, unless it is what stands on `topic` already.
+    pub fn set(&mut self, topic: Topic, record: impl Encode, journal: &mut Journal) {
+        let mut encoded = Vec::new();
+        record.encode(&mut encoded);
+        if self.0.get(&topic) != Some(&encoded) {
+            journal.pending.extend_from_slice(&encoded);
+            self.0.insert(topic, encoded);
+        }
+    }
+
+    pub fn restate(&self, journal: &mut Journal) {
+        self.0.values().for_each(|encoded| journal.pending.extend_from_slice(encoded));
+    }
+}

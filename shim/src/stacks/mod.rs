@@ -1,0 +1,62 @@
+//! Where a call came from: Python frames, native frames, and the `backward()` call behind them.
+
+mod backward;
+mod modules;
+mod native;
+pub mod python;
+mod table;
+
+pub use backward::enter_task;
+pub use native::Origin;
+pub use table::StackTable;
+
+/// A stack in the [`StackTable`]. Zero is the empty stack.
+pub type StackId = u32;
+
+#[derive(Default)]
+pub struct Stacks {
+    pub table: StackTable,
+    python: python::Cache,
+    tasks: backward::Tasks,
+    modules: modules::Modules,
+}
+
+impl Stacks {
+    /// This thread's Python frames, under the `backward()` call that it is working for.
+    #[inline]
+    pub fn python(&mut self) -> StackId {
+        let root = self.tasks.root();
+        self.python.current(root, &mut self.table)
+    }
+
+    pub fn native(&mut self, origin: &Origin) -> StackId {
+        if let Some(loaded) = &origin.modules {
+            self.modules.update(loaded);
+        }
+        origin.return_addresses().iter().rev().fold(0, |parent, &address| match self.modules.find(address) {
+            Some(module) if module.is_ours => parent,
+            module => self.table.native_call(parent, module, address),
+        })
+    }
+
+    /// Notes that this thread is starting the autograd task at `task`, and returns its stack.
+    pub fn begin_backward(&mut self, task: usize) -> StackId {
+        let (outer, caller) = (self.tasks.root(), self.python());
+        self.tasks.begin(task, outer, self.table.backward_call(caller));
+        caller
+    }
+
+    /// Forgets every stack but those that `holders` visits, and renumbers those.
+    pub fn retain(&mut self, holders: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
+        let old = std::mem::take(&mut self.table);
+        let mut copier = self.table.copier(&old);
+        holders(&mut copier);
+        self.tasks.visit_stacks(&mut copier);
+        self.python = python::Cache::default();
+    }
+}
+
+pub fn reset_after_fork() {
+    modules::reset_after_fork();
+    python::reset_after_fork();
+}

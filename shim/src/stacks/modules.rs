@@ -1,0 +1,119 @@
+//! The executables and libraries in the process, so that a return address outlives the run.
+
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::loader;
+
+#[derive(Clone)]
+pub struct Loaded {
+    span: Range<usize>,
+    pub bias: usize,
+    pub path: Rc<[u8]>,
+    pub build_id: Rc<[u8]>,
+    pub is_ours: bool,
+}
+
+pub struct Listing {
+    generation: u64,
+    modules: Vec<Loaded>,
+}
+
+/// The loader's generation that the recorder's list describes.
+static KNOWN_GENERATION: AtomicU64 = AtomicU64::new(0);
+
+impl Listing {
+    /// Lists the modules, unless the recorder's list is current. Takes the loader's lock.
+    pub fn if_changed() -> Option<Self> {
+        let generation = loader::generation();
+        (KNOWN_GENERATION.load(Ordering::Acquire) != generation).then(|| Self { generation, modules: list() })
+    }
+}
+
+fn list() -> Vec<Loaded> {
+    // Nothing may allocate under the loader's lock, so measure first and then fill.
+    let (mut count, mut byte_count) = (0, 0);
+    loader::find(|object| {
+        count += 1;
+        byte_count += object.path().count_bytes() + object.build_id().map_or(0, <[u8]>::len);
+        None::<()>
+    });
+    let mut found = Vec::with_capacity(count + 16);
+    let mut bytes = Vec::with_capacity(byte_count + 4096);
+    loader::find(|object| {
+        let (path, build_id) = (object.path().to_bytes(), object.build_id().unwrap_or_default());
+        if found.len() < found.capacity() && bytes.len() + path.len() + build_id.len() <= bytes.capacity() {
+            found.push((
+                object.span(),
+                object.bias(),
+                object.is_ours(),
+                bytes.len(),
+                path.len(),
+                build_id.len(),
+            ));
+            bytes.extend_from_slice(path);
+            bytes.extend_from_slice(build_id);
+        }
+        None::<()>
+    });
+
+    let mut maps = None;
+    let describe =
+        |(span, bias, is_ours, start, path_len, id_len): (Range<usize>, _, _, usize, usize, usize)| {
+            let (mut path, build_id) = bytes[start..start + path_len + id_len].split_at(path_len);
+            // The main program has no name here, and a relative one is wrong after a `chdir`.
+            if !path.starts_with(b"/") && !path.starts_with(b"linux-vdso") {
+                let maps = maps.get_or_insert_with(|| std::fs::read("/proc/self/maps").unwrap_or_default());
+                path = file_mapped_at(maps, span.start).unwrap_or(path);
+            }
+            Loaded { span, bias, path: path.into(), build_id: build_id.into(), is_ours }
+        };
+    let mut modules: Vec<Loaded> = found.into_iter().map(describe).collect();
+    modules.sort_by_key(|module| module.span.start);
+    modules
+}
+
+fn file_mapped_at(maps: &[u8], address: usize) -> Option<&[u8]> {
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (start, end) =
+            std::str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        range.contains(&address).then(|| Some(&line[line.iter().position(|&byte| byte == b'/')?..]))?
+    })
+}
+
+pub struct Modules(Listing);
+
+impl Default for Modules {
+    fn default() -> Self {
+        Self(Listing { generation: 0, modules: Vec::new() })
+    }
+}
+
+impl Modules {
+    pub fn update(&mut self, listing: &Listing) {
+        if listing.generation > self.0.generation {
+            // Copied, not shared: the listing's counts are dropped outside the recorder's lock.
+            let copy = |module: &Loaded| Loaded {
+                path: module.path[..].into(),
+                build_id: module.build_id[..].into(),
+                ..module.clone()
+            };
+            self.0 = Listing {
+                generation: listing.generation,
+                modules: listing.modules.iter().map(copy).collect(),
+            };
+            KNOWN_GENERATION.store(listing.generation, Ordering::Release);
+        }
+    }
+
+    pub fn find(&self, address: usize) -> Option<&Loaded> {
+        let after = self.0.modules.partition_point(|module| module.span.start <= address);
+        self.0.modules[..after].last().filter(|module| module.span.contains(&address))
+    }
+}
+
+pub fn reset_after_fork() {
+    KNOWN_GENERATION.store(0, Ordering::Release);
+}

@@ -1,0 +1,56 @@
+//! The calling thread's native stack.
+
+use std::ffi::{c_int, c_void};
+
+use super::modules::Listing;
+use crate::loader;
+
+const MAX_DEPTH: usize = 96;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(
+        visit: extern "C" fn(*mut c_void, &mut Addresses) -> c_int,
+        state: &mut Addresses,
+    ) -> c_int;
+    fn _Unwind_GetIP(context: *mut c_void) -> usize;
+}
+
+#[repr(C)]
+struct Addresses {
+    innermost_first: [usize; MAX_DEPTH],
+    len: usize,
+}
+
+/// All that must be gathered about a call before the recorder's lock is taken. Unwinding and
+/// listing modules take the loader's lock, and a library's constructor may call CUDA under that.
+pub struct Origin {
+    addresses: Addresses,
+    pub(super) modules: Option<Listing>,
+}
+
+impl Origin {
+    pub fn here() -> Self {
+        extern "C" fn visit(context: *mut c_void, addresses: &mut Addresses) -> c_int {
+            const END_OF_STACK: c_int = 5;
+            // SAFETY: the unwinder passes its own live context.
+            let address = unsafe { _Unwind_GetIP(context) };
+            match addresses.innermost_first.get_mut(addresses.len) {
+                Some(slot) if address != 0 => *slot = address,
+                _ => return END_OF_STACK,
+            }
+            addresses.len += 1;
+            0
+        }
+
+        let mut addresses = Addresses { innermost_first: [0; MAX_DEPTH], len: 0 };
+        // SAFETY: `visit` takes the state that it is given here.
+        loader::excluding_fork(|| unsafe { _Unwind_Backtrace(visit, &mut addresses) });
+        let modules = Listing::if_changed();
+        super::python::attach(modules.is_some());
+        Self { addresses, modules }
+    }
+
+    pub(super) fn return_addresses(&self) -> &[usize] {
+        &self.addresses.innermost_first[..self.addresses.len]
+    }
+}

@@ -1,0 +1,67 @@
+//! The calling thread's Python frames, read without the GIL.
+//!
+//! A thread's own frames cannot change while it is in native code, and they keep their code
+//! objects alive. Taking the GIL instead would deadlock: PyTorch calls us under its allocator's lock.
+
+mod code;
+mod interpreter;
+mod layout;
+mod lifetimes;
+mod lines;
+mod shutdown;
+
+pub use interpreter::{Interpreter, attach, current as interpreter};
+pub use shutdown::{has_begun_to_finalize, reset_after_fork};
+
+use super::table::Frame;
+use super::{StackId, StackTable};
+use crate::hash::{FastMap, mix};
+use layout::Activation;
+
+/// Each map is emptied at this size, so a program that keeps making code objects stays bounded.
+const MAX_ENTRIES: usize = 100_000;
+
+/// Both maps are keyed by 64-bit hashes, for which a collision is not a practical concern.
+#[derive(Default)]
+pub struct Cache {
+    stacks: FastMap<u64, StackId>,
+    /// `None` for the frames that Python's own tracebacks leave out.
+    frames: FastMap<u64, Option<Frame>>,
+}
+
+#[inline]
+fn identity(activation: &Activation) -> u64 {
+    let place = mix(0, activation.code as u64) ^ activation.position as u64;
+    mix(0, place) ^ lifetimes::of(activation.code)
+}
+
+impl Cache {
+    #[inline]
+    pub fn current(&mut self, root: StackId, table: &mut StackTable) -> StackId {
+        let Some(frames) = interpreter().and_then(Interpreter::own_frames) else { return root };
+        let key = frames.clone().fold(mix(0, root.into()), |key, activation| mix(key, identity(&activation)));
+        match self.stacks.get(&key) {
+            Some(&known) => known,
+            None => self.learn(key, frames, root, table),
+        }
+    }
+
+    #[cold]
+    fn learn(&mut self, key: u64, frames: layout::Frames, root: StackId, table: &mut StackTable) -> StackId {
+        if self.stacks.len().max(self.frames.len()) >= MAX_ENTRIES {
+            *self = Self::default();
+        }
+        let layout = frames.layout();
+        let innermost_first: Vec<Activation> = frames.collect();
+        let stack = innermost_first.iter().rev().fold(root, |parent, activation| {
+            let frame = self.frames.entry(identity(activation)).or_insert_with(|| {
+                // SAFETY: the activation is one of this thread's own frames.
+                let (file, function, line) = unsafe { code::describe(layout, activation) }?;
+                Some(Frame::Python { file: table.text(&file), function: table.text(&function), line })
+            });
+            frame.map_or(parent, |frame| table.call(parent, frame))
+        });
+        self.stacks.insert(key, stack);
+        stack
+    }
+}

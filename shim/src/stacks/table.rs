@@ -1,0 +1,170 @@
+//! The tree of stacks seen so far, and which of its parts the open chunk has defined.
+
+use std::hash::Hash;
+use std::rc::Rc;
+
+use vramwhy_format::{BackwardCall, Encode, Module, NativeCall, PythonCall, Text};
+
+use super::StackId;
+use super::modules::Loaded;
+use crate::hash::FastMap;
+
+/// Numbers distinct values from 1.
+struct Numbering<T> {
+    ids: FastMap<T, u32>,
+    /// Each value, and whether the open chunk defines it.
+    values: Vec<(T, bool)>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { ids: FastMap::default(), values: Vec::new() }
+    }
+}
+
+impl<T: Clone + Hash + Eq> Numbering<T> {
+    fn id(&mut self, value: T) -> u32 {
+        *self.ids.entry(value).or_insert_with_key(|value| {
+            self.values.push((value.clone(), false));
+            self.values.len() as u32
+        })
+    }
+
+    fn get(&self, id: u32) -> Option<&T> {
+        Some(&self.values[id.checked_sub(1)? as usize].0)
+    }
+
+    /// The value, the first time that it is asked for in this chunk.
+    #[inline]
+    fn if_undefined(&mut self, id: u32) -> Option<&T> {
+        let (value, defined) = &mut self.values[id.checked_sub(1)? as usize];
+        (!std::mem::replace(defined, true)).then_some(value)
+    }
+
+    fn undefine(&mut self) {
+        self.values.iter_mut().for_each(|(_, defined)| *defined = false);
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Python { file: u32, function: u32, line: u32 },
+    Native { module: u32, offset: u64 },
+    Backward,
+}
+
+type Bytes = Rc<[u8]>;
+
+#[derive(Default)]
+pub struct StackTable {
+    texts: Numbering<Bytes>,
+    /// Path and build id.
+    modules: Numbering<(Bytes, Bytes)>,
+    calls: Numbering<(StackId, Frame)>,
+    /// Changes whenever ids are renumbered.
+    edition: u32,
+}
+
+impl StackTable {
+    pub fn size(&self) -> usize {
+        self.calls.values.len()
+    }
+
+    pub fn edition(&self) -> u32 {
+        self.edition
+    }
+
+    pub fn text(&mut self, bytes: &[u8]) -> u32 {
+        self.texts.ids.get(bytes).copied().unwrap_or_else(|| self.texts.id(bytes.into()))
+    }
+
+    pub fn call(&mut self, parent: StackId, frame: Frame) -> StackId {
+        self.calls.id((parent, frame))
+    }
+
+    pub fn native_call(&mut self, parent: StackId, loaded: Option<&Loaded>, address: usize) -> StackId {
+        let module =
+            loaded.map_or(0, |loaded| self.modules.id((loaded.path.clone(), loaded.build_id.clone())));
+        let offset = address.wrapping_sub(loaded.map_or(0, |loaded| loaded.bias)) as u64;
+        self.call(parent, Frame::Native { module, offset })
+    }
+
+    pub fn backward_call(&mut self, parent: StackId) -> StackId {
+        self.call(parent, Frame::Backward)
+    }
+
+    pub fn start_chunk(&mut self) {
+        self.texts.undefine();
+        self.modules.undefine();
+        self.calls.undefine();
+    }
+
+    pub fn define_text(&mut self, id: u32, out: &mut Vec<u8>) {
+        if let Some(bytes) = self.texts.if_undefined(id) {
+            Text { id, bytes }.encode(out);
+        }
+    }
+
+    /// Writes whatever the open chunk still lacks of `stack`, outermost frame first.
+    #[inline]
+    pub fn define(&mut self, stack: StackId, out: &mut Vec<u8>) {
+        let mut missing = Vec::new();
+        let mut id = stack;
+        while let Some(&(parent, frame)) = self.calls.if_undefined(id) {
+            missing.push((id, parent, frame));
+            id = parent;
+        }
+        for (id, parent, frame) in missing.into_iter().rev() {
+            self.define_call(id, parent, frame, out);
+        }
+    }
+
+    #[cold]
+    fn define_call(&mut self, id: StackId, parent: StackId, frame: Frame, out: &mut Vec<u8>) {
+        match frame {
+            Frame::Python { file, function, line } => {
+                self.define_text(file, out);
+                self.define_text(function, out);
+                PythonCall { id, parent, file, function, line }.encode(out);
+            }
+            Frame::Native { module, offset } => {
+                if let Some((path, build_id)) = self.modules.if_undefined(module) {
+                    Module { id: module, path, build_id }.encode(out);
+                }
+                NativeCall { id, parent, module, offset }.encode(out);
+            }
+            Frame::Backward => BackwardCall { id, parent }.encode(out),
+        }
+    }
+
+    /// A function that brings a stack over from `old`, and rewrites its id.
+    pub fn copier<'a>(&'a mut self, old: &'a Self) -> impl FnMut(&mut StackId) + 'a {
+        self.edition = old.edition.wrapping_add(1);
+        let mut copied = FastMap::<StackId, StackId>::default();
+        move |stack| {
+            *stack = *copied.entry(*stack).or_insert_with(|| {
+                let inside_out =
+                    std::iter::successors(old.calls.get(*stack), |(parent, _)| old.calls.get(*parent));
+                let frames: Vec<Frame> = inside_out.map(|&(_, frame)| frame).collect();
+                frames.into_iter().rev().fold(0, |parent, frame| {
+                    let frame = self.copy_frame(old, frame);
+                    self.call(parent, frame)
+                })
+            });
+        }
+    }
+
+    fn copy_frame(&mut self, old: &Self, frame: Frame) -> Frame {
+        let mut text = |id| old.texts.get(id).map_or(0, |bytes| self.texts.id(bytes.clone()));
+        match frame {
+            Frame::Python { file, function, line } => {
+                Frame::Python { file: text(file), function: text(function), line }
+            }
+            Frame::Native { module, offset } => Frame::Native {
+                module: old.modules.get(module).map_or(0, |it| self.modules.id(it.clone())),
+                offset,
+            },
+            Frame::Backward => Frame::Backward,
+        }
+    }
+}

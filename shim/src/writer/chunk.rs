@@ -1,0 +1,199 @@
+//! The open chunk: a file that is mapped, and grows in steps.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use vramwhy_format::{HEADER_LEN, Header, Mark};
+
+use super::Destination;
+use super::file::{self, NamedFile};
+
+/// Kept free for the records that say how the recording ended.
+const RESERVE: usize = 512;
+const SMALLEST_STEP: usize = 16 << 10;
+const LARGEST_STEP: usize = 512 << 10;
+
+/// The size to which the file grows when its body must hold `len` bytes.
+pub fn largest_size(len: usize) -> usize {
+    HEADER_LEN + len + RESERVE + (len / 2).clamp(SMALLEST_STEP, LARGEST_STEP)
+}
+
+struct Mapping {
+    start: *mut u8,
+    len: usize,
+}
+
+impl Mapping {
+    /// Maps `file`, grown to hold a body of `body_len` and some more.
+    fn new(file: &File, body_len: usize) -> io::Result<Self> {
+        let needed = HEADER_LEN + body_len + RESERVE;
+        let len = largest_size(body_len).min(file::size_limit()).max(needed);
+        file::reserve(file, len)?;
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: a new mapping of an open file, at an address of the kernel's choice.
+        match unsafe { libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_SHARED, file.as_raw_fd(), 0) }
+        {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            start => Ok(Self { start: start.cast(), len }),
+        }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping made above, and nothing borrows from it any more.
+        unsafe { libc::munmap(self.start.cast(), self.len) };
+    }
+}
+
+/// The folder's copy of a chunk that is mapped in a spool.
+struct Copy {
+    file: NamedFile,
+    body_len: usize,
+}
+
+pub struct Chunk {
+    header: Header,
+    mapped: NamedFile,
+    mapping: Mapping,
+    copy: Option<Copy>,
+    is_named: bool,
+}
+
+impl Chunk {
+    pub fn create(destination: &Destination, index: u32, ledger: &[u8]) -> io::Result<Self> {
+        let mark = Mark::default().after(ledger);
+        let header = Header { index, ledger: mark, committed: mark, flags: 0 };
+        let start = [&header.to_bytes(), ledger].concat();
+        let create = |path| {
+            let (named, file) = NamedFile::create(path)?;
+            if destination.maps_on_btrfs() {
+                file::forbid_copy_on_write(&file);
+            }
+            file::write_at(&file, &start, 0).map_err(|error| discard(&named, error))?;
+            io::Result::Ok((named, file))
+        };
+        let in_folder = create(destination.path(index))?;
+        let ((mapped, file), copy) = match destination.spool_path(index) {
+            Some(path) => {
+                let spooled = create(path).inspect_err(|_| in_folder.0.remove())?;
+                (spooled, Some(Copy { file: in_folder.0, body_len: ledger.len() }))
+            }
+            None => (in_folder, None),
+        };
+        let mapping = Mapping::new(&file, ledger.len()).map_err(|error| {
+            copy.iter().for_each(|copy| copy.file.remove());
+            discard(&mapped, error)
+        })?;
+        Ok(Self { header, mapped, mapping, copy, is_named: true })
+    }
+
+    pub fn index(&self) -> u32 {
+        self.header.index
+    }
+
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.header.committed.len as usize
+    }
+
+    #[inline]
+    pub fn ledger_len(&self) -> usize {
+        self.header.ledger.len as usize
+    }
+
+    #[inline]
+    pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
+        if HEADER_LEN + self.len() + records.len() + RESERVE > self.mapping.len {
+            self.grow(self.len() + records.len())?;
+        }
+        self.append_in_reserve(records);
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self, body_len: usize) -> io::Result<()> {
+        if !self.is_named {
+            return self.grow_in_memory(body_len);
+        }
+        let grown = self.mapped.open().and_then(|file| Mapping::new(&file, body_len));
+        self.mapping = grown.map_err(|error| self.mapped.explain(error))?;
+        Ok(())
+    }
+
+    /// For exit handlers that outlast the spool's file. Each append is copied to the folder at once
+    /// by then, so plain memory will do.
+    fn grow_in_memory(&mut self, body_len: usize) -> io::Result<()> {
+        let (len, access) = (largest_size(body_len), libc::PROT_READ | libc::PROT_WRITE);
+        // SAFETY: a new anonymous mapping, at an address of the kernel's choice.
+        match unsafe {
+            libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0)
+        } {
+            libc::MAP_FAILED => return Err(io::Error::last_os_error()),
+            start => self.mapping = Mapping { start: start.cast(), len },
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn append_in_reserve(&mut self, records: &[u8]) {
+        let offset = HEADER_LEN + self.len();
+        if offset + records.len() > self.mapping.len {
+            return;
+        }
+        self.header.committed = self.header.committed.after(records);
+        // SAFETY: the records fit in the mapping, and the mark's word is aligned within it. The
+        // mark is stored last, so a kill between the two leaves the chunk as it was before.
+        unsafe {
+            self.mapping.start.add(offset).copy_from_nonoverlapping(records.as_ptr(), records.len());
+            let mark = AtomicU64::from_ptr(self.mapping.start.add(Header::COMMITTED_OFFSET).cast());
+            mark.store(self.header.committed.to_word(), Ordering::Release);
+        }
+    }
+
+    /// Brings the folder's copy up to date, if there is one.
+    pub fn publish(&mut self) -> io::Result<()> {
+        let len = self.len();
+        let Some(copy) = self.copy.as_mut().filter(|copy| copy.body_len < len) else { return Ok(()) };
+        let offset = HEADER_LEN + copy.body_len;
+        // SAFETY: these bytes are in the mapping, and only this thread writes there.
+        let news = unsafe { std::slice::from_raw_parts(self.mapping.start.add(offset), len - copy.body_len) };
+        let file = copy.file.open()?;
+        file::write_at(&file, news, offset)?;
+        file::write_at(&file, &self.header.to_bytes(), 0)?;
+        copy.body_len = len;
+        Ok(())
+    }
+
+    /// Removes the spool's file, once the folder has all of it.
+    pub fn leave_spool(&mut self) {
+        if self.copy.is_some() && std::mem::take(&mut self.is_named) {
+            self.mapped.remove();
+        }
+    }
+
+    /// Closes a chunk that has been published, and gives back the room that it did not use.
+    pub fn seal(mut self) -> io::Result<Header> {
+        self.header.flags |= Header::SEALED;
+        let in_folder = self.copy.as_ref().map_or(&self.mapped, |copy| &copy.file);
+        in_folder
+            .open()
+            .and_then(|file| shorten(&file, self.header))
+            .map_err(|error| in_folder.explain(error))?;
+        self.leave_spool();
+        Ok(self.header)
+    }
+}
+
+/// Gives a chunk file `header`, and drops what lies beyond the end that it states.
+pub fn shorten(file: &File, header: Header) -> io::Result<()> {
+    file::write_at(file, &header.to_bytes(), 0)?;
+    file.set_len(HEADER_LEN as u64 + u64::from(header.committed.len))
+}
+
+fn discard(file: &NamedFile, error: io::Error) -> io::Error {
+    file.remove();
+    file.explain(error)
+}

@@ -1,0 +1,98 @@
+//! File operations that cannot hurt the program.
+//!
+//! No descriptor is kept between calls: the program may close it, and get the number for a file of
+//! its own. Opening and writing do not allocate, since they also run inside `_exit`.
+
+use std::ffi::CString;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+
+pub struct NamedFile {
+    path: CString,
+    /// Device and inode. Another file may have taken the name.
+    identity: (u64, u64),
+}
+
+fn open(path: &CString, flags: libc::c_int) -> io::Result<File> {
+    // SAFETY: the path is a C string.
+    match unsafe {
+        libc::open(path.as_ptr(), flags | libc::O_RDWR | libc::O_CLOEXEC | libc::O_NOFOLLOW, 0o600)
+    } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, and ours alone.
+        descriptor => Ok(unsafe { File::from_raw_fd(descriptor) }),
+    }
+}
+
+fn identity(file: &File) -> io::Result<(u64, u64)> {
+    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
+impl NamedFile {
+    pub fn create(path: PathBuf) -> io::Result<(Self, File)> {
+        let path = CString::new(path.into_os_string().into_vec())?;
+        let explain = |error| explain(&path, error);
+        let file = open(&path, libc::O_CREAT | libc::O_EXCL).map_err(explain)?;
+        let identity = identity(&file).map_err(explain)?;
+        Ok((Self { path, identity }, file))
+    }
+
+    pub fn open(&self) -> io::Result<File> {
+        let file = open(&self.path, 0)?;
+        if identity(&file)? == self.identity { Ok(file) } else { Err(io::ErrorKind::NotFound.into()) }
+    }
+
+    pub fn remove(&self) {
+        // SAFETY: the path is a C string.
+        unsafe { libc::unlink(self.path.as_ptr()) };
+    }
+
+    pub fn explain(&self, error: io::Error) -> io::Error {
+        explain(&self.path, error)
+    }
+}
+
+fn explain(path: &CString, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.to_string_lossy()))
+}
+
+/// The size past which a write would kill the process with SIGXFSZ.
+pub fn size_limit() -> usize {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is a valid place for the answer.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur as usize
+}
+
+fn check_size(size: usize) -> io::Result<()> {
+    if size <= size_limit() { Ok(()) } else { Err(io::Error::from_raw_os_error(libc::EFBIG)) }
+}
+
+pub fn write_at(file: &File, bytes: &[u8], offset: usize) -> io::Result<()> {
+    check_size(offset + bytes.len())?;
+    file.write_all_at(bytes, offset as u64)
+}
+
+/// Takes the disk blocks now. A store to a hole in a mapped file raises SIGBUS on a full disk.
+pub fn reserve(file: &File, size: usize) -> io::Result<()> {
+    check_size(size)?;
+    loop {
+        // SAFETY: the descriptor is open.
+        match unsafe { libc::posix_fallocate(file.as_raw_fd(), 0, size as libc::off_t) } {
+            0 => return Ok(()),
+            libc::EINTR => continue,
+            error => return Err(io::Error::from_raw_os_error(error)),
+        }
+    }
+}
+
+/// Asks btrfs to overwrite this empty file in place. Other filesystems refuse, which is as well.
+pub fn forbid_copy_on_write(file: &File) {
+    const FS_NOCOW_FL: libc::c_int = 0x0080_0000;
+    // SAFETY: the request reads one int.
+    unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_SETFLAGS, &FS_NOCOW_FL) };
+}

@@ -1,0 +1,89 @@
+//! Keeps a process's files under the size cap: middle chunks are cut to their ledgers, and then
+//! the ledgers are thinned.
+
+use std::collections::BTreeMap;
+use std::{fs, io};
+
+use vramwhy_format::{HEADER_LEN, Header};
+
+use super::{Destination, chunk};
+
+/// An event whose chunk stays whole, until a later one of its kind takes its place.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Landmark {
+    TensorPeak(u32),
+    DriverPeak(u32),
+    Failure,
+    OutOfMemory,
+    End,
+}
+
+pub struct Retention {
+    max_size: u64,
+    sealed: Vec<Header>,
+    landmarks: BTreeMap<Landmark, u32>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Step {
+    Cut(usize),
+    Remove(usize),
+}
+
+fn size(header: &Header) -> u64 {
+    HEADER_LEN as u64 + u64::from(header.committed.len)
+}
+
+fn is_cut(header: &Header) -> bool {
+    header.flags & Header::CUT != 0
+}
+
+impl Retention {
+    pub fn new(max_size: u64) -> Self {
+        Self { max_size, sealed: Vec::new(), landmarks: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, header: Header, landmarks: impl Iterator<Item = Landmark>) {
+        self.landmarks.extend(landmarks.map(|landmark| (landmark, header.index)));
+        self.sealed.push(header);
+    }
+
+    /// Makes room for an open chunk of `open_size`.
+    pub fn enforce(&mut self, open_size: u64, destination: &Destination) -> io::Result<()> {
+        while self.sealed.iter().map(size).sum::<u64>() + open_size > self.max_size {
+            let outcome = match self.next_step() {
+                Some(Step::Cut(position)) => {
+                    let header = &mut self.sealed[position];
+                    (header.committed, header.flags) = (header.ledger, header.flags | Header::CUT);
+                    let file = fs::OpenOptions::new().write(true).open(destination.path(header.index));
+                    file.and_then(|file| chunk::shorten(&file, *header))
+                }
+                Some(Step::Remove(position)) => {
+                    fs::remove_file(destination.path(self.sealed.remove(position).index))
+                }
+                None => break,
+            };
+            // Someone may have cleared old chunks away by hand, which only saves us the work.
+            outcome
+                .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+        }
+        Ok(())
+    }
+
+    /// The first chunk and the latest are never touched.
+    fn next_step(&self) -> Option<Step> {
+        let middle = || 1..self.sealed.len().saturating_sub(1);
+        let is_landmark =
+            |&position: &usize| self.landmarks.values().any(|&index| index == self.sealed[position].index);
+        let whole = || middle().filter(|&position| !is_cut(&self.sealed[position]));
+        let cut = || middle().filter(|&position| is_cut(&self.sealed[position]));
+        let oldest_ordinary = whole().find(|position| !is_landmark(position)).map(Step::Cut);
+        // Removing the ledger with the closest neighbours leaves the rest spread evenly over the run.
+        let gap_left = |&position: &usize| self.sealed[position + 1].index - self.sealed[position - 1].index;
+        let most_crowded = cut().min_by_key(gap_left).map(Step::Remove);
+        let ledgers_take_half =
+            cut().map(|position| size(&self.sealed[position])).sum::<u64>() > self.max_size / 2;
+        let step = if ledgers_take_half { most_crowded } else { oldest_ordinary.or(most_crowded) };
+        step.or_else(|| whole().next().map(Step::Cut))
+    }
+}
