@@ -45,7 +45,7 @@ pub struct Header {
     pub ledger: Mark,
     /// Where the last whole record ends.
     pub committed: Mark,
-    /// [`Header::SEALED`] and [`Header::CUT`].
+    /// [`Header::SEALED`], [`Header::CUT`] and [`Header::COLLECTED`].
     pub flags: u64,
 }
 
@@ -62,6 +62,8 @@ impl Header {
     pub const SEALED: u64 = 1;
     /// The size cap removed this chunk's events, and left its ledger.
     pub const CUT: u64 = 2;
+    /// This is the whole of a spooled chunk, copied after its process had ended.
+    pub const COLLECTED: u64 = 4;
 
     pub fn to_bytes(self) -> [u8; HEADER_LEN] {
         let mut bytes = [0; HEADER_LEN];

@@ -71,7 +71,7 @@ entry_points! {
     (out: Out<Handle>, graph: Handle, _after: Unused, _count: usize, parameters: Out<NodeParameters>) {
         add_any(out, graph, parameters)
     }
-    [cuGraphAddNode_v2 12030, cuGraphAddNode_v3 13050]
+    [cuGraphAddNode_v2 12030, cuGraphAddNode_v3 13040]
     (out: Out<Handle>, graph: Handle, _after: Unused, _edges: Unused, _count: usize,
      parameters: Out<NodeParameters>) {
         add_any(out, graph, parameters)

@@ -1,0 +1,66 @@
+//! The command line: a file for each subcommand.
+
+mod library;
+mod report;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Bad use, or input that cannot be read. clap exits with it too.
+const BAD_USE: u8 = 2;
+
+/// Tells you where your GPU memory went, with no change to your program.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Examples:
+  vramwhy run -- python train.py     record a program, and print its report
+  vramwhy report --at peak           every line that held memory at the latest run's peak
+  vramwhy report DIR --json          the same figures for a script"
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Record a command, then print its report on stderr and exit as it did
+    Run(run::Arguments),
+    /// Print the report of a recorded run
+    Report(report::Arguments),
+    /// Print the path of the library, for use with LD_PRELOAD
+    #[command(after_help = "Example:\n  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py")]
+    Lib,
+}
+
+pub fn main() -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Run(arguments) => run::main(arguments),
+        Command::Report(arguments) => report::main(arguments),
+        Command::Lib => library::main(),
+    };
+    outcome.unwrap_or_else(|error| {
+        complain(&format!("{error:#}"));
+        ExitCode::from(BAD_USE)
+    })
+}
+
+/// Unlike `eprintln!`, this does not panic when the terminal has gone.
+fn complain(message: &str) {
+    let _ = writeln!(io::stderr(), "vramwhy: {message}");
+}
+
+/// A reader that has seen enough, as `head` does, is no error.
+fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<ExitCode> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            anyhow::bail!("cannot write the output: {error}")
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

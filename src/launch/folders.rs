@@ -1,0 +1,83 @@
+//! Where runs are recorded, and which was the latest.
+
+use std::ffi::OsString;
+use std::fs;
+use std::hash::{DefaultHasher, Hasher};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use vramwhy_format::{DEFAULT_RUNS_FOLDER, variable};
+
+pub(super) fn from_environment(name: &str) -> Option<PathBuf> {
+    std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
+}
+
+/// Our folder in the place that an XDG variable names, or in its default under the home folder.
+pub(super) fn in_home(variable: &str, default: &str) -> Option<PathBuf> {
+    from_environment(variable)
+        .or_else(|| Some(from_environment("HOME")?.join(default)))
+        .map(|base| base.join("vramwhy"))
+}
+
+pub(super) fn digest(bytes: &[u8]) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(bytes);
+    format!("{:016x}", hasher.finish())
+}
+
+fn named_by_environment() -> Option<PathBuf> {
+    std::env::var_os(variable::DIR).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The file that names the last folder chosen with `-o` from this working directory.
+fn pointer_file() -> Option<PathBuf> {
+    let here = digest(std::env::current_dir().ok()?.as_os_str().as_bytes());
+    Some(in_home("XDG_STATE_HOME", ".local/state")?.join(format!("latest-{here}")))
+}
+
+/// Makes the folder for a new run. An existing one is added to and never cleaned, since another
+/// job may have its files mapped.
+pub fn prepare_folder(chosen: Option<PathBuf>) -> Result<PathBuf> {
+    let chosen = chosen.or_else(named_by_environment);
+    let folder = chosen.clone().unwrap_or_else(|| {
+        let name = format!("{}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"), std::process::id());
+        Path::new(DEFAULT_RUNS_FOLDER).join(name)
+    });
+    fs::create_dir_all(&folder)
+        .and_then(|()| tempfile::tempfile_in(&folder))
+        .with_context(|| format!("cannot record in {} (choose another folder with -o)", folder.display()))?;
+    // Both of these are conveniences, and no reason to refuse a job.
+    if chosen.is_none() {
+        let _ = fs::write(Path::new(DEFAULT_RUNS_FOLDER).join(".gitignore"), "*\n");
+    } else if let Some(pointer) = pointer_file() {
+        let _ = pointer.parent().map(fs::create_dir_all);
+        let _ = fs::write(pointer, folder.as_os_str().as_bytes());
+    }
+    Ok(folder)
+}
+
+/// Removes the folder that [`prepare_folder`] named for a run which then could not start, so that
+/// it does not pass for the latest.
+pub fn discard_if_empty(folder: &Path) {
+    if folder.starts_with(DEFAULT_RUNS_FOLDER) {
+        let _ = fs::remove_dir(folder);
+    }
+}
+
+/// `VRAMWHY_DIR`, or else the run most recently recorded from this working directory.
+pub fn latest_run() -> Result<PathBuf> {
+    let listed = fs::read_dir(DEFAULT_RUNS_FOLDER).into_iter().flatten().flatten().map(|entry| entry.path());
+    let pointed_to =
+        pointer_file().and_then(|file| fs::read(file).ok()).map(|path| OsString::from_vec(path).into());
+    let newest = || {
+        listed
+            .chain(pointed_to)
+            .filter(|path| path.is_dir())
+            .max_by_key(|path| path.metadata().and_then(|about| about.modified()).ok())
+    };
+    named_by_environment().or_else(newest).context(
+        "no run has been recorded from this folder.\n\
+         Record one with `vramwhy run -- python train.py`, or name one with `vramwhy report DIR`.",
+    )
+}

@@ -1,0 +1,61 @@
+//! Starts a command with the shim preloaded, and records how it ended.
+
+mod folders;
+mod library;
+mod record;
+mod signals;
+
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+use vramwhy_format::variable;
+
+pub use folders::{discard_if_empty, latest_run, prepare_folder};
+pub use library::install_library;
+pub use record::{RunRecord, Status, write_privately};
+
+/// Runs `arguments` to its end, and notes its process and its status in `record`.
+pub fn run(
+    arguments: &[OsString],
+    library: &Path,
+    folder: &Path,
+    record: &mut RunRecord,
+) -> io::Result<ExitStatus> {
+    let mut command = Command::new(&arguments[0]);
+    command
+        .args(&arguments[1..])
+        .env("LD_PRELOAD", preload_list(library, std::env::var_os("LD_PRELOAD").as_deref()))
+        .env(variable::DIR, folder)
+        .env(variable::RUN, &record.id);
+    let status = signals::supervise(command, |pid| {
+        record.pid = pid;
+        // The folder was writable a moment ago, and the job matters more than this note.
+        let _ = record.save(folder);
+    })?;
+    record.status = Some(status.into());
+    Ok(status)
+}
+
+/// Ours goes last: sanitizers and some allocators insist on being first, and calls that an earlier
+/// interposer passes on still reach us.
+fn preload_list(library: &Path, existing: Option<&OsStr>) -> OsString {
+    let existing = existing.unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
+    let others = existing.filter(|entry| !entry.is_empty() && !entry.ends_with(b"/libvramwhy.so"));
+    others.map(OsStr::from_bytes).chain([library.as_os_str()]).collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_preloads_are_kept_and_ours_is_listed_once() {
+        let list =
+            |existing: Option<&str>| preload_list(Path::new("/new/libvramwhy.so"), existing.map(OsStr::new));
+        assert_eq!(list(None), "/new/libvramwhy.so");
+        assert_eq!(list(Some("a.so /old/libvramwhy.so:b.so:")), "a.so:b.so:/new/libvramwhy.so");
+    }
+}

@@ -1,0 +1,67 @@
+//! The note that `vramwhy run` leaves in the folder: what it started, and how that ended.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+use vramwhy_format::{ChunkName, identity, mask_secrets};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Exited(u32),
+    Signalled(u32),
+}
+
+impl From<ExitStatus> for Status {
+    fn from(status: ExitStatus) -> Self {
+        status
+            .signal()
+            .map_or(Self::Exited(status.code().unwrap_or(0) as u32), |signal| Self::Signalled(signal as u32))
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunRecord {
+    /// Given to the job as `VRAMWHY_RUN`.
+    pub id: String,
+    pub command: Vec<String>,
+    pub pid_scope: String,
+    pub pid: u32,
+    /// `None` until the command has ended.
+    pub status: Option<Status>,
+}
+
+impl RunRecord {
+    pub fn new(command: &[OsString]) -> Self {
+        let now_us = jiff::Timestamp::now().as_microsecond() as u64;
+        let masked = mask_secrets(command.iter().map(|argument| argument.as_bytes()));
+        Self {
+            id: ChunkName::first(&identity::host_name(), std::process::id(), now_us).process,
+            command: masked.iter().map(|argument| String::from_utf8_lossy(argument).into_owned()).collect(),
+            pid_scope: identity::pid_scope(),
+            pid: 0,
+            status: None,
+        }
+    }
+
+    pub fn is_file_name(name: &str) -> bool {
+        name.ends_with(".run.json")
+    }
+
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        write_privately(&folder.join(format!("{}.run.json", self.id)), &serde_json::to_vec_pretty(self)?)
+    }
+}
+
+/// Replaces `path` in one step, with a file that only its owner can read.
+pub fn write_privately(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
+    draft.write_all(content)?;
+    draft.persist(path)?;
+    Ok(())
+}

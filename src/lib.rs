@@ -1,0 +1,15 @@
+//! The `vramwhy` command.
+//!
+//! Data flows one way, and each stage imports only from those before it:
+//! `launch` → `trace` → `model` → `report` → `cli`.
+#![deny(unsafe_code)]
+
+mod cli;
+mod launch;
+mod model;
+mod report;
+#[allow(unsafe_code)]
+mod sys;
+mod trace;
+
+pub use cli::main;

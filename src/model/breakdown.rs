@@ -1,0 +1,114 @@
+//! One device at one moment, divided into parts that add up to the card.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+use vramwhy_format::Kind;
+
+use super::{Cache, Device, Ledger, Moment};
+use crate::trace::{Origin, Tensor};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Use {
+    Tensors,
+    /// From the driver, and not part of PyTorch's cache.
+    Driver(Kind),
+    /// Tensors whose memory has been unmapped under them.
+    UnbackedTensors,
+}
+
+/// Live allocations with one origin.
+#[derive(Debug, Clone)]
+pub struct Group {
+    pub what: Use,
+    pub origin: Origin,
+    pub bytes: u64,
+    pub count: u64,
+}
+
+pub struct Breakdown {
+    pub cache: Cache,
+    pub groups: Vec<Group>,
+    /// Memory that is not part of the card's sum: managed, pinned, borrowed.
+    pub apart: Vec<Group>,
+    pub idle_cache: u64,
+    /// Idle parts of the private pools of CUDA graphs.
+    pub graph_pools: u64,
+    pub pool_reserve: u64,
+    pub rounding: u64,
+    /// Contexts, loaded code and other processes. `None` if free memory was never measured.
+    pub outside: Option<u64>,
+    /// What is left of the card. With no `outside`, that is in here too.
+    pub remainder: Option<u64>,
+}
+
+#[derive(Default)]
+struct Grouping(BTreeMap<(Use, Origin), (u64, u64)>);
+
+impl Grouping {
+    fn add(&mut self, what: Use, origin: Origin, size: u64) {
+        let (bytes, count) = self.0.entry((what, origin)).or_default();
+        (*bytes, *count) = (*bytes + size, *count + 1);
+    }
+
+    fn add_tensors(&mut self, what: Use, tensors: &[Tensor]) {
+        tensors.iter().for_each(|tensor| {
+            self.add(what, Origin { python: tensor.stack, ..Origin::default() }, tensor.size)
+        });
+    }
+
+    fn finish(self) -> Vec<Group> {
+        self.0
+            .into_iter()
+            .map(|((what, origin), (bytes, count))| Group { what, origin, bytes, count })
+            .collect()
+    }
+}
+
+impl Breakdown {
+    pub fn of(ledger: &Ledger, ordinal: u32, device: &Device, moment: &Moment) -> Self {
+        let cache = Cache::rebuild(ledger, ordinal);
+        let (mut groups, mut apart) = (Grouping::default(), Grouping::default());
+        cache.on_card().for_each(|segment| groups.add_tensors(Use::Tensors, &segment.tensors));
+        match device.segments_peak {
+            0 => groups.add_tensors(Use::Tensors, &cache.homeless),
+            _ => apart.add_tensors(Use::UnbackedTensors, &cache.homeless),
+        }
+
+        let claimed = ledger.segments.keys().filter_map(|id| ledger.backing(ledger.allocations.get(id)?));
+        let in_cache: FxHashSet<u64> =
+            claimed.filter(|memory| memory.kind.is_on_card()).map(|memory| memory.id).collect();
+        let here = ledger
+            .allocations
+            .values()
+            .filter(|it| it.device.is_none_or(|on| on == ordinal) && !in_cache.contains(&it.id));
+        for allocation in here.filter(|it| !matches!(it.kind, Kind::Mapping | Kind::Context)) {
+            let is_on_card = allocation.kind.is_on_card() && allocation.device.is_some();
+            let grouping = if is_on_card { &mut groups } else { &mut apart };
+            grouping.add(Use::Driver(allocation.kind), allocation.origin.clone(), allocation.size);
+        }
+
+        let groups = groups.finish();
+        let usage = ledger.usage(ordinal).cloned().unwrap_or_default();
+        let graph_pools =
+            cache.on_card().filter(|segment| segment.captured).map(|segment| segment.idle()).sum();
+        let (idle, pool_reserve, rounding) = (cache.idle(), usage.pool_reserve(), usage.rounding());
+        let ours = groups.iter().map(|group| group.bytes).sum::<u64>() + idle + pool_reserve + rounding;
+        let not_ours = device.total().and_then(|total| total.checked_sub(ours));
+        // A neighbour may have left since the last reading. It cannot hold more than we leave it.
+        let outside = moment.reading.zip(not_ours).map(|(reading, not_ours)| {
+            reading.outside.saturating_sub(ours.saturating_sub(usage.explained())).min(not_ours)
+        });
+        Self {
+            cache,
+            groups,
+            apart: apart.finish(),
+            idle_cache: idle - graph_pools,
+            graph_pools,
+            pool_reserve,
+            rounding,
+            outside,
+            remainder: not_ours.map(|not_ours| not_ours - outside.unwrap_or(0)),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! PyTorch's cache, rebuilt from the memory that it took and the blocks that it handed out.
+
+use vramwhy_format::Kind;
+
+use super::Ledger;
+use crate::trace::Tensor;
+
+pub struct CacheSegment {
+    pub address: u64,
+    pub size: u64,
+    pub stream: Option<u64>,
+    pub small: bool,
+    /// Made during a capture, and so part of a graph's private pool.
+    pub captured: bool,
+    /// The address range of an expandable segment, of which this is one mapped stretch.
+    pub expandable_range: Option<u64>,
+    /// False for managed and host memory, which a pluggable allocator may supply.
+    pub is_on_card: bool,
+    /// In address order.
+    pub tensors: Vec<Tensor>,
+}
+
+impl CacheSegment {
+    fn end(&self) -> u64 {
+        self.address.saturating_add(self.size)
+    }
+
+    pub fn idle(&self) -> u64 {
+        self.size.saturating_sub(self.tensors.iter().map(|tensor| tensor.size).sum())
+    }
+
+    /// The address and size of each stretch that no tensor uses.
+    pub fn holes(&self) -> impl Iterator<Item = (u64, u64)> {
+        let starts = [self.address]
+            .into_iter()
+            .chain(self.tensors.iter().map(|it| it.address.saturating_add(it.size)));
+        let ends = self.tensors.iter().map(|tensor| tensor.address).chain([self.end()]);
+        starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| (start, end - start))
+    }
+}
+
+pub struct Cache {
+    /// In address order.
+    pub segments: Vec<CacheSegment>,
+    /// Tensors in no segment that we saw: their memory was unmapped under them, or the driver call
+    /// that made it went past us.
+    pub homeless: Vec<Tensor>,
+}
+
+impl Cache {
+    pub fn rebuild(ledger: &Ledger, device: u32) -> Self {
+        let mut pieces: Vec<_> =
+            ledger.segments.values().filter_map(|it| Some((ledger.allocations.get(&it.id)?, it))).collect();
+        pieces.retain(|(allocation, _)| allocation.device.is_none_or(|on| on == device));
+        pieces.sort_by_key(|(allocation, _)| allocation.address);
+
+        let mut segments = Vec::<CacheSegment>::new();
+        for (allocation, claim) in pieces {
+            let expandable_range = (allocation.kind == Kind::Mapping).then_some(allocation.range);
+            match segments.last_mut() {
+                Some(last)
+                    if expandable_range.is_some()
+                        && (last.expandable_range, last.end()) == (expandable_range, allocation.address) =>
+                {
+                    last.size += allocation.size;
+                }
+                _ => segments.push(CacheSegment {
+                    address: allocation.address,
+                    size: allocation.size,
+                    stream: claim.stream,
+                    small: claim.small,
+                    captured: claim.captured,
+                    expandable_range,
+                    is_on_card: ledger.backing(allocation).is_some_and(|memory| memory.kind.is_on_card()),
+                    tensors: Vec::new(),
+                }),
+            }
+        }
+
+        let mut tensors: Vec<Tensor> =
+            ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
+        tensors.sort_by_key(|tensor| tensor.address);
+        let mut homeless = Vec::new();
+        for tensor in tensors {
+            let after = segments.partition_point(|segment| segment.address <= tensor.address);
+            match segments[..after]
+                .last_mut()
+                .filter(|home| tensor.address.saturating_add(tensor.size) <= home.end())
+            {
+                Some(home) => home.tensors.push(tensor),
+                None => homeless.push(tensor),
+            }
+        }
+        Self { segments, homeless }
+    }
+
+    pub fn on_card(&self) -> impl Iterator<Item = &CacheSegment> + Clone {
+        self.segments.iter().filter(|segment| segment.is_on_card)
+    }
+
+    pub fn reserved(&self) -> u64 {
+        self.on_card().map(|segment| segment.size).sum()
+    }
+
+    pub fn idle(&self) -> u64 {
+        self.on_card().map(CacheSegment::idle).sum()
+    }
+
+    /// A graph's private pool is left out, since no other allocation may use its holes.
+    pub fn largest_hole(&self) -> u64 {
+        self.on_card()
+            .filter(|segment| !segment.captured)
+            .flat_map(CacheSegment::holes)
+            .map(|(_, size)| size)
+            .max()
+            .unwrap_or(0)
+    }
+}

@@ -1,0 +1,122 @@
+//! The calls that failed, and which of them was the program running out of memory.
+
+use std::collections::VecDeque;
+
+use vramwhy_format::{Kind, Layer};
+
+use super::Moment;
+use crate::trace::Failure;
+
+/// This many are kept from the start of a run, and as many from its end.
+const KEPT: usize = 50;
+const OUT_OF_MEMORY: u32 = 2;
+
+/// Whether the call was refused memory on the card, as opposed to pinned memory on the host.
+pub fn is_out_of_memory(failure: &Failure) -> bool {
+    failure.code == OUT_OF_MEMORY && !matches!(failure.kind, Kind::Pinned | Kind::Registered)
+}
+
+#[derive(Debug, Clone)]
+pub struct Failed {
+    pub failure: Failure,
+    pub moment: Moment,
+    /// Whether this was PyTorch's allocator asking the driver. It frees its cache and tries again,
+    /// so such a failure is not yet an error for the program.
+    pub is_attempt: bool,
+    successes_before: u64,
+}
+
+#[derive(Default)]
+pub struct Failures {
+    /// In order, with the middle of a long list left out.
+    pub kept: VecDeque<Failed>,
+    pub count: u64,
+    /// Out-of-memory errors that reached the program.
+    pub out_of_memory_count: u64,
+    last_out_of_memory: Option<Failed>,
+    /// An attempt after which the allocator was not heard from again.
+    unanswered_attempt: Option<Failed>,
+    successes: u64,
+}
+
+impl Failures {
+    pub(super) fn add(&mut self, failure: Failure, moment: Moment, for_torch: bool) {
+        let is_memory = is_out_of_memory(&failure);
+        let is_attempt =
+            for_torch && is_memory && failure.layer != Layer::Torch && failure.kind != Kind::Context;
+        let failed = Failed { failure, moment, is_attempt, successes_before: self.successes };
+        if is_attempt {
+            self.unanswered_attempt = Some(failed.clone());
+        } else if is_memory {
+            // One refusal can be reported by the driver and again by the runtime call around it.
+            let is_echo = failed.failure.layer == Layer::Runtime
+                && self.last_out_of_memory.as_ref().is_some_and(|last| {
+                    last.failure.layer == Layer::Driver
+                        && last.successes_before == self.successes
+                        && last.failure.kind == Kind::Context
+                });
+            self.unanswered_attempt = None;
+            if !is_echo {
+                self.out_of_memory_count += 1;
+                self.last_out_of_memory = Some(failed.clone());
+            }
+        }
+        self.count += 1;
+        if self.kept.len() == 2 * KEPT {
+            self.kept.remove(KEPT);
+        }
+        self.kept.push_back(failed);
+    }
+
+    #[inline]
+    pub(super) fn note_success(&mut self, is_tensor: bool) {
+        self.successes += 1;
+        if is_tensor && self.unanswered_attempt.is_some() {
+            self.unanswered_attempt = None;
+        }
+    }
+
+    /// The last time that the program ran out of GPU memory.
+    pub fn last_out_of_memory(&self) -> Option<&Failed> {
+        self.unanswered_attempt.as_ref().or(self.last_out_of_memory.as_ref())
+    }
+
+    /// How many allocations succeeded after `failed`.
+    pub fn successes_after(&self, failed: &Failed) -> u64 {
+        self.successes - failed.successes_before
+    }
+}
+
+/// What an error code means. The driver and the runtime agree on all of these that both use.
+pub fn explain_code(failure: &Failure) -> Option<&'static str> {
+    Some(match failure.code {
+        1 => "invalid argument",
+        OUT_OF_MEMORY if !is_out_of_memory(failure) => "out of pinned host memory",
+        OUT_OF_MEMORY => "out of memory",
+        3 => "CUDA is not initialised, or was initialised before a fork",
+        34 => "libcuda is a stub, not a real driver",
+        35 => "the driver is missing, or older than this CUDA runtime",
+        46 => "the device is busy or unavailable",
+        100 => "no CUDA device is visible",
+        101 => "no such device",
+        201 => "no valid context",
+        214 => "uncorrectable ECC error",
+        304 => "an operating system call failed",
+        400 => "invalid handle",
+        700 => "an earlier kernel accessed an illegal address",
+        709 => "the context has been destroyed",
+        710 => "an earlier kernel hit an assertion",
+        712 => "that host memory is registered already",
+        713 => "that host memory is not registered",
+        719 => "an earlier kernel failed",
+        800 => "not permitted",
+        801 => "not supported",
+        802 => "the system is not ready",
+        803 => "the kernel module and libcuda are of different versions",
+        804 => "this GPU does not support the forward-compatibility driver",
+        900 => "not permitted while a stream is capturing",
+        901 => "the stream capture has been invalidated",
+        999 => "unknown error",
+        _ => return None,
+    })
+}

@@ -1,0 +1,52 @@
+//! All the processes that were recorded in one folder.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use super::Process;
+use super::ending::settle_endings;
+use crate::launch::RunRecord;
+use crate::trace::Folder;
+
+pub struct Job {
+    pub folder: PathBuf,
+    pub runs: Vec<RunRecord>,
+    /// In the order that they began to use CUDA.
+    pub processes: Vec<Process>,
+    /// What could not be read at all, in words.
+    pub problems: Vec<String>,
+}
+
+impl Job {
+    /// `wanted_time` is a moment to mark in each process, in microseconds since it began to use CUDA.
+    pub fn read(path: &Path, wanted_time: Option<u64>) -> Result<Self> {
+        Self::from_folder(Folder::open(path)?, wanted_time)
+    }
+
+    /// Only what one `vramwhy run` started. Others may be writing to the same folder.
+    pub fn read_run(path: &Path, run: &RunRecord) -> Result<Self> {
+        let mut folder = Folder::open(path)?;
+        folder.series.retain(|series| series.run().is_none_or(|id| id == run.id));
+        Self::from_folder(Folder { runs: vec![run.clone()], problems: Vec::new(), ..folder }, None)
+    }
+
+    fn from_folder(folder: Folder, wanted_time: Option<u64>) -> Result<Self> {
+        let Folder { path: folder, series, runs, mut problems } = folder;
+        let mut processes = Vec::new();
+        for series in series {
+            let first = folder.join(series.chunks[0].to_string());
+            match Process::read(series, wanted_time)? {
+                Ok(process) => processes.push(process),
+                Err(losses) if losses.is_empty() => problems.push(format!("{} is empty.", first.display())),
+                Err(losses) => problems.extend(losses.into_iter().map(|loss| format!("{loss}."))),
+            }
+        }
+        if processes.is_empty() && runs.is_empty() {
+            bail!("nothing in {} can be read.\n{}", folder.display(), problems.join("\n"));
+        }
+        processes.sort_by_key(|process| process.identity.started_us);
+        settle_endings(&mut processes, &runs);
+        Ok(Self { folder, runs, processes, problems })
+    }
+}

@@ -1,0 +1,23 @@
+//! What was true at any moment of a process: the driver's ledger, PyTorch's segments, and how the
+//! two add up to the card.
+
+mod breakdown;
+mod cache;
+mod ending;
+mod failures;
+mod job;
+mod ledger;
+mod libraries;
+mod names;
+mod process;
+mod replay;
+
+pub use breakdown::{Breakdown, Group, Use};
+pub use cache::{Cache, CacheSegment};
+pub use ending::Ending;
+pub use failures::{Failed, explain_code, is_out_of_memory};
+pub use job::Job;
+pub use ledger::Ledger;
+pub use libraries::PYTORCH;
+pub use names::{Names, Site};
+pub use process::{Device, Moment, Process};

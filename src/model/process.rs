@@ -1,0 +1,141 @@
+//! All that one pass over a process's recording learns.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use vramwhy_format::{ChunkName, variable};
+
+use super::Ending;
+use super::failures::Failures;
+use crate::trace::{Card, Exception, Identity, Series, Stacks};
+
+/// A point in a recording: after this many events of this chunk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub struct Position {
+    /// An index into the series.
+    pub chunk: usize,
+    pub events: u64,
+}
+
+/// What a measurement of free memory left unexplained.
+#[derive(Debug, Clone, Copy)]
+pub struct Outside {
+    pub outside: u64,
+    pub time: u64,
+}
+
+/// Enough to rebuild the ledger of an instant, by reading one chunk again.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Moment {
+    pub position: Position,
+    pub time: u64,
+    /// The device's latest measurement by then.
+    pub reading: Option<Outside>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Peak {
+    pub bytes: u64,
+    pub moment: Moment,
+}
+
+impl Peak {
+    #[inline]
+    pub fn offer(&mut self, bytes: u64, moment: Moment) {
+        if bytes > self.bytes {
+            *self = Self { bytes, moment };
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Sums {
+    pub driver: u64,
+    pub tensors: u64,
+    pub segments: u64,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Device {
+    pub card: Option<Card>,
+    /// The total that `cuMemGetInfo` gives, which is what its free bytes are a part of.
+    pub measured_total: Option<u64>,
+    pub driver_peak: u64,
+    pub driver_allocations: u64,
+    pub tensor_peak: u64,
+    pub tensor_allocations: u64,
+    /// By PyTorch's own count, and by the segments that we saw it take.
+    pub reserved_peak: u64,
+    pub segments_peak: u64,
+    /// The most by which PyTorch's counts of live and of reserved bytes ever differed from ours.
+    pub live_mismatch: u64,
+    pub reserved_mismatch: u64,
+    /// Whether PyTorch's allocator asked the driver for memory, whether or not we saw its tensors.
+    pub torch_allocated: bool,
+    pub reading: Option<Outside>,
+    pub most_in_use: Peak,
+    pub most_from_driver: Peak,
+    /// When Python began to shut down, or else the last event.
+    pub end: Moment,
+    pub at_end: Sums,
+    /// The last event at or before the time that the user asked for.
+    pub at_time: Option<Moment>,
+}
+
+impl Device {
+    pub fn total(&self) -> Option<u64> {
+        self.measured_total.or(self.card.as_ref().map(|card| card.total)).filter(|&total| total > 0)
+    }
+
+    /// Where tensors are seen, idle cache is not use, so the driver's own peak would mislead.
+    pub fn peak(&self) -> Peak {
+        if self.tensor_allocations > 0 { self.most_in_use } else { self.most_from_driver }
+    }
+}
+
+/// The variables that give a rank, the most specific first: under Slurm, torchrun's workers share
+/// one `SLURM_PROCID`.
+const RANK_VARIABLES: [&str; 6] =
+    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
+
+#[derive(Default)]
+pub struct Process {
+    pub folder: PathBuf,
+    pub chunks: Vec<ChunkName>,
+    pub identity: Identity,
+    pub settings: BTreeMap<String, String>,
+    pub facts: BTreeMap<String, String>,
+    pub stacks: Stacks,
+    pub devices: BTreeMap<u32, Device>,
+    pub failures: Failures,
+    /// The time of the last event.
+    pub duration: u64,
+    pub python_shut_down: bool,
+    pub exception: Option<Exception>,
+    pub recorded_exit: bool,
+    pub ending: Ending,
+    /// Why the shim stopped recording early.
+    pub stopped: Option<String>,
+    /// What was damaged, in words.
+    pub losses: Vec<String>,
+    /// The stretches of time whose events are not in the recording.
+    pub gaps: Vec<(u64, u64)>,
+    /// Whether events are missing after the last that could be read.
+    pub lacks_tail: bool,
+    pub unreached_spool: Option<PathBuf>,
+}
+
+impl Process {
+    pub fn new(series: Series) -> Self {
+        Self { folder: series.folder, chunks: series.chunks, ..Self::default() }
+    }
+
+    /// The id of the `vramwhy run` that started it; empty if none did.
+    pub fn run(&self) -> &str {
+        self.settings.get(variable::RUN).map_or("", String::as_str)
+    }
+
+    pub fn rank(&self) -> Option<u32> {
+        RANK_VARIABLES.iter().find_map(|&name| self.settings.get(name)?.trim().parse().ok())
+    }
+}

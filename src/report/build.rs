@@ -1,0 +1,212 @@
+//! Draws the report value from the model.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use vramwhy_format::{Layer, fact};
+
+use super::units::{cuda_version, seconds};
+use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
+use super::{notes, rows};
+use crate::model::{Breakdown, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory};
+use crate::trace::{Exception, Lookup};
+
+/// The moment that the user asked about.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum At {
+    Oom,
+    Peak,
+    End,
+    /// Microseconds since the process began to use CUDA.
+    Time(u64),
+}
+
+#[derive(Default, Clone, Copy)]
+pub struct Options {
+    pub at: Option<At>,
+    /// Whether to list every live allocation and block, with whole stacks.
+    pub details: bool,
+}
+
+pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
+    let run = |run: &crate::launch::RunRecord| value::Run {
+        command: run.command.clone(),
+        exit: exit(run.status.map_or(Ending::Unknown, Ending::from), None),
+    };
+    let mut notes: Vec<String> = job.problems.clone();
+    if job.processes.is_empty() && notes.is_empty() {
+        notes.push(notes::NO_CUDA.to_owned());
+    }
+    Report {
+        schema: SCHEMA,
+        folder: job.folder.to_string_lossy().into_owned(),
+        findings: [],
+        runs: job.runs.iter().map(run).collect(),
+        processes: job.processes.iter_mut().map(|each| process(each, lookup, options)).collect(),
+        notes,
+    }
+}
+
+fn process(process: &mut Process, lookup: &mut Lookup, options: Options) -> value::Process {
+    let ordinals: Vec<u32> = process.devices.keys().copied().collect();
+    let devices: Vec<_> =
+        ordinals.into_iter().map(|ordinal| device(process, ordinal, lookup, options)).collect();
+
+    let mut notes = notes::of_process(process);
+    let owners = || {
+        devices
+            .iter()
+            .flat_map(|it| it.moments.values())
+            .map(|moment| moment.rows.iter().filter_map(|row| row.owner.as_ref()))
+    };
+    let libraries: BTreeSet<&str> = owners().flatten().map(|owner| owner.library.as_str()).collect();
+    notes.extend(libraries.into_iter().filter_map(notes::of_pooling_library));
+    if owners().flatten().any(|owner| owner.memory == Some("array")) {
+        notes.push(notes::ESTIMATED_ARRAYS.to_owned());
+    }
+
+    let names = Names::new(process, lookup);
+    let (who, failures) = (&process.identity, &process.failures);
+    value::Process {
+        pid: who.pid,
+        parent_pid: who.parent_pid,
+        host: who.host.clone(),
+        rank: process.rank(),
+        command: who.command.clone(),
+        directory: who.directory.clone(),
+        started_unix_seconds: seconds(who.started_us),
+        duration_seconds: seconds(process.duration),
+        python: process.facts.get(fact::PYTHON).cloned(),
+        driver_version: process
+            .facts
+            .get(fact::DRIVER_VERSION)
+            .and_then(|text| text.parse().ok())
+            .map(cuda_version),
+        settings: process.settings.clone(),
+        exit: exit(process.ending, process.exception.as_ref()),
+        end: match (process.python_shut_down, process.recorded_exit) {
+            (true, _) => "python-shutdown",
+            (false, true) => "exit",
+            (false, false) => "last-event",
+        },
+        oom: failures.last_out_of_memory().map(|failed| value::OutOfMemory {
+            call: failed_call(failed, &names, options),
+            count: failures.out_of_memory_count + u64::from(failed.is_attempt),
+            allocations_after: failures.successes_after(failed),
+        }),
+        failed_call_count: failures.count,
+        failed_calls: failures.kept.iter().map(|failed| failed_call(failed, &names, options)).collect(),
+        devices,
+        notes,
+    }
+}
+
+fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
+    let device = process.devices[&ordinal].clone();
+    let oom = process.failures.last_out_of_memory().filter(|failed| failed.failure.device == Some(ordinal));
+    let candidates: [(When, bool, Option<Moment>); 4] = [
+        (When::Oom, options.at.is_none_or(|at| at == At::Oom), oom.map(|failed| failed.moment)),
+        (
+            When::Peak,
+            options.at.is_none_or(|at| at == At::Peak),
+            Some(device.peak()).filter(|peak| peak.bytes > 0).map(|peak| peak.moment),
+        ),
+        (When::End, options.at.is_none_or(|at| at == At::End), Some(device.end)),
+        (When::Time, true, device.at_time),
+    ];
+    let mut moments = BTreeMap::new();
+    for (when, moment) in
+        candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?)))
+    {
+        let Some(ledger) = process.ledger_at(moment.position) else { continue };
+        let (breakdown, names) =
+            (Breakdown::of(&ledger, ordinal, &device, &moment), Names::new(process, lookup));
+        let mut described = rows::moment(&breakdown, &moment, &names);
+        if options.details {
+            described.allocations = Some(rows::allocations(&ledger, ordinal, &names));
+            described.segments =
+                Some(breakdown.cache.segments.iter().map(|it| rows::segment(it, &names)).collect());
+        }
+        moments.insert(when, described);
+    }
+    let counts = |live_bytes, peak_bytes, allocations| Counts { live_bytes, peak_bytes, allocations };
+    value::Device {
+        index: ordinal,
+        uuid: device.card.as_ref().map(|card| card.uuid.clone()),
+        name: device.card.as_ref().map(|card| card.name.clone()),
+        total_bytes: device.total(),
+        driver: counts(device.at_end.driver, device.driver_peak, device.driver_allocations),
+        tensors: value::TensorCounts {
+            counts: counts(device.at_end.tensors, device.tensor_peak, device.tensor_allocations),
+            reserved_bytes: device.at_end.segments,
+            peak_reserved_bytes: device.reserved_peak,
+        },
+        moments,
+    }
+}
+
+fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCall {
+    let failure = &failed.failure;
+    FailedCall {
+        time_seconds: seconds(failure.time),
+        api: names.api(&failure.origin),
+        layer: match failure.layer {
+            Layer::Driver => "driver",
+            Layer::Runtime => "runtime",
+            Layer::Torch => "pytorch",
+            Layer::Unknown => "unknown",
+        },
+        code: failure.code,
+        meaning: explain_code(failure),
+        out_of_memory: is_out_of_memory(failure),
+        allocator_attempt: failed.is_attempt,
+        memory: rows::memory_name(failure.kind),
+        device: failure.device,
+        requested_bytes: failure.size,
+        free_bytes: failure.free,
+        stream: failure.stream,
+        library: names.library(&failure.origin),
+        backward: names.is_backward(failure.origin.python),
+        sites: names.own_lines(&failure.origin),
+        stacks: options.details.then(|| rows::stacks(&failure.origin, names)),
+    }
+}
+
+fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
+    // Test runners and prompts leave an exception behind in a run that went well.
+    let exception = exception.filter(|_| ending.is_failure());
+    let (kind, status, signal, mut description) = match ending {
+        Ending::Exited(0) => ("exited", Some(0), None, "exited normally".to_owned()),
+        Ending::Exited(status) => ("exited", Some(status), None, format!("exited with status {status}")),
+        Ending::Signalled(signal) => {
+            ("signalled", None, Some(signal), format!("was killed by {}", signal_name(signal)))
+        }
+        Ending::Running => ("running", None, None, "is still running".to_owned()),
+        Ending::Replaced => ("replaced", None, None, "became another program (exec)".to_owned()),
+        Ending::Vanished => {
+            ("vanished", None, None, "ended without exiting (a kill, a crash or an exec)".to_owned())
+        }
+        Ending::Unknown => ("unknown", None, None, "has no recorded exit".to_owned()),
+    };
+    if let Some(exception) = exception {
+        description += &format!(", after an uncaught {}", exception.name);
+    }
+    Exit {
+        kind,
+        status,
+        signal,
+        exception: exception.map(|exception| exception.name.clone()),
+        message: exception.map(|exception| exception.message.clone()).filter(|message| !message.is_empty()),
+        description,
+        is_failure: ending.is_failure(),
+    }
+}
+
+fn signal_name(signal: u32) -> String {
+    const NAMES: [&str; 15] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
+        "ALRM", "TERM",
+    ];
+    NAMES
+        .get((signal as usize).wrapping_sub(1))
+        .map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+}

@@ -1,0 +1,10 @@
+//! One report value, and the forms that it is shown in.
+
+mod build;
+mod notes;
+mod rows;
+pub mod text;
+mod units;
+mod value;
+
+pub use build::{At, Options, build};

@@ -1,0 +1,92 @@
+//! What the recording could not see, so that no figure is taken for more than it is.
+
+use vramwhy_format::fact;
+
+use super::units::{duration, seconds, size};
+use crate::model::{Device, Ending, Process};
+
+pub const NO_CUDA: &str = "No process used CUDA, so there is nothing to report. If you expected it to:
+- check that it sees a GPU (nvidia-smi, CUDA_VISIBLE_DEVICES), and is not a CPU-only build;
+- if it starts its work in a container, over ssh or through sudo, put `vramwhy run --` inside that;
+- a statically linked or setuid program ignores LD_PRELOAD, and cannot be traced.";
+
+pub const ESTIMATED_ARRAYS: &str = "The sizes of CUDA arrays are estimated from their shapes.";
+
+pub fn of_process(process: &Process) -> Vec<String> {
+    let mut notes: Vec<String> =
+        process.losses.iter().map(|loss| format!("{loss}, so some events are missing.")).collect();
+    let last_event = duration(seconds(process.duration));
+    if let Some(reason) = &process.stopped {
+        notes.push(format!("Recording stopped at {last_event}, and the program went on: {reason}."));
+    } else if let Some(spool) = process.unreached_spool.as_ref().filter(|_| !process.recorded_exit) {
+        let (host, spool) = (&process.identity.host, spool.display());
+        notes.push(format!(
+            "Events after {last_event} may still be on the node {host}, in {spool}. Run the report there."
+        ));
+    } else if process.lacks_tail && process.ending != Ending::Running {
+        notes.push(format!("The recording breaks off at {last_event}, so its \"end\" is not the program's."));
+    }
+    if !process.gaps.is_empty() {
+        let missing = duration(seconds(
+            process.gaps.iter().map(|(from, to)| to.saturating_sub(*from)).fold(0, u64::saturating_add),
+        ));
+        let cause = if process.losses.is_empty() {
+            " (VRAMWHY_MAX_SIZE was reached, or files were removed)"
+        } else {
+            ""
+        };
+        notes.push(format!(
+            "{missing} of events are missing from the middle{cause}. Live bytes, peak bytes and allocation counts \
+             are still exact; failed calls in that time are not counted."
+        ));
+    }
+    if process.facts.contains_key(fact::PYTHON_UNREADABLE) {
+        let version = process.facts.get(fact::PYTHON).map_or("", String::as_str);
+        notes.push(format!(
+            "There are no Python lines: vramwhy reads CPython 3.9 to 3.14, and not this build of {version}."
+        ));
+    }
+    for (ordinal, device) in &process.devices {
+        notes.extend(of_device(process, device).map(|note| format!("GPU {ordinal}: {note}")));
+    }
+    notes
+}
+
+fn of_device(process: &Process, device: &Device) -> Option<String> {
+    if device.torch_allocated && device.tensor_allocations == 0 {
+        let is_set =
+            |name: &str, part: &str| process.settings.get(name).is_some_and(|value| value.contains(part));
+        let why = if is_set("PYTORCH_CUDA_ALLOC_CONF", "cudaMallocAsync")
+            || is_set("PYTORCH_ALLOC_CONF", "cudaMallocAsync")
+        {
+            "its cudaMallocAsync backend does not report them. Each shows as a driver allocation"
+        } else if is_set("PYTORCH_NO_CUDA_MEMORY_CACHING", "1") {
+            "its cache is turned off. Each shows as a driver allocation"
+        } else {
+            "this build or allocator does not report them. Its rows are whole segments, idle parts included"
+        };
+        return Some(format!("PyTorch's tensors were not seen as such, because {why}."));
+    }
+    if device.live_mismatch > 0 {
+        return Some(format!(
+            "PyTorch's own count of live bytes differed from this one by up to {}.",
+            size(device.live_mismatch)
+        ));
+    }
+    (device.reserved_mismatch > 0).then(|| {
+        format!(
+            "PyTorch's own count of reserved bytes differed by up to {} from the segments that were seen, so idle cache \
+             and holes are approximate.",
+            size(device.reserved_mismatch)
+        )
+    })
+}
+
+/// For a moment's rows that may be a library's own pool, with unknown contents.
+pub fn of_pooling_library(library: &str) -> Option<String> {
+    ["CuPy", "JAX", "TensorFlow", "ONNX Runtime", "rmm", "librmm"].contains(&library).then(|| {
+        format!(
+            "{library} keeps its own pool. Its rows are what it took from the driver, not what it has in use."
+        )
+    })
+}

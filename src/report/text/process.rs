@@ -1,0 +1,148 @@
+//! The section of one process: how it ended, what failed, and its moments.
+
+use super::page::{self, Page};
+use super::{Length, moment};
+use crate::report::units::{counted, duration, size};
+use crate::report::value::{Device, FailedCall, Moment, OutOfMemory, Process, When};
+
+const SITES_OF_A_FAILURE: usize = 4;
+const OTHER_FAILURES: usize = 4;
+
+fn name(process: &Process) -> String {
+    let rank = process.rank.map(|rank| format!("rank {rank} on {}, ", process.host)).unwrap_or_default();
+    format!("`{}` ({rank}pid {})", page::command(&process.command), process.pid)
+}
+
+pub fn one_line(process: &Process) -> String {
+    let peak = process.devices.iter().map(|device| device.driver.peak_bytes).max().unwrap_or(0);
+    let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
+    format!("pid {}{rank}: peak {}; {}", process.pid, size(peak), process.exit.description)
+}
+
+pub fn write(page: &mut Page, process: &Process, length: Length) {
+    page.gap();
+    page.paragraph(0, &format!("{} {}.", name(process), process.exit.description));
+    if let Some(message) = process.exit.message.as_ref().filter(|_| process.oom.is_none()) {
+        page.paragraph(2, message);
+    }
+    if let Some(oom) = &process.oom {
+        out_of_memory(page, oom, process);
+    }
+    other_failures(page, process);
+    for device in &process.devices {
+        moments(page, device, process, length);
+    }
+    if process.devices.is_empty() {
+        page.gap();
+        let driver =
+            process.driver_version.as_ref().map(|version| format!(" The driver supports CUDA {version}."));
+        page.paragraph(0, &format!("It loaded CUDA, and never used a GPU.{}", driver.unwrap_or_default()));
+    }
+    page.gap();
+    process.notes.iter().for_each(|note| page.paragraph(0, &format!("Note: {note}")));
+}
+
+fn request(call: &FailedCall) -> String {
+    match (call.layer, call.requested_bytes, call.memory) {
+        ("pytorch", Some(bytes), _) if call.backward => {
+            format!("a tensor of {} during backward", size(bytes))
+        }
+        ("pytorch", Some(bytes), _) => format!("a tensor of {}", size(bytes)),
+        (_, Some(bytes), _) => format!("{} of {}", call.api, size(bytes)),
+        (_, None, Some("context")) => format!("making a CUDA context ({})", call.api),
+        (_, None, _) => call.api.clone(),
+    }
+}
+
+fn call_sites(page: &mut Page, call: &FailedCall, most: usize, process: &Process) {
+    page::sites(page, 4, &call.sites[..call.sites.len().min(most)], &process.directory);
+}
+
+fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
+    let call = &oom.call;
+    let total =
+        process.devices.iter().find(|device| Some(device.index) == call.device).and_then(|it| it.total_bytes);
+    let room = match (call.free_bytes, total) {
+        (Some(free), Some(total)) => format!("with {} free of {}", size(free), size(total)),
+        _ => "and free memory could not be measured".to_owned(),
+    };
+    let gpu = call.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
+    let times = if oom.count > 1 { format!(" {}, last", counted(oom.count, "time")) } else { String::new() };
+    let by = if call.layer == "pytorch" { String::new() } else { format!(" by {}", call.library) };
+    page.gap();
+    page.line(0, &format!("{gpu} ran out of memory{times} at {}.", duration(call.time_seconds)));
+    page.paragraph(2, &format!("Failed: {}{by}, {room}.", request(call)));
+    call_sites(page, call, SITES_OF_A_FAILURE, process);
+    if oom.allocations_after > 0 {
+        page.paragraph(
+            2,
+            &format!("The program went on, and made {} more.", counted(oom.allocations_after, "allocation")),
+        );
+    }
+}
+
+/// Failures of other sorts, in order, with repeats folded.
+fn other_failures(page: &mut Page, process: &Process) {
+    let mut distinct = Vec::<&FailedCall>::new();
+    for call in process.failed_calls.iter().filter(|call| !call.out_of_memory) {
+        if !distinct.iter().any(|seen| (&seen.api, seen.code) == (&call.api, call.code)) {
+            distinct.push(call);
+        }
+    }
+    if !distinct.is_empty() {
+        page.gap();
+        page.line(
+            0,
+            if process.oom.is_some() { "Other CUDA calls that failed:" } else { "CUDA calls that failed:" },
+        );
+    }
+    for call in distinct.into_iter().take(OTHER_FAILURES) {
+        let meaning = call.meaning.map(|meaning| format!(": {meaning}")).unwrap_or_default();
+        page.paragraph(2, &format!("{} gave error {}{meaning}.", request(call), call.code));
+        call_sites(page, call, 1, process);
+    }
+}
+
+fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) {
+    let gpu = format!("GPU {}", device.index);
+    if device.driver.allocations + device.tensors.counts.allocations == 0
+        && !device.moments.contains_key(&When::Oom)
+        && device.moments.values().all(|it| it.apart.is_empty())
+    {
+        page.gap();
+        page.line(0, &format!("{gpu}: nothing was allocated."));
+        return;
+    }
+    let mut shown: Vec<(When, &Moment)> = Vec::new();
+    for (&when, moment) in &device.moments {
+        let (time, in_use) = (duration(moment.time_seconds), size(moment.in_use_bytes));
+        let heading = match when {
+            When::Oom => format!("{gpu} at that moment: {in_use} in use"),
+            When::Peak => format!("{gpu} at its peak ({time}): {in_use} in use"),
+            When::Time => format!("{gpu} at {time}: {in_use} in use"),
+            When::End if moment.in_use_bytes == 0 => format!("{gpu} at the end ({time}): nothing in use"),
+            When::End => match process.end {
+                "python-shutdown" => {
+                    format!("{gpu} at the end ({time}): {in_use} never freed before Python shut down")
+                }
+                "exit" => format!("{gpu} at the end ({time}): {in_use} never freed"),
+                _ => format!("{gpu} at the last event ({time}): {in_use} not freed"),
+            },
+        };
+        let owned = |moment: &'_ Moment| moment.rows.iter().filter(|row| row.owner.is_some()).count();
+        let looks_the_same = |(_, earlier): &&(When, &Moment)| {
+            (&earlier.rows[..owned(earlier)], &earlier.apart)
+                == (&moment.rows[..owned(moment)], &moment.apart)
+        };
+        page.gap();
+        match shown.iter().find(looks_the_same) {
+            Some((When::Oom, _)) => page.paragraph(0, &format!("{heading}, as at the failure.")),
+            Some(_) => page.paragraph(0, &format!("{heading}, as at the peak.")),
+            None => {
+                page.paragraph(0, &heading);
+                moment::write(page, moment, &process.directory, length);
+                shown.push((when, moment));
+            }
+        }
+    }
+}

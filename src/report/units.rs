@@ -1,0 +1,72 @@
+//! Sizes, times and counts in words.
+
+/// Three significant digits, in binary units.
+pub fn size(bytes: u64) -> String {
+    const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
+    if bytes < 1024 {
+        return format!("{bytes} B");
+    }
+    let scaled = UNITS.iter().zip(1..).map(|(unit, power)| (bytes as f64 / 1024f64.powi(power), unit));
+    let (value, unit) = scaled.into_iter().find(|(value, _)| *value < 999.5).unwrap_or((0.0, &""));
+    let decimals = match value {
+        ..9.995 => 2,
+        ..99.95 => 1,
+        _ => 0,
+    };
+    format!("{value:.decimals$} {unit}")
+}
+
+pub fn seconds(microseconds: u64) -> f64 {
+    microseconds as f64 / 1e6
+}
+
+pub fn duration(seconds: f64) -> String {
+    let whole = seconds as u64;
+    match whole {
+        0 => format!("{seconds:.3} s"),
+        1..100 => format!("{seconds:.1} s"),
+        100..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        _ => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+    }
+}
+
+pub fn number(value: u64) -> String {
+    let digits = value.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `noun` is singular, and takes a regular plural.
+pub fn counted(count: u64, noun: &str) -> String {
+    let ending = match count {
+        1 => "",
+        _ if noun.ends_with('s') || noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{} {noun}{ending}", number(count))
+}
+
+/// A CUDA version as the API encodes it, such as 12040.
+pub fn cuda_version(encoded: u32) -> String {
+    format!("{}.{}", encoded / 1000, encoded % 1000 / 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_keep_three_digits() {
+        let sizes = [0, 1023, 1024, 164 << 20, (1000 << 20) - 1, 16 << 30, u64::MAX].map(size);
+        assert_eq!(sizes, ["0 B", "1023 B", "1.00 KiB", "164 MiB", "0.98 GiB", "16.0 GiB", "16.0 EiB"]);
+    }
+
+    #[test]
+    fn counts_and_times_read_as_words() {
+        assert_eq!([counted(1, "tensor"), counted(12_345, "process")], ["1 tensor", "12,345 processes"]);
+        assert_eq!(
+            [0.25, 3.21, 130.0, 7300.0].map(duration),
+            ["0.250 s", "3.2 s", "2 min 10 s", "2 h 1 min"]
+        );
+    }
+}

@@ -1,0 +1,232 @@
+//! The report. Serialised as it stands, it is the output of `--json`: fields may be added, and are
+//! never removed or renamed. `docs/report.md` describes them.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use crate::model::Site;
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub schema: u32,
+    pub folder: String,
+    pub findings: [(); 0],
+    pub runs: Vec<Run>,
+    pub processes: Vec<Process>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Run {
+    pub command: Vec<String>,
+    pub exit: Exit,
+}
+
+#[derive(Serialize)]
+pub struct Exit {
+    pub kind: &'static str,
+    pub status: Option<u32>,
+    pub signal: Option<u32>,
+    pub exception: Option<String>,
+    pub message: Option<String>,
+    pub description: String,
+    #[serde(skip)]
+    pub is_failure: bool,
+}
+
+#[derive(Serialize)]
+pub struct Process {
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub host: String,
+    pub rank: Option<u32>,
+    pub command: Vec<String>,
+    pub directory: String,
+    pub started_unix_seconds: f64,
+    pub duration_seconds: f64,
+    pub python: Option<String>,
+    pub driver_version: Option<String>,
+    pub settings: BTreeMap<String, String>,
+    pub exit: Exit,
+    /// What "the end" is for this process: `python-shutdown`, `exit` or `last-event`.
+    pub end: &'static str,
+    pub oom: Option<OutOfMemory>,
+    pub failed_call_count: u64,
+    pub failed_calls: Vec<FailedCall>,
+    pub devices: Vec<Device>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct OutOfMemory {
+    #[serde(flatten)]
+    pub call: FailedCall,
+    /// How many out-of-memory errors reached the program, this last one included.
+    pub count: u64,
+    pub allocations_after: u64,
+}
+
+#[derive(Serialize)]
+pub struct FailedCall {
+    pub time_seconds: f64,
+    pub api: String,
+    pub layer: &'static str,
+    pub code: u32,
+    pub meaning: Option<&'static str>,
+    pub out_of_memory: bool,
+    pub allocator_attempt: bool,
+    pub memory: Option<&'static str>,
+    pub device: Option<u32>,
+    pub requested_bytes: Option<u64>,
+    pub free_bytes: Option<u64>,
+    pub stream: Option<u64>,
+    pub library: String,
+    pub backward: bool,
+    pub sites: Vec<Site>,
+    #[serde(flatten)]
+    pub stacks: Option<Stacks>,
+}
+
+/// Innermost frame first.
+#[derive(Serialize)]
+pub struct Stacks {
+    pub python_stack: Vec<Site>,
+    pub native_stack: Vec<Site>,
+}
+
+#[derive(Serialize)]
+pub struct Device {
+    pub index: u32,
+    pub uuid: Option<String>,
+    pub name: Option<String>,
+    pub total_bytes: Option<u64>,
+    pub driver: Counts,
+    pub tensors: TensorCounts,
+    pub moments: BTreeMap<When, Moment>,
+}
+
+#[derive(Serialize)]
+pub struct Counts {
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    pub allocations: u64,
+}
+
+#[derive(Serialize)]
+pub struct TensorCounts {
+    #[serde(flatten)]
+    pub counts: Counts,
+    pub reserved_bytes: u64,
+    pub peak_reserved_bytes: u64,
+}
+
+#[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "lowercase")]
+pub enum When {
+    Oom,
+    Peak,
+    End,
+    Time,
+}
+
+#[derive(Serialize)]
+pub struct Moment {
+    pub time_seconds: f64,
+    /// When free memory had last been measured.
+    pub measured_seconds: Option<f64>,
+    pub in_use_bytes: u64,
+    pub rows: Vec<Row>,
+    pub libraries: Vec<LibraryTotal>,
+    pub apart: Vec<Row>,
+    pub cache: Option<Cache>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allocations: Option<Vec<Allocation>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub segments: Option<Vec<Segment>>,
+}
+
+#[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[serde(rename_all = "kebab-case")]
+pub enum RowKind {
+    Tensors,
+    Driver,
+    UnbackedTensors,
+    IdleCache,
+    GraphPools,
+    PoolReserve,
+    Rounding,
+    Unattributed,
+    Free,
+    /// Free or held outside the ledger: the two could not be told apart.
+    Unmeasured,
+}
+
+#[derive(Serialize, PartialEq)]
+pub struct Row {
+    pub kind: RowKind,
+    pub bytes: u64,
+    #[serde(flatten)]
+    pub owner: Option<Owner>,
+}
+
+#[derive(Serialize, PartialEq)]
+pub struct Owner {
+    pub count: u64,
+    pub site: Option<Site>,
+    pub library: String,
+    pub api: Option<String>,
+    pub memory: Option<&'static str>,
+    pub backward: bool,
+}
+
+#[derive(Serialize)]
+pub struct LibraryTotal {
+    pub library: String,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct Cache {
+    pub live_bytes: u64,
+    pub reserved_bytes: u64,
+    pub idle_bytes: u64,
+    pub largest_hole_bytes: u64,
+    pub segments: u64,
+    pub streams: u64,
+}
+
+#[derive(Serialize)]
+pub struct Allocation {
+    pub memory: Option<&'static str>,
+    pub api: String,
+    pub library: String,
+    pub address: u64,
+    pub bytes: u64,
+    pub born_seconds: f64,
+    #[serde(flatten)]
+    pub stacks: Stacks,
+}
+
+#[derive(Serialize)]
+pub struct Segment {
+    pub address: u64,
+    pub bytes: u64,
+    pub stream: Option<u64>,
+    pub pool: &'static str,
+    pub expandable: bool,
+    pub captured: bool,
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Serialize)]
+pub struct Block {
+    pub address: u64,
+    pub bytes: u64,
+    pub requested_bytes: Option<u64>,
+    pub born_seconds: f64,
+    pub backward: bool,
+    pub python_stack: Vec<Site>,
+}

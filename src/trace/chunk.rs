@@ -1,0 +1,136 @@
+//! Reads one chunk file, and decides how much of it can be trusted.
+//!
+//! Files are read and never mapped: the size cap may shorten one at any moment.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError, Mark, Record, fact};
+
+use crate::launch::write_privately;
+
+pub enum ChunkError {
+    /// Gone since the folder was listed, or created an instant before its process died.
+    Absent,
+    Newer(u32),
+    Unreadable(String),
+}
+
+pub struct Chunk {
+    pub header: Header,
+    /// The ledger, which is verified, and then the events that can be used.
+    body: Vec<u8>,
+    /// What became of the other events, in words.
+    pub loss: Option<&'static str>,
+    /// Where a longer copy may lie that this machine cannot reach.
+    pub unreached_spool: Option<PathBuf>,
+    spool: Option<PathBuf>,
+}
+
+impl Chunk {
+    pub fn read(folder: &Path, name: &ChunkName) -> Result<Self, ChunkError> {
+        let mut chunk = Self::read_file(&folder.join(name.to_string()))?;
+        let Some(spool) =
+            chunk.spool_folder().filter(|_| chunk.header.flags & (Header::SEALED | Header::COLLECTED) == 0)
+        else {
+            return Ok(chunk);
+        };
+        let spool = spool.join(name.in_spool());
+        match Self::read_file(&spool) {
+            Ok(spooled)
+                if spooled.header.ledger == chunk.header.ledger && spooled.body.len() >= chunk.body.len() =>
+            {
+                Ok(Self { spool: Some(spool), ..spooled })
+            }
+            _ => {
+                chunk.unreached_spool = Some(spool);
+                Ok(chunk)
+            }
+        }
+    }
+
+    /// Moves the chunk from its spool to `folder`. Its process must have ended.
+    pub fn collect_from_spool(folder: &Path, name: &ChunkName) -> io::Result<()> {
+        let Ok(Self { header, body, spool: Some(spool), loss: None, .. }) = Self::read(folder, name) else {
+            return Ok(());
+        };
+        let header = Header { flags: header.flags | Header::COLLECTED, ..header };
+        write_privately(&folder.join(name.to_string()), &[&header.to_bytes(), &body[..]].concat())?;
+        fs::remove_file(spool)
+    }
+
+    fn read_file(path: &Path) -> Result<Self, ChunkError> {
+        let unreadable =
+            |why: &dyn std::fmt::Display| ChunkError::Unreadable(format!("{} {why}", path.display()));
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::NotFound => ChunkError::Absent,
+            _ => unreadable(&format_args!("cannot be read: {error}")),
+        };
+        // Opening a pipe would wait for ever.
+        if !fs::metadata(path).map_err(failed)?.is_file() {
+            return Err(unreadable(&"is not a file"));
+        }
+        let file = File::open(path).map_err(failed)?;
+        let take = |len: u64| {
+            let mut bytes = Vec::new();
+            (&file).take(len).read_to_end(&mut bytes).map(|_| bytes).map_err(failed)
+        };
+        // The header is read first, so a writer that is still at work has finished all that it covers.
+        let start = take(HEADER_LEN as u64)?;
+        let header = Header::parse(&start).map_err(|error| match error {
+            HeaderError::TooShort if start.is_empty() => ChunkError::Absent,
+            HeaderError::TooShort => unreadable(&"is cut short"),
+            HeaderError::NotARecording => unreadable(&"is not a vramwhy recording"),
+            HeaderError::Newer(version) => ChunkError::Newer(version),
+        })?;
+        let mut body = take(header.committed.len.max(header.ledger.len).into())?;
+        let (ledger, events) =
+            body.split_at_checked(header.ledger.len as usize).ok_or_else(|| unreadable(&"is cut short"))?;
+        if Mark::default().after(ledger) != header.ledger {
+            return Err(unreadable(&"is damaged"));
+        }
+        let loss = if body.len() < header.committed.len as usize {
+            Some("is cut short")
+        } else if header.ledger.after(events) != header.committed {
+            body.truncate(header.ledger.len as usize);
+            Some("is damaged")
+        } else {
+            None
+        };
+        Ok(Self { header, body, loss, unreached_spool: None, spool: None })
+    }
+
+    pub fn ledger(&self) -> &[u8] {
+        &self.body[..self.header.ledger.len as usize]
+    }
+
+    pub fn events(&self) -> &[u8] {
+        &self.body[self.header.ledger.len as usize..]
+    }
+
+    fn ledger_records(&self) -> impl Iterator<Item = Record<'_>> {
+        let mut ledger = self.ledger();
+        std::iter::from_fn(move || Record::decode(&mut ledger).ok())
+    }
+
+    pub fn setting(&self, name: &str) -> Option<String> {
+        self.ledger_records().find_map(|record| match record {
+            Record::Setting(found) if found.name == name.as_bytes() => {
+                Some(String::from_utf8_lossy(found.value).into())
+            }
+            _ => None,
+        })
+    }
+
+    fn spool_folder(&self) -> Option<PathBuf> {
+        self.ledger_records().find_map(|record| match record {
+            Record::Fact(found) if found.key == fact::SPOOL.as_bytes() => {
+                Some(OsStr::from_bytes(found.value).into())
+            }
+            _ => None,
+        })
+    }
+}

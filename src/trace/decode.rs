@@ -1,0 +1,241 @@
+//! Turns one chunk's records into events.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use vramwhy_format::{self as format, Record};
+
+use super::event::*;
+use super::{Frame, Module, StackId, Stacks};
+
+/// Beyond this a size is taken for damage. It also keeps sums of sizes from overflowing.
+const LARGEST_SIZE: u64 = 1 << 48;
+
+/// The definitions and running values of one chunk.
+#[derive(Default)]
+pub struct Decoder {
+    texts: FxHashMap<u32, Arc<str>>,
+    modules: FxHashMap<u32, Arc<Module>>,
+    stacks: FxHashMap<u32, StackId>,
+    /// Microseconds since recording began.
+    pub time: u64,
+    device: u32,
+    last_serial: u64,
+    last_address: u64,
+}
+
+fn string(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+impl Decoder {
+    /// The next event in `input`. At a malformed record it stops, and leaves `input` not empty.
+    #[inline]
+    pub fn next(&mut self, input: &mut &[u8], stacks: &mut Stacks) -> Option<Event> {
+        while !input.is_empty() {
+            let mut rest = *input;
+            let event = self.interpret(Record::decode(&mut rest).ok()?, stacks);
+            match &event {
+                Some(Event::Tensor(Tensor { size, .. }) | Event::Allocation(Allocation { size, .. }))
+                    if *size > LARGEST_SIZE =>
+                {
+                    return None;
+                }
+                _ => *input = rest,
+            }
+            if event.is_some() {
+                return event;
+            }
+        }
+        None
+    }
+
+    fn text(&self, id: u32) -> Arc<str> {
+        self.texts.get(&id).cloned().unwrap_or_default()
+    }
+
+    #[inline]
+    fn stack(&self, id: u32) -> StackId {
+        self.stacks.get(&id).copied().unwrap_or_default()
+    }
+
+    fn origin(&self, api: u32, python: u32, native: u32) -> Origin {
+        Origin { api: self.text(api), python: self.stack(python), native: self.stack(native) }
+    }
+
+    fn define(&mut self, id: u32, parent: u32, frame: Frame, stacks: &mut Stacks) {
+        self.stacks.insert(id, stacks.call(self.stack(parent), frame));
+    }
+
+    /// `None` for a record that only defines something or moves a running value.
+    #[inline]
+    fn interpret(&mut self, record: Record<'_>, stacks: &mut Stacks) -> Option<Event> {
+        match record {
+            Record::Text(text) => drop(self.texts.insert(text.id, stacks.text(text.bytes))),
+            Record::Module(format::Module { id, path, build_id }) => {
+                self.modules.insert(
+                    id,
+                    Arc::new(Module { path: OsStr::from_bytes(path).into(), build_id: build_id.into() }),
+                );
+            }
+            Record::PythonCall(format::PythonCall { id, parent, file, function, line }) => {
+                self.define(
+                    id,
+                    parent,
+                    Frame::Python { file: self.text(file), function: self.text(function), line },
+                    stacks,
+                );
+            }
+            Record::NativeCall(format::NativeCall { id, parent, module, offset }) => {
+                self.define(
+                    id,
+                    parent,
+                    Frame::Native { module: self.modules.get(&module).cloned(), offset },
+                    stacks,
+                );
+            }
+            Record::BackwardCall(call) => self.define(call.id, call.parent, Frame::Backward, stacks),
+            Record::Position(position) => {
+                (self.time, self.last_serial) = (position.time, position.last_serial)
+            }
+            Record::Clock(clock) => self.time = self.time.saturating_add(clock.elapsed),
+            Record::Thread(thread) => self.device = thread.device,
+            _ => return self.event(record),
+        }
+        None
+    }
+
+    #[inline]
+    fn event(&mut self, record: Record<'_>) -> Option<Event> {
+        Some(match record {
+            Record::TensorAlloc(block) => {
+                self.last_serial = self.last_serial.wrapping_add(1);
+                self.last_address = self.last_address.wrapping_add_signed(block.step);
+                let size = block.size as u64;
+                Event::Tensor(Tensor {
+                    serial: self.last_serial,
+                    device: self.device,
+                    address: self.last_address,
+                    size,
+                    requested: block.padding.and_then(|padding| size.checked_sub(padding)),
+                    stack: self.stack(block.stack),
+                    born: self.time,
+                })
+            }
+            Record::HeldTensor(format::HeldTensor {
+                serial,
+                device,
+                address,
+                size,
+                requested,
+                stack,
+                born,
+            }) => {
+                let requested = Some(requested).filter(|&bytes| bytes != 0);
+                Event::Tensor(Tensor {
+                    serial,
+                    device,
+                    address,
+                    size,
+                    requested,
+                    stack: self.stack(stack),
+                    born,
+                })
+            }
+            Record::TensorFree(free) => {
+                Event::TensorFree { serial: self.last_serial.wrapping_sub(free.back) }
+            }
+            Record::Allocation(format::Allocation {
+                id,
+                kind,
+                device,
+                address,
+                size,
+                api,
+                python,
+                native,
+                born,
+                parent,
+                range,
+            }) => {
+                let origin = self.origin(api, python, native);
+                Event::Allocation(Allocation { id, kind, device, address, size, origin, born, parent, range })
+            }
+            Record::Failure(format::Failure {
+                layer,
+                api,
+                code,
+                kind,
+                device,
+                size,
+                free,
+                python,
+                native,
+                stream,
+            }) => {
+                let origin = self.origin(api, python, native);
+                Event::Failure(Failure {
+                    layer,
+                    code,
+                    kind,
+                    device,
+                    size,
+                    free,
+                    stream,
+                    origin,
+                    time: self.time,
+                })
+            }
+            Record::Process(process) => Event::Process(Box::new(identity(&process))),
+            Record::Setting(setting) => {
+                Event::Setting { name: string(setting.name), value: string(setting.value) }
+            }
+            Record::Fact(fact) => Event::Fact { key: string(fact.key), value: string(fact.value) },
+            Record::Device(device) => Event::Device {
+                ordinal: device.ordinal,
+                card: Card { uuid: uuid(device.uuid), name: string(device.name), total: device.total },
+            },
+            Record::Totals(totals) => Event::Totals(totals),
+            Record::Free(free) => Event::Free { id: free.id },
+            Record::Segment(segment) => Event::Segment(segment),
+            Record::TorchTotals(totals) => Event::TorchTotals(totals),
+            Record::Reading(reading) => Event::Reading(reading),
+            Record::PoolReserve(reserve) => {
+                Event::PoolReserve(format::PoolReserve { bytes: reserve.bytes.min(LARGEST_SIZE), ..reserve })
+            }
+            Record::Backward(backward) => Event::Backward { stack: self.stack(backward.stack) },
+            Record::PythonShutdown(format::PythonShutdown { exception, message }) => Event::PythonShutdown(
+                (!exception.is_empty())
+                    .then(|| Exception { name: string(exception), message: string(message) }),
+            ),
+            Record::Exit(exit) => Event::Exit { status: exit.status },
+            Record::Stopped(stopped) => Event::Stopped { reason: string(stopped.reason) },
+            _ => return None,
+        })
+    }
+}
+
+fn identity(process: &format::Process<'_>) -> Identity {
+    let command = process.command.strip_suffix(&[0]).unwrap_or(process.command);
+    Identity {
+        pid: process.pid,
+        parent_pid: process.parent_pid,
+        host: string(process.host),
+        started_us: process.started_us,
+        start_ticks: process.start_ticks,
+        pid_scope: string(process.pid_scope),
+        directory: string(process.directory),
+        command: command.split(|&byte| byte == 0).map(string).collect(),
+    }
+}
+
+/// As `nvidia-smi -L` prints it.
+fn uuid(bytes: &[u8]) -> String {
+    let dash_before = |index| if [0, 4, 6, 8, 10].contains(&index) { "-" } else { "" };
+    bytes
+        .iter()
+        .enumerate()
+        .fold("GPU".to_owned(), |text, (index, byte)| format!("{text}{}{byte:02x}", dash_before(index)))
+}

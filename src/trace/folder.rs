@@ -1,0 +1,104 @@
+//! What a folder holds: a series of chunks for each process, and a note for each `vramwhy run`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Result, anyhow, bail};
+use vramwhy_format::{ChunkName, variable};
+
+use super::Chunk;
+use crate::launch::RunRecord;
+
+/// The chunk files of one process, in order. Some may be missing.
+pub struct Series {
+    pub folder: PathBuf,
+    pub chunks: Vec<ChunkName>,
+}
+
+impl Series {
+    /// The id of the `vramwhy run` that started the process: empty if none did, and `None` if the
+    /// first chunk cannot be read.
+    pub fn run(&self) -> Option<String> {
+        Some(Chunk::read(&self.folder, self.chunks.first()?).ok()?.setting(variable::RUN).unwrap_or_default())
+    }
+}
+
+pub struct Folder {
+    pub path: PathBuf,
+    pub series: Vec<Series>,
+    pub runs: Vec<RunRecord>,
+    /// What could not be read, in words.
+    pub problems: Vec<String>,
+}
+
+const HOW_TO_RECORD: &str = "Record a run with `vramwhy run -o DIR -- python train.py`.";
+
+impl Folder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let shown = path.display();
+        let entries = fs::read_dir(path).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => anyhow!("{shown} does not exist.\n{HOW_TO_RECORD}"),
+            io::ErrorKind::NotADirectory => {
+                anyhow!("{shown} is a file. Name the folder that a run was recorded in.")
+            }
+            _ => anyhow!("cannot read {shown}: {error}"),
+        })?;
+        let mut names: Vec<String> =
+            entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        let folder = Self::from_names(path, &names);
+        if !folder.series.is_empty() || !folder.runs.is_empty() {
+            return Ok(folder);
+        }
+        if let Some(problem) = folder.problems.first() {
+            bail!("{problem}");
+        }
+        if names.is_empty() {
+            bail!(
+                "{shown} is empty: no process has recorded in it.\n\
+                 A process that never uses CUDA leaves no file. {HOW_TO_RECORD}"
+            );
+        }
+        match names.iter().rev().map(|name| path.join(name)).find(|inner| holds_recording(inner)) {
+            Some(inner) => {
+                bail!("{shown} holds runs but is not one. Try `vramwhy report {}`.", inner.display())
+            }
+            None => bail!("{shown} holds no vramwhy recording (no .vw files).\n{HOW_TO_RECORD}"),
+        }
+    }
+
+    fn from_names(path: &Path, names: &[String]) -> Self {
+        let mut by_process = BTreeMap::<String, Vec<ChunkName>>::new();
+        let (mut runs, mut problems) = (Vec::new(), Vec::new());
+        for name in names {
+            if let Some(chunk) = ChunkName::parse(name) {
+                by_process.entry(chunk.process.clone()).or_default().push(chunk);
+            } else if RunRecord::is_file_name(name) {
+                match fs::read(path.join(name)).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+                    Ok(run) => runs.push(run),
+                    Err(error) => {
+                        problems.push(format!("Cannot read {}: {error}.", path.join(name).display()))
+                    }
+                }
+            }
+        }
+        let into_series = |mut chunks: Vec<ChunkName>| {
+            chunks.sort();
+            Series { folder: path.to_owned(), chunks }
+        };
+        Self {
+            path: path.to_owned(),
+            series: by_process.into_values().map(into_series).collect(),
+            runs,
+            problems,
+        }
+    }
+}
+
+fn holds_recording(folder: &Path) -> bool {
+    let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.any(|name| {
+        name.to_str().is_some_and(|name| ChunkName::parse(name).is_some() || RunRecord::is_file_name(name))
+    })
+}

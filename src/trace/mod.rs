@@ -1,0 +1,17 @@
+//! Finds recordings, decodes them into events, and turns their addresses into names.
+
+mod chunk;
+mod decode;
+mod event;
+mod folder;
+mod lookup;
+mod stacks;
+mod symbols;
+
+pub use chunk::{Chunk, ChunkError};
+pub use decode::Decoder;
+pub use event::*;
+pub use folder::{Folder, Series};
+pub use lookup::Lookup;
+pub use stacks::{Frame, Module, StackId, Stacks};
+pub use symbols::Symbol;

@@ -1,0 +1,80 @@
+//! The stacks of one process. Chunks number theirs apart, and here equal stacks become one.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: PathBuf,
+    pub build_id: Vec<u8>,
+}
+
+impl Module {
+    pub fn file_name(&self) -> &str {
+        self.path.file_name().and_then(|name| name.to_str()).unwrap_or("?")
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Python {
+        file: Arc<str>,
+        function: Arc<str>,
+        line: u32,
+    },
+    /// `offset` is a return address, as linked.
+    Native {
+        module: Option<Arc<Module>>,
+        offset: u64,
+    },
+    /// What is inside this was done by the autograd engine, for the `backward()` call outside it.
+    Backward,
+}
+
+/// The default is the empty stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
+pub struct StackId(u32);
+
+impl StackId {
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+#[derive(Default)]
+pub struct Stacks {
+    calls: Vec<(StackId, Frame)>,
+    ids: FxHashMap<(StackId, Frame), StackId>,
+    texts: FxHashSet<Arc<str>>,
+}
+
+impl Stacks {
+    pub fn text(&mut self, bytes: &[u8]) -> Arc<str> {
+        let text = String::from_utf8_lossy(bytes);
+        self.texts.get(&*text).cloned().unwrap_or_else(|| {
+            let text = Arc::<str>::from(text);
+            self.texts.insert(text.clone());
+            text
+        })
+    }
+
+    pub fn call(&mut self, parent: StackId, frame: Frame) -> StackId {
+        *self.ids.entry((parent, frame)).or_insert_with_key(|call| {
+            self.calls.push(call.clone());
+            StackId(self.calls.len() as u32)
+        })
+    }
+
+    /// Innermost first.
+    pub fn frames(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
+        let call = |id: StackId| self.calls.get(id.0.checked_sub(1)? as usize);
+        std::iter::successors(call(stack), move |(parent, _)| call(*parent)).map(|(_, frame)| frame)
+    }
+
+    /// The innermost frame of every stack, which is every frame there is.
+    pub fn all_frames(&self) -> impl Iterator<Item = &Frame> {
+        self.calls.iter().map(|(_, frame)| frame)
+    }
+}
