@@ -1,0 +1,1 @@
+"""The programs that the checks run, bare or traced. Each prints what it measured as its last act."""
