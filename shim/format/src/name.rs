@@ -30,6 +30,7 @@ impl ChunkName {
     pub fn parse(file_name: &str) -> Option<Self> {
         let (process, index) = file_name.strip_suffix(".vw")?.rsplit_once('.')?;
         Some(Self { process: process.to_owned(), index: index.parse().ok()? })
+            .filter(|name| name.to_string() == file_name)
     }
 }
 

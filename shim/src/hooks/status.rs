@@ -10,7 +10,9 @@ use crate::writer::Landmark;
 
 pub const PROC_ADDRESS: Effect = Effect::noting(proc_address::substitute);
 
-pub const INIT: Effect = Effect::after(Family::Other, |call| drop(call.record(|_, _| ())));
+pub const INIT: Effect = Effect::after(Family::Other, |call| {
+    call.record(|_, _| ());
+});
 
 /// A runtime that finds the driver too old gives up after this call, and makes no other.
 pub const DRIVER_VERSION: Effect = Effect::noting(|call| {

@@ -107,7 +107,7 @@ pub const RESERVE: Effect = Effect::after(Family::Other, |call| {
 
 pub const UNRESERVE: Effect = Effect {
     before: Some(|call, _| {
-        drop(recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&call.number(0))))
+        recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&call.number(0)));
     }),
     ..Effect::noting(|_| ())
 };

@@ -24,12 +24,21 @@ pub fn route(frame: &Frame) -> Option<usize> {
     // SAFETY: dlsym's caller passes a C string.
     let name = unsafe { CStr::from_ptr(name.as_ref()?) };
     table::by_symbol(name)?;
-    // A wrapper that asks for the next definition is below us or will find us; both are fine,
-    // unless ours is the only definition and would pass for a driver.
-    if handle == libc::RTLD_NEXT && loader::next_definition(name).is_some() {
+    // An interposer that asks for the next definition is either above us or below us already.
+    if handle == libc::RTLD_NEXT && !ours_is_next(name, frame.return_address) {
         return None;
     }
     Some(substitute_entry as *const () as usize)
+}
+
+fn ours_is_next(name: &CStr, caller: usize) -> bool {
+    let mut past_caller = false;
+    let next_is_ours = loader::find(|object| {
+        let answer = (past_caller && object.symbol(name, None).is_some()).then(|| object.is_ours());
+        past_caller |= object.contains(caller);
+        answer
+    });
+    next_is_ours == Some(true)
 }
 
 /// Adds the caller's address to dlsym's two arguments.

@@ -1,0 +1,196 @@
+"""The recording survives its process, and never costs the process anything."""
+
+import json
+import random
+import resource
+import shutil
+import signal
+import struct
+
+import pytest
+from harness import GIB, MIB, ROOT, row_bytes
+
+
+@pytest.fixture
+def lifecycle(machine):
+    return machine.compile("lifecycle.c", "-l:libcuda.so.1")
+
+
+def chunks(machine):
+    return sorted(machine.folder.glob("*.vw"))
+
+
+@pytest.mark.parametrize(
+    "habit, status, alone, launched",
+    [
+        ("return", 0, "exited normally", "exited normally"),
+        ("exit", 3, "exited with status 3", "exited with status 3"),
+        ("_exit", 4, "exited with status 4", "exited with status 4"),
+        ("segv", -signal.SIGSEGV, "ended without exiting", "was killed by SIGSEGV"),
+        ("kill", -signal.SIGKILL, "ended without exiting", "was killed by SIGKILL"),
+    ],
+)
+def test_each_ending_is_told_with_and_without_the_launcher(
+    machine, lifecycle, habit, status, alone, launched
+):
+    result = machine.preloaded(lifecycle, habit)
+    assert (result.returncode, result.stderr) == (status, "")
+    machine.run(lifecycle, habit, status=status)
+    first, second = machine.report()["processes"]
+    assert first["exit"]["description"].startswith(alone) and second["exit"]["description"] == launched
+    assert (
+        first["devices"][0]["driver"]["live_bytes"] == second["devices"][0]["driver"]["live_bytes"] == 4 * MIB
+    )
+    assert {path.stat().st_mode & 0o777 for path in machine.folder.iterdir()} == {0o600}
+
+
+def test_children_get_their_own_files_and_only_if_they_use_cuda(machine, lifecycle):
+    machine.preloaded(lifecycle, "children", env={"VRAMWHY_DIR": "recording"}, check=True)
+    processes = machine.report()["processes"]
+    assert sorted(each["devices"][0]["driver"]["live_bytes"] // MIB for each in processes) == [2, 4, 12]
+    assert [each["parent_pid"] for each in processes[1:]] == [processes[0]["pid"]] * 2
+
+
+def test_exec_begins_a_new_recording(machine, lifecycle):
+    machine.run(lifecycle, "exec", status=3)
+    before, after = machine.report()["processes"]
+    assert before["pid"] == after["pid"] and (before["exit"]["kind"], after["exit"]["status"]) == (
+        "replaced",
+        3,
+    )
+
+
+def test_a_process_that_never_uses_cuda_leaves_nothing(machine):
+    machine.preloaded("sh", "-c", "ls | cat", check=True)
+    assert not machine.folder.exists()
+
+
+def test_closed_descriptors_and_a_changed_directory(machine, lifecycle):
+    machine.run(lifecycle, "descriptors")
+    assert machine.device()["driver"]["allocations"] == 20_001
+
+
+def test_every_call_that_returned_survives_a_kill(machine, lifecycle):
+    choose = random.Random(1)
+    for _ in range(25):
+        shutil.rmtree(machine.folder, ignore_errors=True)
+        (machine.directory / "count").unlink(missing_ok=True)
+        machine.preloaded(
+            lifecycle, "threads", choose.randrange(100, 60_000), env={"VRAMWHY_MAX_SIZE": "2MiB"}
+        )
+        (returned,) = struct.unpack("l", (machine.directory / "count").read_bytes())
+        process = machine.process()
+        assert 0 <= process["devices"][0]["driver"]["allocations"] - 1 - returned <= 8
+        assert process["exit"]["kind"] == "vanished" and not any(
+            "damaged" in note for note in process["notes"]
+        )
+
+
+def test_the_size_cap_keeps_totals_and_the_peak(machine, lifecycle):
+    machine.run(lifecycle, "long", env={"VRAMWHY_MAX_SIZE": "1MiB"})
+    sizes = [path.stat().st_size for path in chunks(machine)]
+    assert sum(sizes) <= MIB and int(chunks(machine)[-1].suffixes[-2][1:]) > 80
+    process = machine.process()
+    (device,) = process["devices"]
+    assert device["driver"] == {"live_bytes": 204 * MIB, "peak_bytes": GIB + 84 * MIB, "allocations": 100_102}
+    assert row_bytes(device["moments"]["peak"], "driver") == GIB + 84 * MIB
+    assert "missing from the middle" in process["notes"][0]
+
+
+def test_a_file_size_limit_stops_the_recording_and_not_the_program(machine, lifecycle):
+    machine.library()
+    result = machine.run(
+        lifecycle, "long", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
+    )
+    assert result.stderr.count("vramwhy: recording stopped") == 1
+    assert "Recording stopped at" in machine.process()["notes"][0]
+
+
+def test_a_folder_that_cannot_be_made_costs_one_line(machine, lifecycle):
+    result = machine.preloaded(lifecycle, "exit", env={"VRAMWHY_DIR": lifecycle / "below-a-file"})
+    (line,) = result.stderr.splitlines()
+    assert result.returncode == 3 and "recording stopped" in line and "below-a-file" in line
+
+
+@pytest.fixture
+def spool(machine):
+    (machine.directory / "spool").mkdir()
+    return machine.directory / "spool"
+
+
+@pytest.mark.parametrize("habit, live_mib, allocations", [("long", 204, 100_102), ("late", 0, 5001)])
+def test_a_spooled_recording_reaches_the_folder_by_exit(
+    machine, lifecycle, spool, habit, live_mib, allocations
+):
+    machine.preloaded(lifecycle, habit, env={"VRAMWHY_SPOOL": spool, "VRAMWHY_MAX_SIZE": "16MiB"}, check=True)
+    process = machine.process()
+    driver = process["devices"][0]["driver"]
+    assert (driver["live_bytes"], driver["allocations"]) == (live_mib * MIB, allocations)
+    assert process["notes"] == [] and list(spool.iterdir()) == []
+
+
+def test_the_launcher_collects_what_a_killed_process_left_in_its_spool(machine, lifecycle, spool):
+    machine.run(lifecycle, "kill", env={"VRAMWHY_SPOOL": spool}, status=-signal.SIGKILL)
+    assert list(spool.iterdir()) == [] and machine.process()["notes"] == []
+    assert machine.device()["driver"]["live_bytes"] == 4 * MIB
+
+
+def test_without_the_launcher_the_report_says_where_the_tail_is(machine, lifecycle, spool):
+    machine.preloaded(lifecycle, "kill", env={"VRAMWHY_SPOOL": spool})
+    assert machine.device()["driver"]["live_bytes"] == 4 * MIB
+    shutil.rmtree(spool)
+    process = machine.process()
+    assert str(spool) in process["notes"][0] and process["host"] in process["notes"][0]
+
+
+def test_damage_costs_at_most_its_chunk(machine, lifecycle):
+    machine.run(lifecycle, "long", env={"VRAMWHY_MAX_SIZE": "16MiB"})
+    whole = machine.device()["driver"]
+    first, second, third, *_ = chunks(machine)
+    first.unlink()
+    second.write_bytes(second.read_bytes()[:-100])
+    damaged = bytearray(third.read_bytes())
+    damaged[-1000] ^= 1
+    third.write_bytes(damaged)
+    notes = " ".join(machine.process()["notes"])
+    assert machine.device()["driver"] == whole
+    assert f"{second} is cut short" in notes and f"{third} is damaged" in notes
+
+
+def test_a_recording_cut_anywhere_is_read_or_refused_in_words(machine, lifecycle):
+    machine.preloaded(lifecycle, "exit")
+    (path,) = chunks(machine)
+    whole = path.read_bytes().rstrip(b"\0")
+    for length in range(0, len(whole), 7):
+        path.write_bytes(whole[:length])
+        result = machine.vramwhy("report", machine.folder)
+        assert result.returncode in (0, 2) and ("cut short" if length else "empty") in " ".join(
+            (result.stdout + result.stderr).split()
+        )
+
+
+def test_a_newer_format_says_to_upgrade(machine, lifecycle):
+    machine.preloaded(lifecycle, "exit")
+    (path,) = chunks(machine)
+    path.write_bytes(path.read_bytes()[:8] + b"\x63" + path.read_bytes()[9:])
+    result = machine.vramwhy("report", machine.folder)
+    assert result.returncode == 2 and "Upgrade vramwhy" in result.stderr
+
+
+def test_secrets_stay_out_of_the_recording(machine, lifecycle):
+    machine.run(lifecycle, "return", "--api-key", "hunter2", env={"AWS_SECRET": "hunter2", "RANK": 5})
+    assert not any(b"hunter2" in path.read_bytes() for path in machine.folder.iterdir())
+    assert machine.process()["rank"] == 5 and machine.process()["command"][-2:] == ["--api-key", "***"]
+
+
+@pytest.mark.parametrize(
+    "version", sorted(path.name for path in (ROOT / "tests" / "formats").glob("v*")) or ["v1"]
+)
+def test_a_recording_of_each_released_format_opens_whole(machine, version):
+    machine.folder = ROOT / "tests" / "formats" / version
+    expected = json.loads((machine.folder / "expected.json").read_text())
+    process = machine.process()
+    (device,) = process["devices"]
+    assert process["notes"] == [] and process["exit"]["description"] == expected["exit"]
+    assert {key: device["tensors"][key] for key in expected["tensors"]} == expected["tensors"]
+    assert process["oom"]["sites"][0]["source"] == expected["failing_line"]
