@@ -1,15 +1,17 @@
 //! The `vramwhy` command.
 //!
 //! Data flows one way, and each stage imports only from those before it:
-//! `launch` → `trace` → `model` → `report` → `cli`.
+//! `launch` → `trace` → `model` → `diagnose` → `report` → `cli`.
 #![deny(unsafe_code)]
 
 mod cli;
+mod diagnose;
 mod launch;
 mod model;
 mod report;
 #[allow(unsafe_code)]
 mod sys;
 mod trace;
+mod units;
 
 pub use cli::main;

@@ -7,6 +7,7 @@
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu")))]
 compile_error!("vramwhy supports x86-64 Linux with glibc only");
 
+mod census;
 mod guard;
 mod hash;
 mod hooks;
@@ -40,6 +41,7 @@ extern "C" fn in_forked_child() {
     loader::reset_after_fork();
     recorder::reset_after_fork();
     hooks::reset_after_fork();
+    census::reset_after_fork();
 }
 
 #[used]

@@ -25,6 +25,9 @@ pub struct Arguments {
     /// The folder to record in [default: a new one under ./vramwhy-runs]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
+    /// Do not look for the variables that hold memory, which takes a forked snapshot of Python
+    #[arg(long)]
+    no_holders: bool,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -34,8 +37,13 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let library = launch::install_library()?;
     let folder = launch::prepare_folder(arguments.output)?;
     let mut record = RunRecord::new(&arguments.command);
-    let status = match launch::run(&arguments.command, &library, &std::path::absolute(&folder)?, &mut record)
-    {
+    let status = match launch::run(
+        &arguments.command,
+        &library,
+        &std::path::absolute(&folder)?,
+        !arguments.no_holders,
+        &mut record,
+    ) {
         Ok(status) => status,
         Err(error) => {
             launch::discard_if_empty(&folder);

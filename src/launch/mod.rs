@@ -22,6 +22,7 @@ pub fn run(
     arguments: &[OsString],
     library: &Path,
     folder: &Path,
+    find_holders: bool,
     record: &mut RunRecord,
 ) -> io::Result<ExitStatus> {
     let mut command = Command::new(&arguments[0]);
@@ -30,6 +31,9 @@ pub fn run(
         .env("LD_PRELOAD", preload_list(library, std::env::var_os("LD_PRELOAD").as_deref()))
         .env(variable::DIR, folder)
         .env(variable::RUN, &record.id);
+    if !find_holders {
+        command.env(variable::HOLDERS, "0");
+    }
     let status = signals::supervise(command, |pid| {
         record.pid = pid;
         // The folder was writable a moment ago, and the job matters more than this note.

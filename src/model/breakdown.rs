@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use vramwhy_format::Kind;
 
-use super::{Cache, Device, Ledger, Moment};
+use super::{Cache, Device, Holders, Ledger, Moment, Role};
 use crate::trace::{Origin, Tensor};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -22,6 +22,7 @@ pub enum Use {
 pub struct Group {
     pub what: Use,
     pub origin: Origin,
+    pub role: Option<Role>,
     pub bytes: u64,
     pub count: u64,
 }
@@ -43,36 +44,42 @@ pub struct Breakdown {
 }
 
 #[derive(Default)]
-struct Grouping(BTreeMap<(Use, Origin), (u64, u64)>);
+struct Grouping(BTreeMap<(Use, Origin, Option<Role>), (u64, u64)>);
 
 impl Grouping {
-    fn add(&mut self, what: Use, origin: Origin, size: u64) {
-        let (bytes, count) = self.0.entry((what, origin)).or_default();
+    fn add(&mut self, what: Use, origin: Origin, role: Option<Role>, size: u64) {
+        let (bytes, count) = self.0.entry((what, origin, role)).or_default();
         (*bytes, *count) = (*bytes + size, *count + 1);
     }
 
-    fn add_tensors(&mut self, what: Use, tensors: &[Tensor]) {
+    fn add_tensors(&mut self, what: Use, tensors: &[Tensor], holders: Option<&Holders>) {
         tensors.iter().for_each(|tensor| {
-            self.add(what, Origin { python: tensor.stack, ..Origin::default() }, tensor.size)
+            self.add(what, tensor.origin(), holders.and_then(|it| it.role(tensor.serial)), tensor.size)
         });
     }
 
     fn finish(self) -> Vec<Group> {
         self.0
             .into_iter()
-            .map(|((what, origin), (bytes, count))| Group { what, origin, bytes, count })
+            .map(|((what, origin, role), (bytes, count))| Group { what, origin, role, bytes, count })
             .collect()
     }
 }
 
 impl Breakdown {
-    pub fn of(ledger: &Ledger, ordinal: u32, device: &Device, moment: &Moment) -> Self {
+    pub fn of(
+        ledger: &Ledger,
+        ordinal: u32,
+        device: &Device,
+        moment: &Moment,
+        holders: Option<&Holders>,
+    ) -> Self {
         let cache = Cache::rebuild(ledger, ordinal);
         let (mut groups, mut apart) = (Grouping::default(), Grouping::default());
-        cache.on_card().for_each(|segment| groups.add_tensors(Use::Tensors, &segment.tensors));
+        cache.on_card().for_each(|segment| groups.add_tensors(Use::Tensors, &segment.tensors, holders));
         match device.segments_peak {
-            0 => groups.add_tensors(Use::Tensors, &cache.homeless),
-            _ => apart.add_tensors(Use::UnbackedTensors, &cache.homeless),
+            0 => groups.add_tensors(Use::Tensors, &cache.homeless, holders),
+            _ => apart.add_tensors(Use::UnbackedTensors, &cache.homeless, holders),
         }
 
         let claimed = ledger.segments.keys().filter_map(|id| ledger.backing(ledger.allocations.get(id)?));
@@ -85,7 +92,7 @@ impl Breakdown {
         for allocation in here.filter(|it| !matches!(it.kind, Kind::Mapping | Kind::Context)) {
             let is_on_card = allocation.kind.is_on_card() && allocation.device.is_some();
             let grouping = if is_on_card { &mut groups } else { &mut apart };
-            grouping.add(Use::Driver(allocation.kind), allocation.origin.clone(), allocation.size);
+            grouping.add(Use::Driver(allocation.kind), allocation.origin.clone(), None, allocation.size);
         }
 
         let groups = groups.finish();

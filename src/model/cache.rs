@@ -3,7 +3,7 @@
 use vramwhy_format::Kind;
 
 use super::Ledger;
-use crate::trace::Tensor;
+use crate::trace::{StackId, Tensor};
 
 pub struct CacheSegment {
     pub address: u64,
@@ -16,6 +16,8 @@ pub struct CacheSegment {
     pub expandable_range: Option<u64>,
     /// False for managed and host memory, which a pluggable allocator may supply.
     pub is_on_card: bool,
+    /// The Python stack of the tensor that it was first made for.
+    pub made_by: StackId,
     /// In address order.
     pub tensors: Vec<Tensor>,
 }
@@ -72,6 +74,7 @@ impl Cache {
                     captured: claim.captured,
                     expandable_range,
                     is_on_card: ledger.backing(allocation).is_some_and(|memory| memory.kind.is_on_card()),
+                    made_by: allocation.origin.python,
                     tensors: Vec::new(),
                 }),
             }

@@ -23,6 +23,8 @@ pub struct Failed {
     /// Whether this was PyTorch's allocator asking the driver. It frees its cache and tries again,
     /// so such a failure is not yet an error for the program.
     pub is_attempt: bool,
+    /// Whether the allocator had asked the driver, and been refused, before it gave up.
+    pub follows_attempt: bool,
     successes_before: u64,
 }
 
@@ -44,7 +46,13 @@ impl Failures {
         let is_memory = is_out_of_memory(&failure);
         let is_attempt =
             for_torch && is_memory && failure.layer != Layer::Torch && failure.kind != Kind::Context;
-        let failed = Failed { failure, moment, is_attempt, successes_before: self.successes };
+        let failed = Failed {
+            failure,
+            moment,
+            is_attempt,
+            follows_attempt: self.unanswered_attempt.is_some(),
+            successes_before: self.successes,
+        };
         if is_attempt {
             self.unanswered_attempt = Some(failed.clone());
         } else if is_memory {

@@ -28,6 +28,11 @@ const KNOWN_LIBRARIES: &[(&str, &str)] = &[
 const KNOWN_PACKAGES: &[(&str, &str)] =
     &[("cupy", "CuPy"), ("jax", "JAX"), ("tensorflow", "TensorFlow"), ("cuda", "cuda-python")];
 
+/// Whether the library hands out parts of what it takes from the driver, unseen by us.
+pub fn keeps_own_pool(library: &str) -> bool {
+    ["CuPy", "JAX", "TensorFlow", "ONNX Runtime", "rmm", "librmm"].contains(&library)
+}
+
 /// The top-level package of a file that pip or conda installed.
 pub fn installed_package(path: &str) -> Option<&str> {
     let (_, inside) = path.rsplit_once("/site-packages/").or_else(|| path.rsplit_once("/dist-packages/"))?;

@@ -108,6 +108,9 @@ pub struct Process {
     pub stacks: Stacks,
     pub devices: BTreeMap<u32, Device>,
     pub failures: Failures,
+    /// The latest few censuses, by number, and when each was begun.
+    pub censuses: Vec<(u32, Position)>,
+    pub last_position: Position,
     /// The time of the last event.
     pub duration: u64,
     pub python_shut_down: bool,
@@ -133,6 +136,16 @@ impl Process {
     /// The id of the `vramwhy run` that started it; empty if none did.
     pub fn run(&self) -> &str {
         self.settings.get(variable::RUN).map_or("", String::as_str)
+    }
+
+    /// Whether PyTorch's allocator was given this option with this value.
+    pub fn has_allocator_option(&self, option: &str, value: &str) -> bool {
+        // PyTorch reads the old name first, and does not merge the two.
+        let settings =
+            self.settings.get("PYTORCH_CUDA_ALLOC_CONF").or(self.settings.get("PYTORCH_ALLOC_CONF"));
+        let mut options =
+            settings.into_iter().flat_map(|text| text.split(',')).filter_map(|each| each.split_once(':'));
+        options.any(|(name, given)| (name.trim(), given.trim()) == (option, value))
     }
 
     pub fn rank(&self) -> Option<u32> {

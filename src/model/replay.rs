@@ -53,7 +53,7 @@ impl Process {
         if !any_read {
             return Ok(Err(replay.process.losses));
         }
-        replay.process.duration = replay.time;
+        (replay.process.duration, replay.process.last_position) = (replay.time, replay.position);
         if !replay.process.python_shut_down {
             replay.mark_end();
         }
@@ -63,19 +63,33 @@ impl Process {
         Ok(Ok(replay.process))
     }
 
-    /// What was live at `position`. `None` if the size cap has removed that chunk since it was read.
-    pub fn ledger_at(&mut self, position: Position) -> Option<Ledger> {
-        let chunk = Chunk::read(&self.folder, self.chunks.get(position.chunk)?).ok()?;
-        let (mut decoder, mut ledger, mut left) = (Decoder::default(), Ledger::default(), position.events);
-        for mut input in [chunk.ledger(), chunk.events()] {
+    /// Gives `visit` a chunk's first `count` events, each with whether it only restates the ledger.
+    /// `None` if the size cap has removed them since they were first read.
+    pub(super) fn revisit(
+        &mut self,
+        chunk: usize,
+        count: Option<u64>,
+        mut visit: impl FnMut(Event, bool),
+    ) -> Option<()> {
+        let chunk = Chunk::read(&self.folder, self.chunks.get(chunk)?).ok()?;
+        let (mut decoder, mut left) = (Decoder::default(), count.unwrap_or(u64::MAX));
+        for (mut input, is_restated) in [(chunk.ledger(), true), (chunk.events(), false)] {
             while left > 0
                 && let Some(event) = decoder.next(&mut input, &mut self.stacks)
             {
-                ledger.apply(&event);
+                visit(event, is_restated);
                 left -= 1;
             }
         }
-        (left == 0).then_some(ledger)
+        (left == 0 || (count.is_none() && chunk.loss.is_none() && chunk.header.flags & Header::CUT == 0))
+            .then_some(())
+    }
+
+    /// What was live at `position`.
+    pub fn ledger_at(&mut self, position: Position) -> Option<Ledger> {
+        let mut ledger = Ledger::default();
+        self.revisit(position.chunk, Some(position.events), |event, _| ledger.apply(&event))?;
+        Some(ledger)
     }
 }
 
@@ -238,6 +252,12 @@ impl Replay {
             Event::PythonShutdown(exception) => {
                 (self.process.python_shut_down, self.process.exception) = (true, exception);
                 self.mark_end();
+            }
+            Event::Census { number } => {
+                const KEPT_BY_SHIM: usize = 2;
+                let censuses = &mut self.process.censuses;
+                censuses.push((number, self.position));
+                censuses.drain(..censuses.len().saturating_sub(KEPT_BY_SHIM));
             }
             Event::Process(identity) => self.process.identity = *identity,
             Event::Setting { name, value } => drop(self.process.settings.insert(name, value)),

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use vramwhy_format::{Layer, fact};
 
-use super::units::{cuda_version, seconds};
 use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
+use crate::diagnose::diagnose;
 use crate::model::{Breakdown, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory};
 use crate::trace::{Exception, Lookup};
+use crate::units::{cuda_version, seconds, signal_name};
 
 /// The moment that the user asked about.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -39,7 +40,7 @@ pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
     Report {
         schema: SCHEMA,
         folder: job.folder.to_string_lossy().into_owned(),
-        findings: [],
+        findings: diagnose(job, lookup),
         runs: job.runs.iter().map(run).collect(),
         processes: job.processes.iter_mut().map(|each| process(each, lookup, options)).collect(),
         notes,
@@ -118,13 +119,23 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
         candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?)))
     {
         let Some(ledger) = process.ledger_at(moment.position) else { continue };
-        let (breakdown, names) =
-            (Breakdown::of(&ledger, ordinal, &device, &moment), Names::new(process, lookup));
+        // Who held a block at one moment says little about another, but its role stays.
+        let holders = process.holders_at(moment.position);
+        let (breakdown, names) = (
+            Breakdown::of(&ledger, ordinal, &device, &moment, holders.as_ref()),
+            Names::new(process, lookup),
+        );
         let mut described = rows::moment(&breakdown, &moment, &names);
         if options.details {
             described.allocations = Some(rows::allocations(&ledger, ordinal, &names));
-            described.segments =
-                Some(breakdown.cache.segments.iter().map(|it| rows::segment(it, &names)).collect());
+            described.segments = Some(
+                breakdown
+                    .cache
+                    .segments
+                    .iter()
+                    .map(|it| rows::segment(it, &names, holders.as_ref()))
+                    .collect(),
+            );
         }
         moments.insert(when, described);
     }
@@ -199,14 +210,4 @@ fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
         description,
         is_failure: ending.is_failure(),
     }
-}
-
-fn signal_name(signal: u32) -> String {
-    const NAMES: [&str; 15] = [
-        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
-        "ALRM", "TERM",
-    ];
-    NAMES
-        .get((signal as usize).wrapping_sub(1))
-        .map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
 }

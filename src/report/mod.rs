@@ -4,7 +4,6 @@ mod build;
 mod notes;
 mod rows;
 pub mod text;
-mod units;
 mod value;
 
 pub use build::{At, Options, build};

@@ -2,8 +2,8 @@
 
 use vramwhy_format::fact;
 
-use super::units::{duration, seconds, size};
-use crate::model::{Device, Ending, Process};
+use crate::model::{Device, Ending, Process, keeps_own_pool};
+use crate::units::{duration, seconds, size};
 
 pub const NO_CUDA: &str = "No process used CUDA, so there is nothing to report. If you expected it to:
 - check that it sees a GPU (nvidia-smi, CUDA_VISIBLE_DEVICES), and is not a CPU-only build;
@@ -46,6 +46,16 @@ pub fn of_process(process: &Process) -> Vec<String> {
             "There are no Python lines: vramwhy reads CPython 3.9 to 3.14, and not this build of {version}."
         ));
     }
+    if let Some(failed) = process.failures.last_out_of_memory().filter(|_| process.ending.is_failure()) {
+        let problem = process.holders_at(failed.moment.position).map(|holders| holders.problem);
+        match (problem, process.facts.get(fact::NO_HOLDERS)) {
+            (Some(Some(problem)), _) => {
+                notes.push(format!("The search for variables that hold memory is incomplete: {problem}."))
+            }
+            (None, Some(reason)) => notes.push(format!("No variables are named, because {reason}.")),
+            _ => {}
+        }
+    }
     for (ordinal, device) in &process.devices {
         notes.extend(of_device(process, device).map(|note| format!("GPU {ordinal}: {note}")));
     }
@@ -54,13 +64,9 @@ pub fn of_process(process: &Process) -> Vec<String> {
 
 fn of_device(process: &Process, device: &Device) -> Option<String> {
     if device.torch_allocated && device.tensor_allocations == 0 {
-        let is_set =
-            |name: &str, part: &str| process.settings.get(name).is_some_and(|value| value.contains(part));
-        let why = if is_set("PYTORCH_CUDA_ALLOC_CONF", "cudaMallocAsync")
-            || is_set("PYTORCH_ALLOC_CONF", "cudaMallocAsync")
-        {
+        let why = if process.has_allocator_option("backend", "cudaMallocAsync") {
             "its cudaMallocAsync backend does not report them. Each shows as a driver allocation"
-        } else if is_set("PYTORCH_NO_CUDA_MEMORY_CACHING", "1") {
+        } else if process.settings.get("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value != "0") {
             "its cache is turned off. Each shows as a driver allocation"
         } else {
             "this build or allocator does not report them. Its rows are whole segments, idle parts included"
@@ -84,7 +90,7 @@ fn of_device(process: &Process, device: &Device) -> Option<String> {
 
 /// For a moment's rows that may be a library's own pool, with unknown contents.
 pub fn of_pooling_library(library: &str) -> Option<String> {
-    ["CuPy", "JAX", "TensorFlow", "ONNX Runtime", "rmm", "librmm"].contains(&library).then(|| {
+    keeps_own_pool(library).then(|| {
         format!(
             "{library} keeps its own pool. Its rows are what it took from the driver, not what it has in use."
         )

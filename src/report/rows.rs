@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use vramwhy_format::Kind;
 
-use super::units::seconds;
 use super::value::{self, LibraryTotal, Owner, Row, RowKind};
-use crate::model::{Breakdown, CacheSegment, Group, Ledger, Moment, Names, PYTORCH, Use};
-use crate::trace::Origin;
+use crate::model::{Breakdown, CacheSegment, Group, Holders, Ledger, Moment, Names, PYTORCH, Use};
+use crate::trace::{Origin, Tensor};
+use crate::units::seconds;
 
 pub fn memory_name(kind: Kind) -> Option<&'static str> {
     Some(match kind {
@@ -33,21 +33,28 @@ pub fn stacks(origin: &Origin, names: &Names<'_>) -> value::Stacks {
 /// Merges the groups that look alike to a reader, largest first.
 fn by_line(groups: &[Group], names: &Names<'_>) -> Vec<Row> {
     let mut merged = BTreeMap::<_, (u64, u64)>::new();
-    for Group { what, origin, bytes, count } in groups {
+    for Group { what, origin, role, bytes, count } in groups {
         let (kind, api, memory) = match *what {
             Use::Tensors => (RowKind::Tensors, None, None),
             Use::UnbackedTensors => (RowKind::UnbackedTensors, None, None),
             Use::Driver(kind) => (RowKind::Driver, Some(names.api(origin)), memory_name(kind)),
         };
-        let key =
-            (kind, names.site(origin), names.library(origin), api, memory, names.is_backward(origin.python));
+        let key = (
+            kind,
+            names.site(origin),
+            names.library(origin),
+            api,
+            memory,
+            *role,
+            names.is_backward(origin.python),
+        );
         let sums = merged.entry(key).or_default();
         *sums = (sums.0 + bytes, sums.1 + count);
     }
-    let row = |((kind, site, library, api, memory, backward), (bytes, count))| Row {
+    let row = |((kind, site, library, api, memory, role, backward), (bytes, count))| Row {
         kind,
         bytes,
-        owner: Some(Owner { count, site, library, api, memory, backward }),
+        owner: Some(Owner { count, site, library, api, memory, role, backward }),
     };
     let mut rows: Vec<Row> = merged.into_iter().map(row).collect();
     rows.sort_by_key(|row| std::cmp::Reverse(row.bytes));
@@ -122,13 +129,18 @@ pub fn allocations(ledger: &Ledger, device: u32, names: &Names<'_>) -> Vec<value
     .collect()
 }
 
-pub fn segment(segment: &CacheSegment, names: &Names<'_>) -> value::Segment {
+pub fn segment(segment: &CacheSegment, names: &Names<'_>, holders: Option<&Holders>) -> value::Segment {
+    let view = |tensor: &Tensor| holders?.views(tensor.serial).first();
     let blocks = segment.tensors.iter().map(|tensor| value::Block {
         address: tensor.address,
         bytes: tensor.size,
         requested_bytes: tensor.requested,
         born_seconds: seconds(tensor.born),
         backward: names.is_backward(tensor.stack),
+        role: holders.and_then(|it| it.role(tensor.serial)),
+        shape: view(tensor).and_then(|it| it.shape.clone()),
+        dtype: view(tensor).and_then(|it| it.dtype.clone()),
+        holders: holders.map(|it| it.paths(tensor.serial)).unwrap_or_default(),
         python_stack: names.frames(tensor.stack),
     });
     value::Segment {

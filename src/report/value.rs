@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::model::Site;
+use crate::diagnose::Finding;
+use crate::model::{Role, Site};
 
 pub const SCHEMA: u32 = 1;
 
@@ -13,7 +14,7 @@ pub const SCHEMA: u32 = 1;
 pub struct Report {
     pub schema: u32,
     pub folder: String,
-    pub findings: [(); 0],
+    pub findings: Vec<Finding>,
     pub runs: Vec<Run>,
     pub processes: Vec<Process>,
     pub notes: Vec<String>,
@@ -179,6 +180,7 @@ pub struct Owner {
     pub library: String,
     pub api: Option<String>,
     pub memory: Option<&'static str>,
+    pub role: Option<Role>,
     pub backward: bool,
 }
 
@@ -228,5 +230,9 @@ pub struct Block {
     pub requested_bytes: Option<u64>,
     pub born_seconds: f64,
     pub backward: bool,
+    pub role: Option<Role>,
+    pub shape: Option<Vec<u64>>,
+    pub dtype: Option<String>,
+    pub holders: Vec<String>,
     pub python_stack: Vec<Site>,
 }

@@ -210,6 +210,7 @@ impl Decoder {
                 (!exception.is_empty())
                     .then(|| Exception { name: string(exception), message: string(message) }),
             ),
+            Record::Census(census) => Event::Census { number: census.number },
             Record::Exit(exit) => Event::Exit { status: exit.status },
             Record::Stopped(stopped) => Event::Stopped { reason: string(stopped.reason) },
             _ => return None,

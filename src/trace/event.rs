@@ -61,6 +61,12 @@ pub struct Tensor {
     pub born: u64,
 }
 
+impl Tensor {
+    pub fn origin(&self) -> Origin {
+        Origin { python: self.stack, ..Origin::default() }
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct Failure {
     pub layer: Layer,
@@ -98,6 +104,7 @@ pub enum Event {
     Reading(Reading),
     PoolReserve(PoolReserve),
     Backward { stack: StackId },
+    Census { number: u32 },
     PythonShutdown(Option<Exception>),
     Exit { status: u32 },
     Stopped { reason: String },

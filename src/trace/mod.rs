@@ -1,5 +1,6 @@
 //! Finds recordings, decodes them into events, and turns their addresses into names.
 
+pub mod census;
 mod chunk;
 mod decode;
 mod event;

@@ -37,12 +37,6 @@ pub enum Frame {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct StackId(u32);
 
-impl StackId {
-    pub fn is_empty(self) -> bool {
-        self.0 == 0
-    }
-}
-
 #[derive(Default)]
 pub struct Stacks {
     calls: Vec<(StackId, Frame)>,
@@ -71,6 +65,15 @@ impl Stacks {
     pub fn frames(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
         let call = |id: StackId| self.calls.get(id.0.checked_sub(1)? as usize);
         std::iter::successors(call(stack), move |(parent, _)| call(*parent)).map(|(_, frame)| frame)
+    }
+
+    /// The stack up to each of its frames, outermost first.
+    pub fn prefixes(&self, stack: StackId) -> Vec<(StackId, &Frame)> {
+        let call = |id: StackId| Some((id, self.calls.get(id.0.checked_sub(1)? as usize)?));
+        let inside_out = std::iter::successors(call(stack), |(_, (parent, _))| call(*parent));
+        let mut prefixes: Vec<_> = inside_out.map(|(id, (_, frame))| (id, frame)).collect();
+        prefixes.reverse();
+        prefixes
     }
 
     /// The innermost frame of every stack, which is every frame there is.

@@ -29,6 +29,10 @@ pub mod fact {
     pub const PYTHON_UNREADABLE: &str = "python.unreadable";
     /// What `cuDriverGetVersion` answered, such as `12040`.
     pub const DRIVER_VERSION: &str = "driver.version";
+    /// Present once `cuInit` has succeeded.
+    pub const INITIALISED: &str = "driver.initialised";
+    /// Why a census of holders was not taken.
+    pub const NO_HOLDERS: &str = "holders.declined";
     /// Where the open chunk is mapped, when that is not the recording's folder.
     pub const SPOOL: &str = "spool";
 }
@@ -36,6 +40,7 @@ pub mod fact {
 /// The environment variables that the shim reads.
 pub mod variable {
     pub const DIR: &str = "VRAMWHY_DIR";
+    pub const HOLDERS: &str = "VRAMWHY_HOLDERS";
     pub const MAX_SIZE: &str = "VRAMWHY_MAX_SIZE";
     pub const SPOOL: &str = "VRAMWHY_SPOOL";
     /// Set by `vramwhy run`, to tell its processes from others in the same folder.

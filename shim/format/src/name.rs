@@ -27,6 +27,11 @@ impl ChunkName {
         format!("vramwhy-{self}.spool")
     }
 
+    /// The name of the file that this process's census `number` writes.
+    pub fn of_census(&self, number: u32) -> String {
+        format!("{}.{number}.holders", self.process)
+    }
+
     pub fn parse(file_name: &str) -> Option<Self> {
         let (process, index) = file_name.strip_suffix(".vw")?.rsplit_once('.')?;
         Some(Self { process: process.to_owned(), index: index.parse().ok()? })

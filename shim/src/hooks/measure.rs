@@ -48,6 +48,7 @@ pub fn read_free_memory(device: Option<u32>, own_changes: u32) -> Option<u64> {
     let next = Instant::now() + (began.elapsed() * PAUSE_FACTOR).min(LONGEST_PAUSE);
     recorder::if_recording(|recorder| {
         recorder.objects.next_reading.insert(device, next);
+        recorder.objects.totals.insert(device, total);
         // The analyzer subtracts the ledger from a reading, so the two must be of the same instant.
         if changes as u32 <= own_changes && CHANGES.load(SeqCst) == changes {
             recorder.journal.event(Reading { device, free, total });

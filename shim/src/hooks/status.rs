@@ -11,7 +11,7 @@ use crate::writer::Landmark;
 pub const PROC_ADDRESS: Effect = Effect::noting(proc_address::substitute);
 
 pub const INIT: Effect = Effect::after(Family::Other, |call| {
-    call.record(|_, _| ());
+    call.record(|recorder, _| recorder.fact(fact::INITIALISED, b""));
 });
 
 /// A runtime that finds the driver too old gives up after this call, and makes no other.

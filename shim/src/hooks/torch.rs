@@ -13,7 +13,7 @@ use crate::interpose::Frame;
 use crate::ledger::Block;
 use crate::stacks::{self, Origin};
 use crate::writer::Landmark;
-use crate::{loader, raw, recorder};
+use crate::{census, loader, raw, recorder};
 
 const CUDA_DEVICE_TYPE: u8 = 1;
 const LARGEST_SMALL_BLOCK: u64 = 1 << 20;
@@ -60,6 +60,7 @@ pub fn block(frame: &Frame) {
                 recorder.tensors.free(block, &mut recorder.journal);
             });
         }
+        census::reap_if_done();
         if MAY_HAVE_NEW_SEGMENT.take() || !recorder::is_recording() {
             claim_segment(block);
         }
@@ -117,8 +118,14 @@ pub fn out_of_memory(frame: &Frame) {
             };
             journal.on_this_thread(None);
             journal.event(failure);
+            census::out_of_memory(recorder);
         });
     });
+}
+
+/// The constructor of `c10::Error`.
+pub fn error(_: &Frame) {
+    census::raising();
 }
 
 /// The task that a `const shared_ptr<GraphTask>&` points to.

@@ -11,7 +11,7 @@ mod table;
 mod thunks;
 
 pub use entry::Frame;
-pub use table::Hook;
+pub use table::{Hook, c_name};
 
 pub fn prepare() {
     observed::prepare();

@@ -61,6 +61,8 @@ observed! {
     "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig24roundup_power2_divisionsEm" => then_continue!(torch::request),
     "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEES2_INS0_4NodeEEONS0_11InputBufferE" => then_continue!(torch::backward),
     "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEEN3c1013intrusive_ptrINS0_4NodeENS7_6detail34intrusive_target_default_null_typeIS9_EEEEONS0_11InputBufferE" => then_continue!(torch::backward),
+    "_ZN3c105ErrorC2ENS_14SourceLocationESs" => then_continue!(torch::error),
+    "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE" => then_continue!(torch::error),
     "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE" => then_continue!(torch::backward_step),
 }
 
@@ -92,6 +94,6 @@ pub fn prepare() {
     }
 }
 
-pub extern "C" fn observe(frame: &Frame, index: u32) -> usize {
+pub extern "C-unwind" fn observe(frame: &Frame, index: u32) -> usize {
     (OBSERVED[index as usize].look)(frame).unwrap_or_else(|| target(index as usize))
 }

@@ -61,6 +61,8 @@ pub struct Objects {
     pub graph_nodes: BTreeMap<u64, NewEntry>,
     pub graphs: BTreeMap<u64, GraphMemory>,
 
+    /// The size of each device's memory.
+    pub totals: BTreeMap<u32, u64>,
     /// When each device may next be asked for its free memory.
     pub next_reading: BTreeMap<u32, Instant>,
 }

@@ -43,6 +43,14 @@ impl TensorLedger {
         self.last_serial
     }
 
+    pub fn live_bytes(&self, device: u32) -> u64 {
+        self.devices.get(device as usize).map_or(0, |figures| figures.live)
+    }
+
+    pub fn addresses_serials_and_sizes(&self) -> Vec<u64> {
+        self.live.values().flat_map(|held| [held.address, held.serial, held.size]).collect()
+    }
+
     #[inline]
     fn figures(&mut self, device: u32) -> &mut Figures {
         if self.devices.len() <= device as usize {

@@ -8,10 +8,14 @@ use libc::{Elf64_Phdr, Elf64_Sym, PT_DYNAMIC, PT_LOAD, PT_NOTE, dl_phdr_info};
 use crate::raw::read;
 
 const DT_NEEDED: usize = 1;
+const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
+const DT_RELA: usize = 7;
+const DT_RELASZ: usize = 8;
 const DT_SONAME: usize = 14;
+const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_VERDEF: usize = 0x6fff_fffc;
@@ -122,6 +126,29 @@ impl<'a> Object<'a> {
             return Some(unsafe { crate::raw::function::<extern "C" fn() -> usize>(address) }());
         }
         Some(address)
+    }
+
+    /// The word in which the loader puts the address of `name` for this object's own calls.
+    pub fn import_slot(&self, name: &CStr) -> Option<usize> {
+        const RELOCATION_SIZE: usize = 24;
+        const GLOB_DAT: u32 = 6;
+        const JUMP_SLOT: u32 = 7;
+        let symbols = self.table(DT_SYMTAB)?;
+        let tables =
+            [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].into_iter().filter_map(|(table, size)| {
+                let start = self.table(table)?;
+                Some((start..start + self.dynamic(size).next()?).step_by(RELOCATION_SIZE))
+            });
+        tables.flatten().find_map(|relocation| {
+            // SAFETY: an Elf64_Rela is an offset, a type and a symbol's index; a symbol begins with its name.
+            unsafe {
+                let [kind, symbol] = read::<[u32; 2]>(relocation, 8);
+                let is_it = matches!(kind, GLOB_DAT | JUMP_SLOT)
+                    && self.string(read::<u32>(symbols, symbol as usize * size_of::<Elf64_Sym>()) as usize)?
+                        == name;
+                is_it.then(|| self.bias().wrapping_add(read(relocation, 0)))
+            }
+        })
     }
 
     fn has_version(&self, symbol: usize, wanted: Option<&CStr>) -> bool {

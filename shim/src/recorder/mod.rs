@@ -96,7 +96,7 @@ pub fn stop_after_panic() {
     stop(&mut lock(), "an internal error");
 }
 
-/// Safe in a signal handler and after `vfork`: it does not allocate or wait for long.
+/// Safe in a signal handler and after `vfork`: it does not allocate, and its waits are bounded.
 pub fn record_exit(status: u32) {
     if RECORDING_PID.load(Ordering::Acquire) != std::process::id() {
         return;
@@ -105,6 +105,8 @@ pub fn record_exit(status: u32) {
         guard::wait_briefly_until(|| {
             mutex().try_lock().map(|mut slot| slot.as_mut().map(|recorder| recorder.exit(status))).is_ok()
         });
+        // The end of a container would take an unfinished census with it.
+        crate::census::finish();
     });
 }
 

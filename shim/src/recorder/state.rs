@@ -52,6 +52,10 @@ impl Recorder {
         self.standing.set(Topic::Fact(key), Fact { key: key.as_bytes(), value }, &mut self.journal);
     }
 
+    pub fn census_path(&self, number: u32) -> std::path::PathBuf {
+        self.writer.destination().census_path(number)
+    }
+
     pub fn knows_device(&self, ordinal: u32) -> bool {
         self.standing.knows(&Topic::Device(ordinal))
     }

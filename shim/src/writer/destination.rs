@@ -62,6 +62,10 @@ impl Destination {
         self.folder.join(self.name.with_index(index).to_string())
     }
 
+    pub fn census_path(&self, number: u32) -> PathBuf {
+        self.folder.join(self.name.of_census(number))
+    }
+
     pub fn spool_path(&self, index: u32) -> Option<PathBuf> {
         Some(self.spool()?.join(self.name.with_index(index).in_spool()))
     }

@@ -49,6 +49,10 @@ impl Writer {
         }
     }
 
+    pub fn destination(&self) -> &Destination {
+        &self.destination
+    }
+
     /// Has a spooled chunk copied to the folder after the next append.
     pub fn publish_soon(&mut self) {
         self.publish_next = true;

@@ -1,11 +1,12 @@
 //! The report for a terminal. What went wrong comes first.
 
+mod findings;
 mod moment;
 mod page;
 mod process;
 
-use super::units::counted;
 use super::value::{Process, Report};
+use crate::units::counted;
 use page::Page;
 
 /// With more processes than this, the rest get a line each.
@@ -26,6 +27,7 @@ pub fn render(report: &Report, length: Length) -> String {
     processes.sort_by_key(|process| std::cmp::Reverse(interest(process)));
     let (in_full, others) = processes.split_at(processes.len().min(PROCESSES_IN_FULL));
 
+    findings::write_verdict(&mut page, report);
     for process in in_full {
         process::write(&mut page, process, length);
     }
@@ -43,6 +45,7 @@ pub fn render(report: &Report, length: Length) -> String {
             page.line(2, &format!("and {} more", others.len() - PROCESSES_LISTED));
         }
     }
+    findings::write_notes(&mut page, report);
     page.gap();
     // A launcher's own status is news only when it is not simply that of a process above.
     let is_news = |run: &&super::value::Run| report.processes.iter().all(|it| it.command != run.command);

@@ -2,8 +2,9 @@
 
 use super::Length;
 use super::page::{self, Page};
-use crate::report::units::{counted, number, size};
+use crate::model::Role;
 use crate::report::value::{Moment, Owner, Row, RowKind};
+use crate::units::{counted, number, size};
 
 const ROWS_IN_SUMMARY: usize = 6;
 
@@ -11,8 +12,15 @@ fn what(row: &Row, owner: &Owner) -> String {
     match (&owner.api, row.kind) {
         (Some(api), _) => format!("{} × {api}", number(owner.count)),
         (None, RowKind::UnbackedTensors) => counted(owner.count, "unmapped tensor"),
-        (None, _) if owner.backward => format!("{} in backward", number(owner.count)),
-        (None, _) => counted(owner.count, "tensor"),
+
+        (None, _) => match owner.role {
+            Some(Role::Weight) => "weights".to_owned(),
+            Some(Role::Gradient) => "gradients".to_owned(),
+            Some(Role::OptimizerState) => "optimizer".to_owned(),
+            Some(Role::SavedForBackward) => "activations".to_owned(),
+            None if owner.backward => format!("{} in backward", number(owner.count)),
+            None => counted(owner.count, "tensor"),
+        },
     }
 }
 

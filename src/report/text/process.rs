@@ -2,8 +2,8 @@
 
 use super::page::{self, Page};
 use super::{Length, moment};
-use crate::report::units::{counted, duration, size};
 use crate::report::value::{Device, FailedCall, Moment, OutOfMemory, Process, When};
+use crate::units::{counted, duration, size};
 
 const SITES_OF_A_FAILURE: usize = 4;
 const OTHER_FAILURES: usize = 4;

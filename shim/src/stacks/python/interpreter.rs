@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int};
 
 use once_cell::race::OnceBox;
 
-use super::layout::{Frames, Layout};
+use super::layout::{Frames, Layout, Position};
 use super::{lifetimes, shutdown};
 use crate::{loader, raw};
 
@@ -39,7 +39,7 @@ pub fn attach(libraries_changed: bool) {
 
 /// # Safety
 /// `F` must be the type of CPython's function `name`.
-pub(super) unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+pub unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
     // SAFETY: the caller's promise.
     loader::first_definition(name).map(|address| unsafe { raw::function(address) })
 }
@@ -68,6 +68,11 @@ impl Interpreter {
 
     pub fn has_readable_frames(&self) -> bool {
         self.layout.is_some()
+    }
+
+    pub fn has_gil_and_known_layout(&self) -> bool {
+        self.layout
+            .is_some_and(|layout| !matches!(layout.position, Position::Pointer { copies: Some(_), .. }))
     }
 
     /// Must be called under the recorder's lock, which shutdown passes through before Python frees

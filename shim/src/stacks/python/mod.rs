@@ -10,8 +10,8 @@ mod lifetimes;
 mod lines;
 mod shutdown;
 
-pub use interpreter::{Interpreter, attach, current as interpreter};
-pub use shutdown::{has_begun_to_finalize, reset_after_fork};
+pub use interpreter::{Interpreter, attach, current as interpreter, function};
+pub use shutdown::{has_begun_to_finalize, is_shutting_down, reset_after_fork};
 
 use super::table::Frame;
 use super::{StackId, StackTable};

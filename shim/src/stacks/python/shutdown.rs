@@ -12,7 +12,7 @@ use once_cell::race::OnceBox;
 use super::interpreter::{Interpreter, current, function};
 use crate::{guard, loader, raw, recorder};
 
-const LONGEST_MESSAGE: usize = 300;
+const LONGEST_MESSAGE: usize = 400;
 
 static WATCHING: AtomicBool = AtomicBool::new(false);
 /// The thread that is shutting Python down, once one is.
@@ -135,6 +135,7 @@ extern "C-unwind" fn at_exit(_: Object, _: Object) -> Object {
     guard::protect(|| {
         recorder::if_recording(|recorder| recorder.python_shutdown(&exception, relevant(&message)))
     });
+    guard::protect(|| crate::census::at_exit(!exception.is_empty()));
     (api.boolean)(0)
 }
 
@@ -153,6 +154,10 @@ pub(super) fn threatens_this_thread() -> bool {
     let closing = CLOSING_THREAD.load(Ordering::SeqCst);
     // SAFETY: the call has no preconditions.
     closing != 0 && closing != unsafe { libc::pthread_self() } as usize
+}
+
+pub fn is_shutting_down() -> bool {
+    CLOSING_THREAD.load(Ordering::SeqCst) != 0 || has_begun_to_finalize()
 }
 
 /// For when the callback never ran, as in a program that clears `atexit`.

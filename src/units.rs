@@ -1,4 +1,4 @@
-//! Sizes, times and counts in words.
+//! Sizes, times, counts and codes in words.
 
 /// Three significant digits, in binary units.
 pub fn size(bytes: u64) -> String {
@@ -49,6 +49,16 @@ pub fn counted(count: u64, noun: &str) -> String {
 /// A CUDA version as the API encodes it, such as 12040.
 pub fn cuda_version(encoded: u32) -> String {
     format!("{}.{}", encoded / 1000, encoded % 1000 / 10)
+}
+
+pub fn signal_name(signal: u32) -> String {
+    const NAMES: [&str; 15] = [
+        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
+        "ALRM", "TERM",
+    ];
+    NAMES
+        .get((signal as usize).wrapping_sub(1))
+        .map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
 }
 
 #[cfg(test)]

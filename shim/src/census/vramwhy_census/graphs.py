@@ -1,0 +1,96 @@
+"""What autograd graphs keep for backward, and which tensors keep those graphs."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from vramwhy_census import objects
+from vramwhy_census.output import Output
+
+_RAW = "_raw_saved_"
+
+
+def _forbid_foreign_code(frame: Any, event: str, _: object) -> None:
+    if event == "call" and frame.f_globals.get("__package__") != "vramwhy_census":
+        raise RuntimeError("an unpack hook")
+
+
+def _unpack(node: object, name: str) -> object:
+    """For PyTorch 2.4, whose raw form hides its tensor. A hook is stopped before its first line."""
+    sys.setprofile(_forbid_foreign_code)
+    try:
+        return getattr(node, "saved_tensors" if name == "_raw_saved_tensors" else name[len("_raw") :])
+    finally:
+        sys.setprofile(None)
+
+
+def _is_leaf(node: object) -> bool:
+    return bool(objects.type_name(type(node)) == "AccumulateGrad")
+
+
+class Graphs:
+    def __init__(self, output: Output, serial_of: Callable[[object], int | None]) -> None:
+        self._output, self._serial_of = output, serial_of
+        self._fields: dict[type, list[str]] = {}
+        self._raw_has_data = hasattr(objects.torch._C._autograd.SavedTensor, "data")
+        # By id: the node, its inputs' nodes, and its blocks. None is ever dropped, since freeing a
+        # long chain of them overflows the stack.
+        self._nodes: dict[int, tuple[object, list[Any], list[int]]] = {}
+        # How many nodes save each block, and how many send it a gradient.
+        self.saves: Counter[int | None] = Counter()
+        self.feeds: Counter[int | None] = Counter()
+
+    def _saved(self, node: Any) -> list[int]:
+        kind = type(node)
+        if kind not in self._fields:
+            self._fields[kind] = [name for name in dir(kind) if name.startswith(_RAW)]
+        kept = list(objects.attributes(node).values())
+        for name in self._fields[kind]:
+            try:
+                value = getattr(node, name) if self._raw_has_data else _unpack(node, name)
+                values = value if type(value) is tuple else (value,)
+                kept += [each.data for each in values] if self._raw_has_data else values
+            except (RuntimeError, AttributeError):
+                # Backward has freed it, or a hook guards it.
+                continue
+        if _is_leaf(node):
+            kept.append(node.variable)
+        return [serial for serial in map(self._serial_of, kept) if serial is not None]
+
+    def _expand(self, node: Any) -> list[Any]:
+        if id(node) not in self._nodes:
+            self._output.spend()
+            inputs = [each for each, _ in node.next_functions if each is not None]
+            self._nodes[id(node)] = (node, inputs, self._saved(node))
+            if not _is_leaf(node):
+                self.saves.update(self._nodes[id(node)][2])
+            self.feeds.update(self._serial_of(each.variable) for each in inputs if _is_leaf(each))
+        return self._nodes[id(node)][1]
+
+    def blocks_by_anchors(self, anchors: list[tuple[Any, int]]) -> dict[int, int]:
+        """Each anchor is a node and a set of bits. Gives each block the bits of all that reach it."""
+        masks: dict[int, int] = {}
+        finished: list[Any] = []
+        for start, bits in anchors:
+            is_new = id(start) not in masks
+            masks[id(start)] = masks.get(id(start), 0) | bits
+            path = [(start, iter(self._expand(start)))] if is_new else []
+            while path:
+                following = next((each for each in path[-1][1] if id(each) not in masks), None)
+                if following is None:
+                    finished.append(path.pop()[0])
+                else:
+                    masks[id(following)] = 0
+                    path.append((following, iter(self._expand(following))))
+        blocks: dict[int, int] = {}
+        # In this order, every node comes after all that refer to it.
+        for node in reversed(finished):
+            _, inputs, saved = self._nodes[id(node)]
+            for each in inputs:
+                masks[id(each)] |= masks[id(node)]
+            for serial in saved:
+                blocks[serial] = blocks.get(serial, 0) | masks[id(node)]
+        return blocks

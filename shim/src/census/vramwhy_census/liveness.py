@@ -1,0 +1,92 @@
+"""Which of a running frame's variables its code can still read.
+
+An object that only such dead variables keep is one that the program has finished with. Where the
+bytecode leaves doubt, a variable counts as live.
+"""
+
+from __future__ import annotations
+
+import dis
+import types
+from collections.abc import Iterable
+
+_ENDS_FLOW = (
+    "RETURN_VALUE RETURN_CONST RAISE_VARARGS RERAISE JUMP_FORWARD JUMP_BACKWARD JUMP_ABSOLUTE"
+    " JUMP_BACKWARD_NO_INTERRUPT"
+).split()
+_VARIABLE_KINDS = ("FAST", "NAME", "GLOBAL", "DEREF", "CLOSURE")
+# These reach variables by their names as strings.
+_READS_ANYTHING = {"locals", "globals", "exec"}
+
+
+def _accesses(instruction: dis.Instruction) -> tuple[set[str], set[str]]:
+    """The names that an instruction reads, and those that it overwrites."""
+    operation, argument = instruction.opname, instruction.argval
+    if not any(kind in operation for kind in _VARIABLE_KINDS) or operation == "IMPORT_NAME":
+        return set(), set()
+    names = list(argument) if type(argument) is tuple else [argument]
+    if operation.startswith("LOAD"):
+        return set(names), set()
+    return (set(names[1:]), set(names[:1])) if "LOAD" in operation else (set(), set(names))
+
+
+def _statement_reads(instructions: list[dis.Instruction], last: int) -> set[str]:
+    """What a statement has loaded before `last`. Those values are in use, though read already."""
+    reads: set[str] = set()
+    line = _line(instructions, last)
+    for index in range(last, -1, -1):
+        instruction = instructions[index]
+        reads |= _accesses(instruction)[0]
+        ends_statement = instruction.opname.startswith(("STORE_", "POP_TOP", "DELETE_"))
+        if ends_statement and index < last and _line(instructions, index) != line:
+            break
+    return reads
+
+
+def _line(instructions: list[dis.Instruction], index: int) -> object:
+    starts = (each for each in reversed(instructions[: index + 1]) if each.starts_line)
+    return next((getattr(each, "line_number", each.starts_line) for each in starts), None)
+
+
+def names_still_read(code: types.CodeType, offset: int) -> set[str]:
+    """The names that `code`, now at `offset`, may read before it overwrites them."""
+    instructions = list(dis.get_instructions(code))
+    places = {instruction.offset: index for index, instruction in enumerate(instructions)}
+    here = max((index for at, index in places.items() if at <= offset), default=0)
+    live = _statement_reads(instructions, here)
+    # For each instruction, the names that every path to it has overwritten.
+    overwritten: dict[int, frozenset[str]] = {here: frozenset()}
+    pending = [here]
+    while pending:
+        index = pending.pop()
+        instruction = instructions[index]
+        reads, writes = _accesses(instruction)
+        live |= reads - overwritten[index]
+        if instruction.opname == "FOR_ITER" and index <= here:
+            live |= _statement_reads(instructions, index)
+        following = [] if instruction.opname in _ENDS_FLOW else [index + 1]
+        if instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs:
+            following.append(places[instruction.argval])
+        after = overwritten[index] | writes
+        for successor in following:
+            merged = overwritten.get(successor, after) & after
+            if successor < len(instructions) and overwritten.get(successor) != merged:
+                overwritten[successor] = merged
+                pending.append(successor)
+    return live | set(code.co_cellvars) | set(code.co_freevars) | names_in(_inner_code(code, anonymous=True))
+
+
+def _inner_code(code: types.CodeType, anonymous: bool) -> list[types.CodeType]:
+    inner = [constant for constant in code.co_consts if type(constant) is types.CodeType]
+    return [each for each in inner if not anonymous or each.co_name.startswith("<")]
+
+
+def names_in(codes: Iterable[types.CodeType]) -> set[str]:
+    """Every global or attribute that these functions, and those inside them, mention."""
+    return {
+        name for code in codes for name in (*code.co_names, *names_in(_inner_code(code, anonymous=False)))
+    }
+
+
+def reads_anything(names: set[str]) -> bool:
+    return not names.isdisjoint(_READS_ANYTHING)

@@ -1,0 +1,125 @@
+//! What a diagnosis says.
+
+use serde::Serialize;
+
+use crate::model::{Holder, Site};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Kind {
+    RetainedGraph,
+    GrowingContainer,
+    StaleObject,
+    ReferenceCycle,
+    WorkingSet,
+    OutlierRequest,
+    Fragmentation,
+    StrandedCache,
+    OtherProcess,
+    OtherLibrary,
+    NativeLeak,
+    MemoryLimit,
+    Killed,
+    NotMemory,
+}
+
+impl Kind {
+    /// Whether it is memory that builds up as the program runs.
+    pub fn is_growth(self) -> bool {
+        matches!(self, Self::RetainedGraph | Self::GrowingContainer | Self::ReferenceCycle | Self::NativeLeak)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Severity {
+    /// It explains a failure.
+    Cause,
+    /// Waste or unbounded growth that matters.
+    Warning,
+    /// Bounded, tiny or undecidable.
+    Note,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    pub severity: Severity,
+    pub title: String,
+    pub summary: String,
+    pub fix: String,
+    /// Which of the usual remedies would not help, and why.
+    pub advice: Option<String>,
+    pub bytes: u64,
+    pub bytes_per_step: Option<u64>,
+    pub steps_left: Option<u64>,
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub device: Option<u32>,
+    /// The culprit's lines, then the failure's, then their callers.
+    pub sites: Vec<Site>,
+    pub holders: Vec<String>,
+    /// How many of `sites` are the culprit's.
+    #[serde(skip)]
+    pub culprit_sites: usize,
+    /// The serial of the culprit's oldest tensor.
+    #[serde(skip)]
+    pub since: Option<u64>,
+    #[serde(skip)]
+    pub is_out_of_memory: bool,
+    /// In microseconds of Unix time.
+    #[serde(skip)]
+    pub failed_at: Option<u64>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, bytes: u64, title: impl Into<String>) -> Self {
+        Self {
+            kind,
+            severity: Severity::Cause,
+            title: title.into(),
+            summary: String::new(),
+            fix: String::new(),
+            advice: None,
+            bytes,
+            bytes_per_step: None,
+            steps_left: None,
+            pid: 0,
+            rank: None,
+            device: None,
+            sites: Vec::new(),
+            holders: Vec::new(),
+            culprit_sites: 0,
+            since: None,
+            is_out_of_memory: false,
+            failed_at: None,
+        }
+    }
+
+    /// Adds a sentence to the summary.
+    pub fn say(&mut self, sentence: impl AsRef<str>) {
+        self.summary += if self.summary.is_empty() || sentence.as_ref().is_empty() { "" } else { " " };
+        self.summary += sentence.as_ref();
+    }
+
+    pub fn add_sites(&mut self, sites: impl IntoIterator<Item = Site>) {
+        for site in sites {
+            if !self.sites.contains(&site) {
+                self.sites.push(site);
+            }
+        }
+    }
+
+    pub fn set_holders(&mut self, holders: &[Holder]) {
+        self.holders = holders.iter().map(|holder| holder.path.clone()).collect();
+    }
+}
+
+/// A holder as the subject of a sentence.
+pub fn subject(holder: Option<&Holder>) -> String {
+    let Some(holder) = holder else { return "Something".to_owned() };
+    match holder.owner.split_once("(): ") {
+        Some((function, rest)) if !function.contains(' ') => format!("`{rest}` in {function}()"),
+        _ => format!("`{}`", holder.owner),
+    }
+}
