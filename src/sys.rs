@@ -94,6 +94,11 @@ pub fn reset_signal(signal: c_int) -> bool {
     set_disposition(signal, libc::SIG_DFL) == libc::SIG_IGN
 }
 
+pub fn shares_our_group(pid: u32) -> bool {
+    // SAFETY: the calls have no preconditions.
+    unsafe { libc::getpgid(pid as libc::pid_t) == libc::getpgrp() }
+}
+
 pub fn send_signal(pid: u32, signal: c_int) {
     // SAFETY: the call has no preconditions.
     unsafe { libc::kill(pid as libc::pid_t, signal) };

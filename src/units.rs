@@ -46,6 +46,15 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", number(count))
 }
 
+/// Such as `0-3, 7`.
+pub fn ranges(numbers: impl Iterator<Item = u32>) -> String {
+    let sorted: Vec<u32> = numbers.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let describe = |run: &[u32]| {
+        if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() }
+    };
+    sorted.chunk_by(|one, next| one + 1 == *next).map(describe).collect::<Vec<_>>().join(", ")
+}
+
 /// A CUDA version as the API encodes it, such as 12040.
 pub fn cuda_version(encoded: u32) -> String {
     format!("{}.{}", encoded / 1000, encoded % 1000 / 10)

@@ -85,6 +85,11 @@ def row_bytes(moment, kind):
     return sum(row["bytes"] for row in moment["rows"] if row["kind"] == kind)
 
 
+def outside_bytes(moment):
+    """How these three divide it depends on when NVML happened to be sampled."""
+    return sum(row_bytes(moment, kind) for kind in ("context", "other-processes", "unattributed"))
+
+
 def line_of(program, text):
     """The number of the one line of tests/programs/`program` that holds `text`."""
     lines = (PROGRAMS / program).read_text().splitlines()

@@ -6,7 +6,7 @@ import random
 import threading
 import time
 
-from harness import CARD, CONTEXT, GIB, MIB, own_report, row_bytes, traced
+from harness import CARD, CONTEXT, GIB, MIB, own_report, outside_bytes, row_bytes, traced
 from sim_harness import Library, books, cu, out, placement, start, words
 
 runtime = Library("libcudart.so.12")
@@ -55,7 +55,7 @@ def test_plain_pitched_managed_and_pinned_memory():
     cu("cuMemHostRegister_v2", own, MIB, 0)
     now = agree()
     assert {row["memory"] for row in now["apart"]} == {"managed", "pinned", "registered"}
-    assert row_bytes(now, "rounding") > 0 and row_bytes(now, "unattributed") == CONTEXT
+    assert row_bytes(now, "rounding") > 0 and outside_bytes(now) == CONTEXT
     for pointer in pointers:
         cu("cuMemFree_v2", pointer)
     for pointer in pinned:
@@ -323,7 +323,7 @@ def test_failed_calls_are_recorded_in_order_with_the_free_memory():
         ("cuMemCreate", 2 * MIB, False),
     ]
     assert {call["free_bytes"] for call in process["failed_calls"]} == {100 * MIB}
-    assert row_bytes(process["devices"][0]["moments"]["oom"], "unattributed") == CONTEXT + 300 * MIB
+    assert outside_bytes(process["devices"][0]["moments"]["oom"]) == CONTEXT + 300 * MIB
 
 
 @traced(SIMGPU_COUNT=0)

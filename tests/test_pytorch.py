@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import CONTEXT, MIB, PROGRAMS, line_of, row_bytes
+from harness import CONTEXT, MIB, PROGRAMS, line_of, outside_bytes, row_bytes
 
 VERSIONS = ["torch-2.4", "torch-2.11", "torch-2.16"]
 STATUS = {"exit": 0, "oom": 1, "kill": -signal.SIGKILL}
@@ -59,7 +59,7 @@ def test_figures_and_segments_equal_pytorchs_own(machine, version, expandable, e
     ]
     assert (end["cache"]["idle_bytes"], end["cache"]["largest_hole_bytes"]) == (sum(holes), max(holes))
     assert row_bytes(device["moments"]["peak"], "tensors") == device["tensors"]["peak_bytes"]
-    assert row_bytes(end, "unattributed") == CONTEXT and process["notes"] == []
+    assert outside_bytes(end) == CONTEXT and process["notes"] == []
 
     if ending == "oom":
         assert process["exit"]["exception"] == "OutOfMemoryError"

@@ -117,7 +117,7 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks(machine):
         "ld-linux-x86-64.so.2",
     }
     others = [name for name in symbols(library) if not re.match(r"cu|_ZN3c10|_ZN5torch", name)]
-    assert sorted(others) == ["_Exit", "_exit", "dlsym", "vramwhy_describe_thunk"]
+    assert sorted(others) == ["_Exit", "_exit", "dlclose", "dlsym", "vramwhy_describe_thunk"]
 
 
 def test_cudarc(machine):

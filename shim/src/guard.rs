@@ -11,6 +11,12 @@ thread_local! {
     static BUSY: Cell<bool> = const { Cell::new(false) };
 }
 
+const CANCEL_DISABLE: libc::c_int = 1;
+
+unsafe extern "C" {
+    safe fn pthread_setcancelstate(state: libc::c_int, previous: &mut libc::c_int) -> libc::c_int;
+}
+
 static DISABLED: AtomicBool = AtomicBool::new(false);
 
 /// From now on every hook only forwards its call.
@@ -31,9 +37,15 @@ pub fn protect<R>(work: impl FnOnce() -> R) -> Option<R> {
     if is_disabled() || BUSY.replace(true) {
         return None;
     }
-    let result = keeping_errno(|| catch_unwind(AssertUnwindSafe(work)));
+    // Our file calls are cancellation points, and a cancellation cannot unwind through here.
+    let mut cancel_state = 0;
+    pthread_setcancelstate(CANCEL_DISABLE, &mut cancel_state);
+    let result = keeping_errno(|| {
+        catch_unwind(AssertUnwindSafe(work)).map_err(|_| crate::recorder::stop_after_panic()).ok()
+    });
     BUSY.set(false);
-    result.map_err(|_| crate::recorder::stop_after_panic()).ok()
+    pthread_setcancelstate(cancel_state, &mut 0);
+    result
 }
 
 #[inline]

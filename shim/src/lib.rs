@@ -29,6 +29,7 @@ extern "C" fn on_load() {
     guard::protect(|| {
         settings::anchor_folder();
         interpose::prepare();
+        hooks::exit::watch();
         // SAFETY: the handlers are plain functions that live as long as the process.
         unsafe {
             libc::pthread_atfork(Some(loader::before_fork), Some(loader::after_fork), Some(in_forked_child))

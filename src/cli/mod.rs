@@ -35,12 +35,23 @@ enum Command {
     /// Print the path of the library, for use with LD_PRELOAD
     #[command(after_help = "Example:\n  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py")]
     Lib,
+    #[command(hide = true, name = crate::launch::SAMPLER_SUBCOMMAND)]
+    Sample { folder: std::path::PathBuf },
+    #[command(hide = true, name = crate::launch::WITNESS_SUBCOMMAND)]
+    Witness { job: Vec<std::ffi::OsString> },
 }
 
 pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),
+        Command::Sample { folder } => {
+            crate::launch::sample_until_input_ends(&folder).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Witness { .. } => {
+            crate::launch::stand_witness();
+            Ok(ExitCode::SUCCESS)
+        }
         Command::Lib => library::main(),
     };
     outcome.unwrap_or_else(|error| {

@@ -49,9 +49,9 @@ fn parse_moment(text: &str) -> Result<At, String> {
     }
 }
 
-/// Keeps the processes whose `what` is `wanted`.
-fn select(
-    job: &mut Job,
+/// Checks that some process's `what` is `wanted`.
+fn check_choice(
+    job: &Job,
     what: &str,
     wanted: Option<u32>,
     of: impl Fn(&Process) -> Option<u32>,
@@ -67,7 +67,6 @@ fn select(
         "no process has {what} {wanted}. This run has: {}.",
         listed.join(", ")
     );
-    job.processes.retain(|process| of(process) == Some(wanted));
     Ok(())
 }
 
@@ -75,13 +74,16 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let folder = arguments.folder.map_or_else(latest_run, Ok)?;
     let mut job =
         Job::read(&folder, if let Some(At::Time(time)) = arguments.at { Some(time) } else { None })?;
-    select(&mut job, "rank", arguments.rank, Process::rank)?;
-    select(&mut job, "pid", arguments.pid, |process| Some(process.identity.pid))?;
+    check_choice(&job, "rank", arguments.rank, Process::rank)?;
+    check_choice(&job, "pid", arguments.pid, |process| Some(process.identity.pid))?;
     if arguments.at == Some(At::Oom) {
-        job.processes.retain(|process| process.failures.last_out_of_memory().is_some());
-        ensure!(!job.processes.is_empty(), "no process ran out of GPU memory. Try --at peak.");
+        ensure!(
+            job.processes.iter().any(|process| process.failures.last_out_of_memory().is_some()),
+            "no process ran out of GPU memory. Try --at peak."
+        );
     }
-    let options = Options { at: arguments.at, details: arguments.details };
+    let options =
+        Options { at: arguments.at, details: arguments.details, rank: arguments.rank, pid: arguments.pid };
     let report = report::build(&mut job, &mut Lookup::new(&folder), options);
     super::print(|out| {
         if arguments.json {

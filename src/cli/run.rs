@@ -9,12 +9,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::complain;
-use crate::launch::{self, RunRecord};
+use crate::launch::{self, RunRecord, Turn};
 use crate::model::{Ending, Job, Names};
 use crate::report::text::{self, Length};
 use crate::report::{self, Options};
 use crate::sys;
-use crate::trace::{Chunk, Lookup};
+use crate::trace::{Chunk, Folder, Lookup};
 
 /// As a shell gives them.
 const NOT_EXECUTABLE: u8 = 126;
@@ -76,30 +76,52 @@ fn explain_failed_start(program: &Path, error: &io::Error) -> ExitCode {
     ExitCode::from(if is_missing { NOT_FOUND } else { NOT_EXECUTABLE })
 }
 
-/// Prints the report, and leaves the folder complete enough to be read on another machine.
+/// Leaves the folder complete enough to be read on another machine, and prints the report.
 fn conclude(folder: &Path, record: &RunRecord) -> Result<()> {
-    let saved = record.save(folder);
-    let mut job = Job::read_run(folder, record)?;
-    let mut lookup = Lookup::new(folder);
-    let report = report::build(&mut job, &mut lookup, Options::default());
-    let (text, folder_name) = (text::render(&report, Length::Summary), folder.display());
-    let more = if job.processes.is_empty() {
-        String::new()
-    } else {
-        format!("\nEvery row: vramwhy report {folder_name} --at peak\n")
-    };
-    let _ = write!(io::stderr(), "\n{:─<80}\n{text}{more}", "── vramwhy ");
+    let name = folder.display();
+    let mut listing = Folder::open(folder)?;
+    listing.narrow_to_this_node();
+    let (mut job, mut lookup) = (Job::read_runs(listing, vec![record.clone()])?, Lookup::new(folder));
+    // The status is saved last: it tells the job's other launchers that our files are ready.
+    let completed = complete(&job, &mut lookup, record).and(record.save(folder));
 
-    let mut complete = || {
-        for process in &job.processes {
-            Names::new(process, &mut lookup).look_up_everything();
-            if let Some(last) =
-                process.chunks.last().filter(|_| !matches!(process.ending, Ending::Running | Ending::Unknown))
-            {
-                Chunk::collect_from_spool(folder, last)?;
+    let listing = Folder::open(folder)?;
+    let text = match launch::whose_turn(folder, record, listing.runs.clone()) {
+        Turn::Report(runs) => {
+            if runs.len() > 1 {
+                job = Job::read_runs(listing, runs)?;
             }
+            let text =
+                text::render(&report::build(&mut job, &mut lookup, Options::default()), Length::Summary);
+            let more = if job.processes.is_empty() {
+                String::new()
+            } else {
+                format!("\nEvery row: vramwhy report {name} --at peak\n")
+            };
+            format!("\n{:─<80}\n{text}{more}", "── vramwhy ")
         }
-        lookup.save(&record.id)
+        // A launcher may kill the other tasks before any of them can print.
+        Turn::LeaveToAnother if !record.succeeded() => {
+            let headline = text::headline(&report::build(&mut job, &mut lookup, Options::default()));
+            format!(
+                "{}vramwhy: for the whole job, see `vramwhy report {name}`\n",
+                headline.map(|line| format!("vramwhy: {line}")).unwrap_or_default()
+            )
+        }
+        Turn::LeaveToAnother => String::new(),
     };
-    complete().and(saved).with_context(|| format!("cannot finish the recording in {folder_name}"))
+    let _ = io::stderr().write_all(text.as_bytes());
+    completed.with_context(|| format!("cannot finish the recording in {name}"))
+}
+
+fn complete(job: &Job, lookup: &mut Lookup, record: &RunRecord) -> io::Result<()> {
+    for process in &job.processes {
+        Names::new(process, lookup).look_up_everything();
+        if let Some(last) =
+            process.chunks.last().filter(|_| !matches!(process.ending, Ending::Running | Ending::Unknown))
+        {
+            Chunk::collect_from_spool(&job.folder, last)?;
+        }
+    }
+    lookup.save(&record.id)
 }

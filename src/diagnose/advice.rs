@@ -20,7 +20,7 @@ pub fn what_will_not_help(scene: &Scene<'_>, refusal: &Refusal<'_>, cause: &Find
         let of_the_rest = if cause.kind == Kind::NativeLeak {
             String::new()
         } else {
-            format!("Without this the program needs about {}, so ", size(rest))
+            format!("Its other tensors and the request come to {}, so ", size(rest))
         };
         sentences.push(format!(
             "{of_the_rest}{} smaller batch would only put the failure off.",

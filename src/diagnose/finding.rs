@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::model::{Holder, Site};
+use crate::model::{Holder, Neighbour, Site};
+use crate::units::size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -16,6 +17,7 @@ pub enum Kind {
     Fragmentation,
     StrandedCache,
     OtherProcess,
+    WrongGpu,
     OtherLibrary,
     NativeLeak,
     MemoryLimit,
@@ -59,6 +61,9 @@ pub struct Finding {
     /// The culprit's lines, then the failure's, then their callers.
     pub sites: Vec<Site>,
     pub holders: Vec<String>,
+    /// The other processes that a finding is about.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<Neighbour>,
     /// How many of `sites` are the culprit's.
     #[serde(skip)]
     pub culprit_sites: usize,
@@ -67,9 +72,6 @@ pub struct Finding {
     pub since: Option<u64>,
     #[serde(skip)]
     pub is_out_of_memory: bool,
-    /// In microseconds of Unix time.
-    #[serde(skip)]
-    pub failed_at: Option<u64>,
 }
 
 impl Finding {
@@ -89,10 +91,10 @@ impl Finding {
             device: None,
             sites: Vec::new(),
             holders: Vec::new(),
+            neighbours: Vec::new(),
             culprit_sites: 0,
             since: None,
             is_out_of_memory: false,
-            failed_at: None,
         }
     }
 
@@ -112,6 +114,14 @@ impl Finding {
 
     pub fn set_holders(&mut self, holders: &[Holder]) {
         self.holders = holders.iter().map(|holder| holder.path.clone()).collect();
+    }
+}
+
+/// "holds", unless `holder` has too little of `bytes` for that to be true.
+pub fn holds(holder: Option<&Holder>, bytes: u64) -> String {
+    match holder.filter(|holder| holder.bytes < bytes / 20 * 19) {
+        Some(holder) => format!("holds {} of", size(holder.bytes)),
+        None => "holds".to_owned(),
     }
 }
 

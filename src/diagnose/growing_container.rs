@@ -1,6 +1,6 @@
 //! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
 
-use super::finding::{Finding, Kind, Severity, subject};
+use super::finding::{Finding, Kind, Severity, holds, subject};
 use super::scene::{Scene, bytes_of};
 use crate::model::{Holder, Holders, Life, Repetition, Role};
 use crate::trace::Tensor;
@@ -110,8 +110,9 @@ fn by_appending(scene: &Scene<'_>, repetitions: &[&Repetition]) -> Option<Findin
     finding.bytes_per_step = Some(rate);
     let span = counted(steps, scene.step_word(largest.first_serial()));
     finding.say(format!(
-        "{} holds {} from {span}, +{} each.",
+        "{} {} {} from {span}, +{} each.",
         container(holder),
+        holds(holder, finding.bytes),
         size(finding.bytes),
         size(rate)
     ));
@@ -121,17 +122,11 @@ fn by_appending(scene: &Scene<'_>, repetitions: &[&Repetition]) -> Option<Findin
     }
     finding.fix = "Keep less of each step: reduce it to what you need, move it to the host with .cpu(), or empty the container as you go.".into();
 
-    let visible = |block: &Tensor| {
-        scene
-            .holders?
-            .views(block.serial)
-            .iter()
-            .map(|view| view.visible)
-            .sum::<Option<u64>>()
-            .filter(|&bytes| bytes > 0)
-    };
+    let visible =
+        |block: &Tensor| scene.holders?.views(block.serial).iter().filter_map(|view| view.visible).min();
     let shown: u64 =
         blocks.iter().map(|block| visible(block).map_or(block.size, |bytes| bytes.min(block.size))).sum();
+    // A scalar in its 512-byte block is not a view of anything.
     let is_views = shown < finding.bytes / SLIVER && rate > 4096;
     if is_views {
         finding.say(format!(

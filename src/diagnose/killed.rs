@@ -1,22 +1,14 @@
 //! The process died of a signal, and not for lack of GPU memory.
 
 use super::finding::{Finding, Kind, Severity};
-use crate::launch::Status;
-use crate::model::{Ending, Job, Process};
-use crate::units::{signal_name, size};
+use crate::model::{Ending, Fate, Process};
+use crate::units::{counted, signal_name, size};
 
-/// Pools and launchers end their workers by signals when all has gone well.
-pub fn job_went_well(job: &Job) -> bool {
-    match job.runs.is_empty() {
-        true => job.processes.first().is_some_and(|first| first.ending == Ending::Exited(0)),
-        false => job.runs.iter().all(|run| run.status == Some(Status::Exited(0))),
-    }
-}
-
-pub fn find(process: &Process, job_went_well: bool) -> Option<Finding> {
+pub fn find(process: &Process, host_kills: Option<u64>) -> Option<Finding> {
     let signal = match process.ending {
+        _ if !matches!(process.fate, Fate::FailedFirst | Fate::FailedLater) => return None,
         Ending::Signalled(signal) if signal as i32 != libc::SIGINT => Some(signal),
-        Ending::Vanished if !job_went_well => None,
+        Ending::Vanished => None,
         _ => return None,
     };
     let what = signal.map_or("ended without exiting".to_owned(), |signal| {
@@ -46,6 +38,15 @@ pub fn find(process: &Process, job_went_well: bool) -> Option<Finding> {
         Some(_) => "Find who sent the signal: often a scheduler at its time limit, or a launcher after another worker failed.",
     }
     .into();
+    if let Some(kills @ 1..) =
+        host_kills.filter(|_| signal.is_none_or(|signal| signal as i32 == libc::SIGKILL))
+    {
+        finding.say(format!(
+            "While it ran, the kernel killed {} in the job's control group for lack of host memory.",
+            counted(kills, "process")
+        ));
+        finding.fix = "Give the job more host memory (--mem, or the container's limit), or keep less there: fewer loader workers, less offloading.".into();
+    }
     if process.lacks_tail || process.stopped.is_some() {
         finding.severity = Severity::Note;
         finding.title = format!("The process {what}");

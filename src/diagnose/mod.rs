@@ -20,63 +20,63 @@ mod stale_object;
 mod stranded_cache;
 mod survived;
 mod working_set;
+mod wrong_gpu;
 
 pub use finding::{Finding, Severity};
 
-use crate::model::{Ending, Failed, Job, Process};
+use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
 use crate::trace::Lookup;
-
-/// A program that handles an error may allocate a little on its way out.
-const ALLOCATIONS_WHILE_DYING: u64 = 16;
 
 /// The findings of every process, the verdict first.
 pub fn diagnose(job: &mut Job, lookup: &mut Lookup) -> Vec<Finding> {
-    let went_well = killed::job_went_well(job);
+    let tenancy = Tenancy::of(job);
     let mut findings = Vec::new();
-    for process in &mut job.processes {
-        let mut own = of_process(process, lookup, went_well);
-        for finding in &mut own {
-            (finding.pid, finding.rank) = (process.identity.pid, process.rank());
-            let failure = process.failures.last_out_of_memory().filter(|_| finding.is_out_of_memory);
-            finding.failed_at =
-                failure.map(|failed| process.identity.started_us.saturating_add(failed.failure.time));
-        }
-        findings.append(&mut own);
+    for index in 0..job.processes.len() {
+        let neighbours = job.neighbours_at_failure(&tenancy, index, lookup).unwrap_or_default();
+        let host_kills =
+            job.runs.iter().find(|run| run.id == job.processes[index].run()).and_then(|run| run.host_kills);
+        let process = &mut job.processes[index];
+        let own = of_process(process, &neighbours, host_kills, lookup);
+        let place = (process.fate, process.place.attempt);
+        findings.extend(
+            own.into_iter().map(|finding| {
+                (place, Finding { pid: process.identity.pid, rank: process.rank(), ..finding })
+            }),
+        );
     }
-    // The process that ran out of memory first is the likeliest to explain the others' ends.
-    findings.sort_by_key(|finding| (finding.severity, finding.failed_at.unwrap_or(u64::MAX)));
-    findings
+    if findings.iter().all(|(_, finding)| finding.kind != finding::Kind::WrongGpu) {
+        findings
+            .extend(wrong_gpu::survey(job, &tenancy, lookup).map(|finding| ((Fate::DidNotFail, 0), finding)));
+    }
+    // The process that failed first explains the others. Where none failed, the worst leak leads.
+    findings.sort_by_key(|(place, finding)| {
+        (
+            finding.severity,
+            *place,
+            std::cmp::Reverse(if place.0 == Fate::DidNotFail { finding.bytes } else { 0 }),
+        )
+    });
+    findings.into_iter().map(|(_, finding)| finding).collect()
 }
 
-fn of_process(process: &mut Process, lookup: &mut Lookup, job_went_well: bool) -> Vec<Finding> {
-    let last = process.failures.last_out_of_memory().cloned();
-    if let Some(failed) = last.as_ref().filter(|failed| was_fatal(process, failed)) {
-        return out_of_memory::explain(process, failed, lookup);
+fn of_process(
+    process: &mut Process,
+    neighbours: &[Neighbour],
+    host_kills: Option<u64>,
+    lookup: &mut Lookup,
+) -> Vec<Finding> {
+    if let Some(failed) = process.fatal_failure().cloned() {
+        return out_of_memory::explain(process, &failed, neighbours, lookup);
     }
-    let mut findings: Vec<Finding> = not_memory::find(process, lookup)
-        .or_else(|| killed::find(process, job_went_well))
-        .into_iter()
-        .collect();
+    let mut findings: Vec<Finding> =
+        not_memory::find(process, lookup).or_else(|| killed::find(process, host_kills)).into_iter().collect();
     findings.extend(survived::warnings(process, lookup));
     // It caught the error and then did no more, so what it ran into may still be worth knowing.
-    if let Some(failed) = last.filter(|failed| process.failures.successes_after(failed) == 0) {
-        let explained = out_of_memory::explain(process, &failed, lookup).into_iter().take(1);
+    if let Some(failed) =
+        process.failures.last_out_of_memory().filter(|it| process.failures.successes_after(it) == 0).cloned()
+    {
+        let explained = out_of_memory::explain(process, &failed, neighbours, lookup).into_iter().take(1);
         findings.extend(explained.map(|finding| Finding { severity: Severity::Note, ..finding }));
     }
     findings
-}
-
-/// A failure that the program recovered from is never a cause.
-fn was_fatal(process: &Process, failed: &Failed) -> bool {
-    let after = process.failures.successes_after(failed);
-    match (&process.exception, process.ending) {
-        (_, Ending::Running | Ending::Unknown) => after == 0,
-        (_, ending) if !ending.is_failure() => false,
-        (Some(error), _) if error.name.contains("OutOfMemory") => true,
-        (Some(error), _) if error.name == "KeyboardInterrupt" => false,
-        (Some(error), _) => {
-            after == 0 || (after <= ALLOCATIONS_WHILE_DYING && error.message.contains("memory"))
-        }
-        (None, _) => after <= ALLOCATIONS_WHILE_DYING,
-    }
 }

@@ -76,7 +76,7 @@ pub fn find(process: &Process, lookup: &mut Lookup) -> Option<Finding> {
 /// A static runtime that finds the driver too old fails where we cannot see, after this one query.
 fn stopped_at_version(process: &Process, driver: String) -> Option<Finding> {
     if !matches!(process.ending, Ending::Exited(1..) | Ending::Signalled(_))
-        || process.facts.contains_key(fact::INITIALISED)
+        || process.facts.contains_key(fact::DEVICE_COUNT)
         || !process.devices.is_empty()
     {
         return None;

@@ -5,14 +5,19 @@ use vramwhy_format::Layer;
 use super::finding::Kind;
 use super::scene::{Refusal, Scene};
 use super::*;
-use crate::model::{Breakdown, Names};
+use crate::model::{Breakdown, Failed, Names};
 
 /// Below this share of the card, nothing is the reason for filling it.
 pub const SIGNIFICANT: f64 = 0.1;
 /// Growth of this share is the cause even if one large request was more than it too.
 const OVERWHELMING: f64 = 0.3;
 
-pub fn explain(process: &mut Process, failed: &Failed, lookup: &mut Lookup) -> Vec<Finding> {
+pub fn explain(
+    process: &mut Process,
+    failed: &Failed,
+    neighbours: &[Neighbour],
+    lookup: &mut Lookup,
+) -> Vec<Finding> {
     let failure = &failed.failure;
     let device = failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
     let position = failed.moment.position;
@@ -31,6 +36,7 @@ pub fn explain(process: &mut Process, failed: &Failed, lookup: &mut Lookup) -> V
         request: failure.size.unwrap_or(0).min(1 << 60),
         free: failure.free.or(measured_free).unwrap_or(0),
         by_torch: failure.layer == Layer::Torch,
+        neighbours,
     };
     let mut scene = Scene {
         process,
@@ -52,8 +58,15 @@ pub fn explain(process: &mut Process, failed: &Failed, lookup: &mut Lookup) -> V
     findings
 }
 
+/// Strays are other processes too, and the more exact finding where they are most of those.
+fn neighbours_finding(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> {
+    let others = other_process::find(scene, refusal);
+    let least = others.as_ref().map_or(0, |others| others.bytes / 2);
+    wrong_gpu::find(scene, refusal).filter(|strays| strays.bytes >= least).or(others)
+}
+
 fn rank(scene: &Scene<'_>, refusal: &Refusal<'_>, limit: Option<Finding>) -> Vec<Finding> {
-    // Each of the first four takes only the tensors that those before it have left.
+    // Each of the first five takes only the tensors that those before it have left.
     let candidates = [
         reference_cycle::find(scene),
         stale_object::find_in_exception(scene),
@@ -63,15 +76,16 @@ fn rank(scene: &Scene<'_>, refusal: &Refusal<'_>, limit: Option<Finding>) -> Vec
         outlier_request::find_step(scene, refusal),
         native_leak::find(scene),
         other_library::find(scene, refusal),
-        other_process::find(scene, refusal),
+        neighbours_finding(scene, refusal),
         stranded_cache::find(scene, refusal),
         fragmentation::find(scene, refusal),
     ];
     let mut found: Vec<Finding> = candidates.into_iter().flatten().collect();
-    // These two test for themselves that they would have made room, which a small amount can.
-    let is_idle_memory =
-        |finding: &Finding| matches!(finding.kind, Kind::StrandedCache | Kind::Fragmentation);
-    found.retain(|finding| scene.share(finding.bytes) >= SIGNIFICANT || is_idle_memory(finding));
+    // Idle memory has been tested already, and a stray context is waste at any size.
+    let counts_at_any_size = |finding: &Finding| {
+        matches!(finding.kind, Kind::StrandedCache | Kind::Fragmentation | Kind::WrongGpu)
+    };
+    found.retain(|finding| scene.share(finding.bytes) >= SIGNIFICANT || counts_at_any_size(finding));
     // What piled up inside one unusual step is that step's doing.
     let outlier =
         found.iter().find(|finding| finding.kind == Kind::OutlierRequest).and_then(|outlier| outlier.since);
@@ -99,9 +113,14 @@ fn rank(scene: &Scene<'_>, refusal: &Refusal<'_>, limit: Option<Finding>) -> Vec
                 .unwrap_or_else(|| working_set::find(scene, refusal)),
         ),
     }
+    // The tensors that pin a fragmented cache were wanted, and growth by copying leaves holes.
+    let is_fragmented = found[0].kind == Kind::Fragmentation;
+    if found[0].kind.is_growth() {
+        found.retain(|finding| finding.kind != Kind::Fragmentation);
+    }
     for finding in &mut found[1..] {
         let is_waste = finding.kind.is_growth() || finding.kind == Kind::StaleObject;
-        finding.severity = if is_waste { Severity::Warning } else { Severity::Note };
+        finding.severity = if is_waste && !is_fragmented { Severity::Warning } else { Severity::Note };
     }
     found[0].advice = advice::what_will_not_help(scene, refusal, &found[0]);
     found

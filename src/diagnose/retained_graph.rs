@@ -59,8 +59,15 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
     match scene.history.backward_calls_since(oldest) {
         0 => {
             finding.say("Gradients are on, and backward never ran on these graphs.");
+            let function = holders
+                .first()
+                .and_then(|holder| holder.owner.split_once("(): "))
+                .map(|(function, _)| function);
+            let code = function
+                .filter(|name| !name.contains(' '))
+                .map_or("this code".to_owned(), |name| format!("{name}()"));
             finding.fix = format!(
-                "If this code is not training, run it under torch.no_grad(). If it is, call backward() in each {word}, and {detach}."
+                "Run {code} under torch.no_grad(). If it is meant to train, call backward() in each {word}, and {detach}."
             );
         }
         calls => {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::Finding;
 use crate::model::{
-    Breakdown, Failed, History, Holder, Holders, Names, Process, Repetition, Rhythm, Role, Site,
+    Breakdown, Failed, History, Holder, Holders, Names, Neighbour, Process, Repetition, Rhythm, Role, Site,
 };
 use crate::trace::{Frame, Origin, StackId, Tensor};
 
@@ -22,6 +22,7 @@ pub struct Refusal<'a> {
     pub request: u64,
     pub free: u64,
     pub by_torch: bool,
+    pub neighbours: &'a [Neighbour],
 }
 
 impl Refusal<'_> {

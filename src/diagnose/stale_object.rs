@@ -2,12 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::finding::{Finding, Kind, subject};
+use super::finding::{Finding, Kind, holds, subject};
 use super::scene::{Scene, bytes_of};
 use crate::model::{Holders, Role};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
-use crate::units::{counted, duration, seconds, size};
+use crate::units::{duration, seconds, size};
 
 /// An exception keeps its traceback, and that keeps every variable of the calls that it ended.
 pub fn find_in_exception(scene: &Scene<'_>) -> Option<Finding> {
@@ -26,7 +26,7 @@ pub fn find_in_exception(scene: &Scene<'_>) -> Option<Finding> {
 pub fn find(scene: &Scene<'_>) -> Option<Finding> {
     let finished = scene.unexplained(|block| scene.is(Holders::is_finished_with, block));
     let evidence = [
-        (finished, "The code that is running never reads it again."),
+        (finished, "As far as its bytecode shows, the running code never reads it again."),
         (orphaned_weights(scene), "These are weights that no model has any more."),
         (superseded(scene), "The line that made it has since run again, so it is probably a leftover."),
         (
@@ -45,18 +45,12 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
     let mut finding = start(scene, &blocks, "an old object is still on the GPU")?;
     let holders = scene.holders.map(|holders| holders.of(&blocks)).unwrap_or_default();
     let (holder, name) = (holders.first(), subject(holders.first()));
-    finding.say(format!(
-        "{name} holds {} in {}. {reason}",
-        size(finding.bytes),
-        counted(blocks.len() as u64, "tensor")
-    ));
+    finding.say(format!("{name} {} {}. {reason}", holds(holder, finding.bytes), size(finding.bytes)));
     let others: Vec<String> = holders.iter().skip(1).take(2).map(|other| subject(Some(other))).collect();
     if !others.is_empty() {
         finding.say(format!("Some or all of it is also held by {}.", others.join(" and ")));
     }
-    let variable = holder.map(|holder| {
-        holder.owner.rsplit("(): ").next().unwrap_or_default().split(['.', '[']).next().unwrap_or_default()
-    });
+    let variable = holder.map(|holder| holder.unread.rsplit("(): ").next().unwrap_or_default());
     finding.fix = match variable {
         _ if is_loaded(scene, &blocks[0]) && !scene.is_model_state(&blocks[0]) => {
             "Load it with map_location=\"cpu\", or delete it once you have restored from it.".to_owned()
@@ -64,7 +58,7 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
         _ if holder.is_some_and(|holder| holder.is_in_cache) => {
             "Clear the cache before loading the next, or give it a smaller maxsize.".to_owned()
         }
-        Some(variable) if scene.is(Holders::is_finished_with, &blocks[0]) => {
+        Some(variable) if !variable.is_empty() && scene.is(Holders::is_finished_with, &blocks[0]) => {
             format!("Once you are done with it, write `del {variable}`.")
         }
         Some(_) => "Remove it from there, or move it to the host, before making the next one.".to_owned(),

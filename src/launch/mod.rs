@@ -1,9 +1,13 @@
 //! Starts a command with the shim preloaded, and records how it ended.
 
 mod folders;
+mod host_kills;
 mod library;
 mod record;
+mod sample;
+mod sampler;
 mod signals;
+mod tasks;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -16,6 +20,10 @@ use vramwhy_format::variable;
 pub use folders::{discard_if_empty, latest_run, prepare_folder};
 pub use library::install_library;
 pub use record::{RunRecord, Status, write_privately};
+pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file};
+pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
+pub use signals::{SUBCOMMAND as WITNESS_SUBCOMMAND, stand_witness};
+pub use tasks::{Turn, whose_turn};
 
 /// Runs `arguments` to its end, and notes its process and its status in `record`.
 pub fn run(
@@ -34,12 +42,18 @@ pub fn run(
     if !find_holders {
         command.env(variable::HOLDERS, "0");
     }
+    let kills_before = host_kills::count();
+    let mut sampler = None;
     let status = signals::supervise(command, |pid| {
+        sampler = sampler::Sampler::start(folder);
         record.pid = pid;
         // The folder was writable a moment ago, and the job matters more than this note.
         let _ = record.save(folder);
     })?;
-    record.status = Some(status.into());
+    (record.status, record.ended_us) = (Some(status.into()), Some(sample::now_us()));
+    record.host_kills =
+        host_kills::count().zip(kills_before).map(|(after, before)| after.saturating_sub(before));
+    drop(sampler);
     Ok(status)
 }
 

@@ -10,6 +10,9 @@ use std::process::ExitStatus;
 use serde::{Deserialize, Serialize};
 use vramwhy_format::{ChunkName, identity, mask_secrets};
 
+use super::sample::now_us;
+use super::tasks::Step;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -34,11 +37,17 @@ pub struct RunRecord {
     pub pid: u32,
     /// `None` until the command has ended.
     pub status: Option<Status>,
+    /// In microseconds of Unix time.
+    pub started_us: u64,
+    pub ended_us: Option<u64>,
+    pub step: Option<Step>,
+    /// How many processes of the control group the kernel killed meanwhile, for lack of host memory.
+    pub host_kills: Option<u64>,
 }
 
 impl RunRecord {
     pub fn new(command: &[OsString]) -> Self {
-        let now_us = jiff::Timestamp::now().as_microsecond() as u64;
+        let now_us = now_us();
         let masked = mask_secrets(command.iter().map(|argument| argument.as_bytes()));
         Self {
             id: ChunkName::first(&identity::host_name(), std::process::id(), now_us).process,
@@ -46,7 +55,15 @@ impl RunRecord {
             pid_scope: identity::pid_scope(),
             pid: 0,
             status: None,
+            started_us: now_us,
+            ended_us: None,
+            step: Step::from_environment(),
+            host_kills: None,
         }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.status == Some(Status::Exited(0))
     }
 
     pub fn is_file_name(name: &str) -> bool {

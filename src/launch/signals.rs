@@ -7,20 +7,35 @@
 
 use std::ffi::c_int;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use libc::{
+    SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+    SIGVTALRM, SIGXCPU,
+};
 
 use crate::sys::{self, SignalSet};
 
-const PASSED_ON: [c_int; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
+/// The subcommand that runs [`stand_witness`]. It is not for users.
+pub const SUBCOMMAND: &str = "internal-witness";
+
+/// Every signal that would end us, and that is not a fault of our own.
+fn passed_on() -> Vec<c_int> {
+    let standard = [
+        SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF,
+        SIGIO, SIGPWR,
+    ];
+    standard.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
+}
+
 /// Time for a sender that signals the processes of a job one by one to reach the witness.
 const SETTLING_TIME: Duration = Duration::from_millis(30);
 
 /// Runs `command` to its end. `started` is told its pid.
 pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
-    let awaited = SignalSet::of(&[&PASSED_ON[..], &[SIGCHLD]].concat());
+    let awaited = SignalSet::of(&[&passed_on()[..], &[SIGCHLD]].concat());
     let original_mask = awaited.block();
     // While SIGCHLD is ignored, the kernel discards the status that we are here to collect.
     let ignored = if sys::reset_signal(SIGCHLD) { vec![SIGCHLD] } else { Vec::new() };
@@ -34,7 +49,7 @@ pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<
 
 fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
     let mut job = command.spawn()?;
-    let mut witness = Witness::start();
+    let mut witness = Witness::start(&command);
     started(job.id());
     // Signals that the witness has seen, and that we have yet to take from our own queue.
     let mut sent_to_group = 0;
@@ -47,13 +62,13 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
         let seen = witness.as_ref().and_then(|witness| pending_signals(witness.0.id()));
         if seen.is_some_and(|seen| seen != 0) {
             // A pending signal cannot be cleared from outside, so the next one needs a new witness.
-            witness = Witness::start();
+            witness = Witness::start(&command);
         }
         sent_to_group |= seen.unwrap_or(0);
         let reached_job =
             if seen.is_some() { sent_to_group & bit(signal.number) != 0 } else { signal.from_kernel };
         // The same signal again within the settling time, as `timeout` sends, is part of this one.
-        if reached_job {
+        if reached_job && sys::shares_our_group(job.id()) {
             take_if_pending(signal.number);
         } else {
             sys::send_signal(job.id(), signal.number);
@@ -78,20 +93,26 @@ fn take_if_pending(signal: c_int) {
 }
 
 fn discard_pending() {
-    PASSED_ON.into_iter().for_each(take_if_pending);
+    let pending = pending_signals(std::process::id()).unwrap_or(0);
+    passed_on().into_iter().filter(|&signal| pending & bit(signal) != 0).for_each(take_if_pending);
 }
 
-/// `cat` on a pipe from us: it does nothing, has no name that `pkill vramwhy` matches, and ends
-/// when we do.
+/// It waits on a pipe from us, and so ends when we do. It has the job's arguments and not our name,
+/// so `pkill` picks it exactly when it picks the job.
 struct Witness(Child);
 
 impl Witness {
-    fn start() -> Option<Self> {
-        let mut command = Command::new("cat");
+    fn start(job: &Command) -> Option<Self> {
+        let mut command = Command::new("/proc/self/exe");
+        command.arg0("witness").args([SUBCOMMAND, "--"]).arg(job.get_program()).args(job.get_args());
         command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        SignalSet::of(&PASSED_ON).give_to(&mut command, Vec::new());
+        SignalSet::of(&passed_on()).give_to(&mut command, Vec::new());
         command.spawn().ok().map(Self)
     }
+}
+
+pub fn stand_witness() {
+    let _ = io::copy(&mut io::stdin(), &mut io::sink());
 }
 
 impl Drop for Witness {

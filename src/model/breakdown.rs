@@ -39,6 +39,9 @@ pub struct Breakdown {
     pub rounding: u64,
     /// Contexts, loaded code and other processes. `None` if free memory was never measured.
     pub outside: Option<u64>,
+    /// The parts of `outside` that NVML has measured.
+    pub context: u64,
+    pub other_processes: u64,
     /// What is left of the card. With no `outside`, that is in here too.
     pub remainder: Option<u64>,
 }
@@ -106,7 +109,18 @@ impl Breakdown {
         let outside = moment.reading.zip(not_ours).map(|(reading, not_ours)| {
             reading.outside.saturating_sub(ours.saturating_sub(usage.explained())).min(not_ours)
         });
+        let context = device.outlook.context_cost(moment.time).unwrap_or(0).min(outside.unwrap_or(0));
+        let others = device
+            .outlook
+            .others(moment.time)
+            .into_iter()
+            .flatten()
+            .filter_map(|tenant| tenant.bytes)
+            .fold(0, u64::saturating_add);
         Self {
+            context,
+            // A sample that does not fit the process's own reading was of another moment.
+            other_processes: if others <= outside.unwrap_or(0) - context { others } else { 0 },
             cache,
             groups,
             apart: apart.finish(),

@@ -174,7 +174,7 @@ impl Process {
             let is_whole = self.revisit(
                 chunk,
                 (chunk == position.chunk).then_some(position.events),
-                |event, is_restated| {
+                |event, is_restated, _| {
                     if is_fresh || !is_restated {
                         builder.add(event, is_restated, device);
                     }

@@ -11,7 +11,7 @@ use crate::trace::Tensor;
 use crate::trace::census::{self, Line, Node, Root, Sort, TensorObject};
 
 /// A path is followed for as long as one branch keeps this share of its bytes.
-const DOMINANT_SHARE: f64 = 0.9;
+const DOMINANT_SHARE: f64 = 0.97;
 const LONGEST_PATH: usize = 120;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -39,6 +39,9 @@ pub struct Holder {
     pub owner: String,
     /// With the usual way from there to a block, such as `history[*]['logits']`.
     pub path: String,
+    /// The start of the path that running code no longer reads; empty if it reads all of it.
+    pub unread: String,
+    pub bytes: u64,
     pub sort: Sort,
     pub type_name: String,
     pub length: Option<u64>,
@@ -52,6 +55,7 @@ pub struct Holders {
     nodes: Vec<Node>,
     blocks: FxHashMap<u64, Held>,
     cycles: FxHashMap<usize, String>,
+    unread: FxHashSet<usize>,
     /// How many times the typical weight is used in the live graphs: the number of forward passes.
     pub passes: u64,
     /// Why the census is incomplete, if it is.
@@ -97,7 +101,8 @@ impl Holders {
                         all.extend(anchors.iter().filter(|&&anchor| anchor < known));
                     }
                 }
-                Line::FinishedWith { serials } => {
+                Line::FinishedWith { serials, nodes } => {
+                    holders.unread.extend(nodes);
                     serials
                         .into_iter()
                         .for_each(|serial| holders.blocks.entry(serial).or_default().is_finished_with = true);
@@ -233,11 +238,9 @@ impl Holders {
         // Among those that hold about as much, the user's own variable and the model say the most.
         roots.sort_by_key(|root| {
             let (node, is_close) = (&self.nodes[*root], bytes[root] as f64 >= 0.8 * most as f64);
-            (
-                !is_close,
-                is_close.then_some((node.root, node.sort != Sort::Module)),
-                std::cmp::Reverse(bytes[root]),
-            )
+            // Of a library's variables, the outermost is the nearest to the user's own code.
+            let size = if is_close && node.root == Some(Root::Library) { 0 } else { bytes[root] };
+            (!is_close, is_close.then_some((node.root, node.sort != Sort::Module)), std::cmp::Reverse(size))
         });
         let describe = |root: usize| {
             let owner = std::iter::successors(Some(root), dominant).last().unwrap_or(root);
@@ -247,7 +250,14 @@ impl Holders {
             Holder {
                 owner: self.text(owner),
                 path: self.text(owner) + &self.usual_way_from(owner, blocks),
-                
+
+                unread: self
+                    .lineage(owner)
+                    .filter(|node| self.unread.contains(node))
+                    .last()
+                    .map(|node| self.text(node))
+                    .unwrap_or_default(),
+                bytes: bytes[&root],
                 sort: named.sort,
                 type_name: named.type_name.clone(),
                 length: named.length,
@@ -261,7 +271,7 @@ impl Holders {
 
     /// The way from `owner` to at least a third of its bytes, with indices and its own keys left open.
     fn usual_way_from(&self, owner: usize, blocks: &[Tensor]) -> String {
-        let (mut ways, mut all) = (BTreeMap::<String, u64>::new(), 0);
+        let (mut ways, mut endings, mut all) = (BTreeMap::<String, u64>::new(), BTreeMap::new(), 0);
         for block in blocks {
             let Some(keeper) =
                 self.keepers(block.serial).find(|&node| self.lineage(node).any(|each| each == owner))
@@ -269,6 +279,9 @@ impl Holders {
                 continue;
             };
             let labels = self.labels(self.lineage(keeper).take_while(|&node| node != owner));
+            let last_attribute = labels.iter().rev().find(|label| label.starts_with('.'));
+            *endings.entry(last_attribute.map_or(String::new(), |name| format!("…{name}"))).or_default() +=
+                block.size;
             let open = |(depth, label): (usize, &str)| match label.strip_prefix('[') {
                 Some(key) if depth == 0 || key.starts_with(|c: char| c.is_ascii_digit() || c == '<') => {
                     "[*]".to_owned()
@@ -280,10 +293,12 @@ impl Holders {
             *ways.entry(way).or_default() += block.size;
             all += block.size;
         }
-        let usual = ways
-            .into_iter()
-            .max_by_key(|(_, bytes)| *bytes)
-            .filter(|(way, bytes)| *bytes >= all / 3 && way.len() < LONGEST_PATH);
-        usual.map(|(way, _)| way).unwrap_or_default()
+        let most_common = |ways: BTreeMap<String, u64>| {
+            ways.into_iter()
+                .max_by_key(|(_, bytes)| *bytes)
+                .filter(|(way, bytes)| *bytes >= all / 3 && way.len() < LONGEST_PATH)
+        };
+        // In a tree or a chain every way is different, but they end in the same attribute.
+        most_common(ways).or_else(|| most_common(endings)).map(|(way, _)| way).unwrap_or_default()
     }
 }

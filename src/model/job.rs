@@ -1,11 +1,14 @@
 //! All the processes that were recorded in one folder.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
 use super::Process;
+use super::cards::join_samples;
 use super::ending::settle_endings;
+use super::ranks::settle_places;
 use crate::launch::RunRecord;
 use crate::trace::Folder;
 
@@ -24,15 +27,17 @@ impl Job {
         Self::from_folder(Folder::open(path)?, wanted_time)
     }
 
-    /// Only what one `vramwhy run` started. Others may be writing to the same folder.
-    pub fn read_run(path: &Path, run: &RunRecord) -> Result<Self> {
-        let mut folder = Folder::open(path)?;
-        folder.series.retain(|series| series.run().is_none_or(|id| id == run.id));
-        Self::from_folder(Folder { runs: vec![run.clone()], problems: Vec::new(), ..folder }, None)
+    /// Only what these `vramwhy run` commands started. Others may have written to the same folder.
+    pub fn read_runs(mut folder: Folder, runs: Vec<RunRecord>) -> Result<Self> {
+        let ids: HashSet<&str> = runs.iter().map(|run| run.id.as_str()).collect();
+        folder.series.retain(|series| series.run().is_none_or(|id| ids.contains(id.as_str())));
+        (folder.runs, folder.problems) = (runs, Vec::new());
+        Self::from_folder(folder, None)
     }
 
     fn from_folder(folder: Folder, wanted_time: Option<u64>) -> Result<Self> {
-        let Folder { path: folder, series, runs, mut problems } = folder;
+        let samples = folder.samples();
+        let Folder { path: folder, series, runs, mut problems, .. } = folder;
         let mut processes = Vec::new();
         for series in series {
             let first = folder.join(series.chunks[0].to_string());
@@ -47,6 +52,10 @@ impl Job {
         }
         processes.sort_by_key(|process| process.identity.started_us);
         settle_endings(&mut processes, &runs);
-        Ok(Self { folder, runs, processes, problems })
+        settle_places(&mut processes);
+        join_samples(&mut processes, samples);
+        let mut job = Self { folder, runs, processes, problems };
+        job.settle_fates();
+        Ok(job)
     }
 }

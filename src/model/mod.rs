@@ -3,15 +3,19 @@
 
 mod breakdown;
 mod cache;
+mod cards;
 mod ending;
 mod failures;
+mod fates;
 mod history;
 mod holders;
 mod job;
 mod ledger;
 mod libraries;
 mod names;
+mod neighbours;
 mod process;
+mod ranks;
 mod replay;
 mod steps;
 
@@ -19,11 +23,13 @@ pub use breakdown::{Breakdown, Group, Use};
 pub use cache::{Cache, CacheSegment};
 pub use ending::Ending;
 pub use failures::{Failed, explain_code, is_out_of_memory};
+pub use fates::Fate;
 pub use history::{DriverLife, History, Life};
 pub use holders::{Holder, Holders, Role};
 pub use job::Job;
 pub use ledger::Ledger;
 pub use libraries::{PYTORCH, keeps_own_pool};
 pub use names::{Names, Site};
+pub use neighbours::{Neighbour, Relation, Tenancy};
 pub use process::{Device, Moment, Process};
 pub use steps::{Repetition, Rhythm};

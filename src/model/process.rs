@@ -1,12 +1,14 @@
 //! All that one pass over a process's recording learns.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
 use vramwhy_format::{ChunkName, variable};
 
-use super::Ending;
+use super::cards::Outlook;
 use super::failures::Failures;
+use super::ranks::Place;
+use super::{Ending, Fate};
 use crate::trace::{Card, Exception, Identity, Series, Stacks};
 
 /// A point in a recording: after this many events of this chunk.
@@ -48,6 +50,14 @@ impl Peak {
     }
 }
 
+/// A stretch of time in which the ledger's share of the card did not change.
+#[derive(Debug, Clone, Copy)]
+pub struct Lull {
+    pub from: u64,
+    pub to: u64,
+    pub explained: u64,
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Sums {
     pub driver: u64,
@@ -73,6 +83,9 @@ pub struct Device {
     /// Whether PyTorch's allocator asked the driver for memory, whether or not we saw its tensors.
     pub torch_allocated: bool,
     pub reading: Option<Outside>,
+    /// The latest few, and last of all the one that is still going on.
+    pub lulls: VecDeque<Lull>,
+    pub outlook: Outlook,
     pub most_in_use: Peak,
     pub most_from_driver: Peak,
     /// When Python began to shut down, or else the last event.
@@ -87,16 +100,26 @@ impl Device {
         self.measured_total.or(self.card.as_ref().map(|card| card.total)).filter(|&total| total > 0)
     }
 
+    pub(super) fn note_explained(&mut self, explained: u64, time: u64) {
+        const SHORTEST_LULL_US: u64 = 50_000;
+        const LULLS_KEPT: usize = 256;
+        if self.lulls.back().is_some_and(|lull| lull.explained == explained) {
+            return;
+        }
+        if let Some(ended) =
+            self.lulls.pop_back().filter(|lull| time.saturating_sub(lull.from) >= SHORTEST_LULL_US)
+        {
+            self.lulls.push_back(Lull { to: time, ..ended });
+        }
+        self.lulls.drain(..self.lulls.len().saturating_sub(LULLS_KEPT));
+        self.lulls.push_back(Lull { from: time, to: u64::MAX, explained });
+    }
+
     /// Where tensors are seen, idle cache is not use, so the driver's own peak would mislead.
     pub fn peak(&self) -> Peak {
         if self.tensor_allocations > 0 { self.most_in_use } else { self.most_from_driver }
     }
 }
-
-/// The variables that give a rank, the most specific first: under Slurm, torchrun's workers share
-/// one `SLURM_PROCID`.
-const RANK_VARIABLES: [&str; 6] =
-    ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK", "SLURM_PROCID"];
 
 #[derive(Default)]
 pub struct Process {
@@ -105,7 +128,10 @@ pub struct Process {
     pub identity: Identity,
     pub settings: BTreeMap<String, String>,
     pub facts: BTreeMap<String, String>,
+    pub place: Place,
     pub stacks: Stacks,
+    /// The time at which each chunk that could be read begins, by its place in the series.
+    pub chunk_times: Vec<(usize, u64)>,
     pub devices: BTreeMap<u32, Device>,
     pub failures: Failures,
     /// The latest few censuses, by number, and when each was begun.
@@ -117,6 +143,9 @@ pub struct Process {
     pub exception: Option<Exception>,
     pub recorded_exit: bool,
     pub ending: Ending,
+    pub fate: Fate,
+    /// Whether the command that it is part of failed.
+    pub job_failed: bool,
     /// Why the shim stopped recording early.
     pub stopped: Option<String>,
     /// What was damaged, in words.
@@ -149,6 +178,6 @@ impl Process {
     }
 
     pub fn rank(&self) -> Option<u32> {
-        RANK_VARIABLES.iter().find_map(|&name| self.settings.get(name)?.trim().parse().ok())
+        self.place.rank
     }
 }

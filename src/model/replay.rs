@@ -69,7 +69,7 @@ impl Process {
         &mut self,
         chunk: usize,
         count: Option<u64>,
-        mut visit: impl FnMut(Event, bool),
+        mut visit: impl FnMut(Event, bool, u64),
     ) -> Option<()> {
         let chunk = Chunk::read(&self.folder, self.chunks.get(chunk)?).ok()?;
         let (mut decoder, mut left) = (Decoder::default(), count.unwrap_or(u64::MAX));
@@ -77,7 +77,7 @@ impl Process {
             while left > 0
                 && let Some(event) = decoder.next(&mut input, &mut self.stacks)
             {
-                visit(event, is_restated);
+                visit(event, is_restated, decoder.time);
                 left -= 1;
             }
         }
@@ -88,8 +88,21 @@ impl Process {
     /// What was live at `position`.
     pub fn ledger_at(&mut self, position: Position) -> Option<Ledger> {
         let mut ledger = Ledger::default();
-        self.revisit(position.chunk, Some(position.events), |event, _| ledger.apply(&event))?;
+        self.revisit(position.chunk, Some(position.events), |event, _, _| ledger.apply(&event))?;
         Some(ledger)
+    }
+
+    /// What was live at `time`, and the time of the last event by then.
+    pub fn ledger_at_time(&mut self, time: u64) -> Option<(Ledger, u64)> {
+        let &(chunk, mut last_event) = self.chunk_times.iter().rev().find(|(_, began)| *began <= time)?;
+        let mut ledger = Ledger::default();
+        self.revisit(chunk, None, |event, is_restated, at| {
+            if is_restated || at <= time {
+                ledger.apply(&event);
+                last_event = last_event.max(at);
+            }
+        })?;
+        Some((ledger, last_event))
     }
 }
 
@@ -110,8 +123,10 @@ impl Replay {
         }
         self.time = decoder.time;
         self.is_restating = false;
+        self.process.chunk_times.push((index, self.time));
         if !follows_on {
             self.process.gaps.push((previous_time, self.time));
+            self.process.devices.values_mut().for_each(|device| device.lulls.clear());
             for ordinal in self.process.devices.keys().copied().collect::<Vec<_>>() {
                 self.offer_peaks(ordinal, true, true);
             }
@@ -140,6 +155,19 @@ impl Replay {
             }
             self.ledger.apply(&event);
             self.position.events += 1;
+            if !self.is_restating
+                && matches!(
+                    event,
+                    Event::Allocation(_) | Event::Free { .. } | Event::PoolReserve(_) | Event::Reading(_)
+                )
+            {
+                for (&ordinal, device) in &mut self.process.devices {
+                    device.note_explained(
+                        self.ledger.usage(ordinal).map_or(0, |usage| usage.explained()),
+                        self.time,
+                    );
+                }
+            }
             self.note(event);
         }
         input.is_empty()

@@ -160,7 +160,26 @@ impl<'a> Rhythm<'a> {
 
         let mut most = 1;
         visits.retain(|level| level.len() > std::mem::replace(&mut most, level.len()).max(1));
+        if visits.is_empty() {
+            return self.loop_by_backward(stack).into_iter().collect();
+        }
         visits.into_iter().map(|visits| Loop { visits }).collect()
+    }
+
+    /// A training loop whose body is one line never leaves that line, but it calls backward each turn.
+    fn loop_by_backward(&self, stack: StackId) -> Option<Loop> {
+        let lives = self.history.recent().iter().map(|life| (life.tensor.stack, life.tensor.serial));
+        let order = lives.chain(self.failed.map(|failed| (failed, u64::MAX))).enumerate();
+        let (mut visits, mut last_turn) = (Vec::<Range<usize>>::new(), None);
+        for (index, (_, serial)) in order.filter(|(_, (other, _))| *other == stack) {
+            let turn = Some(self.history.backward_calls_since(serial));
+            match visits.last_mut().filter(|_| last_turn == turn) {
+                Some(visit) => visit.end = index + 1,
+                None => visits.push(index..index + 1),
+            }
+            last_turn = turn;
+        }
+        (visits.len() > 2).then_some(Loop { visits })
     }
 
     /// Groups `blocks` by stack, and describes the `most` largest groups.

@@ -26,6 +26,16 @@ pub struct Options {
     pub at: Option<At>,
     /// Whether to list every live allocation and block, with whole stacks.
     pub details: bool,
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+}
+
+impl Options {
+    fn includes(&self, process: &Process) -> bool {
+        self.rank.is_none_or(|rank| process.rank() == Some(rank))
+            && self.pid.is_none_or(|pid| process.identity.pid == pid)
+            && (self.at != Some(At::Oom) || process.failures.last_out_of_memory().is_some())
+    }
 }
 
 pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
@@ -37,12 +47,19 @@ pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
     if job.processes.is_empty() && notes.is_empty() {
         notes.push(notes::NO_CUDA.to_owned());
     }
+    // A process's neighbours are evidence, even where the user has asked about it alone.
+    let mut findings = diagnose(job, lookup);
+    let chosen = job.processes.iter_mut().filter(|each| options.includes(each));
+    let processes: Vec<_> = chosen.map(|each| process(each, lookup, options)).collect();
+    let shown: BTreeSet<_> = processes.iter().map(|each| (each.pid, each.rank)).collect();
+    findings.retain(|finding| shown.contains(&(finding.pid, finding.rank)));
     Report {
+        job: super::job::summarise(&processes),
         schema: SCHEMA,
         folder: job.folder.to_string_lossy().into_owned(),
-        findings: diagnose(job, lookup),
+        findings,
         runs: job.runs.iter().map(run).collect(),
-        processes: job.processes.iter_mut().map(|each| process(each, lookup, options)).collect(),
+        processes,
         notes,
     }
 }
@@ -72,6 +89,10 @@ fn process(process: &mut Process, lookup: &mut Lookup, options: Options) -> valu
         parent_pid: who.parent_pid,
         host: who.host.clone(),
         rank: process.rank(),
+        local_rank: process.place.local_rank,
+        attempt: process.place.attempt,
+        is_worker: process.place.is_worker,
+        fate: process.fate,
         command: who.command.clone(),
         directory: who.directory.clone(),
         started_unix_seconds: seconds(who.started_us),
@@ -145,6 +166,7 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
         uuid: device.card.as_ref().map(|card| card.uuid.clone()),
         name: device.card.as_ref().map(|card| card.name.clone()),
         total_bytes: device.total(),
+        peak_in_use_bytes: device.peak().bytes,
         driver: counts(device.at_end.driver, device.driver_peak, device.driver_allocations),
         tensors: value::TensorCounts {
             counts: counts(device.at_end.tensors, device.tensor_peak, device.tensor_allocations),

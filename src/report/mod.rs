@@ -1,6 +1,7 @@
 //! One report value, and the forms that it is shown in.
 
 mod build;
+mod job;
 mod notes;
 mod rows;
 pub mod text;

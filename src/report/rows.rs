@@ -83,7 +83,12 @@ pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> valu
         (RowKind::GraphPools, breakdown.graph_pools),
         (RowKind::PoolReserve, breakdown.pool_reserve),
         (RowKind::Rounding, breakdown.rounding),
-        (RowKind::Unattributed, breakdown.outside.unwrap_or(0)),
+        (RowKind::Context, breakdown.context),
+        (RowKind::OtherProcesses, breakdown.other_processes),
+        (
+            RowKind::Unattributed,
+            breakdown.outside.unwrap_or(0) - breakdown.context - breakdown.other_processes,
+        ),
     ];
     let remainder_kind = if breakdown.outside.is_some() { RowKind::Free } else { RowKind::Unmeasured };
     let unowned = overheads

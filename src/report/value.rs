@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::diagnose::Finding;
-use crate::model::{Role, Site};
+use crate::model::{Fate, Role, Site};
 
 pub const SCHEMA: u32 = 1;
 
@@ -15,9 +15,45 @@ pub struct Report {
     pub schema: u32,
     pub folder: String,
     pub findings: Vec<Finding>,
+    pub job: Option<Job>,
     pub runs: Vec<Run>,
     pub processes: Vec<Process>,
     pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Job {
+    pub first_failure_pid: Option<u32>,
+    pub groups: Vec<Group>,
+    pub odd_rank: Option<OddRank>,
+}
+
+/// Processes that ended alike, with peaks that are alike.
+#[derive(Serialize)]
+pub struct Group {
+    pub ranks: Vec<u32>,
+    pub pids: Vec<u32>,
+    pub attempt: u32,
+    pub fate: Fate,
+    pub is_worker: bool,
+    pub exit: String,
+    /// The highest of their peaks.
+    pub peak_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct OddRank {
+    pub rank: u32,
+    pub pid: u32,
+    pub peak_bytes: u64,
+    pub typical_peak_bytes: u64,
+    pub lines: Vec<LineDifference>,
+}
+
+#[derive(Serialize)]
+pub struct LineDifference {
+    pub site: Site,
+    pub extra_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -44,6 +80,10 @@ pub struct Process {
     pub parent_pid: u32,
     pub host: String,
     pub rank: Option<u32>,
+    pub local_rank: Option<u32>,
+    pub attempt: u32,
+    pub is_worker: bool,
+    pub fate: Fate,
     pub command: Vec<String>,
     pub directory: String,
     pub started_unix_seconds: f64,
@@ -104,6 +144,7 @@ pub struct Device {
     pub uuid: Option<String>,
     pub name: Option<String>,
     pub total_bytes: Option<u64>,
+    pub peak_in_use_bytes: u64,
     pub driver: Counts,
     pub tensors: TensorCounts,
     pub moments: BTreeMap<When, Moment>,
@@ -159,6 +200,8 @@ pub enum RowKind {
     GraphPools,
     PoolReserve,
     Rounding,
+    Context,
+    OtherProcesses,
     Unattributed,
     Free,
     /// Free or held outside the ledger: the two could not be told apart.

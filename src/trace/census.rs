@@ -79,8 +79,10 @@ pub enum Line {
         count: u64,
     },
     /// These blocks are held only by exceptions, or by variables that no running code reads again.
+    /// The nodes are the objects that it does not reach.
     FinishedWith {
         serials: Vec<u64>,
+        nodes: Vec<usize>,
     },
     Cycle {
         node: usize,

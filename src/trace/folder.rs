@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use vramwhy_format::{ChunkName, variable};
 
 use super::Chunk;
-use crate::launch::RunRecord;
+use crate::launch::{RunRecord, Sample, host_prefix, is_samples_file};
 
 /// The chunk files of one process, in order. Some may be missing.
 pub struct Series {
@@ -28,6 +28,7 @@ pub struct Folder {
     pub path: PathBuf,
     pub series: Vec<Series>,
     pub runs: Vec<RunRecord>,
+    sample_files: Vec<String>,
     /// What could not be read, in words.
     pub problems: Vec<String>,
 }
@@ -92,7 +93,31 @@ impl Folder {
             series: by_process.into_values().map(into_series).collect(),
             runs,
             problems,
+            sample_files: names.iter().filter(|name| is_samples_file(name)).cloned().collect(),
         }
+    }
+
+    /// Leaves out the processes and samples of other nodes.
+    pub fn narrow_to_this_node(&mut self) {
+        let prefix = host_prefix();
+        self.series.retain(|series| series.chunks[0].process.starts_with(&prefix));
+        self.sample_files.retain(|name| name.starts_with(&prefix));
+    }
+
+    /// What NVML said. A line that a kill cut short is passed over.
+    pub fn samples(&self) -> Vec<Sample> {
+        let files = self
+            .sample_files
+            .iter()
+            .map(|name| self.path.join(name))
+            .filter(|path| path.is_file())
+            .filter_map(|path| fs::read(path).ok());
+        let parse = |file: Vec<u8>| {
+            file.split(|&byte| byte == b'\n')
+                .filter_map(|line| serde_json::from_slice(line).ok())
+                .collect::<Vec<_>>()
+        };
+        files.flat_map(parse).collect()
     }
 }
 

@@ -12,7 +12,7 @@ ROUNDING = 4 * MIB
 # PyTorch rounds smaller requests up without the call that the shim watches, so the report leaves them null.
 SMALLEST_VISIBLE_REQUEST = 512
 
-_NOT_IN_LEDGER = ("unattributed", "free", "unmeasured")
+_NOT_IN_LEDGER = ("context", "other-processes", "unattributed", "free", "unmeasured")
 
 
 def process_of(report: Json, pid: int) -> Json:

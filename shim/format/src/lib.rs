@@ -29,8 +29,10 @@ pub mod fact {
     pub const PYTHON_UNREADABLE: &str = "python.unreadable";
     /// What `cuDriverGetVersion` answered, such as `12040`.
     pub const DRIVER_VERSION: &str = "driver.version";
-    /// Present once `cuInit` has succeeded.
-    pub const INITIALISED: &str = "driver.initialised";
+    /// How many devices the process can see. It is present once `cuInit` has succeeded.
+    pub const DEVICE_COUNT: &str = "device.count";
+    /// The index that `torch.multiprocessing.spawn` gave the process.
+    pub const SPAWN_INDEX: &str = "spawn.index";
     /// Why a census of holders was not taken.
     pub const NO_HOLDERS: &str = "holders.declined";
     /// Where the open chunk is mapped, when that is not the recording's folder.

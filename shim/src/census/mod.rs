@@ -3,6 +3,7 @@
 //! The asking is done in a [`snapshot`] of the process, never in the program. Walking its objects
 //! there could crash it, keep them alive, or run its hooks.
 
+mod confine;
 mod headroom;
 mod script;
 mod snapshot;
@@ -65,11 +66,17 @@ pub fn out_of_memory(recorder: &mut Recorder) {
 #[inline]
 pub fn raising() {
     if ARMED.take()
-        && let Some(api) = protect(|| usable_api().filter(|_| !python::is_shutting_down())).flatten()
+        && let Some(api) = protect(|| usable_api().filter(|_| may_wait_for_gil())).flatten()
     {
         // Outside `protect`: Python may end a daemon thread here, by unwinding.
         api.with_gil(|| ERROR_IS_COVERED.store(protect(|| take(api, false)) == Some(true), Relaxed));
     }
+}
+
+/// Python's threads and autograd's take the GIL all the time. Any other may be a worker that the
+/// GIL's holder is waiting for.
+fn may_wait_for_gil() -> bool {
+    !python::is_shutting_down() && python::interpreter().is_some_and(python::Interpreter::knows_this_thread)
 }
 
 /// Python is about to shut down, and we hold the GIL.
@@ -127,7 +134,9 @@ fn take(api: &'static script::Api, at_exit: bool) -> bool {
     let Some((blocks, path, outdated)) = prepared else { return false };
     // The one before this stays, in case this one fails.
     let _ = std::fs::remove_file(outdated);
-    let started = snapshot::start(path, |descriptor| api.run(&blocks, descriptor, memory_budget, at_exit));
+    let started = snapshot::start(path, memory_budget, |descriptor| {
+        api.run(&blocks, descriptor, memory_budget, at_exit)
+    });
     if let Err(error) = &started {
         decline(&format!("a snapshot could not be made: {error}"));
     }

@@ -18,12 +18,16 @@ macro_rules! modules {
 }
 
 /// Each after those that it imports.
-const MODULES: [(&CStr, &CStr); 8] =
-    modules!("objects", "output", "walk", "liveness", "roots", "graphs", "garbage", "main");
+const MODULES: [(&CStr, &CStr); 9] =
+    modules!("objects", "output", "walk", "liveness", "roots", "still_read", "graphs", "garbage", "main");
 
-/// `sys.monitoring` would call a debugger or a coverage tool for each of our functions.
-const SILENCE_MONITORS: &CStr =
-    c"import sys\nfor tool in range(6 if hasattr(sys, 'monitoring') else 0):\n    if sys.monitoring.get_tool(tool): sys.monitoring.set_events(tool, 0)";
+/// Tools replace `__import__`, and `sys.monitoring` would call a debugger for each of our functions.
+const PREPARE: &CStr = c"
+import sys
+sys.modules['builtins'].__import__ = sys.modules['_frozen_importlib'].__import__
+for tool in range(6 if hasattr(sys, 'monitoring') else 0):
+    if sys.monitoring.get_tool(tool): sys.monitoring.set_events(tool, 0)
+";
 
 /// The snapshot has one thread, and inherits the GIL's mutex, condition variables and hand-over
 /// request in whatever state the lost threads left them. So there the interpreter's own calls to
@@ -152,7 +156,7 @@ impl Api {
             let names = (self.module_dict)(module);
             ((self.run_string)(source.as_ptr(), FILE_INPUT, names, names, 0) != 0).then_some(module)
         };
-        let mut last = execute(c"vramwhy_census", SILENCE_MONITORS);
+        let mut last = execute(c"vramwhy_census", PREPARE);
         for (name, source) in MODULES {
             last = last
                 .and_then(|_| execute(name, c"__package__ = 'vramwhy_census'"))

@@ -10,10 +10,10 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, Ordering::SeqCst};
 
 /// The script stops itself well before this. The alarm is for a lock that a lost thread held.
-const TIME_LIMIT_SECONDS: u32 = 15;
+const TIME_LIMIT_SECONDS: i64 = 15;
 /// Where the snapshot keeps its file, just after the standard streams.
 const DESCRIPTOR: c_int = 3;
 const CALLS_BETWEEN_POLLS: u8 = 32;
@@ -24,7 +24,7 @@ static LAST_SUCCEEDED: AtomicBool = AtomicBool::new(false);
 
 /// Starts a snapshot that runs `work` with a descriptor for the new file `path`. An earlier one
 /// that is still at work is ended, since it is about an error that the program survived.
-pub fn start(path: PathBuf, work: impl FnOnce(c_int)) -> io::Result<()> {
+pub fn start(path: PathBuf, memory_budget: u64, work: impl FnOnce(c_int)) -> io::Result<()> {
     if let child @ 1.. = CHILD.swap(0, SeqCst) {
         abandon(child);
     }
@@ -47,6 +47,8 @@ pub fn start(path: PathBuf, work: impl FnOnce(c_int)) -> io::Result<()> {
         );
         if child == 0 {
             isolate(&file);
+            set_limits(memory_budget);
+            super::confine::confine();
             let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(DESCRIPTOR)));
             libc::syscall(libc::SYS_exit_group, 1);
         }
@@ -91,8 +93,54 @@ unsafe fn isolate(file: &File) {
             libc::sigaddset(&mut fatal, signal);
         }
         libc::pthread_sigmask(libc::SIG_UNBLOCK, &fatal, std::ptr::null_mut());
-        libc::alarm(TIME_LIMIT_SECONDS);
     }
+}
+
+static MOST_PAGE_FAULTS: AtomicI64 = AtomicI64::new(0);
+
+/// The script watches its own use of memory, but one call into Python can copy the whole heap.
+extern "C" fn end_if_over_budget(_: c_int) {
+    // SAFETY: a zeroed rusage is valid, and both calls are safe in a signal handler.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        if usage.ru_minflt > MOST_PAGE_FAULTS.load(SeqCst) {
+            libc::syscall(libc::SYS_exit_group, 1);
+        }
+    }
+}
+
+/// # Safety
+/// Must be called only in the snapshot, after [`isolate`].
+unsafe fn set_limits(memory_budget: u64) {
+    const PAGE: u64 = 4096;
+    let timer = |which: c_int, microseconds: i64, repeats: bool| {
+        let period = |microseconds: i64| libc::timeval {
+            tv_sec: microseconds / 1_000_000,
+            tv_usec: microseconds % 1_000_000,
+        };
+        let setting = libc::itimerval {
+            it_value: period(microseconds),
+            it_interval: period(microseconds * i64::from(repeats)),
+        };
+        // SAFETY: the setting is valid, and the old one is not asked for.
+        unsafe { libc::syscall(libc::SYS_setitimer, which, &setting, 0usize) };
+    };
+    // If a lost thread held malloc's lock, find out now and not after the whole time limit.
+    timer(libc::ITIMER_REAL, 500_000, false);
+    std::hint::black_box(Vec::<u8>::with_capacity(1 << 14)).leak();
+    timer(libc::ITIMER_REAL, TIME_LIMIT_SECONDS * 1_000_000, false);
+
+    MOST_PAGE_FAULTS.store((memory_budget / PAGE) as i64, SeqCst);
+    // SAFETY: the set is initialised before use, and the handler is safe in any state.
+    unsafe {
+        let mut profiling = std::mem::zeroed();
+        libc::sigemptyset(&mut profiling);
+        libc::sigaddset(&mut profiling, libc::SIGPROF);
+        libc::signal(libc::SIGPROF, end_if_over_budget as *const () as libc::sighandler_t);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &profiling, std::ptr::null_mut());
+    }
+    timer(libc::ITIMER_PROF, 10_000, true);
 }
 
 fn abandon(child: i32) {

@@ -108,16 +108,7 @@ pub const MAP_BACKING: Effect = Effect::after(Family::Resize, |call| {
             }
             let is_map = call.field::<u32>(0, at + 56) == MAP;
             let memory = is_map.then(|| virtual_memory::entry_of(recorder, call.field(0, at + 64))).flatten();
-            let replaced = recorder.objects.array_backing.remove(&(array, region));
-            if let Some(memory) = memory {
-                recorder.objects.array_backing.insert((array, region), memory);
-                recorder.driver.set_keeps(array, memory, true, &mut recorder.journal);
-            }
-            if let Some(replaced) = replaced {
-                recorder.driver.set_keeps(array, replaced, false, &mut recorder.journal);
-            }
+            virtual_memory::set_backing(recorder, array, region, memory);
         }
-        let driver = &recorder.driver;
-        recorder.objects.array_backing.retain(|&(array, _), _| driver.get(array).is_some());
     });
 });

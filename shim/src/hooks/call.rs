@@ -5,7 +5,6 @@ use vramwhy_format::{Allocation, Kind};
 use crate::interpose::{Frame, Hook};
 use crate::ledger::{NewEntry, Space, Undo};
 use crate::recorder::{self, Recorder};
-use crate::stacks::Origin;
 
 const PER_THREAD_STREAM: usize = 2;
 
@@ -53,7 +52,7 @@ impl Call<'_> {
 
     /// Runs `work` on the recording, with a blank entry that has this call's name and stacks.
     pub fn record<R>(&self, work: impl FnOnce(&mut Recorder, NewEntry) -> R) -> Option<R> {
-        let origin = Origin::here();
+        let origin = recorder::origin();
         recorder::record(|recorder| {
             let (python, native) = recorder.stacks(&origin);
             let allocation = Allocation { python, native, ..Allocation::default() };

@@ -3,9 +3,11 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use super::contexts::Current;
 use super::effect::{Effect, Failures, Family};
 use super::{Call, driver};
-use crate::{guard, recorder};
+use crate::guard;
+use crate::recorder::{self, Recorder};
 
 /// Captures that are open, or about to be.
 static CAPTURES: AtomicUsize = AtomicUsize::new(0);
@@ -63,7 +65,12 @@ pub const BEGIN: Effect = Effect {
         let_queries_finish();
     }),
     on_success: Some(|call| {
-        if recorder::record(|recorder| recorder.objects.captures.insert(key(call))) == Some(false) {
+        let current = Current::ask();
+        let replaced = call.record(|recorder, blank| {
+            let context = current.entry(recorder, &blank);
+            recorder.objects.captures.insert(key(call), context)
+        });
+        if replaced.flatten().is_some() {
             one_fewer();
         }
     }),
@@ -75,7 +82,7 @@ pub const END: Effect = Effect {
     on_success: Some(ended),
     // A spoiled capture ends with an error, and one on the wrong thread does not end at all.
     on_failure: Some(|call| {
-        let is_ours = recorder::if_recording(|recorder| recorder.objects.captures.contains(&key(call)));
+        let is_ours = recorder::if_recording(|recorder| recorder.objects.captures.contains_key(&key(call)));
         if is_ours == Some(true) && !driver::is_capturing(call.stream(0)) {
             ended(call);
         }
@@ -83,8 +90,15 @@ pub const END: Effect = Effect {
     ..Effect::new(Family::Other).recording(Failures::OutOfMemory)
 };
 
+pub const DESTROY_STREAM: Effect = Effect::noting(ended);
+
+/// A context's streams go with it.
+pub fn context_ended(recorder: &mut Recorder, id: u64) {
+    recorder.objects.captures.extract_if(.., |_, context| *context == id).for_each(|_| one_fewer());
+}
+
 fn ended(call: &Call<'_>) {
-    if recorder::if_recording(|recorder| recorder.objects.captures.remove(&key(call))) == Some(true) {
+    if recorder::if_recording(|recorder| recorder.objects.captures.remove(&key(call))).flatten().is_some() {
         one_fewer();
     }
 }

@@ -4,7 +4,7 @@ use vramwhy_format::Kind;
 
 use super::call::release_at;
 use super::effect::{Effect, Family, Request};
-use super::{Call, driver, measure};
+use super::{Call, capture, driver, measure};
 use crate::ledger::{NewEntry, Space};
 use crate::recorder::{self, Recorder};
 
@@ -80,6 +80,7 @@ fn end(space: Space, address: u64) {
         recorder.notice_teardown();
         if let Some(id) = recorder.driver.find(space, address) {
             recorder.driver.end(id, &mut recorder.journal);
+            capture::context_ended(recorder, id);
         }
     });
 }

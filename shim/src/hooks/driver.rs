@@ -22,7 +22,8 @@ pub fn export(name: &'static CStr) -> Option<usize> {
     let key = hash::mix(hash::mix(0, name.as_ptr() as u64), loader::generation());
     EXPORTS.with(|exports| {
         let cached = &exports[key as usize % CACHED];
-        if cached.get().0 != key {
+        // A miss is not remembered, since the driver may be loaded later.
+        if cached.get().0 != key || cached.get().1.is_none() {
             let in_driver = |object: &loader::Object<'_>| {
                 (object.soname() == Some(c"libcuda.so.1")).then(|| object.symbol(name, None))?
             };
@@ -64,6 +65,11 @@ pub fn current_context() -> Option<u64> {
 pub fn current_device() -> Option<u32> {
     // SAFETY: cuCtxGetDevice(CUdevice *).
     unsafe { fetch(c"cuCtxGetDevice", |out| [out]) }
+}
+
+pub fn device_count() -> Option<u32> {
+    // SAFETY: cuDeviceGetCount(int *).
+    unsafe { fetch(c"cuDeviceGetCount", |out| [out]) }
 }
 
 pub fn context_of_stream(stream: usize) -> Option<u64> {

@@ -9,7 +9,9 @@ unsafe extern "C" {
     safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
-/// `exit` reaches `_exit` inside libc, where no export can follow, so it needs a handler.
+/// `exit` reaches `_exit` inside libc, where no export can follow, so it needs a handler. One that is
+/// registered at load runs after the program's own and after every library's destructors, so a crash
+/// in those is not taken for a clean exit.
 pub fn watch() {
     extern "C" fn exiting(status: c_int, _: *mut c_void) {
         recorder::record_exit(status as u8 as u32);

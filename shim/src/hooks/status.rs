@@ -11,7 +11,8 @@ use crate::writer::Landmark;
 pub const PROC_ADDRESS: Effect = Effect::noting(proc_address::substitute);
 
 pub const INIT: Effect = Effect::after(Family::Other, |call| {
-    call.record(|recorder, _| recorder.fact(fact::INITIALISED, b""));
+    let count = driver::device_count().unwrap_or(0).to_string();
+    call.record(|recorder, _| recorder.fact(fact::DEVICE_COUNT, count.as_bytes()));
 });
 
 /// A runtime that finds the driver too old gives up after this call, and makes no other.

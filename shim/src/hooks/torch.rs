@@ -11,7 +11,7 @@ use super::{capture, measure};
 use crate::guard::protect;
 use crate::interpose::Frame;
 use crate::ledger::Block;
-use crate::stacks::{self, Origin};
+use crate::stacks;
 use crate::writer::Landmark;
 use crate::{census, loader, raw, recorder};
 
@@ -78,7 +78,7 @@ fn claim_segment(block: Block) {
     let captured = stream.is_some_and(|stream| capture::includes(stream as usize));
     let segment = Segment { id: 0, stream, small: block.size <= LARGEST_SMALL_BLOCK, captured };
     // With the driver out of our sight, this is the first chance to find Python.
-    let origin = (!recorder::is_recording()).then(Origin::here);
+    let origin = (!recorder::is_recording()).then(recorder::origin);
     recorder::record(|recorder| {
         if let Some(origin) = &origin {
             recorder.stacks(origin);
@@ -96,7 +96,7 @@ pub fn out_of_memory(frame: &Frame) {
     let Some(device) = cuda_device(frame.register(3)) else { return };
     let [rounded, allocated, reserved] = [0, 1, 2].map(|index| frame.register(index) as u64);
     protect(|| {
-        let (origin, stream) = (Origin::here(), current_stream(device));
+        let (origin, stream) = (recorder::origin(), current_stream(device));
         let free = measure::read_free_memory(Some(device), 0);
         recorder::record(|recorder| {
             recorder.reread_settings();
@@ -138,6 +138,7 @@ fn task(reference: usize) -> usize {
 /// `Engine::execute_with_graph_task(task, ...)`, after the hidden pointer to its result and `this`.
 pub fn backward(frame: &Frame) {
     protect(|| {
+        stacks::python::visit::request();
         recorder::if_recording(|recorder| {
             let journal = &mut recorder.journal;
             let caller = journal.stacks.begin_backward(task(frame.register(2)));

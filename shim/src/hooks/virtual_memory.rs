@@ -13,6 +13,12 @@ pub fn entry_of(recorder: &Recorder, handle: u64) -> Option<u64> {
     recorder.objects.handles.get(&handle)?.last().copied()
 }
 
+/// The entry of the memory that is mapped at `address`.
+fn mapped_at(recorder: &Recorder, address: u64) -> Option<u64> {
+    let mapping = *recorder.driver.overlapping(Space::Mapping, address..address.saturating_add(1)).first()?;
+    Some(recorder.driver.get(mapping)?.parent)
+}
+
 fn add_handle(call: &Call<'_>, kind: Kind, device: Option<u32>, size: u64) {
     let handle = call.output(0);
     call.record(|recorder, entry| {
@@ -50,9 +56,7 @@ pub const BORROW: Effect =
 pub const RETAIN: Effect = Effect::noting(|call| {
     let address = call.number(1);
     recorder::if_recording(|recorder| {
-        let mapping =
-            *recorder.driver.overlapping(Space::Mapping, address..address.saturating_add(1)).first()?;
-        let memory = recorder.driver.get(mapping)?.parent;
+        let memory = mapped_at(recorder, address)?;
         recorder.driver.retain(memory);
         recorder.objects.handles.entry(call.output(0)).or_default().push(memory);
         Some(())
@@ -111,3 +115,42 @@ pub const UNRESERVE: Effect = Effect {
     }),
     ..Effect::noting(|_| ())
 };
+
+/// Has `holder` keep `memory` alive for `region`, in place of whatever backed that before.
+pub fn set_backing(recorder: &mut Recorder, holder: u64, region: [u32; 9], memory: Option<u64>) {
+    let replaced = recorder.objects.backing.remove(&(holder, region));
+    if let Some(memory) = memory {
+        recorder.objects.backing.insert((holder, region), memory);
+        recorder.driver.set_keeps(holder, memory, true, &mut recorder.journal);
+    }
+    if let Some(replaced) = replaced {
+        recorder.driver.set_keeps(holder, replaced, false, &mut recorder.journal);
+    }
+    let driver = &recorder.driver;
+    recorder.objects.backing.retain(|&(holder, _), _| driver.get(holder).is_some());
+}
+
+fn multicast_region(device: u32, offset: u64) -> [u32; 9] {
+    [device, offset as u32, (offset >> 32) as u32, 0, 0, 0, 0, 0, 0]
+}
+
+/// `(multicast, offset, handle or address, ...)`. `OFFSET` is 2 in the variants that put a device first.
+pub const fn bind_multicast<const OFFSET: usize, const BY_ADDRESS: bool>() -> Effect {
+    Effect::after(Family::Resize, |call| {
+        recorder::if_recording(|recorder| {
+            let target = call.number(OFFSET + 1);
+            let memory = if BY_ADDRESS { mapped_at(recorder, target) } else { entry_of(recorder, target) }?;
+            let region = multicast_region(recorder.driver.get(memory)?.device?, call.number(OFFSET));
+            set_backing(recorder, entry_of(recorder, call.number(0))?, region, Some(memory));
+            Some(())
+        });
+    })
+}
+
+/// `(multicast, device, offset, size)`.
+pub const UNBIND_MULTICAST: Effect = Effect::after(Family::Resize, |call| {
+    let region = multicast_region(call.argument(1) as u32, call.number(2));
+    recorder::if_recording(|recorder| {
+        entry_of(recorder, call.number(0)).map(|holder| set_backing(recorder, holder, region, None))
+    });
+});

@@ -66,8 +66,12 @@ pub fn in_scope_of(caller: usize, name: &CStr, version: Option<&CStr>) -> Option
             return None;
         }
         let found = search(handle);
-        // SAFETY: this gives back the reference taken above.
-        unsafe { libc::dlclose(handle) };
+        // SAFETY: this gives back the reference taken above. It unloads nothing, so it goes past our hook.
+        unsafe {
+            crate::raw::function::<extern "C" fn(*mut libc::c_void) -> libc::c_int>(
+                super::observed::real_dlclose(),
+            )(handle)
+        };
         found
     })
 }

@@ -1,4 +1,4 @@
-//! Exported functions that we look at on the way in, and then jump to: `dlsym`, `_exit`, and the
+//! Exported functions that we look at on the way in, and then jump to: `dlsym`, `_exit`, `dlclose`, and the
 //! places where PyTorch calls from one of its libraries into another.
 
 use std::ffi::CStr;
@@ -48,11 +48,14 @@ const DLSYM: usize = 0;
 /// These may run in a signal handler or after `vfork`, where nothing can be looked up.
 const FOUND_AT_LOAD: std::ops::Range<usize> = 1..3;
 
+const DLCLOSE: usize = 3;
+
 // A mangled name spells out the parameter types, so a PyTorch that changes them misses the hook.
 observed! {
     "dlsym" => dlsym::route,
     "_exit" => then_continue!(exit::immediate),
     "_Exit" => then_continue!(exit::immediate),
+    "dlclose" => |_| Some(close_library as *const () as usize),
     "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE" => then_continue!(torch::block),
     "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE" => then_continue!(torch::block),
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE" => then_continue!(torch::out_of_memory),
@@ -82,6 +85,22 @@ fn target(index: usize) -> usize {
             .unwrap_or(nothing_to_call as *const () as usize),
         known => known,
     }
+}
+
+/// The library's destructors may call hooks, so what they found is out of date too.
+extern "C-unwind" fn close_library(handle: usize) -> std::ffi::c_int {
+    loader::note_close();
+    // SAFETY: that is the signature of dlclose.
+    let result =
+        unsafe { crate::raw::function::<extern "C-unwind" fn(usize) -> std::ffi::c_int>(real_dlclose()) }(
+            handle,
+        );
+    loader::note_close();
+    result
+}
+
+pub fn real_dlclose() -> usize {
+    target(DLCLOSE)
 }
 
 pub fn real_dlsym() -> usize {

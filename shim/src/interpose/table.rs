@@ -129,6 +129,11 @@ hooks! {
         cuMemRelease 10020 => vmm::RELEASE;
         cuMemMap 10020 => vmm::MAP;
         cuMemUnmap 10020 => vmm::UNMAP;
+        cuMulticastBindMem 12010 => vmm::bind_multicast::<1, false>();
+        cuMulticastBindMem_v2 13010 => vmm::bind_multicast::<2, false>().with_stack_words(1);
+        cuMulticastBindAddr 12010 => vmm::bind_multicast::<1, true>();
+        cuMulticastBindAddr_v2 13010 => vmm::bind_multicast::<2, true>();
+        cuMulticastUnbind 12010 => vmm::UNBIND_MULTICAST;
         cuMemMapArrayAsync 11010, cuMemMapArrayAsync_ptsz 11010 => arrays::MAP_BACKING;
 
         cuArrayCreate 2000 => arrays::CREATE_2D.narrow();
@@ -145,6 +150,7 @@ hooks! {
         cuStreamBeginRecaptureToGraph 13030, cuStreamBeginRecaptureToGraph_ptsz 13030 => capture::BEGIN;
         cuStreamEndCapture 10000, cuStreamEndCapture_ptsz 10000 => capture::END;
         cuStreamEndCaptureToCig 13010, cuStreamEndCaptureToCig_ptsz 13010 => capture::END;
+        cuStreamDestroy 2000, cuStreamDestroy_v2 4000 => capture::DESTROY_STREAM;
 
         cuGraphAddMemAllocNode 11040 => graphs::ADD_ALLOC_NODE;
         cuGraphAddNode 12020 => graphs::ADD_NODE;

@@ -1,6 +1,6 @@
 //! The driver's objects that hold no memory themselves, but decide what a later call means.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use vramwhy_format::{Kind, PoolReserve};
@@ -46,8 +46,8 @@ pub struct Objects {
     pub handles: BTreeMap<u64, Vec<u64>>,
     /// The size of each reserved address range, by its start.
     pub address_ranges: BTreeMap<u64, u64>,
-    /// The entry that backs each region of a sparse array, by the array's entry.
-    pub array_backing: BTreeMap<(u64, [u32; 9]), u64>,
+    /// The entry that backs each region of a sparse array or a multicast object, by that one's entry.
+    pub backing: BTreeMap<(u64, [u32; 9]), u64>,
 
     pub pool_places: BTreeMap<u64, Place>,
     /// The pool that each device last allocated from by default.
@@ -55,8 +55,9 @@ pub struct Objects {
     /// The bytes last seen reserved by each pool in use.
     pub pool_reserves: BTreeMap<Pool, u64>,
 
-    /// The streams on which a capture was begun, each with its thread if it is a per-thread stream.
-    pub captures: BTreeSet<(usize, usize)>,
+    /// The streams on which a capture was begun, each with its thread if it is a per-thread stream,
+    /// and the entry of the context that was current.
+    pub captures: BTreeMap<(usize, usize), u64>,
     /// Allocation nodes by their address. They have memory only once their graph is launched.
     pub graph_nodes: BTreeMap<u64, NewEntry>,
     pub graphs: BTreeMap<u64, GraphMemory>,

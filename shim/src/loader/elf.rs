@@ -45,10 +45,6 @@ impl<'a> Object<'a> {
         self.0.dlpi_addr as usize
     }
 
-    pub fn changes(&self) -> u64 {
-        self.0.dlpi_adds + self.0.dlpi_subs
-    }
-
     fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, &Elf64_Phdr)> {
         // SAFETY: the loader gives that many program headers.
         let headers = unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
@@ -68,7 +64,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.contains(super::generation as *const () as usize)
+        self.contains(super::note_close as *const () as usize)
     }
 
     fn dynamic(&self, wanted: usize) -> impl Iterator<Item = usize> {

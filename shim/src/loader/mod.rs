@@ -7,7 +7,7 @@ mod elf;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 pub use elf::Object;
 
@@ -66,9 +66,19 @@ pub fn find<R>(mut visit: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> {
     found
 }
 
-/// How many objects have ever been loaded and unloaded. Addresses hold while these stand still.
+static CLOSES: AtomicU64 = AtomicU64::new(0);
+
+/// Changes whenever a library may have been unloaded. A found address holds while this stands still.
+///
+/// The loader keeps such a count too, but reading that takes its lock. A hook that holds the GIL
+/// would then deadlock with a Python callback that is listing libraries, as threadpoolctl's does.
+#[inline]
 pub fn generation() -> u64 {
-    find(|object| Some(object.changes())).unwrap_or(0)
+    CLOSES.load(SeqCst)
+}
+
+pub fn note_close() {
+    CLOSES.fetch_add(1, SeqCst);
 }
 
 /// The first definition of `name` in the process.
@@ -98,7 +108,12 @@ pub fn next_definition(name: &CStr) -> Option<usize> {
 }
 
 pub fn is_our_address(address: usize) -> bool {
-    find(|object| object.is_ours().then(|| object.contains(address))) == Some(true)
+    // The linker defines these at the start of our image and the end of its code.
+    unsafe extern "C" {
+        safe static __ehdr_start: u8;
+        safe static __etext: u8;
+    }
+    (&raw const __ehdr_start as usize..&raw const __etext as usize).contains(&address)
 }
 
 /// A file name copied out of the loader's list without allocating.

@@ -13,6 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use state::Recorder;
 
 use crate::guard;
+use crate::stacks::Origin;
 
 struct Lock(UnsafeCell<Mutex<Option<Box<Recorder>>>>);
 
@@ -63,6 +64,13 @@ pub fn if_recording<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     Some(result)
 }
 
+/// Where the call in progress came from. The lock must not be held.
+pub fn origin() -> Origin {
+    Origin::here(|addresses| {
+        if_recording(|recorder| recorder.journal.stacks.knows_modules_of(addresses)) == Some(true)
+    })
+}
+
 #[cold]
 fn start() {
     let mut slot = lock();
@@ -73,8 +81,6 @@ fn start() {
         Ok(recorder) => {
             *slot = Some(Box::new(recorder));
             RECORDING_PID.store(std::process::id(), Ordering::Release);
-            drop(slot);
-            crate::hooks::exit::watch();
         }
         Err(error) => stop(&mut slot, &error.to_string()),
     }
@@ -102,8 +108,13 @@ pub fn record_exit(status: u32) {
         return;
     }
     guard::protect(|| {
+        // Other threads may still be running, and must not write after the last words.
+        guard::disable();
         guard::wait_briefly_until(|| {
-            mutex().try_lock().map(|mut slot| slot.as_mut().map(|recorder| recorder.exit(status))).is_ok()
+            mutex()
+                .try_lock()
+                .map(|mut slot| slot.take().map(|recorder| Box::leak(recorder).exit(status)))
+                .is_ok()
         });
         // The end of a container would take an unfinished census with it.
         crate::census::finish();

@@ -29,9 +29,13 @@ impl Stacks {
         self.python.current(root, &mut self.table)
     }
 
+    pub fn knows_modules_of(&self, addresses: &[usize]) -> bool {
+        self.modules.explain(addresses)
+    }
+
     pub fn native(&mut self, origin: &Origin) -> StackId {
         if let Some(loaded) = &origin.modules {
-            self.modules.update(loaded);
+            self.modules.update(loaded, origin.return_addresses());
         }
         origin.return_addresses().iter().rev().fold(0, |parent, &address| match self.modules.find(address) {
             Some(module) if module.is_ours => parent,
@@ -57,6 +61,5 @@ impl Stacks {
 }
 
 pub fn reset_after_fork() {
-    modules::reset_after_fork();
     python::reset_after_fork();
 }

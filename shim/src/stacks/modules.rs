@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
+use crate::hash::FastMap;
 use crate::loader;
 
 #[derive(Clone)]
@@ -20,14 +20,10 @@ pub struct Listing {
     modules: Vec<Loaded>,
 }
 
-/// The loader's generation that the recorder's list describes.
-static KNOWN_GENERATION: AtomicU64 = AtomicU64::new(0);
-
 impl Listing {
-    /// Lists the modules, unless the recorder's list is current. Takes the loader's lock.
-    pub fn if_changed() -> Option<Self> {
-        let generation = loader::generation();
-        (KNOWN_GENERATION.load(Ordering::Acquire) != generation).then(|| Self { generation, modules: list() })
+    /// Takes the loader's lock.
+    pub fn now() -> Self {
+        Self { generation: loader::generation(), modules: list() }
     }
 }
 
@@ -83,37 +79,44 @@ fn file_mapped_at(maps: &[u8], address: usize) -> Option<&[u8]> {
     })
 }
 
-pub struct Modules(Listing);
-
-impl Default for Modules {
-    fn default() -> Self {
-        Self(Listing { generation: 0, modules: Vec::new() })
-    }
+#[derive(Default)]
+pub struct Modules {
+    generation: u64,
+    /// In address order.
+    loaded: Vec<Loaded>,
+    /// Addresses that a fresh listing did not explain: code made at run time.
+    homeless: FastMap<usize, ()>,
 }
 
 impl Modules {
-    pub fn update(&mut self, listing: &Listing) {
-        if listing.generation > self.0.generation {
-            // Copied, not shared: the listing's counts are dropped outside the recorder's lock.
-            let copy = |module: &Loaded| Loaded {
-                path: module.path[..].into(),
-                build_id: module.build_id[..].into(),
-                ..module.clone()
-            };
-            self.0 = Listing {
-                generation: listing.generation,
-                modules: listing.modules.iter().map(copy).collect(),
-            };
-            KNOWN_GENERATION.store(listing.generation, Ordering::Release);
+    /// `addresses` are those that the listing was made for.
+    pub fn update(&mut self, listing: &Listing, addresses: &[usize]) {
+        const MOST_HOMELESS: usize = 4096;
+        // Copied, not shared: the listing's counts are dropped outside the recorder's lock.
+        let copy = |module: &Loaded| Loaded {
+            path: module.path[..].into(),
+            build_id: module.build_id[..].into(),
+            ..module.clone()
+        };
+        (self.generation, self.loaded) = (listing.generation, listing.modules.iter().map(copy).collect());
+        if self.homeless.len() > MOST_HOMELESS {
+            self.homeless.clear();
         }
+        let unexplained: Vec<_> = addresses
+            .iter()
+            .filter(|&&address| self.find(address).is_none())
+            .map(|&address| (address, ()))
+            .collect();
+        self.homeless.extend(unexplained);
+    }
+
+    pub fn explain(&self, addresses: &[usize]) -> bool {
+        let is_known = |address: &usize| self.find(*address).is_some() || self.homeless.contains_key(address);
+        self.generation == loader::generation() && addresses.iter().all(is_known)
     }
 
     pub fn find(&self, address: usize) -> Option<&Loaded> {
-        let after = self.0.modules.partition_point(|module| module.span.start <= address);
-        self.0.modules[..after].last().filter(|module| module.span.contains(&address))
+        let after = self.loaded.partition_point(|module| module.span.start <= address);
+        self.loaded[..after].last().filter(|module| module.span.contains(&address))
     }
-}
-
-pub fn reset_after_fork() {
-    KNOWN_GENERATION.store(0, Ordering::Release);
 }

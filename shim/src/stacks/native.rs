@@ -29,7 +29,8 @@ pub struct Origin {
 }
 
 impl Origin {
-    pub fn here() -> Self {
+    /// `are_known` says whether the recorder can already place these return addresses.
+    pub fn here(are_known: impl FnOnce(&[usize]) -> bool) -> Self {
         extern "C" fn visit(context: *mut c_void, addresses: &mut Addresses) -> c_int {
             const END_OF_STACK: c_int = 5;
             // SAFETY: the unwinder passes its own live context.
@@ -45,7 +46,7 @@ impl Origin {
         let mut addresses = Addresses { innermost_first: [0; MAX_DEPTH], len: 0 };
         // SAFETY: `visit` takes the state that it is given here.
         loader::excluding_fork(|| unsafe { _Unwind_Backtrace(visit, &mut addresses) });
-        let modules = Listing::if_changed();
+        let modules = (!are_known(&addresses.innermost_first[..addresses.len])).then(Listing::now);
         super::python::attach(modules.is_some());
         Self { addresses, modules }
     }

@@ -59,7 +59,6 @@ pub struct Chunk {
     mapped: NamedFile,
     mapping: Mapping,
     copy: Option<Copy>,
-    is_named: bool,
 }
 
 impl Chunk {
@@ -69,9 +68,7 @@ impl Chunk {
         let start = [&header.to_bytes(), ledger].concat();
         let create = |path| {
             let (named, file) = NamedFile::create(path)?;
-            if destination.maps_on_btrfs() {
-                file::forbid_copy_on_write(&file);
-            }
+            file::forbid_copy_on_write(&file);
             file::write_at(&file, &start, 0).map_err(|error| discard(&named, error))?;
             io::Result::Ok((named, file))
         };
@@ -87,7 +84,7 @@ impl Chunk {
             copy.iter().for_each(|copy| copy.file.remove());
             discard(&mapped, error)
         })?;
-        Ok(Self { header, mapped, mapping, copy, is_named: true })
+        Ok(Self { header, mapped, mapping, copy })
     }
 
     pub fn index(&self) -> u32 {
@@ -115,25 +112,8 @@ impl Chunk {
 
     #[cold]
     fn grow(&mut self, body_len: usize) -> io::Result<()> {
-        if !self.is_named {
-            return self.grow_in_memory(body_len);
-        }
         let grown = self.mapped.open().and_then(|file| Mapping::new(&file, body_len));
         self.mapping = grown.map_err(|error| self.mapped.explain(error))?;
-        Ok(())
-    }
-
-    /// For exit handlers that outlast the spool's file. Each append is copied to the folder at once
-    /// by then, so plain memory will do.
-    fn grow_in_memory(&mut self, body_len: usize) -> io::Result<()> {
-        let (len, access) = (largest_size(body_len), libc::PROT_READ | libc::PROT_WRITE);
-        // SAFETY: a new anonymous mapping, at an address of the kernel's choice.
-        match unsafe {
-            libc::mmap(std::ptr::null_mut(), len, access, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS, -1, 0)
-        } {
-            libc::MAP_FAILED => return Err(io::Error::last_os_error()),
-            start => self.mapping = Mapping { start: start.cast(), len },
-        }
         Ok(())
     }
 
@@ -168,8 +148,8 @@ impl Chunk {
     }
 
     /// Removes the spool's file, once the folder has all of it.
-    pub fn leave_spool(&mut self) {
-        if self.copy.is_some() && std::mem::take(&mut self.is_named) {
+    pub fn leave_spool(&self) {
+        if self.copy.is_some() {
             self.mapped.remove();
         }
     }

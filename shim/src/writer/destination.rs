@@ -69,8 +69,4 @@ impl Destination {
     pub fn spool_path(&self, index: u32) -> Option<PathBuf> {
         Some(self.spool()?.join(self.name.with_index(index).in_spool()))
     }
-
-    pub fn maps_on_btrfs(&self) -> bool {
-        filesystem(self.spool().unwrap_or(&self.folder)) == Some(libc::BTRFS_SUPER_MAGIC)
-    }
 }

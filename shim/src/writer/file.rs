@@ -90,9 +90,14 @@ pub fn reserve(file: &File, size: usize) -> io::Result<()> {
     }
 }
 
-/// Asks btrfs to overwrite this empty file in place. Other filesystems refuse, which is as well.
+/// Asks btrfs, which may lie under an overlay, to overwrite this empty file in place. Others refuse.
 pub fn forbid_copy_on_write(file: &File) {
     const FS_NOCOW_FL: libc::c_int = 0x0080_0000;
-    // SAFETY: the request reads one int.
-    unsafe { libc::ioctl(file.as_raw_fd(), libc::FS_IOC_SETFLAGS, &FS_NOCOW_FL) };
+    let mut flags: libc::c_int = 0;
+    // SAFETY: each request reads or writes one int.
+    unsafe {
+        if libc::ioctl(file.as_raw_fd(), libc::FS_IOC_GETFLAGS, &mut flags) == 0 {
+            libc::ioctl(file.as_raw_fd(), libc::FS_IOC_SETFLAGS, &(flags | FS_NOCOW_FL));
+        }
+    }
 }

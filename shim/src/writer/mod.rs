@@ -23,8 +23,6 @@ pub struct Writer {
     retention: Retention,
     event_bytes: usize,
     publish_next: bool,
-    /// After exit there may be no later moment at which to copy a spooled chunk.
-    publish_always: bool,
 }
 
 impl Writer {
@@ -35,18 +33,13 @@ impl Writer {
             retention: Retention::new(max_size),
             event_bytes: (max_size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES) as usize,
             publish_next: false,
-            publish_always: false,
         })
     }
 
     #[inline]
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
         self.chunk.append(records)?;
-        if std::mem::replace(&mut self.publish_next, self.publish_always) {
-            self.chunk.publish()
-        } else {
-            Ok(())
-        }
+        if std::mem::take(&mut self.publish_next) { self.chunk.publish() } else { Ok(()) }
     }
 
     pub fn destination(&self) -> &Destination {
@@ -61,7 +54,6 @@ impl Writer {
     /// Appends a few bytes in room that is always kept free, without allocating or growing the file.
     pub fn append_last_words(&mut self, records: &[u8]) {
         self.chunk.append_in_reserve(records);
-        (self.publish_next, self.publish_always) = (true, true);
         if self.chunk.publish().is_ok() {
             self.chunk.leave_spool();
         }
@@ -74,8 +66,7 @@ impl Writer {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        // The chunk that holds the exit stays the last, so that a reader always finds it.
-        self.chunk.len() - self.chunk.ledger_len() >= self.event_budget() && !self.publish_always
+        self.chunk.len() - self.chunk.ledger_len() >= self.event_budget()
     }
 
     /// Seals the open chunk, which holds `landmarks`, and opens the next with `ledger`.

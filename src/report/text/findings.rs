@@ -8,7 +8,7 @@ use crate::units::counted;
 const IN_FULL: usize = 3;
 const NOTES: usize = 3;
 
-fn heading(finding: &Finding, report: &Report) -> String {
+pub fn heading(finding: &Finding, report: &Report) -> String {
     let gpu = finding.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
     let whose = match finding.rank {
         _ if report.processes.len() < 2 => String::new(),
@@ -58,7 +58,7 @@ pub fn write_verdict(page: &mut Page, report: &Report) {
     }
     if let more @ 1.. = serious.len() - distinct.len().min(IN_FULL) {
         page.gap();
-        page.line(0, &format!("--json has {} more.", counted(more as u64, "finding")));
+        page.line(0, &format!("--json has {}.", counted(more as u64, "more finding")));
     }
 }
 

@@ -1,17 +1,17 @@
 //! The report for a terminal. What went wrong comes first.
 
 mod findings;
+mod job;
 mod moment;
 mod page;
 mod process;
 
-use super::value::{Process, Report};
-use crate::units::counted;
+use super::value::{Process, Report, Run};
+use crate::model::Fate;
 use page::Page;
 
-/// With more processes than this, the rest get a line each.
-const PROCESSES_IN_FULL: usize = 2;
-const PROCESSES_LISTED: usize = 20;
+/// Of a job with more processes than this, the summary shows the table alone.
+const SMALL_JOB: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Length {
@@ -23,46 +23,58 @@ pub enum Length {
 
 pub fn render(report: &Report, length: Length) -> String {
     let mut page = Page::default();
-    let mut processes: Vec<&Process> = report.processes.iter().collect();
-    processes.sort_by_key(|process| std::cmp::Reverse(interest(process)));
-    let (in_full, others) = processes.split_at(processes.len().min(PROCESSES_IN_FULL));
-
     findings::write_verdict(&mut page, report);
-    for process in in_full {
-        process::write(&mut page, process, length);
-    }
-    if !others.is_empty() {
-        page.gap();
-        page.line(
-            0,
-            &format!(
-                "{} used CUDA. See one with --pid N or --rank N:",
-                counted(others.len() as u64, "more process")
-            ),
-        );
-        others.iter().take(PROCESSES_LISTED).for_each(|other| page.line(2, &process::one_line(other)));
-        if others.len() > PROCESSES_LISTED {
-            page.line(2, &format!("and {} more", others.len() - PROCESSES_LISTED));
+    match (&report.job, report.processes.iter().min_by_key(|process| lack_of_interest(process))) {
+        (Some(job), Some(chief)) => {
+            job::write(&mut page, job, report);
+            if length == Length::Full || report.processes.len() <= SMALL_JOB {
+                process::write(&mut page, chief, length);
+            } else if chief.fate == Fate::FailedFirst {
+                process::write_failure(&mut page, chief);
+            }
+            page.gap();
+            let option =
+                chief.rank.map_or_else(|| format!("--pid {}", chief.pid), |rank| format!("--rank {rank}"));
+            let noted = report.processes.iter().filter(|process| !process.notes.is_empty()).count();
+            let notes = if noted > 0 {
+                format!(" The reports of {noted} have notes on what was not seen.")
+            } else {
+                String::new()
+            };
+            page.paragraph(0, &format!("For one process in full, add an option such as {option}.{notes}"));
         }
+        _ => report.processes.iter().for_each(|process| process::write(&mut page, process, length)),
     }
     findings::write_notes(&mut page, report);
     page.gap();
-    // A launcher's own status is news only when it is not simply that of a process above.
-    let is_news = |run: &&super::value::Run| report.processes.iter().all(|it| it.command != run.command);
-    for run in
-        report.runs.iter().filter(is_news).filter(|run| run.exit.is_failure || report.processes.is_empty())
-    {
+    // A launcher's own status is news only when no process above has failed.
+    let is_explained =
+        report.processes.iter().any(|process| process.exit.is_failure || process.fate == Fate::FailedFirst);
+    let is_news = |run: &&Run| report.processes.is_empty() || (run.exit.is_failure && !is_explained);
+    if let Some(run) = report.runs.iter().find(is_news) {
         page.paragraph(0, &format!("`{}` {}.", page::command(&run.command), run.exit.description));
     }
     report.notes.iter().flat_map(|note| note.lines()).for_each(|line| page.paragraph(0, line));
     page.finish()
 }
 
-/// The process that ran out of memory first is the likeliest to explain the others.
-fn interest(process: &Process) -> (bool, i64, bool, u64) {
-    let fatal = process.oom.as_ref().filter(|_| process.exit.is_failure);
-    let failed_at =
-        fatal.map_or(0, |oom| ((process.started_unix_seconds + oom.call.time_seconds) * 1e6) as i64);
-    let peak = process.devices.iter().map(|device| device.driver.peak_bytes).sum();
-    (fatal.is_some(), -failed_at, process.exit.is_failure, peak)
+/// The headline of the verdict, if there is one.
+pub fn headline(report: &Report) -> Option<String> {
+    let mut page = Page::default();
+    page.line(
+        0,
+        &findings::heading(
+            report.findings.first().filter(|it| it.severity == crate::diagnose::Severity::Cause)?,
+            report,
+        ),
+    );
+    Some(page.finish())
+}
+
+fn lack_of_interest(process: &Process) -> impl Ord {
+    (
+        process.fate,
+        process.attempt,
+        std::cmp::Reverse(process.devices.iter().map(|device| device.peak_in_use_bytes).sum::<u64>()),
+    )
 }

@@ -38,6 +38,11 @@ fn unowned(row: &Row, moment: &Moment) -> String {
         RowKind::GraphPools => "kept by PyTorch for CUDA graphs".to_owned(),
         RowKind::PoolReserve => "kept by the driver for pools and graphs".to_owned(),
         RowKind::Rounding => "rounding to 2 MiB pages".to_owned(),
+        RowKind::Context => "this process's CUDA context and loaded code".to_owned(),
+        RowKind::OtherProcesses => "other processes".to_owned(),
+        RowKind::Unattributed if moment.rows.iter().any(|row| row.kind == RowKind::Context) => {
+            "unattributed".to_owned()
+        }
         RowKind::Unattributed => "unattributed: CUDA contexts, loaded code, other processes".to_owned(),
         RowKind::Unmeasured => "not measured: free, or held by contexts and other processes".to_owned(),
         _ => "free".to_owned(),

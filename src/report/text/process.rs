@@ -13,13 +13,8 @@ fn name(process: &Process) -> String {
     format!("`{}` ({rank}pid {})", page::command(&process.command), process.pid)
 }
 
-pub fn one_line(process: &Process) -> String {
-    let peak = process.devices.iter().map(|device| device.driver.peak_bytes).max().unwrap_or(0);
-    let rank = process.rank.map(|rank| format!(", rank {rank}")).unwrap_or_default();
-    format!("pid {}{rank}: peak {}; {}", process.pid, size(peak), process.exit.description)
-}
-
-pub fn write(page: &mut Page, process: &Process, length: Length) {
+/// How it ended, and the calls that failed.
+pub fn write_failure(page: &mut Page, process: &Process) {
     page.gap();
     page.paragraph(0, &format!("{} {}.", name(process), process.exit.description));
     if let Some(message) = process.exit.message.as_ref().filter(|_| process.oom.is_none()) {
@@ -29,6 +24,10 @@ pub fn write(page: &mut Page, process: &Process, length: Length) {
         out_of_memory(page, oom, process);
     }
     other_failures(page, process);
+}
+
+pub fn write(page: &mut Page, process: &Process, length: Length) {
+    write_failure(page, process);
     for device in &process.devices {
         moments(page, device, process, length);
     }
@@ -76,7 +75,7 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     if oom.allocations_after > 0 {
         page.paragraph(
             2,
-            &format!("The program went on, and made {} more.", counted(oom.allocations_after, "allocation")),
+            &format!("The program went on, and made {}.", counted(oom.allocations_after, "more allocation")),
         );
     }
 }

@@ -84,8 +84,11 @@ def describe(cycle: list[object]) -> str:
     """The way round, such as `Clip.transforms[0].__self__`."""
     step, text = Step(cycle[0], None), name_of(cycle[0])
     for following in [*cycle[1:], cycle[0]]:
-        text += step.label_of(following)
-        step = Step(following, step)
+        # A function names what it has captured, so its tuple of cells is passed over.
+        is_cells = type(step.value) is types.FunctionType and following is step.value.__closure__
+        if not is_cells and type(following) is not types.CellType:
+            text += step.label_of(following)
+            step = Step(following, step)
     return text
 
 

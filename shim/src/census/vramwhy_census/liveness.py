@@ -16,12 +16,14 @@ _ENDS_FLOW = (
 ).split()
 _VARIABLE_KINDS = ("FAST", "NAME", "GLOBAL", "DEREF", "CLOSURE")
 # These reach variables by their names as strings.
-_READS_ANYTHING = {"locals", "globals", "exec"}
+_READS_ANYTHING = {"locals", "globals", "vars", "eval", "exec", "getattr", ".__dict__"}
 
 
 def _accesses(instruction: dis.Instruction) -> tuple[set[str], set[str]]:
-    """The names that an instruction reads, and those that it overwrites."""
+    """The names that an instruction reads, attributes with a dot, and those that it overwrites."""
     operation, argument = instruction.opname, instruction.argval
+    if operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
+        return {f".{argument}"}, set()
     if not any(kind in operation for kind in _VARIABLE_KINDS) or operation == "IMPORT_NAME":
         return set(), set()
     names = list(argument) if type(argument) is tuple else [argument]
@@ -82,10 +84,13 @@ def _inner_code(code: types.CodeType, anonymous: bool) -> list[types.CodeType]:
 
 
 def names_in(codes: Iterable[types.CodeType]) -> set[str]:
-    """Every global or attribute that these functions, and those inside them, mention."""
-    return {
-        name for code in codes for name in (*code.co_names, *names_in(_inner_code(code, anonymous=False)))
-    }
+    """Every global or attribute that these functions, and those inside them, read."""
+    names: set[str] = set()
+    for code in codes:
+        local_names = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
+        names |= {name for each in dis.get_instructions(code) for name in _accesses(each)[0]} - local_names
+        names |= names_in(_inner_code(code, anonymous=False))
+    return names
 
 
 def reads_anything(names: set[str]) -> bool:

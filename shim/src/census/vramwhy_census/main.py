@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import gc
-import os
+import posix
 import sys
 import types
 from collections import Counter
 from typing import Any
 
-from vramwhy_census import garbage, liveness, objects
+from vramwhy_census import garbage, objects
 from vramwhy_census.graphs import Graphs
 from vramwhy_census.objects import is_a, torch
 from vramwhy_census.output import Output, OverBudget
 from vramwhy_census.roots import Roots
+from vramwhy_census.still_read import StillRead
 from vramwhy_census.walk import Paths, Step, Walk, is_library_code
 
 # The whole heap is searched only if more than this share of the live bytes has no holder yet.
@@ -35,6 +36,7 @@ class Census:
         self.walk = Walk(output, self.describe, roots.closed())
         self.graphs = Graphs(output, self.serial_of)
         self.anchors: list[tuple[Step, Any]] = []
+        self.never_freed: list[object] = []
         self.weights: set[int] = set()
         self.held_by_user: set[int] = set()
         self.still_read: set[int] = set()
@@ -93,37 +95,19 @@ class Census:
 
     def name_holders(self) -> None:
         roots = self.roots
+        # An object is named after the first variable to reach it, and a model's `self` says the least.
         for tier in (
-            roots.globals() + roots.locals(of_user=True),
-            roots.locals(of_user=False),
+            roots.globals() + roots.locals("user"),
+            roots.locals("library"),
+            roots.locals("forward"),
             roots.exceptions,
         ):
             self.walk.explore(tier, is_library_code)
             self.output.flush()
 
-    def find_what_is_still_read(self) -> None:
-        """Walks again from live variables alone. A function that it meets may read more globals."""
-        values, names = self.roots.still_read()
-
-        def found(step: Step) -> None:
-            self.read_tensors.add(id(step.value))
-            self.still_read.update(
-                filter(None, map(self.serial_of, (step.value, self.gradient_of(step.value))))
-            )
-
-        def avoid(value: Any) -> bool:
-            if type(value) is types.FunctionType and id(value.__globals__) in self.roots.user_globals:
-                names.update(liveness.names_in([value.__code__]))
-            return is_library_code(value) or objects.sort_of(value) == "exception"
-
-        walk, asked = Walk(self.output, found, self.roots.closed()), None
-        while asked != names:
-            asked = set(names)
-            for _, scope in self.roots.user_globals.values():
-                values += [
-                    value for name, value in scope.items() if name in names or liveness.reads_anything(names)
-                ]
-            walk.explore([Step(value, None) for value in values], avoid, long_ones=True)
+    def note_still_read(self, step: Step) -> None:
+        self.read_tensors.add(id(step.value))
+        self.still_read.update(filter(None, map(self.serial_of, (step.value, self.gradient_of(step.value)))))
 
     def follow_graphs(self) -> None:
         """Anchors that one container holds count as that container."""
@@ -164,13 +148,13 @@ class Census:
         self.output.write("passes", count=uses[len(uses) // 2] if uses else 0)
         self.output.flush()
 
-    def search_the_heap(self, everything: list[object]) -> None:
+    def search_the_heap(self) -> None:
         self.walk.explore(
             self.roots.library_globals(), lambda value: is_a(value, types.ModuleType), long_ones=True
         )
-        unreached = [each for each in everything if id(each) not in self.walk.seen]
-        everything.clear()
+        unreached = [each for each in gc.get_objects() if id(each) not in self.walk.seen]
         cycles = garbage.Garbage(unreached, self.output)
+        self.never_freed.append(unreached)
         strays = [each for each in unreached if is_a(each, torch._C.TensorBase)]
         kinds: dict[str, Step] = {}
         for tensor in strays:
@@ -190,17 +174,17 @@ class Census:
         ]
         self.walk.explore(temporaries, lambda value: not is_a(value, torch._C.TensorBase))
 
-    def take(self, everything: list[object], code_is_running: bool) -> None:
+    def take(self, code_is_running: bool) -> None:
         self.name_holders()
-        if code_is_running:
-            self.find_what_is_still_read()
+        read = StillRead(self.roots, self.output, self.note_still_read).explore() if code_is_running else None
         self.follow_graphs()
-        if code_is_running:
-            self.output.write("finished_with", serials=list(self.held_by_user - self.still_read))
+        if read is not None:
+            nodes = [step.number for step in self.paths.steps if id(step.value) not in read]
+            self.output.write("finished_with", serials=list(self.held_by_user - self.still_read), nodes=nodes)
             self.output.flush()
         if sum(self.unexplained.values()) > _UNEXPLAINED_SHARE * self.live_bytes:
             self.anchors = []
-            self.search_the_heap(everything)
+            self.search_the_heap()
             self.output.flush()
             self.follow_graphs()
 
@@ -208,8 +192,6 @@ class Census:
 def main(blocks: bytes, descriptor: int, memory_budget: int, at_exit: bool) -> None:
     """`blocks` holds the address, serial and size of each live block. This never returns, because
     returning would free objects, and so run the program's destructors."""
-    # First, so that none of the census's own objects is in it.
-    everything = gc.get_objects()
     output = Output(descriptor, memory_budget)
     try:
         sys.setrecursionlimit(sys.getrecursionlimit() + 1000)
@@ -217,7 +199,7 @@ def main(blocks: bytes, descriptor: int, memory_budget: int, at_exit: bool) -> N
         roots = Roots(at_exit, sys.exc_info()[1])
         census = Census(blocks, output, roots)
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-            census.take(everything, code_is_running=roots.fatal is not None or not at_exit)
+            census.take(code_is_running=roots.fatal is not None or not at_exit)
         output.write("end", problem=None)
     except OverBudget:
         output.write("end", problem="it reached its limit of time or memory")
@@ -229,4 +211,4 @@ def main(blocks: bytes, descriptor: int, memory_budget: int, at_exit: bool) -> N
         output.write("end", problem=f"{objects.type_name(type(error))} in {place}")
     finally:
         output.flush()
-        os._exit(0)
+        posix._exit(0)

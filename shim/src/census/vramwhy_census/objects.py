@@ -11,6 +11,7 @@ import functools
 import gc
 import sys
 import types
+from collections.abc import Mapping
 from typing import Any
 
 _LONGEST_KEY = 40
@@ -34,7 +35,16 @@ def is_users_file(path: object) -> bool:
     return type(path) is str and not any(part in path for part in foreign)
 
 
+_users_classes: dict[int, bool] = {}
+
+
 def is_users_class(cls: type) -> bool:
+    if id(cls) not in _users_classes:
+        _users_classes[id(cls)] = _is_from_users_module(cls)
+    return _users_classes[id(cls)]
+
+
+def _is_from_users_module(cls: type) -> bool:
     name = _class_members(cls).get("__module__")
     module = sys.modules.get(name) if type(name) is str else None
     return name == "__main__" or (module is not None and is_users_file(attributes(module).get("__file__")))
@@ -48,6 +58,15 @@ def attributes(value: object) -> dict[str, Any]:
             found = descriptor.__get__(value)
             return found if is_a(found, dict) else {}
     return {}
+
+
+def members_if_users_own(value: Any) -> Mapping[str, Any]:
+    """The attributes of a class, or an instance, that inherits nothing from any library."""
+    cls = value if is_a(value, type) else type(value)
+    if cls is object or not all(base is object or is_users_class(base) for base in _mro(cls)):
+        return {}
+    members: Mapping[str, Any] = _class_members(cls) if value is cls else attributes(value)
+    return members if all(type(name) is str for name in members) else {}
 
 
 def variables(frame: types.FrameType) -> dict[str, Any]:
@@ -178,5 +197,5 @@ def children(value: Any) -> list[Any]:
         ]
         return [*variables(frame).values(), *hidden]
     if is_a(value, type):
-        return list(_class_members(value).values())
+        return [*_class_members(value).values(), *_mro(value)]
     return gc.get_referents(value)

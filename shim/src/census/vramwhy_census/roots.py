@@ -6,7 +6,7 @@ import sys
 import types
 from typing import Any
 
-from vramwhy_census import liveness, objects
+from vramwhy_census import objects
 from vramwhy_census.walk import Step
 
 # A frame, and the offset of the instruction that it is at.
@@ -70,15 +70,22 @@ class Roots:
         globals_ = [names for _, names in self.user_globals.values()]
         return [*frames, *globals_, *self.modules.values(), self.fatal, sys.modules]
 
-    def locals(self, of_user: bool) -> list[Step]:
+    def locals(self, wanted: str) -> list[Step]:
+        """The variables of the "user"'s functions, of "library" ones, or of any inside a "forward"."""
         roots = []
         for stack in self.stacks:
             in_forward = False
             for frame, _ in stack:
                 code = frame.f_code
                 in_forward = in_forward or code.co_name == "forward"
-                if objects.is_users_file(code.co_filename) == of_user:
-                    sort = "forward" if in_forward else "user" if of_user else "library"
+                sort = (
+                    "forward"
+                    if in_forward
+                    else "user"
+                    if objects.is_users_file(code.co_filename)
+                    else "library"
+                )
+                if sort == wanted:
                     named = objects.variables(frame).items()
                     roots += [Step(value, None, f"{code.co_name}(): {name}", sort) for name, value in named]
         return roots
@@ -102,20 +109,3 @@ class Roots:
             for module, names in scopes
             for name, value in list(names.items())
         ]
-
-    def still_read(self) -> tuple[list[object], set[str]]:
-        """The values of the locals that running code may yet read, and the globals that it may."""
-        values: list[object] = []
-        global_names: set[str] = set()
-        for frame, offset in self.frames():
-            named = objects.variables(frame)
-            if objects.is_users_file(frame.f_code.co_filename):
-                live = liveness.names_still_read(frame.f_code, offset)
-                global_names |= live - set(named)
-                named = {
-                    name: value
-                    for name, value in named.items()
-                    if name in live or liveness.reads_anything(live)
-                }
-            values += named.values()
-        return values, global_names

@@ -46,8 +46,14 @@ class Step:
 class Walk:
     """`found` is given each tensor and storage. Objects in `closed` are never entered."""
 
-    def __init__(self, output: Output, found: Callable[[Step], None], closed: Iterable[object]) -> None:
-        self._output, self._found = output, found
+    def __init__(
+        self,
+        output: Output,
+        found: Callable[[Step], None],
+        closed: Iterable[object],
+        children: Callable[[Any], list[Any]] = objects.children,
+    ) -> None:
+        self._output, self._found, self._children = output, found, children
         self.seen: dict[int, object] = {id(each): each for each in closed}
         self._arrivals: dict[int, int] = {}
         self._long: list[Step] = []
@@ -81,7 +87,7 @@ class Walk:
             if not long_ones and type(step.value) in (list, dict) and len(step.value) > _LONG:  # type: ignore[arg-type]
                 self._long.append(step)
                 continue
-            for child in objects.children(step.value):
+            for child in self._children(step.value):
                 self._output.spend()
                 if id(child) in self._arrivals or (id(child) not in self.seen and not avoid(child)):
                     self._visit(child, step, queue)
@@ -99,12 +105,13 @@ class Paths:
 
     def __init__(self, output: Output) -> None:
         self._output = output
-        self._count = 0
+        self.steps: list[Step] = []
 
     def number(self, last: Step) -> int:
         for step in reversed(last.lineage()) if last.number is None else ():
             if step.number is None:
-                step.number, self._count = self._count, self._count + 1
+                step.number = len(self.steps)
+                self.steps.append(step)
                 parent = step.parent
                 length, limit = objects.length_and_limit(step.value)
                 self._output.write(

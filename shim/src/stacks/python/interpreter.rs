@@ -24,7 +24,7 @@ pub fn current() -> Option<&'static Interpreter> {
     INTERPRETER.get()
 }
 
-/// Looks for an interpreter if new libraries may have brought one, and watches for its shutdown.
+/// Looks for an interpreter if new libraries may have brought one, and asks it for a visit.
 pub fn attach(libraries_changed: bool) {
     if libraries_changed
         && current().is_none()
@@ -32,9 +32,7 @@ pub fn attach(libraries_changed: bool) {
     {
         let _ = INTERPRETER.set(Box::new(found));
     }
-    if let Some(interpreter) = current() {
-        shutdown::watch(interpreter);
-    }
+    super::visit::request();
 }
 
 /// # Safety
@@ -68,6 +66,10 @@ impl Interpreter {
 
     pub fn has_readable_frames(&self) -> bool {
         self.layout.is_some()
+    }
+
+    pub fn knows_this_thread(&self) -> bool {
+        (self.own_thread_state)() != 0
     }
 
     pub fn has_gil_and_known_layout(&self) -> bool {

@@ -1,0 +1,68 @@
+"""A second walk, from live variables alone, along only the names that live code can use."""
+
+from __future__ import annotations
+
+import time
+import types
+from collections.abc import Callable
+from typing import Any
+
+from vramwhy_census import liveness, objects
+from vramwhy_census.output import Output
+from vramwhy_census.roots import Roots
+from vramwhy_census.walk import Step, Walk, is_library_code
+
+_CPU_SECONDS = 2.0
+
+
+class StillRead:
+    def __init__(self, roots: Roots, output: Output, found: Callable[[Step], None]) -> None:
+        self._roots = roots
+        self._walk = Walk(output, found, roots.closed(), self._children)
+        self._names: set[str] = set()
+        # Globals and attributes, each waiting for live code to mention its name.
+        self._waiting = [each for _, scope in roots.user_globals.values() for each in scope.items()]
+        # A library that is running the program's objects may use any attribute of theirs.
+        files = (frame.f_code.co_filename for frame, _ in roots.frames())
+        self._sees_all_callers = not any("-packages/" in file and "/torch/" not in file for file in files)
+
+    def _children(self, value: Any) -> list[Any]:
+        if type(value) is types.FunctionType and id(value.__globals__) in self._roots.user_globals:
+            # Reading bytecode is slow. In a program too large for it, everything counts as read.
+            has_time = time.process_time() < _CPU_SECONDS
+            self._names |= liveness.names_in([value.__code__]) if has_time else {"globals"}
+        members = objects.members_if_users_own(value) if self._sees_all_callers else {}
+        # Python itself calls the special methods.
+        named = {id(each): (name, each) for name, each in members.items() if not name.startswith("__")}
+        self._waiting += [(name, each) for name, each in members.items() if id(each) in named]
+        return [each for each in objects.children(value) if id(each) not in named and each is not members]
+
+    def _live_locals(self) -> list[object]:
+        values: list[object] = []
+        for frame, offset in self._roots.frames():
+            named = objects.variables(frame)
+            if objects.is_users_file(frame.f_code.co_filename):
+                live = liveness.names_still_read(frame.f_code, offset)
+                self._names |= live - set(named)
+                if not liveness.reads_anything(live):
+                    named = {name: value for name, value in named.items() if name in live}
+            values += named.values()
+        return values
+
+    def _is_mentioned(self, name: object) -> bool:
+        return type(name) is not str or name in self._names or f".{name}" in self._names or name[:2] == "__"
+
+    def explore(self) -> set[int]:
+        """Returns the ids of the objects that it reached."""
+
+        def avoid(value: Any) -> bool:
+            return is_library_code(value) or objects.sort_of(value) == "exception"
+
+        values = self._live_locals()
+        while True:
+            self._walk.explore([Step(value, None) for value in values], avoid, long_ones=True)
+            anything = liveness.reads_anything(self._names)
+            values = [value for name, value in self._waiting if anything or self._is_mentioned(name)]
+            self._waiting = [each for each in self._waiting if not (anything or self._is_mentioned(each[0]))]
+            if not values:
+                return set(self._walk.seen)

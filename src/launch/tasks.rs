@@ -1,0 +1,97 @@
+//! Several `vramwhy run` commands that are one job, as under srun or mpirun. The last of them to
+//! end prints the job's report.
+
+use std::fs::OpenOptions;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use vramwhy_format::identity;
+
+use super::RunRecord;
+
+/// Launchers of one job with no name for it start within this long of each other.
+const START_SPREAD_US: u64 = 600_000_000;
+
+/// What a launcher above us says about the job that we are one task of.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub name: String,
+    pub tasks: Option<usize>,
+}
+
+impl Step {
+    pub fn from_environment() -> Option<Self> {
+        let get = |name: &str| std::env::var(name).ok();
+        let step = |name: String, size: &str| {
+            let name = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+            Self { name, tasks: get(size).and_then(|tasks| tasks.parse().ok()) }
+        };
+        // mpirun inside an allocation is itself in a Slurm step, so it comes first.
+        let open_mpi = get("OMPI_COMM_WORLD_SIZE")
+            .and_then(|_| get("PMIX_NAMESPACE").or_else(|| get("OMPI_MCA_ess_base_jobid")));
+        // A step of one task may be an interactive shell, whose commands are separate jobs.
+        let slurm = || {
+            get("SLURM_STEP_NUM_TASKS").filter(|tasks| tasks != "1").and(Some(format!(
+                "slurm-{}-{}",
+                get("SLURM_JOB_ID")?,
+                get("SLURM_STEP_ID")?
+            )))
+        };
+        open_mpi
+            .map(|name| step(format!("mpi-{name}"), "OMPI_COMM_WORLD_SIZE"))
+            .or_else(|| Some(step(slurm()?, "SLURM_STEP_NUM_TASKS")))
+    }
+}
+
+pub enum Turn {
+    /// Print the report of these runs.
+    Report(Vec<RunRecord>),
+    LeaveToAnother,
+}
+
+/// To be called once `own` has been saved with its status, with every record in the folder.
+pub fn whose_turn(folder: &Path, own: &RunRecord, all: Vec<RunRecord>) -> Turn {
+    let mut job = vec![own.clone()];
+    let (mut others, mut next) = (all, 0);
+    others.retain(|run| run.id != own.id);
+    // Tasks that overlap a task of the job are of the job, even if they missed us.
+    while let Some(member) = job.get(next).cloned().filter(|_| !others.is_empty()) {
+        job.extend(others.extract_if(.., |other| are_one_job(&member, other)));
+        next += 1;
+    }
+    let expected = own.step.as_ref().and_then(|step| step.tasks).unwrap_or(1);
+    // A step's tasks need not all be traced, so a failure is never left for a task that may not come.
+    let more_are_coming = job.len() < expected && own.succeeded();
+    if more_are_coming || job.iter().any(is_running) {
+        return Turn::LeaveToAnother;
+    }
+    // Two that end together have both got this far.
+    let marker = job
+        .iter()
+        .map(|run| &run.id)
+        .max()
+        .map(|id| folder.join(format!("{}.{}.reported", id.replace('/', "_"), job.len())));
+    let claim = |path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    match marker.filter(|_| job.len() > 1).map(claim) {
+        Some(Err(error)) if error.kind() == std::io::ErrorKind::AlreadyExists => Turn::LeaveToAnother,
+        _ => Turn::Report(job),
+    }
+}
+
+fn is_running(run: &RunRecord) -> bool {
+    run.status.is_none()
+        && (run.pid_scope != identity::pid_scope() || identity::start_ticks(run.pid).is_some())
+}
+
+fn are_one_job(one: &RunRecord, other: &RunRecord) -> bool {
+    let ends_after =
+        |run: &RunRecord, time| run.ended_us.map_or_else(|| is_running(run), |ended| ended >= time);
+    let started_together = one.started_us.abs_diff(other.started_us) < START_SPREAD_US;
+    match (&one.step, &other.step) {
+        (None, None) => {
+            started_together && ends_after(one, other.started_us) && ends_after(other, one.started_us)
+        }
+        (mine, theirs) => mine == theirs && started_together,
+    }
+}

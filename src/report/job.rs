@@ -1,0 +1,126 @@
+//! A job of several processes at a glance: alike ones folded together, and the odd one out.
+
+use std::collections::BTreeMap;
+
+use super::value::{Group, Job, LineDifference, OddRank, Process, When};
+use crate::model::{Fate, Site};
+
+/// Peaks within this ratio of each other are alike.
+const ALIKE: f64 = 1.1;
+/// A rank is odd at this ratio to the median, if the difference is also this share of its card.
+const ODD: f64 = 1.2;
+const NOTICEABLE: f64 = 0.02;
+const LINES: usize = 3;
+
+fn peak(process: &Process) -> u64 {
+    process.devices.iter().map(|device| device.peak_in_use_bytes).sum()
+}
+
+pub fn summarise(processes: &[Process]) -> Option<Job> {
+    let first_failure = processes
+        .iter()
+        .filter(|process| process.fate == Fate::FailedFirst)
+        .min_by_key(|process| process.attempt);
+    (processes.len() > 1).then(|| Job {
+        first_failure_pid: first_failure.map(|process| process.pid),
+        groups: fold(processes),
+        odd_rank: odd_rank(processes),
+    })
+}
+
+fn fold(processes: &[Process]) -> Vec<Group> {
+    let key = |process: &Process| {
+        (
+            process.attempt,
+            process.fate,
+            process.is_worker,
+            process.rank.is_none(),
+            process.exit.description.clone(),
+        )
+    };
+    let mut sorted: Vec<&Process> = processes.iter().collect();
+    sorted.sort_by_cached_key(|process| (key(process), std::cmp::Reverse(peak(process))));
+    let mut groups = Vec::<(&Process, Group)>::new();
+    for process in sorted {
+        if !groups.last().is_some_and(|(first, _)| {
+            key(first) == key(process) && peak(first) as f64 <= ALIKE * peak(process) as f64
+        }) {
+            let (attempt, fate, is_worker, _, exit) = key(process);
+            groups.push((
+                process,
+                Group {
+                    ranks: Vec::new(),
+                    pids: Vec::new(),
+                    attempt,
+                    fate,
+                    is_worker,
+                    exit,
+                    peak_bytes: peak(process),
+                },
+            ));
+        }
+        if let Some((_, group)) = groups.last_mut() {
+            group.ranks.extend(process.rank);
+            group.pids.push(process.pid);
+        }
+    }
+    groups
+        .into_iter()
+        .map(|(_, mut group)| {
+            group.ranks.sort_unstable();
+            group
+        })
+        .collect()
+}
+
+fn odd_rank(processes: &[Process]) -> Option<OddRank> {
+    let attempt = processes
+        .iter()
+        .filter(|process| process.fate == Fate::FailedFirst)
+        .map(|process| process.attempt)
+        .min()
+        .unwrap_or(0);
+    let mut ranks: Vec<&Process> =
+        processes.iter().filter(|it| it.rank.is_some() && !it.is_worker && it.attempt == attempt).collect();
+    ranks.sort_by_key(|process| peak(process));
+    let (odd, typical) = (*ranks.last()?, ranks[(ranks.len() - 1) / 2]);
+    let card = odd.devices.iter().filter_map(|device| device.total_bytes).max()?;
+    if (peak(odd) as f64) < ODD * peak(typical) as f64
+        || ((peak(odd) - peak(typical)) as f64) < NOTICEABLE * card as f64
+    {
+        return None;
+    }
+    let usual = by_line(typical);
+    let extra = |(key, (site, bytes)): (_, (&Site, u64))| LineDifference {
+        site: site.clone(),
+        extra_bytes: bytes.saturating_sub(usual.get(&key).map_or(0, |(_, bytes)| *bytes)),
+    };
+    let mut lines: Vec<LineDifference> = by_line(odd).into_iter().map(extra).collect();
+    lines.retain(|line| line.extra_bytes > (peak(odd) - peak(typical)) / 20);
+    lines.sort_by_key(|line| std::cmp::Reverse(line.extra_bytes));
+    lines.truncate(LINES);
+    Some(OddRank {
+        rank: odd.rank?,
+        pid: odd.pid,
+        peak_bytes: peak(odd),
+        typical_peak_bytes: peak(typical),
+        lines,
+    })
+}
+
+/// By file name and line, since nodes may keep the program in different folders.
+fn by_line(process: &Process) -> BTreeMap<(&str, Option<u32>, &str), (&Site, u64)> {
+    let mut lines = BTreeMap::new();
+    for row in process
+        .devices
+        .iter()
+        .filter_map(|device| device.moments.get(&When::Peak))
+        .flat_map(|moment| &moment.rows)
+    {
+        if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
+            let key = (site.file.rsplit('/').next().unwrap_or_default(), site.line, site.function.as_str());
+            lines.entry(key).or_insert((site, 0)).1 += row.bytes;
+        }
+    }
+    lines
+}

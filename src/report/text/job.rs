@@ -1,0 +1,90 @@
+//! The table of a job's processes.
+
+use super::page::{self, Page};
+use crate::model::Fate;
+use crate::report::value::{Group, Job, Report};
+use crate::units::{counted, ranges, size};
+
+const GROUPS: usize = 8;
+const LONGEST_NAME: usize = 26;
+
+fn name(group: &Group) -> String {
+    let (noun, numbers) = if group.ranks.is_empty() { ("pid", &group.pids) } else { ("rank", &group.ranks) };
+    let listed = ranges(numbers.iter().copied());
+    let plural = if listed.contains([',', '-']) { "s" } else { "" };
+    let name = format!("{}{noun}{plural} {listed}", if group.is_worker { "workers of " } else { "" });
+    let counted_as = if group.ranks.is_empty() || group.is_worker { "process" } else { "rank" };
+    if name.len() <= LONGEST_NAME { name } else { counted(group.pids.len() as u64, counted_as) }
+}
+
+fn outcome(group: &Group) -> String {
+    let exit = group
+        .exit
+        .replace("exited with status", "status")
+        .replace(", after an uncaught", ",")
+        .replace("is still running", "still running");
+    match group.fate {
+        Fate::FailedFirst if exit.starts_with("ended without") => "vanished, and probably first".to_owned(),
+        Fate::FailedFirst if exit == "exited normally" => "failed first, and handled the error".to_owned(),
+        Fate::FailedFirst => format!("failed first: {exit}"),
+        Fate::FailedLater => format!("failed later: {exit}"),
+        Fate::Followed => "followed: lost contact with another".to_owned(),
+        Fate::Ended => "vanished, probably ended by the job".to_owned(),
+        Fate::DidNotFail => exit,
+    }
+}
+
+pub fn write(page: &mut Page, job: &Job, report: &Report) {
+    let hosts: std::collections::BTreeSet<&str> =
+        report.processes.iter().map(|process| process.host.as_str()).collect();
+    page.gap();
+    page.line(
+        0,
+        &format!(
+            "{} used CUDA, on {}. Their peaks:",
+            counted(report.processes.len() as u64, "process"),
+            counted(hosts.len() as u64, "host")
+        ),
+    );
+    let shown = &job.groups[..job.groups.len().min(GROUPS)];
+    let width = shown.iter().map(|group| name(group).len()).max().unwrap_or(0);
+    let mut attempt = 0;
+    for group in shown {
+        if group.attempt != std::mem::replace(&mut attempt, group.attempt) {
+            page.line(2, &format!("After restart {attempt}:"));
+        }
+        page.line_with_extra(
+            2,
+            &format!("{:>9}  {:width$}", size(group.peak_bytes), name(group)),
+            &outcome(group),
+        );
+    }
+    if let more @ 1.. = job.groups[shown.len()..].iter().map(|group| group.pids.len() as u64).sum() {
+        page.line(13, &format!("and {}", counted(more, "more process")));
+    }
+
+    let Some(odd) = &job.odd_rank else { return };
+    page.gap();
+    page.paragraph(
+        0,
+        &format!(
+            "Rank {} is the odd one out: {}, against {} for a typical rank.",
+            odd.rank,
+            size(odd.peak_bytes),
+            size(odd.typical_peak_bytes)
+        ),
+    );
+    let directory = report
+        .processes
+        .iter()
+        .find(|process| process.pid == odd.pid)
+        .map_or("", |process| &process.directory);
+    for line in &odd.lines {
+        let extra = format!("+{}", size(line.extra_bytes));
+        page.line_with_extra(
+            2,
+            &format!("{extra:>9}  {}", page::place(&line.site, directory)),
+            &page::gloss(&line.site),
+        );
+    }
+}
