@@ -3,6 +3,7 @@
 mod library;
 mod report;
 mod run;
+mod top;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -32,6 +33,8 @@ enum Command {
     Run(run::Arguments),
     /// Print the report of a recorded run
     Report(report::Arguments),
+    /// Watch a running job: each GPU and rank, its trend, its top lines, and findings
+    Top(top::Arguments),
     /// Print the path of the library, for use with LD_PRELOAD
     #[command(after_help = "Example:\n  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py")]
     Lib,
@@ -41,6 +44,7 @@ pub fn main() -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),
+        Command::Top(arguments) => top::main(arguments),
         Command::Lib => library::main(),
     };
     outcome.unwrap_or_else(|error| {

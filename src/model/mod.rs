@@ -10,6 +10,7 @@ mod holders;
 mod job;
 mod ledger;
 mod libraries;
+pub mod live;
 mod names;
 mod process;
 mod replay;

@@ -4,6 +4,7 @@ mod build;
 mod notes;
 mod rows;
 pub mod text;
+pub mod top;
 mod value;
 
 pub use build::{At, Options, build};

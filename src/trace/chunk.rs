@@ -27,7 +27,7 @@ pub struct Chunk {
     pub loss: Option<&'static str>,
     /// Where a longer copy may lie that this machine cannot reach.
     pub unreached_spool: Option<PathBuf>,
-    spool: Option<PathBuf>,
+    pub(super) spool: Option<PathBuf>,
 }
 
 impl Chunk {

@@ -8,6 +8,7 @@ mod folder;
 mod lookup;
 mod stacks;
 mod symbols;
+mod tail;
 
 pub use chunk::{Chunk, ChunkError};
 pub use decode::Decoder;
@@ -16,3 +17,4 @@ pub use folder::{Folder, Series};
 pub use lookup::Lookup;
 pub use stacks::{Frame, Module, StackId, Stacks};
 pub use symbols::Symbol;
+pub use tail::Tail;

@@ -34,6 +34,8 @@ TOOLS = """
 
     ast-serialize==0.13.1 execnet==2.1.2 iniconfig==2.3.1 librt==0.17.0 mypy-extensions==1.2.0
     packaging==26.4 pathspec==1.1.1 pluggy==1.7.0 pygments==2.21.1 typing-extensions==4.16.0
+
+    pyte==0.8.2 wcwidth==0.9.6
 """.split()
 
 NVIDIA_RUNTIMES = {

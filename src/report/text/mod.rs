@@ -1,8 +1,8 @@
 //! The report for a terminal. What went wrong comes first.
 
 mod findings;
-mod moment;
-mod page;
+pub(super) mod moment;
+pub(super) mod page;
 mod process;
 
 use super::value::{Process, Report};

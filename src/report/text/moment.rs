@@ -8,7 +8,7 @@ use crate::units::{counted, number, size};
 
 const ROWS_IN_SUMMARY: usize = 6;
 
-fn what(row: &Row, owner: &Owner) -> String {
+pub fn what(row: &Row, owner: &Owner) -> String {
     match (&owner.api, row.kind) {
         (Some(api), _) => format!("{} × {api}", number(owner.count)),
         (None, RowKind::UnbackedTensors) => counted(owner.count, "unmapped tensor"),

@@ -11,7 +11,7 @@ const LONGEST_PATH: usize = 36;
 #[derive(Default)]
 pub struct Page(String);
 
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().flat_map(|c| if is_unsafe(c) { c.escape_default().collect() } else { vec![c] }).collect()
