@@ -62,6 +62,19 @@ def test_each_signal_arrives_once_whether_sent_to_us_or_to_the_group(machine):
     assert job.communicate("done\n")[0] == "signals [15, 15, 15, 10] line done\n" and job.returncode == 7
 
 
+def test_a_job_that_leaves_our_process_group_still_gets_its_signals(machine):
+    command = [machine.binary, "run", "--", sys.executable, "-c", "import os; os.setpgrp()" + COUNT_SIGNALS]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    job = subprocess.Popen(
+        command, env=machine.environ(), cwd=machine.directory, start_new_session=True, **pipes
+    )
+    job.stdout.readline()
+    os.killpg(job.pid, signal.SIGTERM)
+    assert job.stdout.readline() == "got\n"
+    job.send_signal(signal.SIGRTMIN)
+    assert job.wait() == -signal.SIGRTMIN and job.stdout.read() == ""
+
+
 def test_the_command_keeps_the_terminal_and_gets_ctrl_c_once(machine):
     env = machine.environ()
     pid, terminal = pty.fork()

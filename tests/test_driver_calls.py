@@ -6,7 +6,7 @@ import random
 import threading
 import time
 
-from harness import CARD, CONTEXT, GIB, MIB, own_report, outside_bytes, row_bytes, traced
+from harness import CARD, CONTEXT, GIB, MIB, outside_bytes, own_report, row_bytes, traced
 from sim_harness import Library, books, cu, out, placement, start, words
 
 runtime = Library("libcudart.so.12")
@@ -147,6 +147,12 @@ def test_imported_and_multicast_handles_are_borrowed():
     now = agree()
     assert now["in_use_bytes"] == 2 * MIB and sum(row["count"] for row in now["apart"]) == 2
     cu("cuMemRelease", imported)
+    cu("cuMulticastAddDevice", multicast, 0)
+    cu("cuMulticastBindMem", multicast, 0, handle, 0, 2 * MIB, 0)
+    cu("cuMemRelease", handle)
+    assert agree()["in_use_bytes"] == 2 * MIB
+    cu("cuMulticastUnbind", multicast, 0, 0, 2 * MIB)
+    assert agree()["in_use_bytes"] == 0
     cu("cuMemRelease", multicast)
     assert agree()["apart"] == []
 
@@ -249,12 +255,14 @@ def test_no_query_spoils_a_capture_whatever_other_threads_do():
 
 
 @traced()
-def test_queries_resume_after_a_capture_that_the_program_spoiled():
+def test_queries_resume_after_a_capture_that_the_program_spoiled_or_abandoned():
     start()
     stream = cu.make("cuStreamCreate", 1)
     cu("cuStreamBeginCapture_v2", stream, 0)
     assert cu.status("cuMemGetInfo_v2", out(), out()) != 0
     assert cu.status("cuStreamEndCapture", stream, out()) != 0
+    cu("cuStreamBeginCapture_v2", stream, 0)
+    cu("cuStreamDestroy_v2", stream)
     assert cu.status("cuMemAlloc_v2", out(), 20 * GIB) == 2
     assert own_report()["oom"]["free_bytes"] == CARD - CONTEXT
 
@@ -391,3 +399,25 @@ def test_random_calls_from_four_threads_keep_to_the_books():
     start()
     cu("cuCtxSynchronize")
     assert len(finished) == 4 and agree()["in_use_bytes"] > 0
+
+
+@traced()
+def test_a_hook_that_holds_the_gil_does_not_wait_for_a_thread_that_lists_libraries():
+    start()
+    holding_gil = ctypes.PyDLL("libcuda.so.1")
+    inside, done = threading.Event(), threading.Event()
+
+    @ctypes.CFUNCTYPE(ctypes.c_int)
+    def visit():
+        inside.set()
+        return done.wait()
+
+    lister = threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=[visit, None])
+    for turn in range(2):
+        if turn:
+            lister.start()
+            inside.wait()
+        assert holding_gil.cuMemAlloc_v2(out(), ctypes.c_size_t(MIB)) == 0
+    done.set()
+    lister.join()
+    assert agree()["in_use_bytes"] == 2 * MIB

@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import pytest
-
 import testenv
 from diagnosis_score import judge
 from gpu_check import archive

@@ -27,6 +27,8 @@ def chunks(machine):
         ("exit", 3, "exited with status 3", "exited with status 3"),
         ("_exit", 4, "exited with status 4", "exited with status 4"),
         ("segv", -signal.SIGSEGV, "ended without exiting", "was killed by SIGSEGV"),
+        ("abort", -signal.SIGABRT, "ended without exiting", "was killed by SIGABRT"),
+        ("cancel", 0, "exited normally", "exited normally"),
         ("kill", -signal.SIGKILL, "ended without exiting", "was killed by SIGKILL"),
     ],
 )

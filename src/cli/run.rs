@@ -51,9 +51,8 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         }
     };
     // Whatever goes wrong with the report, the caller gets the job's own status.
-    match std::panic::catch_unwind(|| conclude(&folder, &record)) {
-        Ok(Err(error)) => complain(&format!("{error:#}")),
-        Ok(Ok(())) | Err(_) => {}
+    if let Ok(Err(error)) = std::panic::catch_unwind(|| conclude(&folder, &record)) {
+        complain(&format!("{error:#}"));
     }
     if let Some(signal) = status.signal() {
         sys::die_of(signal);

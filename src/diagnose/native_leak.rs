@@ -79,7 +79,8 @@ fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) 
     let library = scene.names.library(origin);
     let has_failed_here =
         scene.refusal.as_ref().is_some_and(|refusal| scene.names.library(refusal.origin()) == library);
-    if (library == PYTORCH && !has_failed_here) || (keeps_own_pool(&library) && !has_failed_here) {
+    // A library's own pool grows by steps and never shrinks, by design.
+    if (library == PYTORCH || keeps_own_pool(&library)) && !has_failed_here {
         return None;
     }
     let gaps = lost

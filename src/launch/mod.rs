@@ -20,7 +20,7 @@ use vramwhy_format::variable;
 pub use folders::{discard_if_empty, latest_run, prepare_folder};
 pub use library::install_library;
 pub use record::{RunRecord, Status, write_privately};
-pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file};
+pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file, now_us};
 pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
 pub use signals::{SUBCOMMAND as WITNESS_SUBCOMMAND, stand_witness};
 pub use tasks::{Turn, whose_turn};

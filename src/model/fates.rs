@@ -83,11 +83,12 @@ fn settle(mut processes: Vec<&mut Process>) {
         let time = process.fatal_failure().map_or(process.duration, |failed| failed.failure.time);
         process.identity.started_us.saturating_add(time)
     };
+    let has_own_failure = processes.iter().any(|process| matches!(process.ending, Ending::Exited(1..)));
     // A process that vanished says neither when nor why, so it is first only if no other has a reason.
     let order = |process: &Process| match process.ending {
         _ if process.fatal_failure().is_some() => Some(0),
         // Pools end their workers by signals when all has gone well.
-        Ending::Vanished if !process.job_failed => None,
+        Ending::Vanished if !process.job_failed && !has_own_failure => None,
         Ending::Signalled(signal) if signal as i32 == libc::SIGTERM => Some(1),
         Ending::Vanished => Some(1),
         ending if !ending.is_failure() => None,

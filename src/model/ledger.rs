@@ -116,12 +116,11 @@ impl Ledger {
                 self.allocations.insert(allocation.id, allocation.clone());
             }
             Event::Free { id } => self.free(*id),
-            Event::Segment(segment) => {
-                if self.allocations.contains_key(&segment.id)
-                    && self.segments.insert(segment.id, *segment).is_none()
-                {
-                    self.count_segment(segment.id, 1);
-                }
+            Event::Segment(segment)
+                if self.allocations.contains_key(&segment.id) && !self.segments.contains_key(&segment.id) =>
+            {
+                self.segments.insert(segment.id, *segment);
+                self.count_segment(segment.id, 1);
             }
             Event::PoolReserve(reserve) => {
                 self.on(reserve.device).pools.entry(reserve.pool).or_default().0 = reserve.bytes

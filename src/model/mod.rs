@@ -12,6 +12,7 @@ mod holders;
 mod job;
 mod ledger;
 mod libraries;
+pub mod live;
 mod names;
 mod neighbours;
 mod process;

@@ -5,6 +5,7 @@ mod job;
 mod notes;
 mod rows;
 pub mod text;
+pub mod top;
 mod value;
 
 pub use build::{At, Options, build};

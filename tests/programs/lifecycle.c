@@ -39,6 +39,7 @@ int main(int argc, char **argv) {
   (void)argc;
 #define IS(habit) (!strcmp(argv[1], habit))
   if IS("late") atexit(free_late);
+  if IS("abort") atexit(abort);
   start();
   last = allocate(4 * MIB);
   if IS("exit") exit(3);
@@ -67,6 +68,12 @@ int main(int argc, char **argv) {
       allocate(2 * MIB);
       churn(1000);
     }
+  }
+  if IS("cancel") {
+    /* The request stays pending, since no call of the program's is a cancellation point. */
+    pthread_cancel(pthread_self());
+    churn(20000);
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
   }
   if IS("threads") {
     int file = open("count", O_CREAT | O_RDWR, 0600);

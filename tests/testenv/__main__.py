@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import ProvisionError, cpython, nvidia_driver, nvidia_runtime, pins, sim_lib_dir, tools
+from . import ProvisionError, cpython, mpirun, nvidia_driver, nvidia_runtime, pins, sim_lib_dir, tools
 from .stubs import stub_lib_dir
 from .venvs import venv
 
@@ -28,6 +28,7 @@ ITEMS: dict[str, Callable[[], Path]] = {
     **{f"cpython-{version}": partial(cpython, version) for version in pins.CPYTHONS},
     **{f"nvidia-runtime-{major}": partial(nvidia_runtime, major) for major in pins.NVIDIA_RUNTIMES},
     "nvidia-driver": nvidia_driver,
+    "open-mpi": mpirun,
 }
 
 

@@ -30,3 +30,10 @@ def cpython(version: str) -> Path:
     package = pins.CPYTHONS[version]
     prefix = provision(f"cpython-{version}", [package], lambda folder: create_prefix(folder, package))
     return prefix / "bin/python"
+
+
+def mpirun() -> Path:
+    return (
+        provision("open-mpi", [pins.OPEN_MPI], lambda folder: create_prefix(folder, pins.OPEN_MPI))
+        / "bin/mpirun"
+    )

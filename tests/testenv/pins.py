@@ -34,6 +34,8 @@ TOOLS = """
 
     ast-serialize==0.13.1 execnet==2.1.2 iniconfig==2.3.1 librt==0.17.0 mypy-extensions==1.2.0
     packaging==26.4 pathspec==1.1.1 pluggy==1.7.0 pygments==2.21.1 typing-extensions==4.16.0
+
+    pyte==0.8.2 wcwidth==0.9.6
 """.split()
 
 NVIDIA_RUNTIMES = {
@@ -46,6 +48,8 @@ NVIDIA_RUNTIMES = {
 NVIDIA_STATIC_RUNTIMES = {12: "cuda-cudart-static_linux-64=12.8.90"}
 
 NVIDIA_DRIVER = "cuda-compat-impl=595.45.04"
+
+OPEN_MPI = "openmpi=5.0.11=h*"
 
 CPYTHONS = {
     "3.8": "python=3.8.20=*_cpython",

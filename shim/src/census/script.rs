@@ -137,14 +137,13 @@ impl Api {
         }
         (self.clear_error)();
         // A collection would run finalizers, and make the cycles that we are looking for vanish.
-        match self.disable_collector {
-            Some(disable) => _ = disable(),
+        if let Some(disable) = self.disable_collector {
+            disable();
+        } else {
             // SAFETY: a null format means no arguments, and a null module only sets an error.
-            None => {
-                _ = unsafe {
-                    (self.call_method)((self.import)(c"gc".as_ptr()), c"disable".as_ptr(), std::ptr::null())
-                }
-            }
+            unsafe {
+                (self.call_method)((self.import)(c"gc".as_ptr()), c"disable".as_ptr(), std::ptr::null())
+            };
         }
         (self.set_trace)(0, 0);
         (self.set_profile)(0, 0);

@@ -2,8 +2,8 @@
 
 mod findings;
 mod job;
-mod moment;
-mod page;
+pub(super) mod moment;
+pub(super) mod page;
 mod process;
 
 use super::value::{Process, Report, Run};

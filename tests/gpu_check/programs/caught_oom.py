@@ -53,14 +53,18 @@ def main() -> None:
     trainer = torch_parts.Trainer()
     trainer.step(8, 64)
     torch_parts.join_one_rank_group()
-    buffers = [torch.zeros(ELEMENTS).pin_memory(), registered_buffer()]
+    buffers = [torch.zeros(ELEMENTS).pin_memory()]
     answers, pauses = [round_trip(buffer, 0) for buffer in buffers], []
     for offset in range(1, ROUNDS + 1):
+        # No census is taken while registered memory is live, so that comes last.
+        if offset == ROUNDS:
+            buffers.append(registered_buffer())
         pauses.append(seconds_to_catch_oom())
         answers += [round_trip(buffer, offset) for buffer in buffers]
         trainer.step(8, 64)
     torch.cuda.synchronize()
     torch.cuda.cudart().cudaHostUnregister(buffers[1].data_ptr())
+    torch.distributed.destroy_process_group()
     evidence.give(answers=answers, pause_seconds=pauses)
 
 

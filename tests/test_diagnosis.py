@@ -1,0 +1,102 @@
+"""Every case gets its expected answer, and no healthy one raises an alarm."""
+
+import json
+import shutil
+
+import pytest
+from diagnosis_score import judge
+from harness import ROOT
+
+CASES = {
+    case["name"]: (listing.parent, case)
+    for listing in sorted((ROOT / "tests" / "cases").rglob("expected.json"))
+    for case in json.loads(listing.read_text())
+}
+SCREEN = 24
+
+
+def record(machine, name, *options, packages="torch-2.11", **settings):
+    folder, case = CASES[name]
+    for source in [*folder.glob("*.py"), *folder.glob("*.[ch]")]:
+        shutil.copy(source, machine.directory)
+    how = {"packages": packages, "env": {**case.get("env", {}), **settings}}
+    if "build" in case:
+        machine.call(*case["build"], check=True, **how)
+    return machine.vramwhy("run", "-o", machine.folder, *options, "--", *case["command"], **how)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(machine, name):
+    result, case = record(machine, name), CASES[name][1]
+    assert (result.returncode != 0) == case.get("fails", case["kind"] is not None), result.stderr
+    report = machine.report()
+    assert judge(case, report) is None
+    assert [note for process in report["processes"] for note in process["notes"]] == []
+    if case["kind"]:
+        verdict = report["findings"][0]
+        assert verdict["severity"] == ("cause" if result.returncode else "warning")
+        first_screen = result.stderr.split("── vramwhy")[1].splitlines()[:SCREEN]
+        assert " ".join(f"Fix: {verdict['fix']}".split()) in " ".join(" ".join(first_screen).split())
+
+
+@pytest.mark.parametrize("version", ["torch-2.4", "torch-2.16"])
+@pytest.mark.parametrize("name", ["train_classifier", "train_groups", "process_clips", "score_catalog"])
+def test_holders_are_found_on_other_versions_of_pytorch(machine, name, version):
+    record(machine, name, packages=version)
+    assert judge(CASES[name][1], machine.report()) is None
+
+
+@pytest.mark.parametrize("name", ["train_classifier", "embed_sentences", "evaluate_lm", "train_groups"])
+def test_without_a_census_the_events_still_give_the_cause(machine, name):
+    record(machine, name, "--no-holders")
+    report = machine.report()
+    assert (
+        judge({**CASES[name][1], "holder": None}, report) is None and report["findings"][0]["holders"] == []
+    )
+    assert not list(machine.folder.glob("*.holders")) and "No variables are named" in machine.text()
+
+
+def test_a_setting_that_is_on_is_never_advised(machine):
+    record(machine, "evaluate_lm", PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
+    assert judge(CASES["evaluate_lm"][1], machine.report()) is None
+    assert (
+        "expandable_segments is on already" in machine.text()
+        and "expandable_segments:True" not in machine.text()
+    )
+
+
+def test_the_figures_of_a_verdict(machine):
+    record(machine, "embed_sentences")
+    verdict = machine.report()["findings"][0]
+    (device,) = machine.process("--details", "--at", "oom")["devices"]
+    blocks = [block for segment in device["moments"]["oom"]["segments"] for block in segment["blocks"]]
+    kept = [block for block in blocks if any(path.startswith("cls_vectors[") for path in block["holders"])]
+    assert verdict["bytes"] == sum(block["bytes"] for block in kept)
+    assert verdict["bytes_per_step"] == verdict["bytes"] // len(kept)
+    assert f"(list, {len(kept)} items)" in verdict["summary"] and ".clone()" in verdict["fix"]
+    assert (kept[0]["shape"][1:], kept[0]["dtype"]) == ([768], "float32")
+    assert {block["role"] for block in blocks} == {"weight", None}
+
+
+@pytest.mark.parametrize(
+    "container, steps, severity",
+    [("[]", 100, "warning"), ("collections.deque(maxlen=120)", 100, "note"), ("[]", 12, "note")],
+    ids=["unbounded", "bounded and still filling", "too little to tell"],
+)
+def test_growth_in_a_run_that_survived(machine, container, steps, severity):
+    code = f"""
+import collections, torch
+kept = {container}
+for step in range({steps}):
+    batch = torch.empty(16 << 20, device="cuda")
+    kept.append(batch + 1)
+"""
+    machine.run("python", "-c", code, packages="torch-2.11")
+    (finding,) = machine.report()["findings"]
+    assert (finding["kind"], finding["severity"], finding["bytes_per_step"]) == (
+        "growing-container",
+        severity,
+        64 << 20,
+    )
+    if severity == "warning":
+        assert finding["steps_left"] == (16384 - 400 - 101 * 64) // 64
