@@ -46,6 +46,14 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", number(count))
 }
 
+pub fn shorten(text: &str, width: usize) -> String {
+    if text.chars().count() <= width {
+        text.to_owned()
+    } else {
+        text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+    }
+}
+
 /// Such as `0-3, 7`.
 pub fn ranges(numbers: impl Iterator<Item = u32>) -> String {
     let sorted: Vec<u32> = numbers.collect::<std::collections::BTreeSet<_>>().into_iter().collect();

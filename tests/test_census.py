@@ -6,7 +6,7 @@ from harness import PROGRAMS
 PROGRAM = PROGRAMS / "census_habits.py"
 
 
-def allocations(machine):
+def allocations(machine, habit):
     """What identifies a run's sequence of allocations: their count, and the layout that they left."""
     (device,) = machine.report("--details")["processes"][0]["devices"]
 
@@ -16,6 +16,9 @@ def allocations(machine):
             for segment in device["moments"][moment]["segments"]
         ]
 
+    if habit == "thread_in_backward":
+        # Each error empties the cache, so how often the other thread refills it is a race.
+        del device["driver"]["allocations"]
     return device["tensors"], device["driver"], sorted(layout("peak")), sorted(layout("end"))
 
 
@@ -32,10 +35,10 @@ def allocations(machine):
 )
 def test_a_census_changes_nothing(machine, habit, version):
     without = machine.run("python", PROGRAM, habit, packages=version, env={"VRAMWHY_HOLDERS": 0})
-    expected = allocations(machine)
+    expected = allocations(machine, habit)
     machine.folder = machine.directory / "with-census"
     assert machine.run("python", PROGRAM, habit, packages=version).stdout == without.stdout
-    assert allocations(machine) == expected
+    assert allocations(machine, habit) == expected
     assert 1 <= len(list(machine.folder.glob("*.holders"))) <= 2
     assert not list(machine.directory.glob("ran-in-another-process-*"))
     assert [finding for finding in machine.report()["findings"] if finding["severity"] != "note"] == []
@@ -48,9 +51,8 @@ def test_a_census_changes_nothing(machine, habit, version):
 
 def test_no_code_of_the_programs_has_any_effect_from_the_snapshot(machine):
     result = machine.run("python", PROGRAM, "hooks_and_finalizers", packages="torch-2.11")
-    assert result.stdout == "no child to wait for\nTrue True\n"
+    assert result.stdout == "no child to wait for\nthe census saw the cycle\nTrue True\n"
     assert not list(machine.directory.glob("ran-in-another-process-*"))
-    assert "Cyclic.itself" in min(machine.folder.glob("*.holders")).read_text()
 
 
 def test_a_thread_that_must_not_wait_for_the_gil_does_not(machine):

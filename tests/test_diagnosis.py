@@ -32,6 +32,9 @@ def test_case(machine, name):
     report = machine.report()
     assert judge(case, report) is None
     assert [note for process in report["processes"] for note in process["notes"]] == []
+    assert [process["fate"] for process in report["processes"]].count("failed-first") == bool(
+        result.returncode
+    )
     if case["kind"]:
         verdict = report["findings"][0]
         assert verdict["severity"] == ("cause" if result.returncode else "warning")

@@ -261,7 +261,8 @@ def test_queries_resume_after_a_capture_that_the_program_spoiled_or_abandoned():
     cu("cuStreamBeginCapture_v2", stream, 0)
     assert cu.status("cuMemGetInfo_v2", out(), out()) != 0
     assert cu.status("cuStreamEndCapture", stream, out()) != 0
-    cu("cuStreamBeginCapture_v2", stream, 0)
+    relaxed = 2
+    cu("cuStreamBeginCapture_v2", stream, relaxed)
     cu("cuStreamDestroy_v2", stream)
     assert cu.status("cuMemAlloc_v2", out(), 20 * GIB) == 2
     assert own_report()["oom"]["free_bytes"] == CARD - CONTEXT

@@ -15,6 +15,12 @@ from harness import CONTEXT, GIB, MIB, PROGRAMS, line_of, row_bytes
 
 RANKS, TENANT = PROGRAMS / "ranks.py", PROGRAMS / "tenant.py"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo", "SIMGPU_COUNT": 4}
+WITH_LOOPBACK_UP = """
+import fcntl, os, socket, struct, sys
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def mib_by_rank(processes, layer):
@@ -36,6 +42,7 @@ def test_torchrun_with_a_restart(machine):
     assert {each["fate"] for each in first if each["rank"] != 2} <= {"followed", "ended"}
     assert {each["fate"] for each in second} == {"did-not-fail"}
     assert [(each["kind"], each["rank"]) for each in report["findings"]] == [("outlier-request", 2)]
+    assert [each["fate"] for each in report["processes"]].count("failed-first") == 1
     assert "After restart 1" in machine.text() and len(machine.report("--rank", 3)["processes"]) == 2
 
 
@@ -56,9 +63,10 @@ def test_accelerate(machine):
 
 def test_mpirun_with_a_launcher_for_each_task_prints_one_report(machine):
     program = machine.compile("rank.c", "-l:libcuda.so.1")
-    as_root = ["--allow-run-as-root"] if os.geteuid() == 0 else []
-    options = [*as_root, "--host", "localhost:4", "--bind-to", "none", "--prtemca", "prte_if_include", "lo"]
-    result = machine.call(testenv.mpirun(), *options, "-np", 4, machine.binary, "run", program, env=LOOPBACK)
+    # mpirun will not keep to loopback while there is any other interface, so it is given no other.
+    isolated = ["unshare", "--user", "--map-root-user", "--net", sys.executable, "-c", WITH_LOOPBACK_UP]
+    mpirun = [testenv.mpirun(), "--allow-run-as-root", "--host", "localhost:4", "--bind-to", "none", "-np", 4]
+    result = machine.call(*isolated, *mpirun, machine.binary, "run", program, env=LOOPBACK)
     assert result.returncode == 0 and result.stderr.count("── vramwhy") == 1, result.stderr
     assert "4 processes used CUDA" in result.stderr
     (machine.folder,) = (machine.directory / "vramwhy-runs").glob("mpi-*")
@@ -134,7 +142,8 @@ def test_with_foreign_pids_or_no_launcher_the_report_is_still_true(machine):
     with untraced_tenant(machine, 12 * 1024):
         machine.run(sys.executable, TENANT, 4096, env={"SIMGPU_NVML_FOREIGN_PIDS": 1}, status=2)
         machine.preloaded(sys.executable, TENANT, 4096, env={"VRAMWHY_DIR": machine.directory / "alone"})
-    for machine.folder in machine.folder, machine.directory / "alone":
+    for name in "recording", "alone":
+        machine.folder = machine.directory / name
         verdict = machine.report()["findings"][0]
         assert (
             verdict["kind"] == "other-process"

@@ -196,3 +196,4 @@ def test_a_recording_of_each_released_format_opens_whole(machine, version):
     assert process["notes"] == [] and process["exit"]["description"] == expected["exit"]
     assert {key: device["tensors"][key] for key in expected["tensors"]} == expected["tensors"]
     assert process["oom"]["sites"][0]["source"] == expected["failing_line"]
+    assert machine.report()["findings"][0]["holders"][0] == expected["holder"]

@@ -5,7 +5,7 @@ use vramwhy_format::Kind as Memory;
 use super::finding::{Finding, Kind};
 use super::scene::{Refusal, Scene};
 use crate::model::{Neighbour, Relation, Use};
-use crate::units::{counted, duration, size};
+use crate::units::{counted, duration, shorten, size};
 
 /// More than a context with every kernel loaded has been reported to take.
 const LARGEST_CONTEXT: u64 = 3 << 29;
@@ -63,6 +63,7 @@ pub fn find(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> {
         Some(first) if first.cached_bytes.zip(first.bytes).is_some_and(|(cached, bytes)| cached > bytes / 2) => {
             "Have that process call torch.cuda.empty_cache() when it finishes its work, or end it then. Doing so here frees nothing of its.".to_owned()
         }
+        Some(Neighbour { relation: Relation::Parent, .. }) => "Have the parent delete what it no longer needs and call torch.cuda.empty_cache() before it starts this process, or keep the parent off the GPU.".to_owned(),
         Some(Neighbour { relation: Relation::OtherUser, .. }) => "Use another GPU, or ask that user to free this one.".to_owned(),
         Some(Neighbour { pid: Some(pid), rank: None, .. }) => format!("If pid {pid} is no longer needed, end it first. Otherwise give each process its own GPU with CUDA_VISIBLE_DEVICES."),
         Some(Neighbour { rank: Some(_), .. }) => "Give each rank its own GPU, or run fewer ranks on this one.".to_owned(),
@@ -80,8 +81,7 @@ fn describe(neighbour: &Neighbour) -> String {
     };
     let command = neighbour.command.as_deref().unwrap_or_default();
     let program = command.split(' ').next().unwrap_or_default();
-    let command: String =
-        command[program.rfind('/').map_or(0, |slash| slash + 1)..].chars().take(LONGEST_COMMAND).collect();
+    let command = shorten(&command[program.rfind('/').map_or(0, |slash| slash + 1)..], LONGEST_COMMAND);
     let relation = match (neighbour.relation, neighbour.rank) {
         (_, Some(rank)) => format!("rank {rank}"),
         (Relation::Parent, _) => "this process's parent".to_owned(),

@@ -92,6 +92,7 @@ pub fn find_request(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding>
     finding.say(format!("It asked for {} at once{against_card}. {comparison}", size(request)).trim_end());
     finding.say(square_of_a_dimension(scene, request).unwrap_or_default());
     finding.fix = match refusal.by_torch {
+        true if of_line.is_some() => "Find why this input is so much larger than the earlier ones. Split it into batches, or bound its size.",
         true => "Check the shapes on this line: [N, 1] against [N] broadcasts to [N, N]. If the size is meant, work in chunks.",
         false => "Check how this size is computed, and for overflow. If it is meant, work in chunks.",
     }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::finding::{Finding, Kind, holds, subject};
 use super::scene::{Scene, bytes_of};
-use crate::model::{Holders, Role};
+use crate::model::{Holders, Role, is_loading_a_file};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
 use crate::units::{duration, seconds, size};
@@ -88,7 +88,7 @@ fn conclude(scene: &Scene<'_>, mut finding: Finding, blocks: &[Tensor]) -> Findi
 }
 
 fn is_loaded(scene: &Scene<'_>, block: &Tensor) -> bool {
-    ["/torch/serialization.py", "/safetensors/"].iter().any(|file| scene.passes_through(block.stack, file))
+    is_loading_a_file(&scene.process.stacks, block.stack)
 }
 
 /// Weights that only an optimizer still has.

@@ -1,8 +1,10 @@
 //! Ranks that have put memory, or only a context, on another rank's GPU.
 
+use std::collections::BTreeMap;
+
 use super::finding::{Finding, Kind, Severity};
 use super::scene::{Refusal, Scene};
-use crate::model::{Job, Neighbour, Relation, Tenancy};
+use crate::model::{Device, Job, Neighbour, Relation, Tenancy};
 use crate::trace::Lookup;
 use crate::units::{ranges, size};
 
@@ -27,23 +29,23 @@ pub fn find(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> {
     Some(finding)
 }
 
-/// For a job that did not fail: what strays still had on each other rank's GPU at their end.
+/// For a job that did not fail: the most that strays had on each other rank's GPU.
 pub fn survey(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Finding> {
-    let mut by_card = std::collections::BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
+    let mut by_card = BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
     for index in 0..job.processes.len() {
         let process = &job.processes[index];
         let visits = process
             .devices
             .iter()
             .filter(|&(&ordinal, _)| tenancy.meant_device(job, index, ordinal).is_some());
+        // With nothing but a context, it has no peak.
+        let at_its_most = |it: &Device| if it.peak().bytes > 0 { it.peak().moment.time } else { it.end.time };
         let visits: Vec<_> = visits
             .filter_map(|(&ordinal, it)| {
                 Some((
                     ordinal,
                     it.card.clone()?.uuid,
-                    process.identity.started_us.saturating_add(
-                        it.peak().moment.time.max(it.end.time * u64::from(it.peak().bytes == 0)),
-                    ),
+                    process.identity.started_us.saturating_add(at_its_most(it)),
                 ))
             })
             .collect();
@@ -72,7 +74,7 @@ fn describe(strays: Vec<Neighbour>, device: u32, context: u64) -> Option<Finding
     let mut finding = Finding::new(
         Kind::WrongGpu,
         allocated + context * strays.len() as u64,
-        "ranks have put memory on a GPU that is not theirs",
+        "ranks are using another rank's GPU",
     );
     let (ranks, meant) = (
         ranges(strays.iter().filter_map(|it| it.rank)),
@@ -89,12 +91,8 @@ fn describe(strays: Vec<Neighbour>, device: u32, context: u64) -> Option<Finding
         (0, _) => format!("{who} a CUDA context{each} each on GPU {device}."),
         _ => format!("{who} {} on GPU {device}, and contexts{each} besides.", size(allocated)),
     });
-    let is_load = first
-        .sites
-        .first()
-        .and_then(|site| site.source.as_ref())
-        .is_some_and(|source| source.contains("load"));
-    finding.fix = match is_load {
+
+    finding.fix = match first.is_loaded {
         true => "Pass map_location=\"cpu\", or the rank's own GPU, when loading. A checkpoint goes back to the GPU that it was saved from.",
         false => "Call torch.cuda.set_device(local_rank) before anything else uses CUDA, and name no other device.",
     }

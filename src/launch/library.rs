@@ -43,6 +43,8 @@ fn install_in(base: &Path) -> Result<PathBuf> {
     ensure!(!sys::forbids_execution(&folder), "it is mounted noexec");
     folder.ancestors().try_for_each(ensure_only_we_can_change)?;
 
+    ensure!(fs::metadata(&folder)?.uid() == sys::user_id(), "it belongs to another user");
+
     let path = folder.join("libvramwhy.so");
     if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
         // Many ranks may be doing this at once, and none may load half a file.
@@ -57,7 +59,9 @@ fn install_in(base: &Path) -> Result<PathBuf> {
 fn ensure_only_we_can_change(folder: &Path) -> Result<()> {
     const STICKY: u32 = 0o1000;
     let about = fs::metadata(folder).with_context(|| folder.display().to_string())?;
-    let has_trusted_owner = about.uid() == 0 || about.uid() == sys::user_id();
+    // In a rootless container, the host's root shows as this.
+    const UNMAPPED: u32 = 65_534;
+    let has_trusted_owner = [0, UNMAPPED, sys::user_id()].contains(&about.uid());
     let others_can_rename = about.mode() & 0o022 != 0 && about.mode() & STICKY == 0;
     ensure!(has_trusted_owner && !others_can_rename, "another user can change {}", folder.display());
     Ok(())

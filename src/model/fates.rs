@@ -1,6 +1,6 @@
 //! Which process of a job failed first, and which only followed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
@@ -16,7 +16,7 @@ pub enum Fate {
     FailedFirst,
     /// It failed for a reason of its own, after the first had.
     FailedLater,
-    /// It failed on losing contact with another.
+    /// It failed on losing contact with another, or because its child had.
     Followed,
     /// It vanished after another had failed, as it does when its launcher ends it.
     Ended,
@@ -75,6 +75,24 @@ impl Job {
             attempts.entry((process.place.attempt, launch)).or_default().push(process);
         }
         attempts.into_values().for_each(settle);
+
+        // A launcher fails because its worker did.
+        let failed = self
+            .processes
+            .iter()
+            .filter(|process| matches!(process.fate, Fate::FailedFirst | Fate::FailedLater));
+        let parents: HashSet<_> =
+            failed.map(|process| (process.identity.pid_scope.clone(), process.identity.parent_pid)).collect();
+        for process in self
+            .processes
+            .iter_mut()
+            .filter(|process| process.rank().is_none() && process.fatal_failure().is_none())
+        {
+            let is_parent = parents.contains(&(process.identity.pid_scope.clone(), process.identity.pid));
+            if is_parent && matches!(process.ending, Ending::Exited(1..)) {
+                process.fate = Fate::Followed;
+            }
+        }
     }
 }
 

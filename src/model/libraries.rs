@@ -55,6 +55,13 @@ pub fn is_torch_allocator(stacks: &Stacks, native: StackId) -> bool {
     caller(stacks, native).is_some_and(|module| module.file_name().starts_with("libc10_cuda"))
 }
 
+/// Whether a Python stack is reading tensors from a checkpoint.
+pub fn is_loading_a_file(stacks: &Stacks, python: StackId) -> bool {
+    let is_loader =
+        |file: &str| ["/torch/serialization.py", "/safetensors/"].iter().any(|part| file.contains(part));
+    stacks.frames(python).any(|frame| matches!(frame, Frame::Python { file, .. } if is_loader(file)))
+}
+
 pub fn library_of(stacks: &Stacks, native: StackId) -> Option<String> {
     let module = caller(stacks, native)?;
     let known = |table: &[(&str, &'static str)], name: &str| {

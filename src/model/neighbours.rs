@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 use vramwhy_format::Kind;
 
+use super::libraries::is_loading_a_file;
 use super::{Cache, Ending, Job, Names, Process, Site};
 use crate::launch::Tenant;
 use crate::trace::{Lookup, Origin};
@@ -47,6 +48,9 @@ pub struct Neighbour {
     pub meant_device: Option<u32>,
     /// The lines that took the most here, or else the one that made its context.
     pub sites: Vec<Site>,
+    /// Whether the most of it was read from a checkpoint.
+    #[serde(skip)]
+    pub is_loaded: bool,
 }
 
 /// The traced processes on each card, by UUID: their indices in the job, and their own ordinals for it.
@@ -131,6 +135,8 @@ impl Job {
         if origins.is_empty() {
             return None;
         }
+        let largest = origins.iter().max_by_key(|(_, bytes)| **bytes).map(|(origin, _)| origin.python);
+        let is_loaded = largest.is_some_and(|stack| is_loading_a_file(&process.stacks, stack));
         let names = Names::new(process, lookup);
         let mut lines = HashMap::<Site, u64>::new();
         for (site, bytes) in
@@ -152,6 +158,7 @@ impl Job {
             cached_bytes: Some(cache.idle()),
             idle_seconds: Some(seconds(time.saturating_sub(last_event))),
             meant_device,
+            is_loaded,
             sites: lines
                 .into_iter()
                 .take(LINES_KEPT)
@@ -250,6 +257,7 @@ impl Job {
                 cached_bytes: None,
                 idle_seconds: None,
                 meant_device: None,
+                is_loaded: false,
                 sites: Vec::new(),
             }
         }));

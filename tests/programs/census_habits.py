@@ -4,6 +4,7 @@ import builtins
 import ctypes
 import gc
 import os
+import pathlib
 import signal
 import sys
 import tempfile
@@ -87,7 +88,6 @@ def hooks_and_finalizers():
     path, alive = cyclic.folder.name, weakref.ref(cyclic)
     del cyclic
     overflow()
-    sys.addaudithook(lambda event, _: event == "exec" and touched("audit"))
     try:
         os.wait()
     except ChildProcessError:
@@ -95,6 +95,9 @@ def hooks_and_finalizers():
     # The census has ended, and been reaped, when this process has no children left.
     while open(f"/proc/self/task/{PID}/children").read():
         torch.empty(1, device="cuda")
+    (census,) = pathlib.Path(os.environ["VRAMWHY_DIR"]).glob("*.holders")
+    print("the census saw the cycle" if "Cyclic.itself" in census.read_text() else "")
+    sys.addaudithook(lambda event, _: event == "exec" and touched("audit"))
     overflow()
     print(os.path.isdir(path), alive() is not None)
 

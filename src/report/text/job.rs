@@ -28,7 +28,7 @@ fn outcome(group: &Group) -> String {
         Fate::FailedFirst if exit == "exited normally" => "failed first, and handled the error".to_owned(),
         Fate::FailedFirst => format!("failed first: {exit}"),
         Fate::FailedLater => format!("failed later: {exit}"),
-        Fate::Followed => "followed: lost contact with another".to_owned(),
+        Fate::Followed => "only followed".to_owned(),
         Fate::Ended => "vanished, probably ended by the job".to_owned(),
         Fate::DidNotFail => exit,
     }
@@ -38,15 +38,25 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
     let hosts: std::collections::BTreeSet<&str> =
         report.processes.iter().map(|process| process.host.as_str()).collect();
     page.gap();
+
+    // A launcher that only asked how many GPUs there are is not worth a row.
+    let is_launcher = |group: &&Group| {
+        group.ranks.is_empty()
+            && group.peak_bytes == 0
+            && group.fate >= Fate::Followed
+            && report.processes.iter().any(|it| it.rank.is_some())
+    };
+    let groups: Vec<&Group> = job.groups.iter().filter(|group| !is_launcher(group)).collect();
+    let count = groups.iter().map(|group| group.pids.len() as u64).sum();
     page.line(
         0,
         &format!(
             "{} used CUDA, on {}. Their peaks:",
-            counted(report.processes.len() as u64, "process"),
+            counted(count, "process"),
             counted(hosts.len() as u64, "host")
         ),
     );
-    let shown = &job.groups[..job.groups.len().min(GROUPS)];
+    let shown = &groups[..groups.len().min(GROUPS)];
     let width = shown.iter().map(|group| name(group).len()).max().unwrap_or(0);
     let mut attempt = 0;
     for group in shown {
@@ -59,7 +69,7 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
             &outcome(group),
         );
     }
-    if let more @ 1.. = job.groups[shown.len()..].iter().map(|group| group.pids.len() as u64).sum() {
+    if let more @ 1.. = groups[shown.len()..].iter().map(|group| group.pids.len() as u64).sum() {
         page.line(13, &format!("and {}", counted(more, "more process")));
     }
 

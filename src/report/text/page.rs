@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::model::Site;
+pub use crate::units::shorten;
 
 pub const WIDTH: usize = 80;
 const LONGEST_COMMAND: usize = 50;
@@ -15,14 +16,6 @@ pub fn printable(text: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     text.chars().flat_map(|c| if is_unsafe(c) { c.escape_default().collect() } else { vec![c] }).collect()
-}
-
-pub fn shorten(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
-        text.to_owned()
-    } else {
-        text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
-    }
 }
 
 impl Page {

@@ -1,0 +1,25 @@
+import torch
+from torch import nn
+
+total = torch.cuda.mem_get_info()[1]
+width = 4096
+zoo = {"small": 0.12, "base": 0.25, "large": 0.48, "xl": 0.62}
+
+
+def load(name):
+    depth = int(total * zoo[name]) // (width * width * 4)
+    blocks = [nn.Linear(width, width, device="cuda") for _ in range(depth)]
+    return nn.Sequential(*blocks).eval()
+
+
+@torch.no_grad()
+def measure(module):
+    return sum(module(torch.randn(64, width, device="cuda")).std().item() for _ in range(6))
+
+
+results = {}
+for name in zoo:
+    contender = load(name)
+    results[name] = measure(contender)
+    torch.cuda.empty_cache()
+print(list(results))
