@@ -1,14 +1,13 @@
 """Every route to the driver is seen, once, and leads where it would have led without the shim."""
 
 import json
-import os
 import re
 import subprocess
 import sys
 
 import pytest
 import testenv
-from harness import MIB, PROGRAMS, ROOT, line_of
+from harness import MIB, PROGRAMS, line_of
 
 PLUGIN = ["-shared", "-fPIC", "-O2", "-Wl,-Bsymbolic"]
 # Written apart from the shim's table, so that a call which is missing there shows here.
@@ -121,8 +120,7 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks(machine):
 
 
 def test_cudarc(machine):
-    subprocess.run(["cargo", "build", "--quiet", "--package", "cudarc-client"], cwd=ROOT, check=True)
-    machine.run(ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug" / "cudarc-client")
+    machine.run(machine.binary.with_name("cudarc-client"))
     process = machine.process()
     (device,) = process["devices"]
     assert device["driver"] == {"live_bytes": 4 * MIB, "peak_bytes": 12 * MIB, "allocations": 2}

@@ -83,9 +83,14 @@ fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) 
     if (library == PYTORCH || keeps_own_pool(&library)) && !has_failed_here {
         return None;
     }
-    let gaps = lost
-        .windows(2)
-        .filter(|pair| pair[0].frees_before.is_none() || pair[0].frees_before != pair[1].frees_before);
+    // Before the history begins, only time tells a cycle from a burst at start-up.
+    let age = scene.process.duration.saturating_sub(lost[0].allocation.born);
+    let gaps = lost.windows(2).filter(|pair| match pair[1].frees_before {
+        None => {
+            pair[1].allocation.born.saturating_sub(pair[0].allocation.born) > age / (8 * lost.len() as u64)
+        }
+        later => pair[0].frees_before != later,
+    });
     let has_cycles = gaps.count() + 1 >= CYCLES.max(lost.len() / 8);
     // A pool that is filled and then used stops allocating. A leak goes on to the end.
     let last = lost[lost.len() - 1];
@@ -106,7 +111,7 @@ fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) 
         .rposition(|life| life.is_freed)
         .is_some_and(|last_freed| lives[last_freed + 1..].len() == lost.len());
     let is_leak = match (&scene.refusal, has_cycles) {
-        (Some(_), true) => true,
+        (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(scene, &lost)),
         (Some(refusal), false) => {
             lost.len() >= BARE_REPEATS
                 && (refusal.origin() == origin || refusal.by_torch && is_spread(scene, &lost))

@@ -111,9 +111,9 @@ pub fn is_our_address(address: usize) -> bool {
     // The linker defines these at the start of our image and the end of its code.
     unsafe extern "C" {
         safe static __ehdr_start: u8;
-        safe static __etext: u8;
+        safe static etext: u8;
     }
-    (&raw const __ehdr_start as usize..&raw const __etext as usize).contains(&address)
+    (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address)
 }
 
 /// A file name copied out of the loader's list without allocating.
