@@ -103,3 +103,36 @@ for step in range({steps}):
     )
     if severity == "warning":
         assert finding["steps_left"] == (16384 - 400 - 101 * 64) // 64
+
+
+def test_a_leak_of_more_tensors_than_a_census_looks_at(machine):
+    code = """
+import torch
+rows = []
+while True:
+    rows.append({"value": torch.empty(20_000, device="cuda") * 2})
+"""
+    machine.run("python", "-c", code, packages="torch-2.11", status=1)
+    verdict = machine.report()["findings"][0]
+    assert (verdict["kind"], verdict["holders"][0]) == ("growing-container", "rows[*]['value']")
+
+
+def test_graphs_that_went_with_their_function_are_still_told_from_results(machine):
+    code = """
+import torch
+from torch import nn
+model = nn.Sequential(nn.Linear(512, 2048), nn.ReLU(), nn.Linear(2048, 512)).cuda()
+def main():
+    spreads = []
+    for _ in range(200):
+        batch = torch.randn(2048, 512, device="cuda")
+        spreads.append(model(batch).std())
+main()
+"""
+    machine.run("python", "-c", code, packages="torch-2.11")
+    (finding,) = machine.report()["findings"]
+    assert (finding["kind"], finding["severity"], finding["sites"][0]["line"]) == (
+        "retained-graph",
+        "warning",
+        9,
+    )

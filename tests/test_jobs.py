@@ -61,6 +61,13 @@ def test_accelerate(machine):
     assert mib_by_rank(ranks, "tensors") == {0: 64, 1: 128}
 
 
+def test_lightning_whose_first_rank_is_the_launcher(machine):
+    machine.run(
+        "python", RANKS, "lightning", packages="torch-2.11", env={**LOOPBACK, "MASTER_ADDR": "127.0.0.1"}
+    )
+    assert mib_by_rank(machine.report()["processes"], "tensors") == {0: 64, 1: 128}
+
+
 def test_mpirun_with_a_launcher_for_each_task_prints_one_report(machine):
     program = machine.compile("rank.c", "-l:libcuda.so.1")
     # mpirun will not keep to loopback while there is any other interface, so it is given no other.

@@ -127,7 +127,7 @@ pub fn holds(holder: Option<&Holder>, bytes: u64) -> String {
 
 /// A holder as the subject of a sentence.
 pub fn subject(holder: Option<&Holder>) -> String {
-    let Some(holder) = holder else { return "Something".to_owned() };
+    let Some(holder) = holder else { return "The program".to_owned() };
     match holder.owner.split_once("(): ") {
         Some((function, rest)) if !function.contains(' ') => format!("`{rest}` in {function}()"),
         _ => format!("`{}`", holder.owner),

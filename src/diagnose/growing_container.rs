@@ -10,6 +10,8 @@ use crate::units::{counted, number, size};
 /// A list that is this long has a habit. A few models or cache entries are only stale.
 const STEPS_OF_A_LIST: u64 = 3;
 const STEPS_OF_A_CACHE: u64 = 5;
+/// With neither a loop nor a holder in view, it takes this many to rule out a model's layers.
+const STEPS_WITH_NO_EVIDENCE: u64 = 200;
 /// A run that went well must show more before it is told that it leaks.
 const STEPS_OF_A_TREND: u64 = 8;
 /// Views are worth a word when they show less than this part of what they keep.
@@ -33,7 +35,9 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
 }
 
 fn is_appended(scene: &Scene<'_>, repetition: &Repetition) -> bool {
-    let (sample, steps) = (&repetition.blocks[0], repetition.steps());
+    // A census that reached its limits knows only some of a long container.
+    let known = repetition.blocks.iter().find(|block| scene.is(Holders::is_known, block));
+    let (sample, steps) = (known.unwrap_or(&repetition.blocks[0]), repetition.steps());
     let did_work = scene.worked_between(repetition.first_serial(), repetition.last_serial());
     let is_in = |sort| scene.holders.is_some_and(|holders| holders.is_in(sample.serial, sort));
     let is_growth = if repetition.turns.is_some_and(|turns| turns > 1) {
@@ -49,7 +53,15 @@ fn is_appended(scene: &Scene<'_>, repetition: &Repetition) -> bool {
         let is_bulk = ["/torch/serialization.py", "/safetensors/", "/torch/optim/", "/copy.py"]
             .iter()
             .any(|file| scene.passes_through(sample.stack, file));
-        let is_collected = (is_in(Sort::Sequence) || is_in(Sort::Mapping)) && !scene.is_model_state(sample);
+        let is_collected = match known {
+            Some(_) => (is_in(Sort::Sequence) || is_in(Sort::Mapping)) && !scene.is_model_state(sample),
+            None => {
+                did_work
+                    && steps >= STEPS_WITH_NO_EVIDENCE
+                    && !scene.is_inside(sample.stack, "forward")
+                    && !scene.names.is_backward(sample.stack)
+            }
+        };
         steps >= STEPS_OF_A_CACHE
             && is_collected
             && !is_bulk
@@ -120,7 +132,7 @@ fn by_appending(scene: &Scene<'_>, repetitions: &[&Repetition]) -> Option<Findin
         finding
             .say(format!("The tensors are at `{}`.", holder.path.rsplit("(): ").next().unwrap_or_default()));
     }
-    finding.fix = "Keep less of each step: reduce it to what you need, move it to the host with .cpu(), or empty the container as you go.".into();
+    finding.fix = "Keep less of each step: reduce it to what you need, move it to the host with .detach().cpu(), or empty the container as you go.".into();
 
     let visible =
         |block: &Tensor| scene.holders?.views(block.serial).iter().filter_map(|view| view.visible).min();

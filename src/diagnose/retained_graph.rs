@@ -12,9 +12,11 @@ use crate::units::{counted, size};
 const BACKWARD_CALLS_IN_A_STEP: u64 = 2;
 
 pub fn find(scene: &Scene<'_>) -> Option<Finding> {
-    let has_census = scene.tensors.iter().any(|block| scene.is(Holders::is_known, block));
-    let (blocks, repetition) = if has_census { by_census(scene)? } else { by_events(scene)? };
-    if blocks.is_empty() || (scene.refusal.is_none() && !grows_without_bound(scene, &repetition)) {
+    // The census at exit does not see what a function has let go of by returning.
+    let seen = by_census(scene).filter(|(blocks, _)| !blocks.is_empty());
+    let has_census = seen.is_some();
+    let (blocks, repetition) = seen.or_else(|| by_events(scene))?;
+    if scene.refusal.is_none() && !grows_without_bound(scene, &repetition) {
         return None;
     }
     let title = if has_census {
@@ -110,15 +112,19 @@ fn by_census(scene: &Scene<'_>) -> Option<(Vec<Tensor>, Repetition)> {
 /// With no census: a container of results keeps one tensor from each pass through a model, and a
 /// graph keeps many.
 fn by_events(scene: &Scene<'_>) -> Option<(Vec<Tensor>, Repetition)> {
-    const KEPT_BY_A_GRAPH: u64 = 3;
-    let in_model = scene.unexplained(|block| {
-        scene.is_inside(block.stack, "forward") && !scene.names.is_backward(block.stack)
-    });
-    let mut repeated = scene.repetitions(&in_model);
+    const KEPT_FROM_THE_MODEL: u64 = 2;
+    const KEPT_IN_ALL: u64 = 3;
+    let unknown = scene
+        .unexplained(|block| !scene.is(Holders::is_known, block) && !scene.names.is_backward(block.stack));
+    let mut repeated = scene.repetitions(&unknown);
     repeated.retain(|repetition| repetition.turns.is_some_and(|turns| turns >= 3));
     let mut blocks: Vec<Tensor> =
         repeated.iter().flat_map(|it| &it.blocks[..it.superseded]).copied().collect();
     blocks.sort_by_key(|block| block.serial);
+    repeated.retain(|repetition| scene.is_inside(repetition.stack, "forward"));
+    let from_model: u64 = repeated.iter().map(|repetition| repetition.superseded as u64).sum();
     let largest = repeated.into_iter().next()?;
-    (blocks.len() as u64 >= KEPT_BY_A_GRAPH * (largest.steps() - 1)).then_some((blocks, largest))
+    let earlier = largest.steps() - 1;
+    (from_model >= KEPT_FROM_THE_MODEL * earlier && blocks.len() as u64 >= KEPT_IN_ALL * earlier)
+        .then_some((blocks, largest))
 }

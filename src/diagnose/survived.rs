@@ -76,7 +76,10 @@ fn forecast(mut finding: Finding, room: u64) -> Finding {
     let Some(rate) = finding.bytes_per_step.filter(|&rate| rate > 0) else { return finding };
     let left = room / rate;
     finding.steps_left = Some(left);
-    finding.say(format!("At this rate the card is full after {}.", counted(left, "more step")));
+    finding.say(match left {
+        0 => "The card has no room for another step.".to_owned(),
+        _ => format!("At this rate the card is full after {}.", counted(left, "more step")),
+    });
     let horizon = match finding.kind {
         Kind::NativeLeak => u64::MAX,
         Kind::RetainedGraph => HORIZON_OF_SURE_LEAKS,

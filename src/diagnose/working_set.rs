@@ -82,7 +82,16 @@ pub fn find(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Finding {
         .filter(|(bytes, _)| *bytes > (tensors + native) / 100)
         .map(|(bytes, name)| format!("{} of {name}", size(*bytes)))
         .collect();
-    finding.say("No leak or leftover was found that would explain it.");
+    let named: u64 =
+        scene.tensors.iter().filter(|block| scene.is(Holders::is_known, block)).map(|block| block.size).sum();
+    let is_blind = named < tensors / 2 && scene.holders.is_none_or(|holders| holders.problem.is_some());
+    if is_blind {
+        finding.title = "the work probably does not fit".into();
+    }
+    finding.say(match is_blind {
+        true => "Nothing was seen to grow, but without its variables a leftover cannot be ruled out.",
+        false => "No leak or leftover was found that would explain it.",
+    });
     if !listed.is_empty() {
         finding.say(format!("It holds {}.", listed.join(", ")));
     }

@@ -25,6 +25,16 @@ if __name__ == "__main__":
         dist.destroy_process_group()
     elif sys.argv[1] == "spawn":
         torch.multiprocessing.spawn(work, nprocs=3)
+    elif sys.argv[1] == "lightning":
+        import lightning
+
+        class Model(lightning.LightningModule):
+            def predict_step(self, _):
+                work(self.global_rank)
+
+        strategy = lightning.pytorch.strategies.DDPStrategy(process_group_backend="gloo")
+        trainer = lightning.Trainer(accelerator="cuda", devices=2, strategy=strategy, logger=False)
+        trainer.predict(Model(), [0])
     elif sys.argv[1] == "accelerate":
         from accelerate import PartialState
 

@@ -12,8 +12,9 @@ from vramwhy_census import objects
 from vramwhy_census.output import Output
 
 _PATHS_PER_TENSOR = 3
-# Containers this long are searched last, so that a dataset cannot use up the budget.
+# Of a container this long, only the ends are searched at first, so that a dataset cannot use up the budget.
 _LONG = 50_000
+_GLIMPSE = 2_000
 
 
 class Step:
@@ -84,10 +85,11 @@ class Walk:
                 self._visit(root.value, None, queue, root)
         while queue:
             step = queue.popleft()
-            if not long_ones and type(step.value) in (list, dict) and len(step.value) > _LONG:  # type: ignore[arg-type]
+            children = self._children(step.value)
+            if len(children) > _LONG and not long_ones:
                 self._long.append(step)
-                continue
-            for child in self._children(step.value):
+                children = children[:_GLIMPSE] + children[-_GLIMPSE:]
+            for child in children:
                 self._output.spend()
                 if id(child) in self._arrivals or (id(child) not in self.seen and not avoid(child)):
                     self._visit(child, step, queue)
