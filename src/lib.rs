@@ -1,11 +1,12 @@
 //! The `vramwhy` command.
 //!
 //! Data flows one way, and each stage imports only from those before it:
-//! `launch` → `trace` → `model` → `diagnose` → `report` → `cli`.
+//! `launch` → `trace` → `model` → `whatif` → `diagnose` → `report` → `doctor` → `cli`.
 #![deny(unsafe_code)]
 
 mod cli;
 mod diagnose;
+mod doctor;
 mod launch;
 mod model;
 mod report;
@@ -13,5 +14,6 @@ mod report;
 mod sys;
 mod trace;
 mod units;
+mod whatif;
 
 pub use cli::main;

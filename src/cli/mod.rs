@@ -1,9 +1,16 @@
 //! The command line: a file for each subcommand.
 
+mod check;
+mod choice;
+mod completions;
+mod diff;
+mod doctor;
+mod export;
 mod library;
 mod report;
 mod run;
 mod top;
+mod whatif;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -35,6 +42,18 @@ enum Command {
     Report(report::Arguments),
     /// Watch a running job: each GPU and rank, its trend, its top lines, and findings
     Top(top::Arguments),
+    /// Test allocator settings or another card on a recorded run, without running it again
+    Whatif(whatif::Arguments),
+    /// Show what changed between two runs, or two moments of one
+    Diff(diff::Arguments),
+    /// Exit with 1 if a run has a cause or a warning, or went past a limit: a gate for CI
+    Check(check::Arguments),
+    /// Convert a run for PyTorch's viewer, Perfetto, pprof, pandas or DuckDB
+    Export(export::Arguments),
+    /// Say what this machine supports, and prove it by tracing a few allocations
+    Doctor(doctor::Arguments),
+    /// Print a completion script for a shell
+    Completions(completions::Arguments),
     /// Print the path of the library, for use with LD_PRELOAD
     #[command(after_help = "Example:\n  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py")]
     Lib,
@@ -56,6 +75,12 @@ pub fn main() -> ExitCode {
             Ok(ExitCode::SUCCESS)
         }
         Command::Top(arguments) => top::main(arguments),
+        Command::Whatif(arguments) => whatif::main(arguments),
+        Command::Diff(arguments) => diff::main(arguments),
+        Command::Check(arguments) => check::main(arguments),
+        Command::Export(arguments) => export::main(arguments),
+        Command::Doctor(arguments) => doctor::main(arguments),
+        Command::Completions(arguments) => completions::main(arguments),
         Command::Lib => library::main(),
     };
     outcome.unwrap_or_else(|error| {

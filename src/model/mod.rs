@@ -18,6 +18,7 @@ mod neighbours;
 mod process;
 mod ranks;
 mod replay;
+mod retrace;
 mod steps;
 
 pub use breakdown::{Breakdown, Group, Use};
@@ -33,4 +34,5 @@ pub use libraries::{PYTORCH, is_loading_a_file, keeps_own_pool};
 pub use names::{Names, Site};
 pub use neighbours::{Neighbour, Relation, Tenancy};
 pub use process::{Device, Moment, Process};
+pub use retrace::Visit;
 pub use steps::{Repetition, Rhythm};

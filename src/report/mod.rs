@@ -1,6 +1,9 @@
 //! One report value, and the forms that it is shown in.
 
 mod build;
+pub mod diff;
+pub mod export;
+pub mod html;
 mod job;
 mod notes;
 mod rows;

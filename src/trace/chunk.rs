@@ -103,6 +103,11 @@ impl Chunk {
         Ok(Self { header, body, loss, unreached_spool: None, spool: None })
     }
 
+    /// Whether neither damage nor the size cap has taken any of its events.
+    pub fn is_whole(&self) -> bool {
+        self.loss.is_none() && self.header.flags & Header::CUT == 0
+    }
+
     pub fn ledger(&self) -> &[u8] {
         &self.body[..self.header.ledger.len as usize]
     }

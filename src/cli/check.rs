@@ -1,0 +1,8 @@
+//! `vramwhy check`
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn main(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
+    todo!()
+}

@@ -1,0 +1,8 @@
+//! `vramwhy whatif`
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn main(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
+    todo!()
+}
