@@ -87,6 +87,10 @@ impl Ledger {
         self.usage.get(&device)
     }
 
+    pub fn ordinals(&self) -> impl Iterator<Item = u32> {
+        self.usage.keys().copied()
+    }
+
     /// The memory behind an entry: itself, or what it maps.
     pub fn backing<'a>(&'a self, allocation: &'a Allocation) -> Option<&'a Allocation> {
         if allocation.kind == Kind::Mapping {

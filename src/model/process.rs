@@ -8,7 +8,7 @@ use vramwhy_format::{ChunkName, variable};
 use super::cards::Outlook;
 use super::failures::Failures;
 use super::ranks::Place;
-use super::{Ending, Fate};
+use super::{Course, Ending, Fate};
 use crate::trace::{Card, Exception, Identity, Series, Stacks};
 
 /// A point in a recording: after this many events of this chunk.
@@ -88,6 +88,8 @@ pub struct Device {
     pub outlook: Outlook,
     pub most_in_use: Peak,
     pub most_from_driver: Peak,
+    /// The bytes that [`Self::peak`] is of, over the whole run.
+    pub trend: Course,
     /// When Python began to shut down, or else the last event.
     pub end: Moment,
     pub at_end: Sums,

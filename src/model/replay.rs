@@ -3,14 +3,19 @@
 use anyhow::{Result, bail};
 use vramwhy_format::{Header, Kind, VERSION};
 
+use super::levels::{Levels, Trends};
 use super::libraries::is_torch_allocator;
 use super::process::{Outside, Position, Sums};
+use super::trend::Coverage;
 use super::{Device, Ending, Ledger, Moment, Process};
 use crate::trace::{Chunk, ChunkError, Decoder, Event, Series};
 
 struct Replay {
     process: Process,
     ledger: Ledger,
+    levels: Levels,
+    trends: Trends,
+    coverage: Coverage,
     position: Position,
     time: u64,
     /// Whether the events are a chunk's opening ledger, which restates and does not happen.
@@ -26,6 +31,9 @@ impl Process {
         let mut replay = Replay {
             process: Self::new(series),
             ledger: Ledger::default(),
+            levels: Levels::default(),
+            trends: Trends::default(),
+            coverage: Coverage::default(),
             position: Position::default(),
             time: 0,
             is_restating: false,
@@ -59,6 +67,10 @@ impl Process {
         }
         if replay.wanted_time.is_some() {
             replay.mark(|device, moment| device.at_time = Some(moment));
+        }
+        let stretches = replay.coverage.stretches(replay.time);
+        for (&ordinal, device) in &mut replay.process.devices {
+            device.trend = replay.trends.course(ordinal, &stretches);
         }
         Ok(Ok(replay.process))
     }
@@ -131,7 +143,10 @@ impl Replay {
                 self.offer_peaks(ordinal, true, true);
             }
         }
+        let start = self.time;
+        self.levels = Levels::opening(&self.ledger, start, &mut self.trends);
         let events_are_sound = self.events(chunk.events(), &mut decoder);
+        self.coverage.set(chunk.header.index, start, self.time);
 
         let process = &mut self.process;
         let loss = chunk.loss.or((!ledger_is_sound || !events_are_sound).then_some("is damaged"));
@@ -140,6 +155,9 @@ impl Replay {
         process.unreached_spool.clone_from(&chunk.unreached_spool);
         let is_whole = loss.is_none() && chunk.header.flags & Header::CUT == 0;
         process.lacks_tail = !is_whole || chunk.header.flags & Header::SEALED != 0;
+        if !is_whole {
+            self.coverage.break_after(chunk.header.index);
+        }
         is_whole
     }
 
@@ -155,6 +173,9 @@ impl Replay {
             }
             self.ledger.apply(&event);
             self.position.events += 1;
+            if !self.is_restating {
+                self.levels.follow(&event, &self.ledger, &self.process.stacks, self.time, &mut self.trends);
+            }
             if !self.is_restating
                 && matches!(
                     event,

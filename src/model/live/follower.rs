@@ -3,7 +3,7 @@
 use vramwhy_format::ChunkName;
 
 use super::pass::{Gathered, Pass};
-use super::trend::Course;
+use crate::model::Course;
 use crate::model::{Ending, Ledger, Process};
 use crate::trace::{Chunk, ChunkError, Tail};
 
@@ -122,6 +122,6 @@ impl Follower {
 
     pub fn course(&mut self, process: &Process, ordinal: u32) -> Course {
         let stretches = self.gathered.coverage.stretches(self.age(process));
-        self.gathered.trends.entry(ordinal).or_default().telling().course(&stretches)
+        self.gathered.trends.course(ordinal, &stretches)
     }
 }

@@ -4,7 +4,6 @@ mod follower;
 mod growth;
 mod pass;
 mod shares;
-mod trend;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +12,6 @@ use std::time::{Duration, Instant};
 pub use follower::Follower;
 pub use growth::Growth;
 pub use shares::Shares;
-pub use trend::Course;
 
 use super::ending::settle_endings;
 use super::{Ending, Process};

@@ -1,33 +1,16 @@
 //! The decoding of one chunk, which can go on whenever more of it has been written.
 
-use std::collections::BTreeMap;
-
-use vramwhy_format::Kind;
-
-use super::trend::{Coverage, Trend};
+use crate::model::levels::{Levels, Trends};
 use crate::model::libraries::is_torch_allocator;
 use crate::model::process::Outside;
+use crate::model::trend::Coverage;
 use crate::model::{Ledger, Moment, Process};
 use crate::trace::{Chunk, Decoder, Event};
-
-#[derive(Default)]
-pub struct Trends {
-    in_use: Trend,
-    from_driver: Trend,
-    has_tensors: bool,
-}
-
-impl Trends {
-    /// The same choice as for a device's peak in the report.
-    pub fn telling(&mut self) -> &mut Trend {
-        if self.has_tensors { &mut self.in_use } else { &mut self.from_driver }
-    }
-}
 
 /// What the passes over a process's chunks add up to, in whatever order they are made.
 #[derive(Default)]
 pub struct Gathered {
-    pub trends: BTreeMap<u32, Trends>,
+    pub trends: Trends,
     pub coverage: Coverage,
     pub exit_status: Option<u32>,
     /// What was live when Python began to shut down, which then frees nearly all of it.
@@ -43,8 +26,7 @@ pub struct Pass {
     is_past: bool,
     decoder: Decoder,
     start: u64,
-    /// The last sample of the bytes in use on each device.
-    levels: BTreeMap<u32, u64>,
+    levels: Levels,
 }
 
 impl Pass {
@@ -56,9 +38,7 @@ impl Pass {
             pass.note(event, process, gathered);
         }
         (pass.is_damaged, pass.start) = (!input.is_empty(), pass.time());
-        for &ordinal in process.devices.keys() {
-            pass.sample(ordinal, true, true, gathered);
-        }
+        pass.levels = Levels::opening(&pass.ledger, pass.start, &mut gathered.trends);
         pass.go_on(chunk.events(), process, gathered);
         pass
     }
@@ -73,53 +53,17 @@ impl Pass {
         }
         while let Some(event) = self.decoder.next(&mut input, &mut process.stacks) {
             self.ledger.apply(&event);
-            match &event {
-                Event::Tensor(tensor) => self.sample(tensor.device, true, false, gathered),
-                Event::Allocation(allocation) if allocation.kind.is_on_card() => {
-                    // Memory on its way into the cache is not in use until its tensor appears.
-                    let is_use = allocation.kind == Kind::Pooled
-                        || !is_torch_allocator(&process.stacks, allocation.origin.native);
-                    allocation.device.into_iter().for_each(|on| self.sample(on, is_use, true, gathered));
-                }
-                Event::TensorFree { .. } => self.sample_fall(false, gathered),
-                Event::Free { .. } => self.sample_fall(true, gathered),
-                _ => {}
-            }
+            self.levels.follow(
+                &event,
+                &self.ledger,
+                &process.stacks,
+                self.decoder.time,
+                &mut gathered.trends,
+            );
             self.note(event, process, gathered);
         }
         self.is_damaged = !input.is_empty();
         gathered.coverage.set(self.index, self.start, self.time());
-    }
-
-    fn sample(&mut self, ordinal: u32, of_use: bool, of_driver: bool, gathered: &mut Gathered) {
-        let (in_use, driver, tensors) =
-            self.ledger.usage(ordinal).map_or((0, 0, 0), |it| (it.in_use(), it.driver, it.tensors));
-        let (trends, level) =
-            (gathered.trends.entry(ordinal).or_default(), self.levels.entry(ordinal).or_default());
-        trends.has_tensors |= tensors > 0;
-        if of_use {
-            *level = in_use;
-            trends.in_use.add(self.decoder.time, in_use);
-        }
-        if of_driver {
-            trends.from_driver.add(self.decoder.time, driver);
-        }
-    }
-
-    /// A free names no device. Nor may it raise the level: memory that has left the cache looks
-    /// used until it is released.
-    fn sample_fall(&mut self, of_driver: bool, gathered: &mut Gathered) {
-        for (&ordinal, level) in &mut self.levels {
-            let Some(usage) = self.ledger.usage(ordinal) else { continue };
-            let trends = gathered.trends.entry(ordinal).or_default();
-            if usage.in_use() < *level {
-                *level = usage.in_use();
-                trends.in_use.add(self.decoder.time, *level);
-            }
-            if of_driver {
-                trends.from_driver.add(self.decoder.time, usage.driver);
-            }
-        }
     }
 
     fn note(&self, event: Event, process: &mut Process, gathered: &mut Gathered) {

@@ -4,7 +4,8 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use crate::launch::now_us;
-use crate::model::live::{Course, Growth, Shares};
+use crate::model::Course;
+use crate::model::live::{Growth, Shares};
 use crate::report::text::page::printable;
 use crate::units::{duration, seconds, size};
 

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::model::live::{Course, Follower, Growth, LiveJob, Shares};
+use crate::model::Course;
+use crate::model::live::{Follower, Growth, LiveJob, Shares};
 use crate::model::{Breakdown, Ending, Moment, Names, Process};
 use crate::report::text::{moment, page};
 use crate::report::{build, rows};

@@ -76,7 +76,7 @@ impl Coverage {
 }
 
 /// A trend from time 0 on, in equal steps. `None` where nothing is known.
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Course {
     /// In microseconds.
     pub step: u64,
