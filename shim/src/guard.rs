@@ -34,18 +34,37 @@ pub fn is_disabled() -> bool {
 /// call: a C++ exception cannot pass through here.
 #[inline]
 pub fn protect<R>(work: impl FnOnce() -> R) -> Option<R> {
+    protect_without_system_calls(|| uncancellable(work))
+}
+
+/// As [`protect`], for the path that each tensor takes. Any rare part of `work` that calls the
+/// system must be [`uncancellable`] by itself.
+#[inline]
+pub fn protect_without_system_calls<R>(work: impl FnOnce() -> R) -> Option<R> {
     if is_disabled() || BUSY.replace(true) {
         return None;
     }
-    // Our file calls are cancellation points, and a cancellation cannot unwind through here.
-    let mut cancel_state = 0;
-    pthread_setcancelstate(CANCEL_DISABLE, &mut cancel_state);
     let result = keeping_errno(|| {
-        catch_unwind(AssertUnwindSafe(work)).map_err(|_| crate::recorder::stop_after_panic()).ok()
+        catch_unwind(AssertUnwindSafe(work))
+            .map_err(|_| uncancellable(crate::recorder::stop_after_panic))
+            .ok()
     });
     BUSY.set(false);
-    pthread_setcancelstate(cancel_state, &mut 0);
     result
+}
+
+/// Our file calls are cancellation points, and a cancellation cannot unwind through our code.
+#[inline]
+pub fn uncancellable<R>(work: impl FnOnce() -> R) -> R {
+    struct Restore(libc::c_int);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            pthread_setcancelstate(self.0, &mut 0);
+        }
+    }
+    let mut before = Restore(0);
+    pthread_setcancelstate(CANCEL_DISABLE, &mut before.0);
+    work()
 }
 
 #[inline]
@@ -73,5 +92,5 @@ pub fn wait_briefly_until(mut done: impl FnMut() -> bool) {
 pub fn warn(message: std::fmt::Arguments<'_>) {
     let line = format!("vramwhy: {message}\n");
     // SAFETY: the pointer and length are those of `line`.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    uncancellable(|| unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) });
 }

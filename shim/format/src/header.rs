@@ -3,6 +3,8 @@
 /// The format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 pub const HEADER_LEN: usize = 40;
+/// No writer makes a longer file, and no reader takes one into memory.
+pub const LARGEST_CHUNK: u32 = 512 << 20;
 const MAGIC: &[u8; 8] = b"VRAMWHY\0";
 
 /// A length of the chunk's body, with the checksum of that much of it.
@@ -20,10 +22,20 @@ impl Mark {
     #[inline]
     #[must_use]
     pub fn after(self, bytes: &[u8]) -> Self {
-        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(65_599).wrapping_add(u32::from(byte) + 1);
+        const BLOCK: usize = 16;
+        const fn weight(place: usize) -> u32 {
+            65_599u32.wrapping_pow(place as u32)
+        }
+        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(weight(1)).wrapping_add(u32::from(byte) + 1);
+        // The same sum, without each byte waiting for the one before.
+        let leap = |sum: u32, block: &[u8; BLOCK]| {
+            let terms = (0..BLOCK).map(|at| (u32::from(block[at]) + 1).wrapping_mul(weight(BLOCK - 1 - at)));
+            terms.fold(0, u32::wrapping_add).wrapping_add(sum.wrapping_mul(weight(BLOCK)))
+        };
+        let (blocks, rest) = bytes.as_chunks();
         Self {
             len: self.len.wrapping_add(bytes.len() as u32),
-            checksum: bytes.iter().fold(self.checksum, step),
+            checksum: rest.iter().fold(blocks.iter().fold(self.checksum, leap), step),
         }
     }
 
@@ -114,6 +126,15 @@ mod tests {
         assert_eq!(Header::parse(b"PK\x03\x04"), Err(HeaderError::NotARecording));
         bytes[8] = 2;
         assert_eq!(Header::parse(&bytes), Err(HeaderError::Newer(2)));
+    }
+
+    #[test]
+    fn the_checksum_is_the_same_however_the_bytes_are_divided() {
+        let bytes: Vec<u8> = (0..=255).cycle().step_by(7).take(100).collect();
+        let one_by_one = bytes.chunks(1).fold(Mark::default(), Mark::after);
+        for cut in 0..bytes.len() {
+            assert_eq!(Mark::default().after(&bytes[..cut]).after(&bytes[cut..]), one_by_one);
+        }
     }
 
     #[test]

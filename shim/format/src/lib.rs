@@ -14,7 +14,7 @@ mod secrets;
 mod size;
 
 pub use field::Malformed;
-pub use header::{HEADER_LEN, Header, HeaderError, Mark, VERSION};
+pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
 pub use kind::{Kind, Layer};
 pub use name::ChunkName;
 pub use record::*;

@@ -12,6 +12,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, Ordering::SeqCst};
 
+use crate::guard::uncancellable;
+
 /// The script stops itself well before this. The alarm is for a lock that a lost thread held.
 const TIME_LIMIT_SECONDS: i64 = 15;
 /// Where the snapshot keeps its file, just after the standard streams.
@@ -174,11 +176,11 @@ pub fn reap_if_done() {
     if CHILD.load(SeqCst) != 0
         && CALLS.replace((CALLS.get() + 1) % CALLS_BETWEEN_POLLS) == 0
         && let child @ 1.. = CHILD.swap(0, SeqCst)
-        && !wait(child, libc::WNOHANG)
+        && !uncancellable(|| wait(child, libc::WNOHANG))
         && CHILD.compare_exchange(0, child, SeqCst, SeqCst).is_err()
     {
         // Another thread has started a newer one meanwhile.
-        abandon(child);
+        uncancellable(|| abandon(child));
     }
 }
 

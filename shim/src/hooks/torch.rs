@@ -8,7 +8,7 @@ use vramwhy_format::{Backward, Failure, Kind, Layer, Segment};
 
 use super::dispatch::OUT_OF_MEMORY;
 use super::{capture, measure};
-use crate::guard::protect;
+use crate::guard::{protect, protect_without_system_calls, uncancellable};
 use crate::interpose::Frame;
 use crate::ledger::Block;
 use crate::stacks;
@@ -53,7 +53,7 @@ pub fn block(frame: &Frame) {
     let Some(device) = cuda_device(frame.register(4)) else { return };
     let [address, size, allocated, reserved] = [0, 1, 2, 3].map(|index| frame.register(index) as u64);
     let block = Block { device, address, size: (size as i64).unsigned_abs(), allocated, reserved };
-    protect(|| {
+    protect_without_system_calls(|| {
         if (size as i64) < 0 {
             return recorder::if_recording(|recorder| {
                 recorder.notice_teardown();
@@ -62,7 +62,7 @@ pub fn block(frame: &Frame) {
         }
         census::reap_if_done();
         if MAY_HAVE_NEW_SEGMENT.take() || !recorder::is_recording() {
-            claim_segment(block);
+            uncancellable(|| claim_segment(block));
         }
         recorder::if_recording(|recorder| {
             recorder.tensors.allocate(block, take_request(block.size), &mut recorder.journal)

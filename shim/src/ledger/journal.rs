@@ -10,6 +10,9 @@ use crate::writer::Landmark;
 
 /// Time is written only once this much has passed. The order of events is exact regardless.
 const CLOCK_STEP_US: u64 = 100;
+/// The clock is read only once the processor's own counter, which is far cheaper, has moved this
+/// much: 20 to 50 µs. If the thread comes to a core whose counter is behind, that counts too.
+const CYCLES_BETWEEN_READS: u64 = 50_000;
 
 thread_local! {
     static THREAD_ID: Cell<u32> = const { Cell::new(0) };
@@ -34,6 +37,7 @@ pub struct Journal {
     pub pending: Vec<u8>,
     started: Instant,
     time: u64,
+    cycles_at_last_read: u64,
     thread: Thread,
     /// The address of this chunk's latest `TensorAlloc`.
     pub last_address: u64,
@@ -48,6 +52,7 @@ impl Journal {
             pending: Vec::with_capacity(4096),
             started: Instant::now(),
             time: 0,
+            cycles_at_last_read: 0,
             thread: Thread::default(),
             last_address: 0,
             landmarks: Vec::new(),
@@ -72,6 +77,17 @@ impl Journal {
 
     #[inline]
     pub fn tick(&mut self) -> u64 {
+        // SAFETY: every x86-64 processor has the instruction.
+        let cycles = unsafe { std::arch::x86_64::_rdtsc() };
+        if cycles.wrapping_sub(self.cycles_at_last_read) >= CYCLES_BETWEEN_READS {
+            self.cycles_at_last_read = cycles;
+            self.read_clock();
+        }
+        self.time
+    }
+
+    #[cold]
+    fn read_clock(&mut self) {
         let elapsed = self.started.elapsed();
         let elapsed =
             (elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())).saturating_sub(self.time);
@@ -79,7 +95,6 @@ impl Journal {
             self.time += elapsed;
             self.put(Clock { elapsed });
         }
-        self.time
     }
 
     #[inline]

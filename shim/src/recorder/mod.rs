@@ -58,10 +58,19 @@ pub fn if_recording<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     let mut slot = lock();
     let recorder = slot.as_mut()?;
     let result = work(recorder);
-    if let Err(error) = recorder.commit() {
-        stop(&mut slot, &error.to_string());
+    if !recorder.commit_in_place() {
+        commit_with_system_calls(&mut slot);
     }
     Some(result)
+}
+
+#[cold]
+fn commit_with_system_calls(slot: &mut Option<Box<Recorder>>) {
+    guard::uncancellable(|| {
+        if let Some(Err(error)) = slot.as_mut().map(|recorder| recorder.commit()) {
+            stop(slot, &error.to_string());
+        }
+    });
 }
 
 /// Where the call in progress came from. The lock must not be held.

@@ -12,8 +12,6 @@ use crate::settings;
 use crate::stacks::{Origin, StackId, python};
 use crate::writer::{Destination, Landmark, Writer};
 
-/// Past this many frames, a new chunk keeps only the stacks of what is live.
-const MAX_STACK_FRAMES: usize = 100_000;
 const LONGEST_REASON: usize = 200;
 
 pub struct Recorder {
@@ -98,20 +96,32 @@ impl Recorder {
         }
     }
 
+    /// Commits what is pending, if a copy into the mapping is all that it takes.
     #[inline]
-    pub(super) fn commit(&mut self) -> io::Result<()> {
-        if self.journal.pending.is_empty() {
-            return Ok(());
+    pub(super) fn commit_in_place(&mut self) -> bool {
+        let journal = &mut self.journal;
+        let is_done = journal.pending.is_empty()
+            || (!journal.stacks.table.is_overgrown() && self.writer.append_in_place(&journal.pending));
+        if is_done {
+            journal.pending.clear();
         }
-        self.writer.append(&self.journal.pending)?;
-        self.journal.pending.clear();
-        if self.writer.is_full() { self.start_chunk() } else { Ok(()) }
+        is_done
     }
 
-    #[cold]
+    pub(super) fn commit(&mut self) -> io::Result<()> {
+        self.writer.append(&self.journal.pending)?;
+        self.journal.pending.clear();
+        // Stacks can be renumbered only between chunks.
+        if self.writer.is_full() || self.journal.stacks.table.is_overgrown() {
+            self.start_chunk()
+        } else {
+            Ok(())
+        }
+    }
+
     fn start_chunk(&mut self) -> io::Result<()> {
         let journal = &mut self.journal;
-        if journal.stacks.table.size() > MAX_STACK_FRAMES {
+        if journal.stacks.table.is_overgrown() {
             journal.stacks.retain(|visit| {
                 self.driver.visit_stacks(visit);
                 self.tensors.visit_stacks(visit);

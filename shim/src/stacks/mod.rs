@@ -56,6 +56,8 @@ impl Stacks {
         let mut copier = self.table.copier(&old);
         holders(&mut copier);
         self.tasks.visit_stacks(&mut copier);
+        drop(copier);
+        self.table.finish_rebuilding();
         self.python = python::Cache::default();
     }
 }

@@ -9,6 +9,12 @@ use super::StackId;
 use super::modules::Loaded;
 use crate::hash::FastMap;
 
+/// The table is rebuilt from what is live when it has grown by this many bytes, or has doubled.
+const GROWTH_ALLOWED: usize = 6 << 20;
+/// What an entry takes in its map and its list, with their spare room.
+const BYTES_OF_A_CALL: usize = 80;
+const BYTES_OF_A_TEXT: usize = 112;
+
 /// Numbers distinct values from 1.
 struct Numbering<T> {
     ids: FastMap<T, u32>,
@@ -34,8 +40,12 @@ impl<T: Clone + Hash + Eq> Numbering<T> {
         Some(&self.values[id.checked_sub(1)? as usize].0)
     }
 
-    /// The value, the first time that it is asked for in this chunk.
     #[inline]
+    fn is_defined(&self, id: u32) -> bool {
+        id == 0 || self.values[id as usize - 1].1
+    }
+
+    /// The value, the first time that it is asked for in this chunk.
     fn if_undefined(&mut self, id: u32) -> Option<&T> {
         let (value, defined) = &mut self.values[id.checked_sub(1)? as usize];
         (!std::mem::replace(defined, true)).then_some(value)
@@ -63,11 +73,26 @@ pub struct StackTable {
     calls: Numbering<(StackId, Frame)>,
     /// Changes whenever ids are renumbered.
     edition: u32,
+    text_bytes: usize,
+    /// Its size when it was last rebuilt.
+    kept_bytes: usize,
 }
 
 impl StackTable {
-    pub fn size(&self) -> usize {
-        self.calls.values.len()
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.calls.values.len() * BYTES_OF_A_CALL
+            + self.texts.values.len() * BYTES_OF_A_TEXT
+            + self.text_bytes
+    }
+
+    #[inline]
+    pub fn is_overgrown(&self) -> bool {
+        self.bytes() > self.kept_bytes + self.kept_bytes.max(GROWTH_ALLOWED)
+    }
+
+    pub fn finish_rebuilding(&mut self) {
+        self.kept_bytes = self.bytes();
     }
 
     pub fn edition(&self) -> u32 {
@@ -75,7 +100,10 @@ impl StackTable {
     }
 
     pub fn text(&mut self, bytes: &[u8]) -> u32 {
-        self.texts.ids.get(bytes).copied().unwrap_or_else(|| self.texts.id(bytes.into()))
+        self.texts.ids.get(bytes).copied().unwrap_or_else(|| {
+            self.text_bytes += bytes.len();
+            self.texts.id(bytes.into())
+        })
     }
 
     pub fn call(&mut self, parent: StackId, frame: Frame) -> StackId {
@@ -108,6 +136,13 @@ impl StackTable {
     /// Writes whatever the open chunk still lacks of `stack`, outermost frame first.
     #[inline]
     pub fn define(&mut self, stack: StackId, out: &mut Vec<u8>) {
+        if !self.calls.is_defined(stack) {
+            self.define_missing(stack, out);
+        }
+    }
+
+    #[cold]
+    fn define_missing(&mut self, stack: StackId, out: &mut Vec<u8>) {
         let mut missing = Vec::new();
         let mut id = stack;
         while let Some(&(parent, frame)) = self.calls.if_undefined(id) {
@@ -119,7 +154,6 @@ impl StackTable {
         }
     }
 
-    #[cold]
     fn define_call(&mut self, id: StackId, parent: StackId, frame: Frame, out: &mut Vec<u8>) {
         match frame {
             Frame::Python { file, function, line } => {
@@ -155,7 +189,7 @@ impl StackTable {
     }
 
     fn copy_frame(&mut self, old: &Self, frame: Frame) -> Frame {
-        let mut text = |id| old.texts.get(id).map_or(0, |bytes| self.texts.id(bytes.clone()));
+        let mut text = |id| old.texts.get(id).map_or(0, |bytes| self.text(bytes));
         match frame {
             Frame::Python { file, function, line } => {
                 Frame::Python { file: text(file), function: text(function), line }

@@ -17,7 +17,7 @@ const LARGEST_STEP: usize = 512 << 10;
 
 /// The size to which the file grows when its body must hold `len` bytes.
 pub fn largest_size(len: usize) -> usize {
-    HEADER_LEN + len + RESERVE + (len / 2).clamp(SMALLEST_STEP, LARGEST_STEP)
+    HEADER_LEN + len + RESERVE + (len / 4).clamp(SMALLEST_STEP, LARGEST_STEP)
 }
 
 struct Mapping {
@@ -101,9 +101,19 @@ impl Chunk {
         self.header.ledger.len as usize
     }
 
+    /// What sealing will take off the file.
     #[inline]
+    pub fn unused_len(&self) -> usize {
+        self.mapping.len - HEADER_LEN - self.len()
+    }
+
+    #[inline]
+    pub fn has_room_for(&self, len: usize) -> bool {
+        len + RESERVE <= self.unused_len()
+    }
+
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        if HEADER_LEN + self.len() + records.len() + RESERVE > self.mapping.len {
+        if !self.has_room_for(records.len()) {
             self.grow(self.len() + records.len())?;
         }
         self.append_in_reserve(records);
@@ -154,16 +164,19 @@ impl Chunk {
         }
     }
 
+    pub fn sealed_header(&self) -> Header {
+        Header { flags: self.header.flags | Header::SEALED, ..self.header }
+    }
+
     /// Closes a chunk that has been published, and gives back the room that it did not use.
-    pub fn seal(mut self) -> io::Result<Header> {
-        self.header.flags |= Header::SEALED;
+    pub fn seal(self) -> io::Result<()> {
         let in_folder = self.copy.as_ref().map_or(&self.mapped, |copy| &copy.file);
         in_folder
             .open()
-            .and_then(|file| shorten(&file, self.header))
+            .and_then(|file| shorten(&file, self.sealed_header()))
             .map_err(|error| in_folder.explain(error))?;
         self.leave_spool();
-        Ok(self.header)
+        Ok(())
     }
 }
 

@@ -7,6 +7,8 @@ mod retention;
 
 use std::io;
 
+use vramwhy_format::LARGEST_CHUNK;
+
 pub use destination::Destination;
 pub use retention::Landmark;
 
@@ -16,12 +18,14 @@ use retention::Retention;
 const MAX_EVENT_BYTES: u64 = 4 << 20;
 /// The size cap holds at least this many chunks, so that several can stay whole.
 const CHUNKS_IN_CAP: u64 = 32;
+/// However large the ledger, events take no more than one part in this many.
+const LONG_CHUNKS_IN_CAP: u64 = 16;
 
 pub struct Writer {
     destination: Destination,
     chunk: Chunk,
     retention: Retention,
-    event_bytes: usize,
+    max_size: u64,
     publish_next: bool,
 }
 
@@ -31,12 +35,21 @@ impl Writer {
             chunk: Chunk::create(&destination, 0, ledger)?,
             destination,
             retention: Retention::new(max_size),
-            event_bytes: (max_size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES) as usize,
+            max_size,
             publish_next: false,
         })
     }
 
+    /// Appends `records`, unless that would take a system call or fill the chunk.
     #[inline]
+    pub fn append_in_place(&mut self, records: &[u8]) -> bool {
+        let is_simple = !self.publish_next && self.chunk.has_room_for(records.len()) && !self.is_full();
+        if is_simple {
+            self.chunk.append_in_reserve(records);
+        }
+        is_simple
+    }
+
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
         self.chunk.append(records)?;
         if std::mem::take(&mut self.publish_next) { self.chunk.publish() } else { Ok(()) }
@@ -60,13 +73,15 @@ impl Writer {
     }
 
     /// A large ledger earns a longer chunk, or the recording would be little else.
-    fn event_budget(&self) -> usize {
-        self.event_bytes.max(self.chunk.ledger_len())
+    #[inline]
+    fn event_budget(&self, ledger_len: usize) -> usize {
+        let usual = (self.max_size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES) as usize;
+        ledger_len.min((self.max_size / LONG_CHUNKS_IN_CAP) as usize).max(usual)
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.chunk.len() - self.chunk.ledger_len() >= self.event_budget()
+        self.chunk.len() - self.chunk.ledger_len() >= self.event_budget(self.chunk.ledger_len())
     }
 
     /// Seals the open chunk, which holds `landmarks`, and opens the next with `ledger`.
@@ -75,11 +90,15 @@ impl Writer {
         ledger: &[u8],
         landmarks: impl Iterator<Item = Landmark>,
     ) -> io::Result<()> {
+        let next_size = chunk::largest_size(ledger.len() + self.event_budget(ledger.len()));
+        if next_size > LARGEST_CHUNK as usize {
+            return Err(io::Error::other("too many allocations are live to be written down"));
+        }
         self.chunk.publish()?;
+        // Room is made first, so that the files are never past the cap, even for an instant.
+        self.retention.add(self.chunk.sealed_header(), landmarks);
+        self.retention.enforce((next_size + self.chunk.unused_len()) as u64, &self.destination)?;
         let next = Chunk::create(&self.destination, self.chunk.index() + 1, ledger)?;
-        let sealed = std::mem::replace(&mut self.chunk, next).seal()?;
-        self.retention.add(sealed, landmarks);
-        let open_size = chunk::largest_size(self.chunk.ledger_len() + self.event_budget());
-        self.retention.enforce(open_size as u64, &self.destination)
+        std::mem::replace(&mut self.chunk, next).seal()
     }
 }

@@ -2,6 +2,7 @@
 //! hold throughout a minor version. All differences between versions are data in this file.
 
 use super::lines::LineTable;
+use crate::hash::mix;
 use crate::raw::read;
 
 #[derive(Clone, Copy)]
@@ -184,6 +185,28 @@ pub struct Frames {
 impl Frames {
     pub fn layout(&self) -> &'static Layout {
         self.layout
+    }
+
+    /// A hash of each frame's code and position. Every tensor pays for it, so it reads nothing else.
+    #[inline]
+    pub fn fingerprint(&self, seed: u64) -> u64 {
+        const SPREAD: u64 = 0x5851_f42d_4c95_7f2d;
+        let &Layout { previous, code, position, .. } = self.layout;
+        let (at, mask) = match position {
+            Position::Index { at, .. } => (at, u32::MAX.into()),
+            Position::Pointer { at, .. } => (at, u64::MAX),
+        };
+        let (mut hash, mut frame) = (mix(0, seed), self.next);
+        while frame != 0 {
+            // SAFETY: as in `next`. The interpreter's own entry frames have these fields too, and
+            // other fields follow an index.
+            unsafe {
+                hash =
+                    mix(hash, read::<u64>(frame, code).wrapping_mul(SPREAD) ^ read::<u64>(frame, at) & mask);
+                frame = read(frame, previous);
+            }
+        }
+        hash
     }
 }
 

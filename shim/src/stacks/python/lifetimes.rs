@@ -13,6 +13,7 @@ use crate::raw;
 const COUNTERS: usize = 1 << 14;
 
 static DEATHS: [AtomicU32; COUNTERS] = [const { AtomicU32::new(0) }; COUNTERS];
+static ALL_DEATHS: AtomicU32 = AtomicU32::new(0);
 static REAL_DESTRUCTOR: AtomicUsize = AtomicUsize::new(0);
 
 #[inline]
@@ -26,9 +27,16 @@ pub fn of(code: usize) -> u64 {
     counter(code).load(Ordering::Relaxed).into()
 }
 
+/// A number that changes whenever any code object dies.
+#[inline]
+pub fn deaths() -> u64 {
+    ALL_DEATHS.load(Ordering::Relaxed).into()
+}
+
 // Python may end a daemon thread from inside a destructor, by unwinding.
 extern "C-unwind" fn destroy(code: usize) {
     counter(code).fetch_add(1, Ordering::Relaxed);
+    ALL_DEATHS.fetch_add(1, Ordering::Relaxed);
     // SAFETY: that is the signature of tp_dealloc, and `watch` stored it before installing us.
     unsafe { raw::function::<extern "C-unwind" fn(usize)>(REAL_DESTRUCTOR.load(Ordering::Acquire))(code) }
 }

@@ -22,14 +22,23 @@ use crate::hash::{FastMap, mix};
 use layout::Activation;
 
 /// Each map is emptied at this size, so a program that keeps making code objects stays bounded.
-const MAX_ENTRIES: usize = 100_000;
+const MAX_ENTRIES: usize = 50_000;
+const RECENT: usize = 2048;
 
-/// Both maps are keyed by 64-bit hashes, for which a collision is not a practical concern.
-#[derive(Default)]
+/// All keys are 64-bit hashes, for which a collision is not a practical concern.
 pub struct Cache {
+    /// By [`layout::Frames::fingerprint`], which holds only until any code object dies.
+    recent: Box<[(u64, StackId)]>,
+    /// By a dearer key, which holds until one of the stack's own code objects dies.
     stacks: FastMap<u64, StackId>,
     /// `None` for the frames that Python's own tracebacks leave out.
     frames: FastMap<u64, Option<Frame>>,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { recent: vec![(0, 0); RECENT].into(), stacks: FastMap::default(), frames: FastMap::default() }
+    }
 }
 
 #[inline]
@@ -42,6 +51,17 @@ impl Cache {
     #[inline]
     pub fn current(&mut self, root: StackId, table: &mut StackTable) -> StackId {
         let Some(frames) = interpreter().and_then(Interpreter::own_frames) else { return root };
+        let fingerprint = frames.fingerprint(lifetimes::deaths() << 32 | u64::from(root));
+        let place = fingerprint as usize % RECENT;
+        if self.recent[place].0 != fingerprint {
+            let stack = self.look_up(frames, root, table);
+            self.recent[place] = (fingerprint, stack);
+        }
+        self.recent[place].1
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, frames: layout::Frames, root: StackId, table: &mut StackTable) -> StackId {
         let key = frames.clone().fold(mix(0, root.into()), |key, activation| mix(key, identity(&activation)));
         match self.stacks.get(&key) {
             Some(&known) => known,

@@ -1,0 +1,125 @@
+"""The program that is measured. It answers one request for each line of its input.
+
+Usage: workloads.py WORKLOAD [--recorder]
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import pickle
+import random
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch  # type: ignore[import-not-found, unused-ignore]
+
+Workload = Callable[[int], None]
+
+DEPTH = 32
+GPU = torch.device("cuda", 0)
+
+
+def allocate_and_free() -> Workload:
+    def descend(count: int, levels: int) -> None:
+        if levels:
+            return descend(count, levels - 1)
+        empty = torch.empty
+        for _ in range(count):
+            empty(1024, device=GPU)
+
+    def run(count: int) -> None:
+        depth, frame = 1, sys._getframe()
+        while frame.f_back:
+            depth, frame = depth + 1, frame.f_back
+        descend(count, DEPTH - depth - 1)
+
+    return run
+
+
+def bert_step() -> Workload:
+    import transformers  # type: ignore[import-not-found, unused-ignore]
+
+    with GPU:
+        model = transformers.BertForSequenceClassification(transformers.BertConfig()).train()
+        tokens, labels = torch.zeros(16, 128, dtype=torch.long), torch.zeros(16, dtype=torch.long)
+    optimizer = torch.optim.AdamW(model.parameters())
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            model(tokens, labels=labels).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return run
+
+
+def many_lines() -> Workload:
+    """A step of 500 lines with mixed sizes and lifetimes, for more events than BERT gives in the time."""
+    choose = random.Random(0)
+    lines = [
+        f" t{choose.randrange(300)} = empty({int(2 ** choose.uniform(7, 21))}, device=GPU)"
+        for _ in range(500)
+    ]
+    scope: dict[str, Any] = {"empty": torch.empty, "GPU": GPU}
+    exec("def step():\n" + "\n".join(lines), scope)
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            scope["step"]()
+
+    return run
+
+
+def new_code() -> Workload:
+    """Each allocation has a file name, a code object and a stack that were never seen before."""
+    template = compile("empty(1024, device=GPU)", "", "exec")
+    scope, numbers = {"empty": torch.empty, "GPU": GPU}, iter(range(sys.maxsize))
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            exec(template.replace(co_filename=f"<generated {next(numbers)}>"), scope)
+
+    return run
+
+
+def resident_bytes() -> int:
+    with open("/proc/self/statm") as file:
+        return int(file.read().split()[1]) * os.sysconf("SC_PAGESIZE")
+
+
+def answer(run: Workload, request: dict[str, Any]) -> dict[str, float]:
+    counter = ctypes.CDLL(request["counter"]) if "counter" in request else None
+    if counter:
+        counter.start_counting()
+    began = time.perf_counter()
+    if "snapshot" in request:
+        torch.cuda.memory._dump_snapshot(request["snapshot"])
+        with open(request["snapshot"], "rb") as file:
+            loaded = pickle.load(file)
+        return {"seconds": time.perf_counter() - began, "events": len(loaded["device_traces"][0])}
+    run(request["count"])
+    seconds = time.perf_counter() - began
+    if counter:
+        counter.stop_counting()
+    stats = torch.cuda.memory_stats()
+    events = stats["allocation.all.allocated"] + stats["allocation.all.freed"]
+    return {"seconds": seconds, "events": events, "resident": resident_bytes()}
+
+
+def main() -> None:
+    torch.cuda.init()
+    if "--recorder" in sys.argv:
+        torch.cuda.memory._record_memory_history(stacks="python")
+    run = {each.__name__: each for each in [allocate_and_free, bert_step, many_lines, new_code]}[
+        sys.argv[1]
+    ]()
+    for line in sys.stdin:
+        print(json.dumps(answer(run, json.loads(line))), flush=True)
+
+
+if __name__ == "__main__":
+    main()
