@@ -11,6 +11,12 @@ pub fn mix(state: u64, word: u64) -> u64 {
     product as u64 ^ (product >> 64) as u64
 }
 
+/// A cheaper step than [`mix`], for a long chain that ends with one.
+#[inline]
+pub fn stir(state: u64, word: u64) -> u64 {
+    (state ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
+}
+
 #[derive(Default)]
 pub struct WordHasher(u64);
 

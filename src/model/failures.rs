@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use vramwhy_format::{Kind, Layer};
 
 use super::Moment;
-use crate::trace::Failure;
+use crate::trace::{Failure, StackId};
 
 /// This many are kept from the start of a run, and as many from its end.
 const KEPT: usize = 50;
@@ -81,6 +81,15 @@ impl Failures {
         self.successes += 1;
         if is_tensor && self.unanswered_attempt.is_some() {
             self.unanswered_attempt = None;
+        }
+    }
+
+    pub(super) fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+        let all =
+            self.kept.iter_mut().chain(&mut self.last_out_of_memory).chain(&mut self.unanswered_attempt);
+        for Failed { failure, .. } in all {
+            visit(&mut failure.origin.python);
+            visit(&mut failure.origin.native);
         }
     }
 

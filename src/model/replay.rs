@@ -10,6 +10,9 @@ use super::trend::Coverage;
 use super::{Device, Ending, Ledger, Moment, Process};
 use crate::trace::{Chunk, ChunkError, Decoder, Event, Series};
 
+/// Past this many frames, the stacks of earlier chunks are forgotten. Each chunk defines its own.
+const MOST_FRAMES: usize = 200_000;
+
 struct Replay {
     process: Process,
     ledger: Ledger,
@@ -124,6 +127,9 @@ impl Replay {
         let (previous_time, mut decoder) = (self.time, Decoder::default());
         let before = self.position;
         self.ledger = Ledger::default();
+        if self.process.stacks.frame_count() > MOST_FRAMES {
+            self.process.stacks.retain(|visit| self.process.failures.visit_stacks(visit));
+        }
         self.position = Position { chunk: index, events: 0 };
         self.is_restating = true;
         let ledger_is_sound = self.events(chunk.ledger(), &mut decoder);

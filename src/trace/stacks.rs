@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// A deeper stack keeps its outer frames and its innermost one.
+const DEEPEST: u32 = 2048;
+
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Module {
     pub path: PathBuf,
@@ -37,9 +40,19 @@ pub enum Frame {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct StackId(u32);
 
+impl StackId {
+    /// Its place in a list from [`Stacks::fold_all`].
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 #[derive(Default)]
 pub struct Stacks {
+    /// A call comes after its parent.
     calls: Vec<(StackId, Frame)>,
+    depths: Vec<u32>,
     ids: FxHashMap<(StackId, Frame), StackId>,
     texts: FxHashSet<Arc<str>>,
 }
@@ -54,11 +67,38 @@ impl Stacks {
         })
     }
 
-    pub fn call(&mut self, parent: StackId, frame: Frame) -> StackId {
+    pub fn call(&mut self, mut parent: StackId, frame: Frame) -> StackId {
+        let outer_depth = parent.index().checked_sub(1).map_or(0, |index| self.depths[index]);
+        if outer_depth == DEEPEST {
+            parent = self.calls[parent.index() - 1].0;
+        }
         *self.ids.entry((parent, frame)).or_insert_with_key(|call| {
             self.calls.push(call.clone());
+            self.depths.push(DEEPEST.min(outer_depth + 1));
             StackId(self.calls.len() as u32)
         })
+    }
+
+    pub fn frame_count(&self) -> usize {
+        self.calls.len()
+    }
+
+    /// Forgets every stack but those that `holders` visits, and renumbers those.
+    pub fn retain(&mut self, holders: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
+        let old = std::mem::take(self);
+        holders(&mut |stack| {
+            let frames = old.prefixes(*stack).into_iter().map(|(_, frame)| frame.clone());
+            *stack = frames.fold(StackId::default(), |parent, frame| self.call(parent, frame));
+        });
+    }
+
+    /// A value for every stack, made from that of its parent. `empty` is that of the empty stack.
+    pub fn fold_all<T>(&self, empty: T, mut next: impl FnMut(&T, StackId, &Frame) -> T) -> Vec<T> {
+        let mut values = vec![empty];
+        for (id, (parent, frame)) in (1..).zip(&self.calls) {
+            values.push(next(&values[parent.index()], StackId(id), frame));
+        }
+        values
     }
 
     /// Innermost first.

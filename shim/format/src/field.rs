@@ -58,10 +58,12 @@ impl Field<'_> for bool {
 
 /// Zero is "none"; a value is stored plus one.
 impl Field<'_> for Option<u64> {
+    #[inline]
     fn put(&self, out: &mut Vec<u8>) {
         self.map_or(0, |value| value.saturating_add(1)).put(out);
     }
 
+    #[inline]
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok(u64::take(input)?.checked_sub(1))
     }

@@ -22,21 +22,10 @@ impl Mark {
     #[inline]
     #[must_use]
     pub fn after(self, bytes: &[u8]) -> Self {
-        const BLOCK: usize = 16;
-        const fn weight(place: usize) -> u32 {
-            65_599u32.wrapping_pow(place as u32)
-        }
-        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(weight(1)).wrapping_add(u32::from(byte) + 1);
-        // The same sum, without each byte waiting for the one before.
-        let leap = |sum: u32, block: &[u8; BLOCK]| {
-            let terms = (0..BLOCK).map(|at| (u32::from(block[at]) + 1).wrapping_mul(weight(BLOCK - 1 - at)));
-            terms.fold(0, u32::wrapping_add).wrapping_add(sum.wrapping_mul(weight(BLOCK)))
-        };
         let (blocks, rest) = bytes.as_chunks();
-        Self {
-            len: self.len.wrapping_add(bytes.len() as u32),
-            checksum: rest.iter().fold(blocks.iter().fold(self.checksum, leap), step),
-        }
+        let sum = if blocks.is_empty() { self.checksum } else { sum_of_blocks(self.checksum, blocks) };
+        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(FACTOR).wrapping_add(u32::from(byte) + 1);
+        Self { len: self.len.wrapping_add(bytes.len() as u32), checksum: rest.iter().fold(sum, step) }
     }
 
     #[inline]
@@ -47,6 +36,20 @@ impl Mark {
     fn from_word(word: u64) -> Self {
         Self { len: word as u32, checksum: (word >> 32) as u32 }
     }
+}
+
+const FACTOR: u32 = 65_599;
+const BLOCK: usize = 32;
+
+/// The same checksum, without each byte waiting for the one before.
+#[inline(never)]
+fn sum_of_blocks(sum: u32, blocks: &[[u8; BLOCK]]) -> u32 {
+    let weights: [u32; BLOCK] = std::array::from_fn(|at| FACTOR.wrapping_pow((BLOCK - 1 - at) as u32));
+    blocks.iter().fold(sum, |sum, block| {
+        let terms =
+            block.iter().zip(weights).map(|(&byte, weight)| (u32::from(byte) + 1).wrapping_mul(weight));
+        terms.fold(0, u32::wrapping_add).wrapping_add(sum.wrapping_mul(FACTOR.wrapping_pow(BLOCK as u32)))
+    })
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

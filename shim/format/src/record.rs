@@ -71,10 +71,15 @@ fn write_length(out: &mut Vec<u8>, start: usize) {
     if len < 0x80 {
         out[start - 1] = len as u8;
     } else {
-        let mut length = Vec::new();
-        (len as u64).put(&mut length);
-        out.splice(start - 1..start, length);
+        write_long_length(out, start);
     }
+}
+
+#[cold]
+fn write_long_length(out: &mut Vec<u8>, start: usize) {
+    let mut length = Vec::new();
+    ((out.len() - start) as u64).put(&mut length);
+    out.splice(start - 1..start, length);
 }
 
 records! {

@@ -31,6 +31,15 @@ struct Figures {
     difference: u64,
 }
 
+impl Figures {
+    #[cold]
+    fn write_news(&mut self, totals: TorchTotals, difference: u64, journal: &mut Journal) {
+        (self.reserved, self.difference) = (totals.reserved, difference);
+        self.reserved_peak = self.reserved_peak.max(totals.reserved);
+        journal.put(totals);
+    }
+}
+
 #[derive(Default)]
 pub struct TensorLedger {
     live: FastMap<u64, HeldTensor>,
@@ -54,9 +63,14 @@ impl TensorLedger {
     #[inline]
     fn figures(&mut self, device: u32) -> &mut Figures {
         if self.devices.len() <= device as usize {
-            self.devices.resize(device as usize + 1, Figures::default());
+            self.add_devices_up_to(device);
         }
         &mut self.devices[device as usize]
+    }
+
+    #[cold]
+    fn add_devices_up_to(&mut self, device: u32) {
+        self.devices.resize(device as usize + 1, Figures::default());
     }
 
     #[inline]
@@ -118,9 +132,7 @@ impl TensorLedger {
         let figures = self.figures(device);
         let difference = allocated.wrapping_sub(figures.live);
         if (figures.reserved, figures.difference) != (reserved, difference) {
-            (figures.reserved, figures.difference) = (reserved, difference);
-            figures.reserved_peak = figures.reserved_peak.max(reserved);
-            journal.put(TorchTotals { device, reserved, allocated });
+            figures.write_news(TorchTotals { device, reserved, allocated }, difference, journal);
         }
     }
 

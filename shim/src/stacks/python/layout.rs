@@ -2,7 +2,7 @@
 //! hold throughout a minor version. All differences between versions are data in this file.
 
 use super::lines::LineTable;
-use crate::hash::mix;
+use crate::hash::{mix, stir};
 use crate::raw::read;
 
 #[derive(Clone, Copy)]
@@ -187,26 +187,35 @@ impl Frames {
         self.layout
     }
 
-    /// A hash of each frame's code and position. Every tensor pays for it, so it reads nothing else.
+    /// A hash of where each frame is. Every tensor pays for it, so it reads as little as it can.
     #[inline]
     pub fn fingerprint(&self, seed: u64) -> u64 {
-        const SPREAD: u64 = 0x5851_f42d_4c95_7f2d;
-        let &Layout { previous, code, position, .. } = self.layout;
-        let (at, mask) = match position {
-            Position::Index { at, .. } => (at, u32::MAX.into()),
-            Position::Pointer { at, .. } => (at, u64::MAX),
-        };
-        let (mut hash, mut frame) = (mix(0, seed), self.next);
-        while frame != 0 {
-            // SAFETY: as in `next`. The interpreter's own entry frames have these fields too, and
-            // other fields follow an index.
-            unsafe {
-                hash =
-                    mix(hash, read::<u64>(frame, code).wrapping_mul(SPREAD) ^ read::<u64>(frame, at) & mask);
-                frame = read(frame, previous);
+        let code = self.layout.code;
+        // SAFETY: `hash` passes this thread's own frames. The interpreter's entry frames have these
+        // fields too.
+        unsafe {
+            match self.layout.position {
+                // The pointer is into the code object, and so names that too.
+                Position::Pointer { at, copies: None, .. } => self.hash(seed, |frame| read(frame, at)),
+                Position::Pointer { at, .. } => {
+                    self.hash(seed, |frame| mix(0, read(frame, code)) ^ read::<u64>(frame, at))
+                }
+                Position::Index { at, .. } => {
+                    self.hash(seed, |frame| mix(0, read(frame, code)) ^ u64::from(read::<u32>(frame, at)))
+                }
             }
         }
-        hash
+    }
+
+    #[inline]
+    fn hash(&self, seed: u64, word_of: impl Fn(usize) -> u64) -> u64 {
+        let (mut hash, mut frame) = (mix(0, seed), self.next);
+        while frame != 0 {
+            hash = stir(hash, word_of(frame));
+            // SAFETY: `frame` is on this thread's own stack of frames, by the promise of `frames`.
+            frame = unsafe { read(frame, self.layout.previous) };
+        }
+        mix(0, hash)
     }
 }
 
