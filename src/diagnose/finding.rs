@@ -55,6 +55,9 @@ pub struct Finding {
     pub bytes: u64,
     pub bytes_per_step: Option<u64>,
     pub steps_left: Option<u64>,
+    /// For growth that has gone on for a minute or more.
+    pub bytes_per_hour: Option<u64>,
+    pub seconds_left: Option<u64>,
     pub pid: u32,
     pub rank: Option<u32>,
     pub device: Option<u32>,
@@ -70,6 +73,9 @@ pub struct Finding {
     /// The serial of the culprit's oldest tensor.
     #[serde(skip)]
     pub since: Option<u64>,
+    /// What `bytes_per_hour` was measured over.
+    #[serde(skip)]
+    pub lasted_us: u64,
     #[serde(skip)]
     pub is_out_of_memory: bool,
 }
@@ -86,6 +92,8 @@ impl Finding {
             bytes,
             bytes_per_step: None,
             steps_left: None,
+            bytes_per_hour: None,
+            seconds_left: None,
             pid: 0,
             rank: None,
             device: None,
@@ -94,6 +102,7 @@ impl Finding {
             neighbours: Vec::new(),
             culprit_sites: 0,
             since: None,
+            lasted_us: 0,
             is_out_of_memory: false,
         }
     }

@@ -1,6 +1,7 @@
 //! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
 
 use super::finding::{Finding, Kind, Severity, holds, subject};
+use super::pace::has_lasted;
 use super::scene::{Scene, bytes_of};
 use crate::model::{Holder, Holders, Life, Repetition, Role};
 use crate::trace::Tensor;
@@ -71,38 +72,44 @@ fn is_appended(scene: &Scene<'_>, repetition: &Repetition) -> bool {
     is_growth && (scene.refusal.is_some() || grows_without_bound(scene, repetition))
 }
 
-/// The live bytes of one stack just after each of its allocations.
-fn levels(scene: &Scene<'_>, repetition: &Repetition) -> Vec<u64> {
-    let lives: Vec<&Life> =
-        scene.history.all().iter().filter(|life| life.tensor.stack == repetition.stack).collect();
+/// The live bytes of one stack just after each of its allocations, with that one's serial.
+fn levels(scene: &Scene<'_>, repetition: &Repetition) -> Vec<(u64, u64)> {
+    let lives = scene.history.made_by(repetition.stack);
     let mut frees: Vec<(u64, u64)> =
-        lives.iter().filter_map(|life| Some((life.freed?, life.tensor.size))).collect();
+        lives.clone().filter_map(|life| Some((life.freed?, life.tensor.size))).collect();
     frees.sort_unstable();
     let (mut frees, mut level) = (frees.into_iter().peekable(), 0u64);
-    let after = |life: &&Life| {
+    let after = |life: &Life| {
         while let Some((_, size)) = frees.next_if(|&(freed, _)| freed < life.tensor.serial) {
             level = level.saturating_sub(size);
         }
         level += life.tensor.size;
-        level
+        (life.tensor.serial, level)
     };
-    lives.iter().map(after).collect()
+    lives.map(after).collect()
 }
 
-/// Whether it has grown through most of the run, up to its end, and has never been emptied.
+/// Whether it has grown for long, up to the end of the run, and has never been emptied.
 pub fn grows_without_bound(scene: &Scene<'_>, repetition: &Repetition) -> bool {
-    let levels = levels(scene, repetition);
-    let highest = |part: &[u64]| part.iter().copied().max().unwrap_or(0);
-    let (top, last_fifth) = (highest(&levels), levels.len() - levels.len() / 5);
-    let has_levelled_off = highest(&levels[..last_fifth]) as f64 > 0.95 * top as f64;
-    let was_emptied = levels.windows(2).any(|pair| pair[0] > top / 4 && pair[1] < pair[0] / 3);
-    let run = scene.history.last_serial();
-    let spans_the_run = run - repetition.first_serial() >= run / 2;
+    let (history, levels) = (scene.history, levels(scene, repetition));
+    let (Some(&(first, _)), Some(&(last, _))) = (levels.first(), levels.last()) else { return false };
+    let highest_until =
+        |end: u64| levels.iter().filter(|it| it.0 <= end).map(|&(_, level)| level).max().unwrap_or(0);
+    let top = highest_until(last);
+    let has_levelled_off = highest_until(last - last.saturating_sub(first) / 5) as f64 > 0.95 * top as f64;
+    let was_emptied = levels.windows(2).any(|pair| pair[0].1 > top / 4 && pair[1].1 < pair[0].1 / 3)
+        || history.released_earlier(&repetition.blocks[0].origin()) > top / 2;
+    // A ring that is longer than the history seems to have been rising, but its oldest are going.
+    let is_rolling = history.precedes(repetition.first_serial())
+        && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
     repetition.steps() >= STEPS_OF_A_TREND
-        && spans_the_run
+        && (spans_the_run(scene, repetition.first_serial()) || has_lasted(scene, repetition.times()))
         && repetition.is_ongoing(scene.now)
-        && !has_levelled_off
-        && !was_emptied
+        && !(has_levelled_off || was_emptied || is_rolling)
+}
+
+fn spans_the_run(scene: &Scene<'_>, first_serial: u64) -> bool {
+    first_serial <= scene.history.last_serial().div_ceil(2)
 }
 
 fn container(holder: Option<&Holder>) -> String {
@@ -119,7 +126,7 @@ fn by_appending(scene: &Scene<'_>, repetitions: &[&Repetition]) -> Option<Findin
     let holders = scene.blame(&mut finding, &blocks);
     let (holder, steps) = (holders.first(), largest.steps());
     let rate = finding.bytes / steps;
-    finding.bytes_per_step = Some(rate);
+
     let span = counted(steps, scene.step_word(largest.first_serial()));
     finding.say(format!(
         "{} {} {} from {span}, +{} each.",
@@ -128,6 +135,7 @@ fn by_appending(scene: &Scene<'_>, repetitions: &[&Repetition]) -> Option<Findin
         size(finding.bytes),
         size(rate)
     ));
+    finding.set_pace(scene, largest, steps);
     if let Some(holder) = holder.filter(|holder| holder.path.len() > holder.owner.len() + "[*]".len()) {
         finding
             .say(format!("The tensors are at `{}`.", holder.path.rsplit("(): ").next().unwrap_or_default()));
@@ -165,14 +173,13 @@ fn by_appending(scene: &Scene<'_>, repetitions: &[&Repetition]) -> Option<Findin
 
 /// How many times in a row this stack's live bytes have been replaced by more, if that is a habit.
 fn enlargements(scene: &Scene<'_>, repetition: &Repetition) -> Option<u64> {
+    // Next to a batch that merely gets longer, this is far larger than anything else in its step.
+    if repetition.bytes < bytes_of(&scene.tensors) / 5 {
+        return None;
+    }
     let mut sizes: Vec<u64> = Vec::new();
     let (mut overlaps, mut previous) = (0, None::<&Life>);
-    for life in scene
-        .history
-        .all()
-        .iter()
-        .filter(|life| life.tensor.stack == repetition.stack && life.tensor.serial <= scene.now)
-    {
+    for life in scene.history.made_by(repetition.stack).filter(|life| life.tensor.serial <= scene.now) {
         let size = life.tensor.requested.unwrap_or(life.tensor.size);
         if sizes.last().is_some_and(|&last| size < last) {
             (sizes, overlaps) = (Vec::new(), 0);
@@ -184,10 +191,9 @@ fn enlargements(scene: &Scene<'_>, repetition: &Repetition) -> Option<u64> {
         }
         previous = Some(life);
     }
-    // Next to a batch that merely gets longer, this is far larger than anything else in its step.
-    let dominates = repetition.bytes >= bytes_of(&scene.tensors) / 5;
+
     let is_habit = overlaps >= if scene.refusal.is_some() { STEPS_OF_A_LIST } else { STEPS_OF_A_TREND };
-    (is_habit && dominates && !scene.is_model_state(&repetition.blocks[0])).then_some(sizes.len() as u64)
+    (is_habit && !scene.is_model_state(&repetition.blocks[0])).then_some(sizes.len() as u64)
 }
 
 fn by_replacing(scene: &Scene<'_>, repetitions: &[(&Repetition, u64)]) -> Option<Finding> {
@@ -205,12 +211,7 @@ fn by_replacing(scene: &Scene<'_>, repetitions: &[(&Repetition, u64)]) -> Option
         "a tensor is replaced by a larger one on every step",
     );
     let holders = scene.blame(&mut finding, &blocks);
-    finding.since = scene
-        .history
-        .all()
-        .iter()
-        .find(|life| life.tensor.stack == largest.stack)
-        .map(|life| life.tensor.serial);
+    finding.since = scene.history.made_by(largest.stack).next().map(|life| life.tensor.serial);
     finding.bytes_per_step = Some(held / steps);
     let who = if holders.is_empty() { "A tensor".to_owned() } else { subject(holders.first()) };
     finding.say(format!(
@@ -232,10 +233,9 @@ fn by_replacing(scene: &Scene<'_>, repetitions: &[(&Repetition, u64)]) -> Option
 /// Whether the line has only ever asked for more, over most of the run. A model's own cache of keys
 /// and values grows so too, and is bounded by the length of one text.
 fn grows_to_the_end(scene: &Scene<'_>, repetition: &Repetition) -> bool {
-    let lives = || scene.history.all().iter().filter(|life| life.tensor.stack == repetition.stack);
-    let run = scene.history.last_serial();
+    let lives = || scene.history.made_by(repetition.stack);
     let never_shrank = lives().map(|life| life.tensor.requested).is_sorted();
     never_shrank
-        && lives().next().is_some_and(|first| run - first.tensor.serial >= run / 2)
+        && lives().next().is_some_and(|first| spans_the_run(scene, first.tensor.serial))
         && !scene.is_inside(repetition.stack, "forward")
 }

@@ -13,6 +13,7 @@ mod other_library;
 mod other_process;
 mod out_of_memory;
 mod outlier_request;
+mod pace;
 mod reference_cycle;
 mod retained_graph;
 mod scene;

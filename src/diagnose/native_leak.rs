@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use vramwhy_format::Kind as Memory;
 
 use super::finding::{Finding, Kind, Severity};
+use super::pace::has_lasted;
 use super::scene::Scene;
 use crate::model::{DriverLife, PYTORCH, keeps_own_pool};
 use crate::trace::Origin;
@@ -56,6 +57,9 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
         counted(count, "call"),
         scene.names.library(worst.origin)
     ));
+    if kind.is_on_card() {
+        finding.set_hourly_rate(finding.bytes / count, count, times(&worst.lost));
+    }
     if !kind.is_on_card() && kind != Memory::Context {
         finding.say("This is host or managed memory, and not part of the card's sum.");
     }
@@ -92,24 +96,14 @@ fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) 
         later => pair[0].frees_before != later,
     });
     let has_cycles = gaps.count() + 1 >= CYCLES.max(lost.len() / 8);
-    // A pool that is filled and then used stops allocating. A leak goes on to the end.
-    let last = lost[lost.len() - 1];
-    let pace = last.frees_before.unwrap_or(0).saturating_sub(lost[0].frees_before.unwrap_or(0))
-        / (lost.len() as u64 - 1);
-    let later = scene
-        .history
-        .driver
-        .iter()
-        .rev()
-        .find_map(|life| life.frees_before)
-        .unwrap_or(0)
-        .saturating_sub(last.frees_before.unwrap_or(0));
-    let is_ongoing = later <= 3 * pace + 3;
+    let is_ongoing = is_ongoing(scene, &lost);
     // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
     let is_rolling = lives
         .iter()
         .rposition(|life| life.is_freed)
-        .is_some_and(|last_freed| lives[last_freed + 1..].len() == lost.len());
+        .is_some_and(|last_freed| lives[last_freed + 1..].len() == lost.len())
+        || scene.history.released_earlier(origin)
+            > lost.iter().map(|life| life.allocation.size).sum::<u64>() / 2;
     let is_leak = match (&scene.refusal, has_cycles) {
         (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(scene, &lost)),
         (Some(refusal), false) => {
@@ -130,17 +124,34 @@ fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) 
     is_leak.then_some(Suspect { origin, lost, bytes, has_cycles })
 }
 
+fn times(lost: &[&DriverLife]) -> (u64, u64) {
+    (lost[0].allocation.born, lost[lost.len() - 1].allocation.born)
+}
+
+/// A pool that is filled and then used stops allocating. A leak goes on to the end.
+fn is_ongoing(scene: &Scene<'_>, lost: &[&DriverLife]) -> bool {
+    let history = scene.history;
+    // Frees are the program's own clock, but they have been counted only within the history.
+    let ((first, last), end) = match lost[0].frees_before.zip(lost[lost.len() - 1].frees_before) {
+        Some(frees) => (frees, history.driver.iter().rev().find_map(|life| life.frees_before).unwrap_or(0)),
+        None => (times(lost), history.last_time()),
+    };
+    let pace = last.saturating_sub(first) / (lost.len() as u64 - 1);
+    end.saturating_sub(last) <= pace.saturating_add(1).saturating_mul(3)
+}
+
 /// Whether tensors were made between the first of these and the last.
 fn is_spread(scene: &Scene<'_>, lost: &[&DriverLife]) -> bool {
-    let (first, last) = (lost[0].allocation.born, lost[lost.len() - 1].allocation.born);
+    let (first, last) = times(lost);
     scene.history.recent().iter().any(|life| first < life.tensor.born && life.tensor.born < last)
 }
 
-/// Whether they went on being made for at least half of all that the program freed, and not only
-/// while it was setting up.
+/// Whether they went on being made for at least half of all that the program freed, or for long, and
+/// not only while it was setting up.
 fn spans_the_run(scene: &Scene<'_>, lost: &[&DriverLife]) -> bool {
     let frees = |life: &DriverLife| life.frees_before.unwrap_or(0);
     2 * (frees(lost[lost.len() - 1]) - frees(lost[0]).min(frees(lost[lost.len() - 1]))) >= scene.history.frees
+        || has_lasted(scene, times(lost))
 }
 
 fn release_for(api: &str, kind: Memory) -> &'static str {

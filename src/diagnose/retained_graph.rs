@@ -35,7 +35,7 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
     };
     if earlier > 1 {
         let rate = finding.bytes / earlier;
-        finding.bytes_per_step = Some(rate);
+
         let what = if has_census { "graphs" } else { "activations" };
         finding.say(format!(
             "{who} holds the {what} of {}: {}, +{} each.",
@@ -43,6 +43,7 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
             size(finding.bytes),
             size(rate)
         ));
+        finding.set_pace(scene, &repetition, earlier);
     } else {
         finding.say(format!("{who} holds the graph of an earlier forward pass: {}.", size(finding.bytes)));
     }

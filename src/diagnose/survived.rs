@@ -1,15 +1,18 @@
 //! A run that did not run out of memory: is it on its way to?
 
 use super::finding::Kind;
+use super::pace::HOUR_US;
 use super::scene::Scene;
 use super::*;
 use crate::model::{History, Names};
-use crate::units::counted;
+use crate::units::{counted, duration};
 
 /// Growth is a warning if the card would be full within this many times the run so far.
 const HORIZON: u64 = 10;
 /// Graphs and native memory that pile up are never wanted, so a slower leak of those counts too.
 const HORIZON_OF_SURE_LEAKS: u64 = 200;
+/// Growth of an hour or more is also a warning if the card would be full within a week.
+const HORIZON_SECONDS: u64 = 7 * 24 * 3600;
 /// Less than this share of the card is not mentioned at all.
 const WORTH_A_NOTE: f64 = 0.002;
 
@@ -76,16 +79,25 @@ fn forecast(mut finding: Finding, room: u64) -> Finding {
     let Some(rate) = finding.bytes_per_step.filter(|&rate| rate > 0) else { return finding };
     let left = room / rate;
     finding.steps_left = Some(left);
+    finding.seconds_left =
+        finding.bytes_per_hour.and_then(|rate| room.saturating_mul(3600).checked_div(rate));
+    let time = finding.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
     finding.say(match left {
         0 => "The card has no room for another step.".to_owned(),
-        _ => format!("At this rate the card is full after {}.", counted(left, "more step")),
+        _ => format!(
+            "At this rate the card is full after {}{}.",
+            counted(left, "more step"),
+            time.unwrap_or_default()
+        ),
     });
     let horizon = match finding.kind {
         Kind::NativeLeak => u64::MAX,
         Kind::RetainedGraph => HORIZON_OF_SURE_LEAKS,
         _ => HORIZON,
     };
-    if room > finding.bytes.saturating_mul(horizon) {
+    let is_near_by_the_clock =
+        finding.lasted_us >= HOUR_US && finding.seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
+    if room > finding.bytes.saturating_mul(horizon) && !is_near_by_the_clock {
         finding.severity = Severity::Note;
         finding.say("So little is held that this may be a leak or only a buffer that is still filling.");
     }

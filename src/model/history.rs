@@ -3,15 +3,17 @@
 //! Time here is counted in tensors, by their serials. That is the program's own clock, and reads
 //! the same on a fast GPU and a slow one.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
 use super::Process;
 use super::process::Position;
-use crate::trace::{Allocation, Event, Frame, Tensor};
+use crate::trace::{Allocation, Event, Frame, Origin, StackId, Tensor};
 
 /// How many chunks are read again. They hold several hundred steps of a large model.
 const CHUNKS: usize = 3;
+/// How many ledgers from before those are looked at, spread over the run.
+const EARLIER_LEDGERS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Life {
@@ -44,6 +46,15 @@ pub struct History {
     /// In order. The first `older` were already live when the history begins.
     lives: Vec<Life>,
     older: usize,
+    /// The stack of each recent tensor. Finding loops reads this many times, and nothing else.
+    order: Vec<StackId>,
+    /// Places in `lives`.
+    by_stack: FxHashMap<StackId, Vec<u32>>,
+    /// The most bytes of each Python and native stack that were seen live together, and were all gone
+    /// when the history begins.
+    released: FxHashMap<(StackId, StackId), u64>,
+    /// In microseconds; 0 if it begins with the process.
+    pub began: u64,
     /// In order of id.
     pub driver: Vec<DriverLife>,
     /// The last serial before each of the program's own calls to `backward()`.
@@ -59,6 +70,47 @@ impl History {
     /// Every tensor made within the history.
     pub fn recent(&self) -> &[Life] {
         &self.lives[self.older..]
+    }
+
+    pub(super) fn order(&self) -> &[StackId] {
+        &self.order
+    }
+
+    fn places(&self, stack: StackId) -> impl Iterator<Item = usize> + Clone {
+        self.by_stack.get(&stack).into_iter().flatten().map(|&place| place as usize)
+    }
+
+    /// Those of [`Self::all`] that `stack` made.
+    pub fn made_by(&self, stack: StackId) -> impl Iterator<Item = &Life> + Clone {
+        self.places(stack).map(|place| &self.lives[place])
+    }
+
+    pub(super) fn recent_places(&self, stack: StackId) -> impl Iterator<Item = usize> {
+        self.places(stack).filter_map(|place| place.checked_sub(self.older))
+    }
+
+    pub(super) fn busiest_stack(&self) -> Option<StackId> {
+        self.by_stack.keys().copied().max_by_key(|&stack| (self.recent_places(stack).count(), stack))
+    }
+
+    /// The most that `origin` is known to have held at once, and let go of, before the history.
+    pub fn released_earlier(&self, origin: &Origin) -> u64 {
+        self.released.get(&(origin.python, origin.native)).copied().unwrap_or(0)
+    }
+
+    /// That of the first tensor made within the history.
+    pub fn first_serial(&self) -> u64 {
+        self.recent().first().map_or(u64::MAX, |life| life.tensor.serial)
+    }
+
+    pub fn precedes(&self, serial: u64) -> bool {
+        serial < self.first_serial()
+    }
+
+    /// When the last tensor or allocation was made.
+    pub fn last_time(&self) -> u64 {
+        let driver = self.driver.last().map(|life| life.allocation.born);
+        self.lives.last().map(|life| life.tensor.born).max(driver).unwrap_or(0)
     }
 
     pub fn last_serial(&self) -> u64 {
@@ -87,7 +139,7 @@ struct Builder {
     live: FxHashMap<u64, usize>,
     live_bytes: u64,
     last_serial: u64,
-    backward: Vec<(u64, crate::trace::StackId)>,
+    backward: Vec<(u64, StackId)>,
 }
 
 impl Builder {
@@ -165,11 +217,11 @@ impl Process {
             |process: &Self, chunk: usize| process.chunks.get(chunk).map(|name| name.index as usize);
         let earliest = position.chunk.saturating_sub(CHUNKS - 1);
         let mut builder = Builder::default();
-        let mut follows_on = false;
+        let (mut follows_on, mut first_chunk) = (false, earliest);
         for chunk in earliest..=position.chunk {
             let is_fresh = !follows_on;
             if is_fresh {
-                builder = Builder::default();
+                (builder, first_chunk) = (Builder::default(), chunk);
             }
             let is_whole = self.revisit(
                 chunk,
@@ -185,10 +237,43 @@ impl Process {
         }
         let mut history = builder.history;
         history.lives[..history.older].sort_by_key(|life| life.tensor.serial);
+        history.order = history.recent().iter().map(|life| life.tensor.stack).collect();
+        for (place, life) in (0..).zip(&history.lives) {
+            history.by_stack.entry(life.tensor.stack).or_default().push(place);
+        }
+        self.look_further_back(&mut history, device, first_chunk);
         // Activation checkpointing calls backward from inside backward.
         let is_nested = |stack| self.stacks.frames(stack).any(|frame| *frame == Frame::Backward);
         history.backward =
             builder.backward.into_iter().filter(|&(_, stack)| !is_nested(stack)).map(|(at, _)| at).collect();
         history
+    }
+
+    /// Even a chunk that the size cap has cut still has its ledger, which shows what came and went.
+    fn look_further_back(&mut self, history: &mut History, device: u32, first_chunk: usize) {
+        let (earlier, rest) =
+            self.chunk_times.split_at(self.chunk_times.partition_point(|it| it.0 < first_chunk));
+        history.began = rest.first().map_or(0, |&(_, time)| time);
+        let stride = earlier.len().div_ceil(EARLIER_LEDGERS).max(1);
+        let chunks: Vec<usize> = earlier.iter().step_by(stride).map(|&(chunk, _)| chunk).collect();
+        let kept: FxHashSet<u64> = history.lives[..history.older].iter().map(|it| it.tensor.serial).collect();
+        for chunk in chunks {
+            let mut gone = FxHashMap::<(StackId, StackId), u64>::default();
+            self.revisit_ledger(chunk, |event| match event {
+                Event::Tensor(it) if it.device == device && !kept.contains(&it.serial) => {
+                    *gone.entry((it.stack, StackId::default())).or_default() += it.size
+                }
+                Event::Allocation(it)
+                    if it.device.is_none_or(|on| on == device) && history.driver_life(it.id).is_none() =>
+                {
+                    *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size
+                }
+                _ => {}
+            });
+            for (stacks, bytes) in gone {
+                let most = history.released.entry(stacks).or_default();
+                *most = bytes.max(*most);
+            }
+        }
     }
 }

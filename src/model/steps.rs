@@ -4,15 +4,14 @@
 //! again is in a loop. Lines inside a model, an optimizer or a checkpoint loader are left out,
 //! since their loops are over layers and not over time.
 
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{History, Life};
-use crate::trace::{Frame, StackId, Stacks, Tensor};
-
-/// Where a loop's period is unknown, blocks this many tensors apart are of different steps.
-const ASSUMED_PERIOD: u64 = 2000;
+use super::History;
+use crate::trace::{Frame, StackId, Stacks};
 
 fn loops_over_layers(frame: &Frame) -> bool {
     const FILES: [&str; 7] = [
@@ -77,101 +76,77 @@ impl Loop {
     }
 }
 
-/// How the live blocks of one stack are spread over time.
-#[derive(Debug, Clone)]
-pub struct Repetition {
-    pub stack: StackId,
-    /// Oldest first.
-    pub blocks: Vec<Tensor>,
-    pub bytes: u64,
-    /// How many turns of its innermost loop made them; `None` if no loop is seen around it.
-    pub turns: Option<u64>,
-    /// How many of them were made before the line's latest visit.
-    pub superseded: usize,
-}
-
-impl Repetition {
-    pub fn first_serial(&self) -> u64 {
-        self.blocks[0].serial
-    }
-
-    pub fn last_serial(&self) -> u64 {
-        self.blocks[self.blocks.len() - 1].serial
-    }
-
-    /// With no loop in view, as when its body is one line, each block stands for a turn.
-    pub fn steps(&self) -> u64 {
-        self.turns.filter(|&turns| turns > 1).unwrap_or(self.blocks.len() as u64)
-    }
-
-    /// Whether another block is about due, at the pace so far.
-    pub fn is_ongoing(&self, now: u64) -> bool {
-        let pace = (self.last_serial() - self.first_serial()) / self.steps().saturating_sub(1).max(1);
-        now.saturating_sub(self.last_serial()) <= 3 * pace + 3
-    }
-}
-
 pub struct Rhythm<'a> {
-    history: &'a History,
+    pub(super) history: &'a History,
     stacks: &'a Stacks,
     /// The stack of a request that failed. It visits its lines as any allocation does.
     failed: Option<StackId>,
+    /// By the innermost line. All the stacks of a model share the line that calls it.
+    known: RefCell<FxHashMap<StackId, Rc<[Loop]>>>,
+}
+
+/// The function that a thread began in, which tells one kind of thread from another.
+fn function_of(frame: &Frame) -> Option<(&str, &str)> {
+    if let Frame::Python { file, function, .. } = frame { Some((file, function)) } else { None }
 }
 
 impl<'a> Rhythm<'a> {
     pub fn new(history: &'a History, stacks: &'a Stacks, failed: Option<StackId>) -> Self {
-        Self { history, stacks, failed }
+        Self { history, stacks, failed, known: RefCell::default() }
+    }
+
+    /// The lines of `stack` that may be in a loop over time, outermost first.
+    fn lines(&self, stack: StackId) -> Vec<StackId> {
+        let prefixes = self.stacks.prefixes(stack).into_iter();
+        prefixes.take_while(|(_, frame)| !loops_over_layers(frame)).map(|(id, _)| id).collect()
     }
 
     /// The loops around `stack`, outermost first.
-    pub fn loops(&self, stack: StackId) -> Vec<Loop> {
-        let prefixes = self.stacks.prefixes(stack);
-        let lines: Vec<StackId> =
-            prefixes.iter().take_while(|(_, frame)| !loops_over_layers(frame)).map(|(id, _)| *id).collect();
-        let outermost_function = |frame: Option<&Frame>| match frame {
-            Some(Frame::Python { file, function, .. }) => Some((file.clone(), function.clone())),
-            _ => None,
+    pub fn loops(&self, stack: StackId) -> Rc<[Loop]> {
+        let lines = self.lines(stack);
+        let around = |&innermost: &StackId| {
+            self.known.borrow_mut().entry(innermost).or_insert_with(|| self.loops_around(&lines)).clone()
         };
-        let thread = outermost_function(prefixes.first().map(|(_, frame)| *frame));
-        // How many of those lines a stack shares; `None` for one that another kind of thread made.
-        let mut depths = FxHashMap::<StackId, Option<usize>>::default();
-        let mut depth_of = |other: StackId| {
-            *depths.entry(other).or_insert_with(|| {
-                let theirs = self.stacks.prefixes(other);
-                let shared = theirs.iter().zip(&lines).take_while(|((id, _), line)| id == *line).count();
-                (outermost_function(theirs.first().map(|(_, frame)| *frame)) == thread).then_some(shared)
-            })
-        };
+        let found = lines.last().map(around).filter(|loops| !loops.is_empty());
+        found.unwrap_or_else(|| self.loop_by_backward(stack).into_iter().collect())
+    }
+
+    fn loops_around(&self, lines: &[StackId]) -> Rc<[Loop]> {
+        let thread = self.stacks.frames(lines[0]).next().and_then(function_of);
+        // How many of those lines each stack shares; `None` for one that another kind of thread made.
+        let depths = self.stacks.fold_all(None, |outer: &Option<u16>, parent, id, frame| {
+            let is_outermost = parent == StackId::default();
+            let shared = if is_outermost { (function_of(frame) == thread).then_some(0) } else { *outer }?;
+            Some(shared + u16::from(lines.get(usize::from(shared)) == Some(&id)))
+        });
 
         let mut visits: Vec<Vec<Range<usize>>> = vec![Vec::new(); lines.len()];
+        let close = |levels: &mut [Vec<Range<usize>>], end| {
+            levels.iter_mut().filter_map(|level| level.last_mut()).for_each(|visit| visit.end = end)
+        };
         let (mut open, mut end) = (0, 0);
-        let order = self.history.recent().iter().map(|life| life.tensor.stack).chain(self.failed);
-        for (index, depth) in order.enumerate().filter_map(|(index, other)| Some((index, depth_of(other)?))) {
-            visits
-                .iter_mut()
-                .take(open)
-                .skip(depth)
-                .filter_map(|level| level.last_mut())
-                .for_each(|visit| visit.end = end);
-            visits.iter_mut().take(depth).skip(open).for_each(|level| level.push(index..index));
+        for (index, other) in self.history.order().iter().chain(&self.failed).enumerate() {
+            let Some(depth) = depths[other.index()].map(usize::from) else { continue };
+            if depth < open {
+                close(&mut visits[depth..open], end);
+            } else if depth > open {
+                visits[open..depth].iter_mut().for_each(|level| level.push(index..index));
+            }
             (open, end) = (depth, index + 1);
         }
-        visits.iter_mut().take(open).filter_map(|level| level.last_mut()).for_each(|visit| visit.end = end);
+        close(&mut visits[..open], end);
 
         let mut most = 1;
         visits.retain(|level| level.len() > std::mem::replace(&mut most, level.len()).max(1));
-        if visits.is_empty() {
-            return self.loop_by_backward(stack).into_iter().collect();
-        }
         visits.into_iter().map(|visits| Loop { visits }).collect()
     }
 
     /// A training loop whose body is one line never leaves that line, but it calls backward each turn.
     fn loop_by_backward(&self, stack: StackId) -> Option<Loop> {
-        let lives = self.history.recent().iter().map(|life| (life.tensor.stack, life.tensor.serial));
-        let order = lives.chain(self.failed.map(|failed| (failed, u64::MAX))).enumerate();
+        let lives = self.history.recent();
+        let made = self.history.recent_places(stack).map(|index| (index, lives[index].tensor.serial));
         let (mut visits, mut last_turn) = (Vec::<Range<usize>>::new(), None);
-        for (index, (_, serial)) in order.filter(|(_, (other, _))| *other == stack) {
+        for (index, serial) in made.chain((self.failed == Some(stack)).then_some((lives.len(), u64::MAX))) {
             let turn = Some(self.history.backward_calls_since(serial));
             match visits.last_mut().filter(|_| last_turn == turn) {
                 Some(visit) => visit.end = index + 1,
@@ -182,51 +157,18 @@ impl<'a> Rhythm<'a> {
         (visits.len() > 2).then_some(Loop { visits })
     }
 
-    /// Groups `blocks` by stack, and describes the `most` largest groups.
-    pub fn repetitions(&self, blocks: impl Iterator<Item = Tensor>, most: usize) -> Vec<Repetition> {
-        let mut by_stack = FxHashMap::<StackId, Vec<Tensor>>::default();
-        blocks.for_each(|block| by_stack.entry(block.stack).or_default().push(block));
-        let mut groups: Vec<_> = by_stack
-            .into_iter()
-            .map(|(stack, blocks)| (blocks.iter().map(|it| it.size).sum::<u64>(), stack, blocks))
-            .collect();
-        groups.sort_by_key(|&(bytes, stack, _)| (std::cmp::Reverse(bytes), stack));
-        groups
-            .into_iter()
-            .take(most)
-            .map(|(bytes, stack, blocks)| self.repetition(stack, blocks, bytes))
-            .collect()
+    /// The first serial of each turn of the innermost loop around `stack`. A turn that begins with the
+    /// failed request has `u64::MAX`.
+    pub(super) fn turn_serials(&self, stack: StackId) -> Vec<u64> {
+        let serial = |visit: &Range<usize>| {
+            self.history.recent().get(visit.start).map_or(u64::MAX, |life| life.tensor.serial)
+        };
+        self.loops(stack).last().iter().flat_map(|it| &it.visits).map(serial).collect()
     }
 
-    fn repetition(&self, stack: StackId, mut blocks: Vec<Tensor>, bytes: u64) -> Repetition {
-        blocks.sort_by_key(|block| block.serial);
-        let lives = self.history.recent();
-        let serial_at = |index: usize| lives.get(index).map_or(u64::MAX, |life: &Life| life.tensor.serial);
-        let starts: Vec<u64> = self
-            .loops(stack)
-            .pop()
-            .iter()
-            .flat_map(|it| &it.visits)
-            .map(|visit| serial_at(visit.start))
-            .collect();
-        let period = match starts[..] {
-            [first, .., last] if last != u64::MAX => (last - first) / (starts.len() as u64 - 1),
-            _ => ASSUMED_PERIOD,
-        };
-        let visit_of = |serial| starts.partition_point(|&start| start <= serial);
-        let are_apart = |pair: &&[Tensor]| match pair[0].serial < serial_at(0) {
-            true => pair[1].serial - pair[0].serial > period / 2,
-            false => visit_of(pair[0].serial) != visit_of(pair[1].serial),
-        };
-        let turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;
-        let superseded =
-            starts.last().map_or(0, |&latest| blocks.partition_point(|block| block.serial < latest));
-        Repetition {
-            stack,
-            bytes,
-            turns: (turns > 1 || !starts.is_empty()).then_some(turns),
-            superseded,
-            blocks,
-        }
+    /// Of the lines that allocate most often, the first that is not on the way to `stack`.
+    pub(super) fn busiest_neighbour(&self, stack: StackId) -> Option<StackId> {
+        let (own, busiest) = (self.lines(stack), self.lines(self.history.busiest_stack()?));
+        busiest.iter().enumerate().find(|&(depth, line)| own.get(depth) != Some(line)).map(|(_, &line)| line)
     }
 }

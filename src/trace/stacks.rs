@@ -92,11 +92,12 @@ impl Stacks {
         });
     }
 
-    /// A value for every stack, made from that of its parent. `empty` is that of the empty stack.
-    pub fn fold_all<T>(&self, empty: T, mut next: impl FnMut(&T, StackId, &Frame) -> T) -> Vec<T> {
+    /// A value for every stack. `empty` is that of the empty stack, and `next` is given the value of a
+    /// stack's parent, that parent, the stack and its innermost frame.
+    pub fn fold_all<T>(&self, empty: T, mut next: impl FnMut(&T, StackId, StackId, &Frame) -> T) -> Vec<T> {
         let mut values = vec![empty];
         for (id, (parent, frame)) in (1..).zip(&self.calls) {
-            values.push(next(&values[parent.index()], StackId(id), frame));
+            values.push(next(&values[parent.index()], *parent, StackId(id), frame));
         }
         values
     }

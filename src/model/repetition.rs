@@ -1,0 +1,118 @@
+//! How the live blocks of one stack are spread over the program's loops.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::Rhythm;
+use crate::trace::{StackId, Tensor};
+
+/// Where a loop's period is unknown, blocks this many tensors apart are of different steps.
+const ASSUMED_PERIOD: u64 = 2000;
+/// A slow leak may not be among the largest stacks yet, but it has the most blocks.
+const MOST_NUMEROUS: usize = 8;
+
+#[derive(Debug, Clone)]
+pub struct Repetition {
+    pub stack: StackId,
+    /// Oldest first.
+    pub blocks: Vec<Tensor>,
+    pub bytes: u64,
+    /// How many turns of its innermost loop made them; `None` if no loop is seen around it.
+    pub turns: Option<u64>,
+    /// How many of them were made before the line's latest visit.
+    pub superseded: usize,
+}
+
+impl Repetition {
+    pub fn first_serial(&self) -> u64 {
+        self.blocks[0].serial
+    }
+
+    pub fn last_serial(&self) -> u64 {
+        self.blocks[self.blocks.len() - 1].serial
+    }
+
+    /// When the first and the last were made.
+    pub fn times(&self) -> (u64, u64) {
+        (self.blocks[0].born, self.blocks[self.blocks.len() - 1].born)
+    }
+
+    /// With no loop in view, as when its body is one line, each block stands for a turn.
+    pub fn steps(&self) -> u64 {
+        self.turns.filter(|&turns| turns > 1).unwrap_or(self.blocks.len() as u64)
+    }
+
+    /// Whether another block is about due, at the pace so far.
+    pub fn is_ongoing(&self, now: u64) -> bool {
+        let pace = (self.last_serial() - self.first_serial()) / self.steps().saturating_sub(1).max(1);
+        now.saturating_sub(self.last_serial()) <= pace.saturating_add(1).saturating_mul(3)
+    }
+}
+
+/// The usual number of tensors from one of these serials to the next.
+fn period(serials: &[u64]) -> Option<u64> {
+    let real = serials.strip_suffix(&[u64::MAX]).unwrap_or(serials);
+    let [first, .., last] = real else { return None };
+    Some((last.saturating_sub(*first) / (real.len() as u64 - 1)).max(1))
+}
+
+impl Rhythm<'_> {
+    /// Groups `blocks` by stack, and describes the `most` largest groups, in that order, and then a
+    /// few with many blocks.
+    pub fn repetitions(&self, blocks: impl Iterator<Item = Tensor>, most: usize) -> Vec<Repetition> {
+        let mut by_stack = FxHashMap::<StackId, Vec<Tensor>>::default();
+        blocks.for_each(|block| by_stack.entry(block.stack).or_default().push(block));
+        let mut groups: Vec<_> = by_stack
+            .into_iter()
+            .map(|(stack, blocks)| (blocks.iter().map(|it| it.size).sum::<u64>(), stack, blocks))
+            .collect();
+        groups.sort_by_key(|&(bytes, stack, _)| (Reverse(bytes), stack));
+        if let Some(smaller) = groups.get_mut(most..) {
+            smaller.sort_by_key(|(_, _, blocks)| Reverse(blocks.len()));
+        }
+        groups.truncate(most + MOST_NUMEROUS);
+        groups.into_iter().map(|(bytes, stack, blocks)| self.repetition(stack, blocks, bytes)).collect()
+    }
+
+    fn repetition(&self, stack: StackId, mut blocks: Vec<Tensor>, bytes: u64) -> Repetition {
+        blocks.sort_by_key(|block| block.serial);
+        let starts = self.turn_serials(stack);
+        let period = period(&starts).unwrap_or(ASSUMED_PERIOD);
+        let visit_of = |serial| starts.partition_point(|&start| start <= serial);
+        let are_apart = |pair: &&[Tensor]| match self.history.precedes(pair[0].serial) {
+            true => pair[1].serial - pair[0].serial > period / 2,
+            false => visit_of(pair[0].serial) != visit_of(pair[1].serial),
+        };
+        let turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;
+        let superseded =
+            starts.last().map_or(0, |&latest| blocks.partition_point(|block| block.serial < latest));
+        Repetition {
+            stack,
+            bytes,
+            turns: (turns > 1 || !starts.is_empty()).then_some(turns),
+            superseded,
+            blocks,
+        }
+    }
+
+    /// About how many of the program's steps pass for each one that leaves a block behind.
+    pub fn spacing(&self, repetition: &Repetition) -> u64 {
+        let (first, last) = (repetition.first_serial(), repetition.last_serial());
+        let before_history = self.history.first_serial().min(last).saturating_sub(first);
+        let count = |serials: &[u64]| {
+            let seen = serials.iter().filter(|&&serial| first < serial && serial <= last).count() as u64;
+            seen.saturating_add(period(serials).map_or(0, |period| before_history / period))
+        };
+        // A line under an `if` is visited only when it allocates, and its neighbour shows the loop.
+        // That may be an inner loop, over time or over tokens, which backward does not follow.
+        let neighbour =
+            self.busiest_neighbour(repetition.stack).map_or(0, |it| count(&self.turn_serials(it)));
+        let outer = match count(&self.history.backward) {
+            0 => neighbour,
+            calls => neighbour.min(calls),
+        };
+        let (steps, gaps) = (count(&self.turn_serials(repetition.stack)).max(outer), repetition.steps() - 1);
+        steps.saturating_add(gaps / 2).checked_div(gaps).unwrap_or(1).max(1)
+    }
+}
