@@ -9,6 +9,8 @@ mod diagnose;
 mod doctor;
 mod launch;
 mod model;
+mod parallel;
+mod progress;
 mod report;
 #[allow(unsafe_code)]
 mod sys;

@@ -47,6 +47,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         "top needs a terminal, and its output is not one.\n\
          `vramwhy report` also works on a running job, and prints text or --json."
     );
+    crate::progress::hide_always();
     let folder = arguments.folder.map_or_else(latest_run, Ok)?;
     ensure!(!folder.is_file(), "{} is a file. Name the folder that a run is recorded in.", folder.display());
     let mut screen = Screen::new(&folder, std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));

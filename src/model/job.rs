@@ -10,7 +10,9 @@ use super::cards::join_samples;
 use super::ending::settle_endings;
 use super::ranks::settle_places;
 use crate::launch::RunRecord;
-use crate::trace::Folder;
+use crate::parallel;
+use crate::progress::Progress;
+use crate::trace::{Folder, Series};
 
 pub struct Job {
     pub folder: PathBuf,
@@ -39,9 +41,12 @@ impl Job {
         let samples = folder.samples();
         let Folder { path: folder, series, runs, mut problems, .. } = folder;
         let mut processes = Vec::new();
-        for series in series {
-            let first = folder.join(series.chunks[0].to_string());
-            match Process::read(series, wanted_time)? {
+        let progress = Progress::new("Reading", series.iter().map(|series| series.chunks.len()).sum());
+        let read = |(): &mut (), series: Series| {
+            (folder.join(series.chunks[0].to_string()), Process::read(series, wanted_time, &progress))
+        };
+        for (first, outcome) in parallel::map(series, || (), read) {
+            match outcome? {
                 Ok(process) => processes.push(process),
                 Err(losses) if losses.is_empty() => problems.push(format!("{} is empty.", first.display())),
                 Err(losses) => problems.extend(losses.into_iter().map(|loss| format!("{loss}."))),

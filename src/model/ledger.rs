@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use vramwhy_format::{Kind, Segment};
 
+use super::by_device::ByDevice;
 use crate::trace::{Allocation, Event, Tensor};
 
 /// The driver backs `cuMemAlloc` with pages of this size, and lets small allocations share one.
@@ -79,16 +80,17 @@ pub struct Ledger {
     /// By the id of the allocation or mapping.
     pub segments: BTreeMap<u64, Segment>,
     pub tensors: FxHashMap<u64, Tensor>,
-    usage: BTreeMap<u32, Usage>,
+    usage: ByDevice<Usage>,
 }
 
 impl Ledger {
+    #[inline]
     pub fn usage(&self, device: u32) -> Option<&Usage> {
-        self.usage.get(&device)
+        self.usage.get(device)
     }
 
     pub fn ordinals(&self) -> impl Iterator<Item = u32> {
-        self.usage.keys().copied()
+        self.usage.ordinals()
     }
 
     /// The memory behind an entry: itself, or what it maps.
@@ -102,18 +104,26 @@ impl Ledger {
 
     #[inline]
     fn on(&mut self, device: u32) -> &mut Usage {
-        self.usage.entry(device).or_default()
+        self.usage.entry(device)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn apply(&mut self, event: &Event) {
-        match event {
+        let gone = match event {
             Event::Tensor(tensor) => {
-                self.free_tensor(tensor.serial);
-                self.tensors.insert(tensor.serial, *tensor);
                 self.on(tensor.device).tensors += tensor.size;
+                self.tensors.insert(tensor.serial, *tensor)
             }
-            Event::TensorFree { serial } => self.free_tensor(*serial),
+            Event::TensorFree { serial } => self.tensors.remove(serial),
+            _ => return self.apply_to_driver(event),
+        };
+        if let Some(tensor) = gone {
+            self.on(tensor.device).tensors -= tensor.size;
+        }
+    }
+
+    fn apply_to_driver(&mut self, event: &Event) {
+        match event {
             Event::Allocation(allocation) => {
                 self.free(allocation.id);
                 self.count(allocation, 1);
@@ -130,13 +140,6 @@ impl Ledger {
                 self.on(reserve.device).pools.entry(reserve.pool).or_default().0 = reserve.bytes
             }
             _ => {}
-        }
-    }
-
-    #[inline]
-    fn free_tensor(&mut self, serial: u64) {
-        if let Some(tensor) = self.tensors.remove(&serial) {
-            self.on(tensor.device).tensors -= tensor.size;
         }
     }
 

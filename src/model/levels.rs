@@ -1,10 +1,9 @@
 //! Samples what each device has in use, event by event, into its trend.
 
-use std::collections::BTreeMap;
-
 use vramwhy_format::Kind;
 
 use super::Ledger;
+use super::by_device::ByDevice;
 use super::libraries::is_torch_allocator;
 use super::trend::{Course, Trend};
 use crate::trace::{Event, Stacks};
@@ -17,19 +16,19 @@ struct DeviceTrends {
 }
 
 #[derive(Default)]
-pub struct Trends(BTreeMap<u32, DeviceTrends>);
+pub struct Trends(ByDevice<DeviceTrends>);
 
 impl Trends {
     /// Of the same bytes as the device's peak in the report.
     pub fn course(&mut self, ordinal: u32, stretches: &[(u64, u64)]) -> Course {
-        let device = self.0.entry(ordinal).or_default();
+        let device = self.0.entry(ordinal);
         if device.has_tensors { &mut device.in_use } else { &mut device.from_driver }.course(stretches)
     }
 }
 
 /// The last sample of the bytes in use on each device.
 #[derive(Default)]
-pub struct Levels(BTreeMap<u32, u64>);
+pub struct Levels(ByDevice<u64>);
 
 impl Levels {
     /// For where a chunk's events begin.
@@ -78,7 +77,7 @@ impl Levels {
         trends: &mut Trends,
     ) {
         let Some(usage) = ledger.usage(ordinal) else { return };
-        let (trends, level) = (trends.0.entry(ordinal).or_default(), self.0.entry(ordinal).or_default());
+        let (trends, level) = (trends.0.entry(ordinal), self.0.entry(ordinal));
         trends.has_tensors |= usage.tensors > 0;
         if of_use {
             *level = usage.in_use();
@@ -93,9 +92,9 @@ impl Levels {
     /// used until it is released.
     #[inline]
     fn sample_fall(&mut self, of_driver: bool, ledger: &Ledger, time: u64, trends: &mut Trends) {
-        for (&ordinal, level) in &mut self.0 {
+        for (ordinal, level) in self.0.iter_mut() {
             let Some(usage) = ledger.usage(ordinal) else { continue };
-            let trends = trends.0.entry(ordinal).or_default();
+            let trends = trends.0.entry(ordinal);
             if usage.in_use() < *level {
                 *level = usage.in_use();
                 trends.in_use.add(time, *level);

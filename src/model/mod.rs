@@ -2,6 +2,7 @@
 //! two add up to the card.
 
 mod breakdown;
+mod by_device;
 mod cache;
 mod cards;
 mod ending;

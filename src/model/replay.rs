@@ -8,6 +8,7 @@ use super::libraries::is_torch_allocator;
 use super::process::{Outside, Position, Sums};
 use super::trend::Coverage;
 use super::{Device, Ending, Ledger, Moment, Process};
+use crate::progress::Progress;
 use crate::trace::{Chunk, ChunkError, Decoder, Event, Series};
 
 /// Past this many frames, the stacks of earlier chunks are forgotten. Each chunk defines its own.
@@ -30,7 +31,11 @@ struct Replay {
 
 impl Process {
     /// `Ok(Err(_))` says in words why nothing of this process could be read.
-    pub fn read(series: Series, wanted_time: Option<u64>) -> Result<Result<Self, Vec<String>>> {
+    pub fn read(
+        series: Series,
+        wanted_time: Option<u64>,
+        progress: &Progress,
+    ) -> Result<Result<Self, Vec<String>>> {
         let mut replay = Replay {
             process: Self::new(series),
             ledger: Ledger::default(),
@@ -45,8 +50,9 @@ impl Process {
         };
         // The index of the chunk that would follow on without a gap, if the last one was whole.
         let mut expected = Some(0);
-        let mut any_read = false;
+        let (mut any_read, mut newer) = (false, None);
         for (index, name) in replay.process.chunks.clone().iter().enumerate() {
+            progress.advance();
             match Chunk::read(&replay.process.folder, name) {
                 Ok(chunk) => {
                     let is_whole = replay.chunk(index, &chunk, expected == Some(chunk.header.index));
@@ -55,14 +61,21 @@ impl Process {
                 }
                 Err(ChunkError::Absent) => {}
                 Err(ChunkError::Unreadable(why)) => replay.process.losses.push(why),
-                Err(ChunkError::Newer(version)) => bail!(
-                    "{name} is in recording format {version}, and this vramwhy reads up to format {VERSION}. \
-                     Upgrade vramwhy to read it."
-                ),
+                // A process writes one format, so beside a chunk that can be read this is damage.
+                Err(ChunkError::Newer(version)) => {
+                    newer = Some((name.to_string(), version));
+                    let path = replay.process.folder.join(name.to_string());
+                    replay.process.losses.push(format!("{} is damaged", path.display()));
+                }
             }
         }
-        if !any_read {
-            return Ok(Err(replay.process.losses));
+        match newer {
+            _ if any_read => {}
+            Some((name, version)) => bail!(
+                "{name} is in recording format {version}, and this vramwhy reads up to format {VERSION}. \
+                 Upgrade vramwhy to read it."
+            ),
+            None => return Ok(Err(replay.process.losses)),
         }
         (replay.process.duration, replay.process.last_position) = (replay.time, replay.position);
         if !replay.process.python_shut_down {
@@ -117,7 +130,7 @@ impl Replay {
         let path = || process.folder.join(process.chunks[index].to_string());
         process.losses.extend(loss.map(|loss| format!("{} {loss}", path().display())));
         process.unreached_spool.clone_from(&chunk.unreached_spool);
-        let is_whole = loss.is_none() && chunk.header.flags & Header::CUT == 0;
+        let is_whole = loss.is_none() && chunk.is_whole();
         process.lacks_tail = !is_whole || chunk.header.flags & Header::SEALED != 0;
         if !is_whole {
             self.coverage.break_after(chunk.header.index);
@@ -140,20 +153,11 @@ impl Replay {
             if !self.is_restating {
                 self.levels.follow(&event, &self.ledger, &self.process.stacks, self.time, &mut self.trends);
             }
-            if !self.is_restating
-                && matches!(
-                    event,
-                    Event::Allocation(_) | Event::Free { .. } | Event::PoolReserve(_) | Event::Reading(_)
-                )
-            {
-                for (&ordinal, device) in &mut self.process.devices {
-                    device.note_explained(
-                        self.ledger.usage(ordinal).map_or(0, |usage| usage.explained()),
-                        self.time,
-                    );
-                }
+            match event {
+                Event::Tensor(tensor) => self.note_tensor(tensor.device),
+                Event::TensorFree { .. } => {}
+                other => self.note(other),
             }
-            self.note(event);
         }
         input.is_empty()
     }
@@ -184,7 +188,7 @@ impl Replay {
     #[inline]
     fn offer_peaks(&mut self, ordinal: u32, of_use: bool, of_driver: bool) {
         let Some(usage) = self.ledger.usage(ordinal).filter(|_| !self.is_restating) else { return };
-        let device = self.process.devices.entry(ordinal).or_default();
+        let Some(device) = self.process.devices.get_mut(&ordinal) else { return };
         let moment = Moment { position: self.position, time: self.time, reading: device.reading };
         device.tensor_peak = device.tensor_peak.max(usage.tensors);
         device.driver_peak = device.driver_peak.max(usage.driver);
@@ -198,16 +202,32 @@ impl Replay {
     }
 
     #[inline]
+    fn note_tensor(&mut self, ordinal: u32) {
+        let happens = !self.is_restating;
+        self.device(ordinal).tensor_allocations += u64::from(happens);
+        self.offer_peaks(ordinal, true, false);
+        if happens {
+            self.process.failures.note_success(true);
+        }
+    }
+
+    #[inline(never)]
     fn note(&mut self, event: Event) {
         let happens = !self.is_restating;
-        match event {
-            Event::Tensor(tensor) => {
-                self.device(tensor.device).tensor_allocations += u64::from(happens);
-                self.offer_peaks(tensor.device, true, false);
-                if happens {
-                    self.process.failures.note_success(true);
-                }
+        if happens
+            && matches!(
+                event,
+                Event::Allocation(_) | Event::Free { .. } | Event::PoolReserve(_) | Event::Reading(_)
+            )
+        {
+            for (&ordinal, device) in &mut self.process.devices {
+                device.note_explained(
+                    self.ledger.usage(ordinal).map_or(0, |usage| usage.explained()),
+                    self.time,
+                );
             }
+        }
+        match event {
             Event::Allocation(allocation) => {
                 // An allocation is written again when freeing it fails.
                 let is_new = happens && allocation.id > self.last_allocation;
@@ -281,6 +301,7 @@ impl Replay {
             }
             Event::Stopped { reason } => self.process.stopped = Some(reason),
             Event::Free { .. }
+            | Event::Tensor(_)
             | Event::TensorFree { .. }
             | Event::Segment(_)
             | Event::PoolReserve(_)

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 const LARGEST_FILE: u64 = 256 << 20;
+
 /// A little more than the snapshot allows itself.
 const LONGEST_WAIT: Duration = Duration::from_secs(17);
 
@@ -96,7 +97,8 @@ pub enum Line {
 /// The lines that can be read. If the snapshot is still at work, as it is after its process has
 /// been killed, this waits for it.
 pub fn read(path: &Path) -> Vec<Line> {
-    let Some(file) = path.is_file().then(|| File::open(path).ok()).flatten() else { return Vec::new() };
+    let is_sound = path.metadata().is_ok_and(|about| about.is_file() && about.len() <= LARGEST_FILE);
+    let Some(file) = is_sound.then(|| File::open(path).ok()).flatten() else { return Vec::new() };
     let deadline = Instant::now() + LONGEST_WAIT;
     while matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock))
         && Instant::now() < deadline

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError, Mark, Record, fact};
+use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, Record, fact};
 
 use crate::launch::write_privately;
 
@@ -32,14 +32,14 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn read(folder: &Path, name: &ChunkName) -> Result<Self, ChunkError> {
-        let mut chunk = Self::read_file(&folder.join(name.to_string()))?;
+        let mut chunk = Self::read_file(&folder.join(name.to_string()), name.index)?;
         let Some(spool) =
             chunk.spool_folder().filter(|_| chunk.header.flags & (Header::SEALED | Header::COLLECTED) == 0)
         else {
             return Ok(chunk);
         };
         let spool = spool.join(name.in_spool());
-        match Self::read_file(&spool) {
+        match Self::read_file(&spool, name.index) {
             Ok(spooled)
                 if spooled.header.ledger == chunk.header.ledger && spooled.body.len() >= chunk.body.len() =>
             {
@@ -62,20 +62,21 @@ impl Chunk {
         fs::remove_file(spool)
     }
 
-    fn read_file(path: &Path) -> Result<Self, ChunkError> {
+    fn read_file(path: &Path, index: u32) -> Result<Self, ChunkError> {
         let unreadable =
             |why: &dyn std::fmt::Display| ChunkError::Unreadable(format!("{} {why}", path.display()));
         let failed = |error: io::Error| match error.kind() {
             io::ErrorKind::NotFound => ChunkError::Absent,
             _ => unreadable(&format_args!("cannot be read: {error}")),
         };
+        let about = fs::metadata(path).map_err(failed)?;
         // Opening a pipe would wait for ever.
-        if !fs::metadata(path).map_err(failed)?.is_file() {
+        if !about.is_file() {
             return Err(unreadable(&"is not a file"));
         }
         let file = File::open(path).map_err(failed)?;
         let take = |len: u64| {
-            let mut bytes = Vec::new();
+            let mut bytes = Vec::with_capacity(len.min(about.len()) as usize);
             (&file).take(len).read_to_end(&mut bytes).map(|_| bytes).map_err(failed)
         };
         // The header is read first, so a writer that is still at work has finished all that it covers.
@@ -86,13 +87,22 @@ impl Chunk {
             HeaderError::NotARecording => unreadable(&"is not a vramwhy recording"),
             HeaderError::Newer(version) => ChunkError::Newer(version),
         })?;
-        let mut body = take(header.committed.len.max(header.ledger.len).into())?;
+        if header.ledger.len > LARGEST_CHUNK {
+            return Err(unreadable(&format_args!(
+                "claims more than the limit of {} MiB",
+                LARGEST_CHUNK >> 20
+            )));
+        }
+        // A damaged length for the events need not cost the ledger too.
+        let is_credible = header.committed.len <= LARGEST_CHUNK;
+        let mut body =
+            take(header.ledger.len.max(if is_credible { header.committed.len } else { 0 }).into())?;
         let (ledger, events) =
             body.split_at_checked(header.ledger.len as usize).ok_or_else(|| unreadable(&"is cut short"))?;
-        if Mark::default().after(ledger) != header.ledger {
+        if Mark::default().after(ledger) != header.ledger || header.index != index {
             return Err(unreadable(&"is damaged"));
         }
-        let loss = if body.len() < header.committed.len as usize {
+        let loss = if is_credible && body.len() < header.committed.len as usize {
             Some("is cut short")
         } else if header.ledger.after(events) != header.committed {
             body.truncate(header.ledger.len as usize);

@@ -5,13 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vramwhy_format::{self as format, Record};
+use vramwhy_format::{self as format, Record, TensorAlloc, TensorFree, split_record};
 
 use super::event::*;
+use super::limits::{self, DEVICES, LARGEST_COUNT};
 use super::{Frame, Module, StackId, Stacks};
-
-/// Beyond this a size is taken for damage. It also keeps sums of sizes from overflowing.
-const LARGEST_SIZE: u64 = 1 << 48;
 
 /// The definitions and running values of one chunk.
 #[derive(Default)]
@@ -32,24 +30,49 @@ fn string(bytes: &[u8]) -> String {
 
 impl Decoder {
     /// The next event in `input`. At a malformed record it stops, and leaves `input` not empty.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, input: &mut &[u8], stacks: &mut Stacks) -> Option<Event> {
-        while !input.is_empty() {
-            let mut rest = *input;
-            let event = self.interpret(Record::decode(&mut rest).ok()?, stacks);
-            match &event {
-                Some(Event::Tensor(Tensor { size, .. }) | Event::Allocation(Allocation { size, .. }))
-                    if *size > LARGEST_SIZE =>
-                {
-                    return None;
+        loop {
+            let (tag, payload, rest) = split_record(input).ok()?;
+            // Nearly every record is one of these two, so they skip the general way.
+            let event = match tag {
+                TensorAlloc::TAG => Event::Tensor(self.new_tensor(TensorAlloc::from_payload(payload).ok()?)?),
+                TensorFree::TAG => {
+                    let back = TensorFree::from_payload(payload).ok()?.back;
+                    Event::TensorFree { serial: self.last_serial.wrapping_sub(back) }
                 }
-                _ => *input = rest,
-            }
-            if event.is_some() {
-                return event;
-            }
+                _ => match self.other(input, stacks)? {
+                    Some(event) => return Some(event),
+                    None => continue,
+                },
+            };
+            *input = rest;
+            return Some(event);
         }
-        None
+    }
+
+    #[inline(always)]
+    fn new_tensor(&mut self, block: TensorAlloc) -> Option<Tensor> {
+        let size = Some(block.size as u64).filter(|&size| size <= limits::LARGEST_SIZE)?;
+        self.last_serial += 1;
+        self.last_address = self.last_address.wrapping_add_signed(block.step);
+        Some(Tensor {
+            serial: self.last_serial,
+            device: self.device,
+            address: self.last_address,
+            size,
+            requested: block.padding.and_then(|padding| size.checked_sub(padding)),
+            stack: self.stack(block.stack),
+            born: self.time,
+        })
+    }
+
+    #[inline(never)]
+    fn other(&mut self, input: &mut &[u8], stacks: &mut Stacks) -> Option<Option<Event>> {
+        let mut rest = *input;
+        let record = Record::decode(&mut rest).ok().filter(limits::allow)?;
+        *input = rest;
+        Some(self.interpret(record, stacks))
     }
 
     fn text(&self, id: u32) -> Arc<str> {
@@ -100,7 +123,7 @@ impl Decoder {
             Record::Position(position) => {
                 (self.time, self.last_serial) = (position.time, position.last_serial)
             }
-            Record::Clock(clock) => self.time = self.time.saturating_add(clock.elapsed),
+            Record::Clock(clock) => self.time = self.time.saturating_add(clock.elapsed).min(LARGEST_COUNT),
             Record::Thread(thread) => self.device = thread.device,
             _ => return self.event(record),
         }
@@ -110,20 +133,6 @@ impl Decoder {
     #[inline]
     fn event(&mut self, record: Record<'_>) -> Option<Event> {
         Some(match record {
-            Record::TensorAlloc(block) => {
-                self.last_serial = self.last_serial.wrapping_add(1);
-                self.last_address = self.last_address.wrapping_add_signed(block.step);
-                let size = block.size as u64;
-                Event::Tensor(Tensor {
-                    serial: self.last_serial,
-                    device: self.device,
-                    address: self.last_address,
-                    size,
-                    requested: block.padding.and_then(|padding| size.checked_sub(padding)),
-                    stack: self.stack(block.stack),
-                    born: self.time,
-                })
-            }
             Record::HeldTensor(format::HeldTensor {
                 serial,
                 device,
@@ -143,9 +152,6 @@ impl Decoder {
                     stack: self.stack(stack),
                     born,
                 })
-            }
-            Record::TensorFree(free) => {
-                Event::TensorFree { serial: self.last_serial.wrapping_sub(free.back) }
             }
             Record::Allocation(format::Allocation {
                 id,
@@ -180,7 +186,7 @@ impl Decoder {
                     layer,
                     code,
                     kind,
-                    device,
+                    device: device.filter(|&device| device < DEVICES),
                     size,
                     free,
                     stream,
@@ -202,9 +208,7 @@ impl Decoder {
             Record::Segment(segment) => Event::Segment(segment),
             Record::TorchTotals(totals) => Event::TorchTotals(totals),
             Record::Reading(reading) => Event::Reading(reading),
-            Record::PoolReserve(reserve) => {
-                Event::PoolReserve(format::PoolReserve { bytes: reserve.bytes.min(LARGEST_SIZE), ..reserve })
-            }
+            Record::PoolReserve(reserve) => Event::PoolReserve(reserve),
             Record::Backward(backward) => Event::Backward { stack: self.stack(backward.stack) },
             Record::PythonShutdown(format::PythonShutdown { exception, message }) => Event::PythonShutdown(
                 (!exception.is_empty())

@@ -8,6 +8,7 @@ use anyhow::{Result, anyhow, bail};
 use vramwhy_format::{ChunkName, variable};
 
 use super::Chunk;
+use super::limits::read_note;
 use crate::launch::{RunRecord, Sample, host_prefix, is_samples_file};
 
 /// The chunk files of one process, in order. Some may be missing.
@@ -76,7 +77,7 @@ impl Folder {
             if let Some(chunk) = ChunkName::parse(name) {
                 by_process.entry(chunk.process.clone()).or_default().push(chunk);
             } else if RunRecord::is_file_name(name) {
-                match fs::read(path.join(name)).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+                match read_note(&path.join(name)).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
                     Ok(run) => runs.push(run),
                     Err(error) => {
                         problems.push(format!("Cannot read {}: {error}.", path.join(name).display()))
@@ -106,12 +107,7 @@ impl Folder {
 
     /// What NVML said. A line that a kill cut short is passed over.
     pub fn samples(&self) -> Vec<Sample> {
-        let files = self
-            .sample_files
-            .iter()
-            .map(|name| self.path.join(name))
-            .filter(|path| path.is_file())
-            .filter_map(|path| fs::read(path).ok());
+        let files = self.sample_files.iter().filter_map(|name| read_note(&self.path.join(name)).ok());
         let parse = |file: Vec<u8>| {
             file.split(|&byte| byte == b'\n')
                 .filter_map(|line| serde_json::from_slice(line).ok())

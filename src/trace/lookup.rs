@@ -8,6 +8,7 @@ use std::{fs, io};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::limits::read_note;
 use super::symbols::{Symbols, is_unchanged_since};
 use super::{Identity, Module, Symbol};
 use crate::launch::write_privately;
@@ -47,7 +48,7 @@ impl Lookup {
 
     fn saved<'a>(runs: &'a mut BTreeMap<String, Saved>, folder: &Path, run: &str) -> &'a mut Saved {
         runs.entry(run.to_owned()).or_insert_with(|| {
-            let bytes = fs::read(saved_file(folder, run)).unwrap_or_default();
+            let bytes = read_note(&saved_file(folder, run)).unwrap_or_default();
             serde_json::from_slice(&bytes).unwrap_or_default()
         })
     }

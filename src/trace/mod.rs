@@ -5,6 +5,7 @@ mod chunk;
 mod decode;
 mod event;
 mod folder;
+mod limits;
 mod lookup;
 mod stacks;
 mod symbols;

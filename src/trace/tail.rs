@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use vramwhy_format::{ChunkName, HEADER_LEN, Header, Mark};
+use vramwhy_format::{ChunkName, HEADER_LEN, Header, LARGEST_CHUNK, Mark};
 
 use super::Chunk;
 
@@ -47,7 +47,8 @@ impl Tail {
         let mut start = [0; HEADER_LEN];
         file.read_exact(&mut start).ok()?;
         let header = Header::parse(&start).ok().filter(|header| header.ledger == self.ledger)?;
-        let added = header.committed.len.checked_sub(self.read.len)?;
+        let added =
+            header.committed.len.checked_sub(self.read.len).filter(|&added| added <= LARGEST_CHUNK)?;
         let mut news = Vec::new();
         if added > 0 {
             file.seek(SeekFrom::Current(self.read.len.into())).ok()?;

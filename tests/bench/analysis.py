@@ -37,10 +37,12 @@ def report(bench: Bench) -> Iterator[str]:
         loading = theirs.ask(snapshot=str(snapshot))
     size = sum(path.stat().st_size for path in ours.recording.iterdir())
     yield f"{events:,} allocations and frees of BERT-base, which PyTorch has as {loading['events']:,} entries"
-    yield f"vramwhy keeps {size / events:.1f} bytes for each, and PyTorch {snapshot.stat().st_size / events:.0f}"
+    their_size, their_seconds = snapshot.stat().st_size, loading["seconds"]
+    yield f"vramwhy keeps {size / events:.1f} bytes for each, and PyTorch {their_size / events:.0f}"
     seconds, peak = _report(bench, ours.recording)
     yield f"vramwhy report takes {seconds:.3f} s and {peak / MIB:.0f} MiB"
-    yield f"dumping and loading the snapshot takes {loading['seconds']:.1f} s: {loading['seconds'] / seconds:.0f} times as long"
+    yield f"dumping and loading the snapshot takes {their_seconds:.1f} s"
+    yield f"that is {their_seconds / seconds:.0f} times as long"
 
 
 def scaling(bench: Bench) -> Iterator[str]:
@@ -49,4 +51,5 @@ def scaling(bench: Bench) -> Iterator[str]:
         for wanted in [10_000_000, 30_000_000, 100_000_000]:
             events = worker.run_until(bench.scaled(wanted))["events"]
             seconds, peak = _report(bench, worker.recording)
-            yield f"{events:,} events: {seconds:.2f} s ({seconds / events * 1e9:.0f} ns each), {peak / MIB:.0f} MiB"
+            each = seconds / events * 1e9
+            yield f"{events:,} events: {seconds:.2f} s ({each:.0f} ns each), {peak / MIB:.0f} MiB"

@@ -20,8 +20,12 @@ impl Field<'_> for u64 {
         out.push(rest as u8);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
+        if let [byte @ ..0x80, rest @ ..] = *input {
+            *input = rest;
+            return Ok((*byte).into());
+        }
         let mut value = 0;
         for (index, &byte) in input.iter().take(10).enumerate() {
             value |= u64::from(byte & 0x7f) << (7 * index);
@@ -40,7 +44,7 @@ impl Field<'_> for u32 {
         u64::from(*self).put(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         u64::take(input)?.try_into().map_err(|_| Malformed)
     }
@@ -63,7 +67,7 @@ impl Field<'_> for Option<u64> {
         self.map_or(0, |value| value.saturating_add(1)).put(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         Ok(u64::take(input)?.checked_sub(1))
     }
@@ -85,7 +89,7 @@ impl<'a> Field<'a> for &'a [u8] {
         out.extend_from_slice(self);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &'a [u8]) -> Result<Self, Malformed> {
         let len = usize::try_from(u64::take(input)?).map_err(|_| Malformed)?;
         let (bytes, rest) = input.split_at_checked(len).ok_or(Malformed)?;
@@ -104,7 +108,7 @@ impl Field<'_> for i64 {
         packed.put(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Result<Self, Malformed> {
         let packed = u64::take(input)?;
         let value = (packed >> 2) as i64 ^ -((packed >> 1 & 1) as i64);

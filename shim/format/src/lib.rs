@@ -9,6 +9,8 @@ mod header;
 pub mod identity;
 mod kind;
 mod name;
+#[cfg(test)]
+mod properties;
 mod record;
 mod secrets;
 mod size;

@@ -33,6 +33,15 @@ macro_rules! records {
                     write_length(out, start);
                 }
             }
+
+            impl $(<$life>)? $name $(<$life>)? {
+                pub const TAG: u8 = $tag;
+
+                #[inline(always)]
+                pub fn from_payload(mut payload: &$($life)? [u8]) -> Result<Self, Malformed> {
+                    Ok(Self { $($field: take_or_default(&mut payload)?,)* })
+                }
+            }
         )*
 
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,13 +52,22 @@ macro_rules! records {
         }
 
         impl<'a> Record<'a> {
+            #[cfg(test)]
+            pub(crate) fn to_bytes(self) -> Vec<u8> {
+                let mut out = Vec::new();
+                match self {
+                    $(Self::$name(record) => record.encode(&mut out),)*
+                    Self::Unknown => out.extend([u8::MAX, 0]),
+                }
+                out
+            }
+
             /// Takes one record off the front of `input`.
             #[inline]
             pub fn decode(input: &mut &'a [u8]) -> Result<Self, Malformed> {
-                let (&tag, mut rest) = input.split_first().ok_or(Malformed)?;
-                let mut payload = <&[u8]>::take(&mut rest)?;
+                let (tag, payload, rest) = split_record(input)?;
                 let record = match tag {
-                    $($tag => Self::$name($name { $($field: take_or_default(&mut payload)?,)* }),)*
+                    $($tag => Self::$name($name::from_payload(payload)?),)*
                     _ => Self::Unknown,
                 };
                 *input = rest;
@@ -59,7 +77,15 @@ macro_rules! records {
     };
 }
 
+/// The tag and the payload of the first record, and what follows it.
 #[inline]
+pub fn split_record(input: &[u8]) -> Result<(u8, &[u8], &[u8]), Malformed> {
+    let (&tag, mut rest) = input.split_first().ok_or(Malformed)?;
+    let payload = <&[u8]>::take(&mut rest)?;
+    Ok((tag, payload, rest))
+}
+
+#[inline(always)]
 fn take_or_default<'a, T: Field<'a> + Default>(payload: &mut &'a [u8]) -> Result<T, Malformed> {
     if payload.is_empty() { Ok(T::default()) } else { T::take(payload) }
 }

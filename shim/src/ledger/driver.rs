@@ -48,6 +48,13 @@ impl Entry {
         Some((self.facts.space?, self.facts.allocation.address))
     }
 
+    /// The device, if this is in use on its card and not as a segment. Physical memory is left out:
+    /// nothing here tells PyTorch's from another library's until it is mapped and used.
+    fn used_on(&self) -> Option<u32> {
+        let Allocation { kind, device, .. } = self.facts.allocation;
+        device.filter(|_| kind.is_on_card() && kind != Kind::Physical && self.segment.is_none())
+    }
+
     fn write(&self, journal: &mut Journal) {
         let NewEntry { allocation, api, .. } = self.facts;
         let (api, python, native) =
@@ -138,6 +145,9 @@ impl DriverLedger {
                 journal.mark(Landmark::DriverPeak(allocation.device.unwrap_or(0)));
             }
         }
+        if let Some(device) = entry.used_on() {
+            journal.in_use.rise(device, allocation.size);
+        }
         entry.write(journal);
         self.ids.extend(entry.key().map(|key| (key, allocation.id)));
         self.entries.insert(allocation.id, entry);
@@ -176,6 +186,9 @@ impl DriverLedger {
         }
         if let Some(figures) = self.figures(&entry.facts.allocation) {
             figures.live = figures.live.wrapping_sub(entry.facts.allocation.size);
+        }
+        if let Some(device) = entry.used_on() {
+            journal.stop_using(device, entry.facts.allocation.size);
         }
         journal.event(Free { id });
         let mut dependents = entry.facts.keeps;
@@ -216,6 +229,9 @@ impl DriverLedger {
         under.extend(self.overlapping(Space::Mapping, block));
         for id in under {
             if let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.segment.is_none()) {
+                if let Some(device) = entry.used_on() {
+                    journal.in_use.take_back(device, entry.facts.allocation.size);
+                }
                 journal.put(*entry.segment.insert(Segment { id, ..segment }));
             }
         }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use vramwhy_format::{Clock, Encode, Thread};
 
+use super::in_use::InUse;
 use crate::stacks::{StackId, Stacks};
 use crate::writer::Landmark;
 
@@ -43,6 +44,7 @@ pub struct Journal {
     pub last_address: u64,
     /// Why the open chunk should be spared by the size cap.
     pub landmarks: Vec<Landmark>,
+    pub(super) in_use: InUse,
 }
 
 impl Journal {
@@ -56,6 +58,7 @@ impl Journal {
             thread: Thread::default(),
             last_address: 0,
             landmarks: Vec::new(),
+            in_use: InUse::default(),
         }
     }
 
@@ -123,6 +126,13 @@ impl Journal {
         let id = self.stacks.table.text(bytes);
         self.stacks.table.define_text(id, &mut self.pending);
         id
+    }
+
+    #[inline]
+    pub(super) fn stop_using(&mut self, device: u32, bytes: u64) {
+        if self.in_use.fall(device, bytes) {
+            self.mark(Landmark::PeakInUse(device));
+        }
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! What is live now. Each chunk opens with a copy, so that it can be read without the others.
 
 mod driver;
+mod in_use;
 mod journal;
 mod objects;
 mod tensors;

@@ -101,6 +101,7 @@ impl TensorLedger {
             stack,
         });
 
+        journal.in_use.rise(device, size);
         let figures = self.figures(device);
         figures.live += size;
         figures.allocations += 1;
@@ -123,6 +124,7 @@ impl TensorLedger {
     #[inline]
     fn end(&mut self, held: HeldTensor, journal: &mut Journal) {
         self.figures(held.device).live -= held.size;
+        journal.stop_using(held.device, held.size);
         journal.put(TensorFree { back: self.last_serial - held.serial });
     }
 

@@ -13,6 +13,7 @@ use super::{Destination, chunk};
 pub enum Landmark {
     TensorPeak(u32),
     DriverPeak(u32),
+    PeakInUse(u32),
     Failure,
     OutOfMemory,
     End,
