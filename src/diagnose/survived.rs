@@ -82,11 +82,12 @@ fn forecast(mut finding: Finding, room: u64) -> Finding {
     finding.seconds_left =
         finding.bytes_per_hour.and_then(|rate| room.saturating_mul(3600).checked_div(rate));
     let time = finding.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
+    let word = if finding.kind == Kind::NativeLeak { "cycle" } else { "step" };
     finding.say(match left {
-        0 => "The card has no room for another step.".to_owned(),
+        0 => format!("The card has no room for another {word}."),
         _ => format!(
             "At this rate the card is full after {}{}.",
-            counted(left, "more step"),
+            counted(left, &format!("more {word}")),
             time.unwrap_or_default()
         ),
     });

@@ -51,10 +51,10 @@ impl Repetition {
 }
 
 /// The usual number of tensors from one of these serials to the next.
-fn period(serials: &[u64]) -> Option<u64> {
+fn period(serials: &[u64]) -> Option<f64> {
     let real = serials.strip_suffix(&[u64::MAX]).unwrap_or(serials);
     let [first, .., last] = real else { return None };
-    Some((last.saturating_sub(*first) / (real.len() as u64 - 1)).max(1))
+    Some((last.saturating_sub(*first) as f64 / (real.len() - 1) as f64).max(1.0))
 }
 
 impl Rhythm<'_> {
@@ -78,7 +78,7 @@ impl Rhythm<'_> {
     fn repetition(&self, stack: StackId, mut blocks: Vec<Tensor>, bytes: u64) -> Repetition {
         blocks.sort_by_key(|block| block.serial);
         let starts = self.turn_serials(stack);
-        let period = period(&starts).unwrap_or(ASSUMED_PERIOD);
+        let period = period(&starts).map_or(ASSUMED_PERIOD, |period| period as u64);
         let visit_of = |serial| starts.partition_point(|&start| start <= serial);
         let are_apart = |pair: &&[Tensor]| match self.history.precedes(pair[0].serial) {
             true => pair[1].serial - pair[0].serial > period / 2,
@@ -102,7 +102,7 @@ impl Rhythm<'_> {
         let before_history = self.history.first_serial().min(last).saturating_sub(first);
         let count = |serials: &[u64]| {
             let seen = serials.iter().filter(|&&serial| first < serial && serial <= last).count() as u64;
-            seen.saturating_add(period(serials).map_or(0, |period| before_history / period))
+            seen.saturating_add(period(serials).map_or(0, |period| (before_history as f64 / period) as u64))
         };
         // A line under an `if` is visited only when it allocates, and its neighbour shows the loop.
         // That may be an inner loop, over time or over tokens, which backward does not follow.
