@@ -4,6 +4,7 @@
 mod breakdown;
 mod cache;
 mod cards;
+mod changes;
 mod ending;
 mod failures;
 mod fates;
@@ -23,6 +24,7 @@ mod steps;
 
 pub use breakdown::{Breakdown, Group, Use};
 pub use cache::{Cache, CacheSegment};
+pub use changes::{Block, Change, Close, Edge, Level, Refusal, Span, Step};
 pub use ending::Ending;
 pub use failures::{Failed, explain_code, is_out_of_memory};
 pub use fates::Fate;
