@@ -1,8 +1,41 @@
 //! `vramwhy check`
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+use std::io::{self, Write};
+use std::process::ExitCode;
 
-pub fn main(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
-    todo!()
+use anyhow::Result;
+
+use super::choice::{Choice, parse_size};
+use crate::model::Process;
+use crate::report::check::{Outcome, check};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status:
+  0  passed
+  1  a cause or a warning was found, or the peak is over the limit
+  2  cannot judge: nothing was recorded, the recording is damaged or incomplete,
+     or the program is still running or failed for some other reason
+
+Examples:
+  vramwhy run -o memory -- python train.py --steps 50
+  vramwhy check memory --max-peak 20GiB")]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// Fail if any one process ever had more than this in use on any one GPU: its tensors and its other
+    /// driver memory, without PyTorch's idle cache or the CUDA context
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    max_peak: Option<u64>,
+}
+
+pub fn main(Arguments { choice, max_peak }: Arguments) -> Result<ExitCode> {
+    let mut job = choice.read(None)?;
+    let is_chosen: &dyn Fn(&Process) -> bool = &|process| choice.includes(process);
+    let (outcome, text) = check(&mut job, choice.rank.or(choice.pid).map(|_| is_chosen), max_peak);
+    if outcome == Outcome::Unjudged {
+        let _ = io::stderr().write_all(text.as_bytes());
+        return Ok(ExitCode::from(super::BAD_USE));
+    }
+    super::print(|out| out.write_all(text.as_bytes()))?;
+    Ok(if outcome == Outcome::Passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

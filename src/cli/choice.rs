@@ -30,6 +30,10 @@ impl Choice {
         check_choice(&job, "rank", self.rank, Process::rank)?;
         check_choice(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
         ensure!(
+            job.processes.is_empty() || job.processes.iter().any(|process| self.includes(process)),
+            "no process has both that rank and that pid."
+        );
+        ensure!(
             at != Some(At::Oom) || job.processes.iter().any(|it| it.failures.last_out_of_memory().is_some()),
             "no process ran out of GPU memory. Try --at peak."
         );

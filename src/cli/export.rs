@@ -1,8 +1,66 @@
 //! `vramwhy export`
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+mod output;
 
-pub fn main(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
-    todo!()
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+
+use super::choice::{Choice, parse_moment};
+use crate::report::At;
+use crate::report::export::{Export, Format};
+use crate::trace::Lookup;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramwhy export --format pytorch --to oom -o oom.pickle
+  vramwhy export DIR --format perfetto -o job.pftrace
+  vramwhy export DIR --format pprof --to peak -o peak.pb.gz
+  vramwhy export DIR --format jsonl --rank 0 --from 60s --to 90s -o -")]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// The viewer to write for
+    #[arg(long)]
+    format: Format,
+    /// The file to write, or - for stdout
+    #[arg(short, long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    output: PathBuf,
+    /// Begin with what is live at this moment: oom, peak, end, or a time such as 90s
+    #[arg(long, value_name = "WHEN", value_parser = parse_moment)]
+    from: Option<At>,
+    /// Stop at this moment [default: end for pytorch and pprof, and otherwise the last event]
+    #[arg(long, value_name = "WHEN", value_parser = parse_moment)]
+    to: Option<At>,
+}
+
+pub fn main(arguments: Arguments) -> Result<ExitCode> {
+    let Arguments { choice, format, output, from, to } = arguments;
+    let is_binary = format != Format::Jsonl;
+    let file = if output == Path::new("-") { None } else { Some(output::Output::open(&output)?) };
+    let is_terminal = file.as_ref().map_or(io::stdout().is_terminal(), output::Output::is_terminal);
+    ensure!(
+        !(is_binary && is_terminal),
+        "this format is binary, and would garble the terminal. Name a file with -o, or use a pipe."
+    );
+
+    let mut job = choice.read(None)?;
+    ensure!(
+        !job.processes.is_empty(),
+        "there is nothing to export: no process in {} used CUDA.",
+        job.folder.display()
+    );
+    let mut lookup = Lookup::new(&job.folder);
+    let chosen = job.processes.iter_mut().filter(|process| choice.includes(process)).collect();
+    let export = Export::plan(format, chosen, from, to)?;
+    let mut notes = Vec::new();
+    let write = |out: &mut dyn io::Write| export.write(&mut lookup, out).map(|found| notes = found);
+    match file {
+        Some(file) => file.write(write)?,
+        None => drop(super::print(write)?),
+    }
+    job.problems.iter().chain(&notes).for_each(|note| super::complain(note));
+    Ok(ExitCode::SUCCESS)
 }

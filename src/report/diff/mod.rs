@@ -1,1 +1,194 @@
-//! TODO
+//! What changed between two runs, or between two moments of one.
+
+mod matching;
+mod pairing;
+mod rows;
+pub mod text;
+mod value;
+
+use std::cmp::Reverse;
+
+use anyhow::{Result, ensure};
+
+use super::value::{Report, SCHEMA, When};
+use super::{At, Options};
+use crate::diagnose::Finding;
+use crate::model::Job;
+use crate::trace::Lookup;
+use crate::units::{duration, seconds};
+use matching::{Spot, Spots};
+use pairing::Unit;
+use rows::Aliases;
+use value::{Diff, FindingChange, Gpu, Matched, Source};
+
+/// What the two sides are called.
+const SIDES: [&str; 2] = ["Before", "After"];
+
+/// One moment of one run.
+pub struct Side {
+    report: Report,
+    at: At,
+    is_in_gap: bool,
+}
+
+impl Side {
+    pub fn new(mut job: Job, at: At, rank: Option<u32>, pid: Option<u32>) -> Self {
+        let mut lookup = Lookup::new(&job.folder);
+        let report =
+            super::build(&mut job, &mut lookup, Options { at: Some(at), rank, pid, ..Options::default() });
+        let shown = job
+            .processes
+            .iter()
+            .filter(|it| report.processes.iter().any(|shown| shown.pid == it.identity.pid));
+        let mut gaps = shown.flat_map(|process| &process.gaps);
+        let is_in_gap = matches!(at, At::Time(time) if gaps.any(|&(from, to)| from < time && time < to));
+        Self { report, at, is_in_gap }
+    }
+
+    fn when(&self) -> (When, &'static str) {
+        match self.at {
+            At::Oom => (When::Oom, "oom"),
+            At::Peak => (When::Peak, "peak"),
+            At::End => (When::End, "end"),
+            At::Time(_) => (When::Time, "time"),
+        }
+    }
+
+    fn units(&self) -> Result<Vec<Unit<'_>>> {
+        let (mut units, when, folder) = (Vec::new(), self.when().0, &self.report.folder);
+        for process in &self.report.processes {
+            for device in &process.devices {
+                let moment = device.moments.get(&when);
+                let is_used = device.peak_in_use_bytes > 0 || moment.is_some_and(|it| !it.apart.is_empty());
+                if !(if when == When::Oom { moment.is_some() } else { is_used }) {
+                    continue;
+                }
+                ensure!(
+                    moment.is_some() || when == When::Time,
+                    "that moment of pid {} in {folder} can no longer be read.",
+                    process.pid
+                );
+                let gpu = Gpu {
+                    pid: process.pid,
+                    host: &process.host,
+                    rank: process.rank,
+                    device: device.index,
+                    time_seconds: moment.map(|moment| moment.time_seconds),
+                    in_use_bytes: moment.map_or(0, |moment| moment.in_use_bytes),
+                    process,
+                };
+                units.push(Unit { gpu, moment });
+            }
+        }
+        ensure!(!units.is_empty(), "there is nothing to compare: no GPU memory was allocated in {folder}.");
+        Ok(units)
+    }
+
+    fn directory(&self, finding: &Finding) -> &str {
+        let process =
+            self.report.processes.iter().find(|it| (it.pid, it.rank) == (finding.pid, finding.rank));
+        process.map_or("", |process| &process.directory)
+    }
+
+    fn spots(&self, units: &[Unit<'_>]) -> Spots {
+        let mut spots = Spots::new();
+        for Unit { gpu, moment } in units {
+            for row in moment.iter().flat_map(|moment| moment.rows.iter().chain(&moment.apart)) {
+                if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
+                    *spots.entry(Spot::new(site, &gpu.process.directory)).or_default() += row.bytes;
+                }
+            }
+        }
+        for finding in &self.report.findings {
+            for site in &finding.sites {
+                spots.entry(Spot::new(site, self.directory(finding))).or_default();
+            }
+        }
+        spots
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let of_processes = self.report.processes.iter().flat_map(|process| {
+            let is_unfinished = process.exit.is_failure || process.exit.kind == "running";
+            let ending =
+                is_unfinished.then(|| format!("{} {}.", text::name(process), process.exit.description));
+            ending.into_iter().chain(process.notes.iter().cloned())
+        });
+        let in_gap = match self.at {
+            At::Time(time) if self.is_in_gap => Some(format!(
+                "The events around {} are missing, so the figures are from before then.",
+                duration(seconds(time))
+            )),
+            _ => None,
+        };
+        in_gap.into_iter().chain(self.report.notes.iter().cloned()).chain(of_processes).collect()
+    }
+}
+
+pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
+    let mut units = [sides[0].units()?, sides[1].units()?];
+    let partners = || matching::partners(&sides[0].spots(&units[0]), &sides[1].spots(&units[1]));
+    let aliases = Aliases { partners: (!is_one_run).then(partners) };
+    let pairs = pairing::pair_off(&mut units);
+    let mut devices: Vec<_> = pairs.iter().map(|pair| rows::compare(pair, &aliases)).collect();
+    devices.sort_by_key(|pair| (Reverse(pair.bytes.change_bytes.abs()), pair.after.rank, pair.after.device));
+
+    let mut notes = Vec::new();
+    if let Some(side) = pairs.iter().find_map(rows::side_without_roles) {
+        notes.push(format!(
+            "Roles are not compared, since none are known {}. They come from a census, which a run takes when it \
+             runs out of memory, or ends with 5% of the card in tensors.",
+            SIDES[side].to_lowercase()
+        ));
+    }
+    if devices.iter().flat_map(|pair| &pair.lines).any(|line| line.matched == Some(Matched::Guessed)) {
+        notes.push(
+            "The text of some lines is unknown, so they were paired by order and size. `vramwhy run` saves the text \
+             of your own lines."
+                .to_owned(),
+        );
+    }
+    for (side, name) in sides.iter().zip(SIDES) {
+        for note in side.notes() {
+            let note = if is_one_run { note } else { format!("{name}: {note}") };
+            notes.extend((!notes.contains(&note)).then_some(note));
+        }
+    }
+
+    let [before, after] = [0, 1].map(|side| Source {
+        folder: &sides[side].report.folder,
+        moment: sides[side].when().1,
+        unpaired: units[side].iter().map(|unit| unit.gpu.clone()).collect(),
+        at: sides[side].at,
+    });
+    let findings = if is_one_run { Vec::new() } else { compare_findings(sides, &aliases) };
+    Ok(Diff { schema: SCHEMA, before, after, devices, findings, notes })
+}
+
+/// Two findings are one if they are of one kind and blame a common line. So the ranks of a job count once.
+fn compare_findings<'a>(sides: &'a [Side; 2], aliases: &Aliases) -> Vec<FindingChange<'a>> {
+    let mut groups = Vec::<(&Finding, Vec<_>, [Option<&Finding>; 2])>::new();
+    for (index, side) in sides.iter().enumerate().rev() {
+        for finding in &side.report.findings {
+            let blamed = finding.sites.iter().take(finding.culprit_sites.max(1));
+            let lines: Vec<_> = blamed.map(|site| aliases.of(index, site, side.directory(finding))).collect();
+            let group = groups.iter().position(|(first, others, _)| {
+                first.kind == finding.kind && (lines == *others || lines.iter().any(|it| others.contains(it)))
+            });
+            let group = group.unwrap_or_else(|| {
+                groups.push((finding, lines, [None; 2]));
+                groups.len() - 1
+            });
+            groups[group].2[index].get_or_insert(finding);
+        }
+    }
+    let describe = |(_, _, [before, after]): (_, _, [Option<&'a Finding>; 2])| {
+        let change = match (before, after) {
+            (None, _) => "appeared",
+            (_, None) => "went",
+            _ => "stayed",
+        };
+        FindingChange { change, before, after }
+    };
+    groups.into_iter().map(describe).collect()
+}

@@ -1,1 +1,93 @@
-//! TODO
+//! A recording in the formats of other viewers. Each is written as the recording is read, in memory
+//! that grows with what is live and with the number of stacks, and not with the length of the run.
+
+mod jsonl;
+mod perfetto;
+mod pickle;
+mod pprof;
+mod pytorch;
+mod subject;
+mod wire;
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail, ensure};
+
+use super::At;
+use crate::model::Process;
+use crate::trace::Lookup;
+use crate::units::counted;
+use subject::Subject;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    /// PyTorch's memory snapshot, for pytorch.org/memory_viz
+    Pytorch,
+    /// A trace for ui.perfetto.dev, with a track group for each rank
+    Perfetto,
+    /// A heap profile, for `go tool pprof`
+    Pprof,
+    /// A line of JSON for each event, for pandas or DuckDB
+    Jsonl,
+}
+
+/// An export that is known to have something in it.
+pub struct Export<'a> {
+    format: Format,
+    subjects: Vec<Subject<'a>>,
+    notes: Vec<String>,
+}
+
+impl<'a> Export<'a> {
+    pub fn plan(
+        format: Format,
+        mut processes: Vec<&'a mut Process>,
+        from: Option<At>,
+        to: Option<At>,
+    ) -> Result<Self> {
+        // These two show what is live at the last moment, and Python's teardown frees every tensor.
+        let to = to.or(matches!(format, Format::Pytorch | Format::Pprof).then_some(At::End));
+        processes.sort_by_key(|process| (process.rank().is_none(), process.rank()));
+        let (mut subjects, mut notes) = (Vec::new(), Vec::new());
+        for process in processes {
+            match Subject::new(process, from, to) {
+                Ok(subject) => subjects.push(subject),
+                Err(why) => notes.push(why),
+            }
+        }
+        if let (true, Some(why)) = (subjects.is_empty(), notes.first()) {
+            bail!("there is nothing to export: {why}.");
+        }
+        let mut notes: Vec<String> = notes
+            .first()
+            .map(|why| format!("Left out {}: {why}.", counted(notes.len() as u64, "process")))
+            .into_iter()
+            .collect();
+        if format == Format::Pytorch {
+            subjects.retain(|subject| pytorch::has_tensors(subject.process));
+            ensure!(
+                !subjects.is_empty(),
+                "no PyTorch tensors were recorded, and PyTorch's snapshot holds nothing else. \
+                 Try --format perfetto or --format pprof."
+            );
+            ensure!(subjects.len() == 1, "{}", pytorch::ask_to_choose(&subjects));
+        }
+        for subject in &subjects {
+            notes.extend(subject.notes(subjects.len() > 1));
+        }
+        Ok(Self { format, subjects, notes })
+    }
+
+    /// Returns what the user should know about the result.
+    pub fn write(mut self, lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<Vec<String>> {
+        let subjects = &mut self.subjects[..];
+        match self.format {
+            Format::Pytorch => pytorch::write(&mut subjects[0], lookup, out),
+            Format::Perfetto => perfetto::write(subjects, lookup, out),
+            Format::Pprof => pprof::write(subjects, lookup, out),
+            Format::Jsonl => jsonl::write(subjects, lookup, out),
+        }?;
+        self.notes.extend(subjects.iter().filter_map(|subject| subject.late_note.clone()));
+        Ok(self.notes.iter().map(|note| super::text::page::printable(note)).collect())
+    }
+}

@@ -1,0 +1,114 @@
+//! A file that appears whole or not at all, and never in place of a recording.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufWriter, IsTerminal, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::NamedTempFile;
+use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError};
+
+use crate::launch::{RunRecord, is_samples_file};
+use crate::sys::{self, SignalSet};
+
+const BUFFER: usize = 1 << 16;
+
+pub struct Output {
+    /// As the user gave it.
+    name: PathBuf,
+    sink: Sink,
+}
+
+enum Sink {
+    Draft(NamedTempFile, PathBuf),
+    /// A pipe, a device or an open descriptor, which renaming would replace and not write to.
+    Stream(File),
+}
+
+impl Output {
+    pub fn open(name: &Path) -> Result<Self> {
+        let shown = name.display();
+        // A link is written through, and so is judged by what it leads to.
+        let path = name.canonicalize().unwrap_or_else(|_| name.to_owned());
+        let existing = path.metadata().ok();
+        ensure!(
+            !path.is_dir() && !name.as_os_str().as_encoded_bytes().ends_with(b"/"),
+            "{shown} is a folder. Name a file with -o."
+        );
+        ensure!(
+            !is_of_a_recording(&path),
+            "{shown} is, or would pass for, part of a recording. Choose another name."
+        );
+        let is_descriptor =
+            ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"].iter().any(|it| name.starts_with(it));
+        let sink = if is_descriptor || existing.as_ref().is_some_and(|about| !about.is_file()) {
+            File::options().append(true).open(name).map(Sink::Stream)
+        } else {
+            draft(&path, existing.map(|about| about.permissions())).map(|draft| Sink::Draft(draft, path))
+        };
+        // The kind alone, since the whole error names the draft, which the user never asked for.
+        let sink = sink.map_err(|error| {
+            anyhow!(
+                "cannot write {shown}: {}",
+                match error.kind() {
+                    io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
+                    kind => kind.to_string(),
+                }
+            )
+        })?;
+        Ok(Self { name: name.to_owned(), sink })
+    }
+
+    pub fn is_terminal(&self) -> bool {
+        matches!(&self.sink, Sink::Stream(file) if file.is_terminal())
+    }
+
+    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let fill = |file: &File| {
+            let mut out = BufWriter::with_capacity(BUFFER, file);
+            content(&mut out).and_then(|()| out.flush())
+        };
+        let outcome = match self.sink {
+            Sink::Stream(file) => fill(&file)
+                .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }),
+            // A network filesystem may report that it is full only when asked to sync.
+            Sink::Draft(draft, path) => fill(draft.as_file())
+                .and_then(|()| draft.as_file().sync_data())
+                .and_then(|()| draft.persist(path).map(drop).map_err(|failed| failed.error)),
+        };
+        outcome.with_context(|| format!("cannot write {}", self.name.display()))
+    }
+}
+
+fn is_of_a_recording(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut start = Vec::new();
+    if path.is_file() {
+        let _ = File::open(path).and_then(|file| file.take(HEADER_LEN as u64).read_to_end(&mut start));
+    }
+    ChunkName::parse(&name).is_some()
+        || RunRecord::is_file_name(&name)
+        || is_samples_file(&name)
+        || [".names.json", ".holders"].iter().any(|ending| name.ends_with(ending))
+        || matches!(Header::parse(&start), Ok(_) | Err(HeaderError::Newer(_)))
+}
+
+/// A new file beside `path`. It is removed when dropped, or if a signal ends the process.
+fn draft(path: &Path, replaced: Option<Permissions>) -> io::Result<NamedTempFile> {
+    let endings = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+    // With SIGXFSZ blocked, a limit on file size is an error like any other.
+    SignalSet::of(&[&endings[..], &[libc::SIGXFSZ]].concat()).block();
+    let heeded: Vec<_> = endings.into_iter().filter(|&signal| !sys::reset_signal(signal)).collect();
+
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let permissions = replaced.unwrap_or(Permissions::from_mode(0o666));
+    let draft = tempfile::Builder::new().prefix(".vramwhy-").permissions(permissions).tempfile_in(folder)?;
+    let litter = draft.path().to_owned();
+    std::thread::Builder::new().spawn(move || {
+        let signal = std::iter::repeat_with(|| SignalSet::of(&heeded).wait()).flatten().next();
+        let _ = fs::remove_file(litter);
+        signal.inspect(|signal| sys::die_of(signal.number));
+    })?;
+    Ok(draft)
+}

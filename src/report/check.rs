@@ -1,0 +1,196 @@
+//! The gate: whether a run has anything against it, and whether its recording could have shown that.
+
+use std::collections::BTreeSet;
+
+use super::build::exit;
+use super::text::page::{self, Page};
+use crate::diagnose::{Finding, Severity, diagnose};
+use crate::model::{Device, Ending, Job, Process};
+use crate::trace::Lookup;
+use crate::units::{counted, number, ranges, size};
+
+/// Of each list, this many are shown.
+const SHOWN: usize = 5;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    Failed,
+    /// Nothing was found, and something that is not in the recording might have been.
+    Unjudged,
+}
+
+/// The most that one process had in use on one GPU.
+struct Peak<'a> {
+    process: &'a Process,
+    device: u32,
+    at_least: u64,
+    at_most: u64,
+}
+
+impl<'a> Peak<'a> {
+    /// The peaks of tensors and of the driver outlast a gap in the events. That of their mix does not.
+    fn of(process: &'a Process, ordinal: u32, device: &Device) -> Self {
+        let (seen, has_tensors) = (device.peak().bytes, device.tensor_allocations > 0);
+        let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
+        let at_most = match device.segments_peak {
+            _ if process.gaps.is_empty() => at_least,
+            0 => device.driver_peak + device.tensor_peak,
+            _ => device.driver_peak,
+        };
+        Self { process, device: ordinal, at_least, at_most: at_most.max(at_least) }
+    }
+
+    fn place(&self) -> String {
+        format!("GPU {} of {}", self.device, name(self.process))
+    }
+
+    fn in_words(&self) -> String {
+        format!("{}{}", if self.at_most > self.at_least { "at least " } else { "" }, size(self.at_least))
+    }
+}
+
+fn name(process: &Process) -> String {
+    process.rank().map_or_else(|| format!("pid {}", process.identity.pid), |rank| format!("rank {rank}"))
+}
+
+/// `is_chosen` is `None` to judge the whole job.
+pub fn check(
+    job: &mut Job,
+    is_chosen: Option<&dyn Fn(&Process) -> bool>,
+    max_peak: Option<u64>,
+) -> (Outcome, String) {
+    let findings = diagnose(job, &mut Lookup::new(&job.folder));
+    let chosen: Vec<&Process> = job.processes.iter().filter(|it| is_chosen.is_none_or(|is| is(it))).collect();
+    let serious = findings.iter().filter(|finding| finding.severity != Severity::Note);
+    let owner = |finding: &Finding| {
+        chosen.iter().copied().find(|it| (it.identity.pid, it.rank()) == (finding.pid, finding.rank))
+    };
+    let serious: Vec<(&Finding, &Process)> = serious.filter_map(|it| Some((it, owner(it)?))).collect();
+
+    let mut peaks: Vec<Peak<'_>> = chosen
+        .iter()
+        .flat_map(|process| process.devices.iter().map(|(&ordinal, it)| Peak::of(process, ordinal, it)))
+        .filter(|peak| peak.at_least > 0)
+        .collect();
+    peaks.sort_by_key(|peak| std::cmp::Reverse(peak.at_least));
+    let limit = max_peak.unwrap_or(u64::MAX);
+    let over = &peaks[..peaks.partition_point(|peak| peak.at_least > limit)];
+
+    let mut doubts = doubts_about_job(job, &chosen, is_chosen.is_none());
+    doubts.extend(chosen.iter().flat_map(|process| doubts_about(process, job)));
+    if peaks.is_empty() && !chosen.is_empty() {
+        doubts.push("No GPU memory was allocated.".to_owned());
+    }
+    doubts.extend(peaks.iter().filter(|peak| (peak.at_least..peak.at_most).contains(&limit)).map(|peak| {
+        format!(
+            "Events are missing, so the peak on {} is only known to lie between {} and {}. Raise VRAMWHY_MAX_SIZE.",
+            peak.place(),
+            size(peak.at_least),
+            size(peak.at_most)
+        )
+    }));
+
+    let (mut page, folder) = (Page::default(), job.folder.display());
+    let outcome = if !serious.is_empty() || !over.is_empty() {
+        page.paragraph(0, &format!("Failed: {folder}"));
+        write_findings(&mut page, &serious, job.processes.len() > 1);
+        let excesses = over.iter().map(|peak| {
+            let (in_use, excess) = (peak.in_words(), size(peak.at_least - limit));
+            format!("{in_use} was in use on {}: {excess} over the limit of {}.", peak.place(), size(limit))
+        });
+        write_list(&mut page, &excesses.collect::<Vec<_>>());
+        page.paragraph(0, &format!("For the reasons and the fix: vramwhy report {folder}"));
+        Outcome::Failed
+    } else if let (Some(highest), true) = (peaks.first(), doubts.is_empty()) {
+        page.paragraph(0, &format!("Passed: {folder} has no cause and no warning."));
+        let room = max_peak.map(|limit| format!(", within the limit of {}", size(limit)));
+        let (in_use, place) = (highest.in_words(), highest.place());
+        page.paragraph(0, &format!("The peak in use was {in_use}, on {place}{}.", room.unwrap_or_default()));
+        Outcome::Passed
+    } else {
+        page.paragraph(0, &format!("Cannot judge {folder}:"));
+        write_list(&mut page, &doubts);
+        Outcome::Unjudged
+    };
+    (outcome, page.finish())
+}
+
+fn write_list(page: &mut Page, items: &[String]) {
+    items.iter().take(SHOWN).for_each(|item| page.paragraph(0, &format!("- {item}")));
+    if items.len() > SHOWN {
+        page.line(0, &format!("- And {} more.", number((items.len() - SHOWN) as u64)));
+    }
+}
+
+/// The ranks of a job often all say the same, and are listed once.
+fn write_findings(page: &mut Page, findings: &[(&Finding, &Process)], is_job: bool) {
+    let mut groups = Vec::<(&Finding, &Process, u64)>::new();
+    let gist = |finding: &Finding| (finding.kind, finding.severity, finding.sites.first().cloned());
+    for &(finding, process) in findings {
+        match groups.iter_mut().find(|(first, ..)| gist(first) == gist(finding)) {
+            Some((.., others)) => *others += 1,
+            None => groups.push((finding, process, 0)),
+        }
+    }
+    for &(finding, process, others) in groups.iter().take(SHOWN) {
+        let severity = if finding.severity == Severity::Cause { "Cause" } else { "Warning" };
+        let whose = match others {
+            0 if !is_job => String::new(),
+            0 => format!(" ({})", name(process)),
+            _ => format!(" ({}, and {} like it)", name(process), number(others)),
+        };
+        page.paragraph(0, &format!("- {severity}: {}{whose}. {}", finding.title, finding.summary));
+        page::sites(page, 4, &finding.sites[..finding.sites.len().min(1)], &process.identity.directory);
+    }
+    if groups.len() > SHOWN {
+        page.line(0, &format!("- And {}.", counted((groups.len() - SHOWN) as u64, "more finding")));
+    }
+}
+
+fn doubts_about_job(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String> {
+    let mut doubts = job.problems.clone();
+    if chosen.is_empty() {
+        doubts.push("No process was recorded using CUDA.".to_owned());
+    }
+    let is_relevant = |id: &str| is_whole_job || chosen.iter().any(|process| process.run() == id);
+    for run in job.runs.iter().filter(|run| !run.succeeded() && is_relevant(&run.id)) {
+        let ending = exit(run.status.map_or(Ending::Unknown, Ending::from), None).description;
+        doubts.push(format!(
+            "`{}` {ending}, so it may not have done all its work.",
+            page::command(&run.command)
+        ));
+    }
+    let sizes = chosen.iter().filter_map(|process| process.settings.get("WORLD_SIZE")?.trim().parse().ok());
+    let ranks: BTreeSet<u32> = chosen.iter().filter_map(|process| process.rank()).collect();
+    if let Some(world) = sizes.max().filter(|&world| is_whole_job && (1..world).contains(&ranks.len())) {
+        doubts.push(format!(
+            "WORLD_SIZE is {world}, and only these ranks were recorded: {}. Copy in the others' files, or judge one \
+             with --rank.",
+            ranges(ranks.into_iter())
+        ));
+    }
+    doubts
+}
+
+fn doubts_about(process: &Process, job: &Job) -> Vec<String> {
+    let mut doubts: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
+    let who = name(process);
+    // Where there is a launcher, its word stands for workers that were ended when their work was done.
+    let is_launched = job.runs.iter().any(|run| run.id == process.run());
+    if let Some(reason) = &process.stopped {
+        doubts.push(format!("The recording of {who} stopped early: {reason}."));
+    } else if process.ending == Ending::Running {
+        doubts.push(format!("The process ({who}) is still running."));
+    } else if process.lacks_tail || (process.unreached_spool.is_some() && !process.recorded_exit) {
+        doubts.push(format!("The last events of {who} are missing."));
+    } else if !is_launched && (process.ending == Ending::Unknown || process.ending.is_failure()) {
+        let ending = exit(process.ending, process.exception.as_ref()).description;
+        doubts.push(format!("The process ({who}) {ending}, so it may not have done all its work."));
+    }
+    let is_unsized = |device: &Device| device.total().is_none() && device.peak().bytes > 0;
+    if process.devices.values().any(is_unsized) {
+        doubts.push(format!("The size of a GPU of {who} is unknown, so its growth cannot be weighed."));
+    }
+    doubts
+}

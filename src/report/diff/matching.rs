@@ -1,0 +1,235 @@
+//! Tells which line of one run is which line of another, though the code has been edited or moved.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use crate::model::Site;
+
+/// A function with more candidate pairs than this is generated code, and is not aligned.
+const MOST_PAIRS: usize = 1 << 20;
+
+/// A site, with its file named from the working directory or from its package.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Spot {
+    file: String,
+    function: String,
+    line: Option<u32>,
+    source: Option<String>,
+}
+
+impl Spot {
+    pub fn new(site: &Site, directory: &str) -> Self {
+        let in_package = site.file.rsplit_once("-packages/").map(|(_, inside)| inside);
+        let file = in_package.or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str());
+        Self {
+            file: file.unwrap_or(&site.file).to_owned(),
+            function: site.function.clone(),
+            line: site.line,
+            source: site.source.clone(),
+        }
+    }
+}
+
+/// Every line of a run that matters, with the bytes that it holds.
+pub type Spots = BTreeMap<Spot, u64>;
+
+/// The partner in `after` of each line of `before` that has one.
+pub fn partners(before: &Spots, after: &Spots) -> BTreeMap<Spot, Spot> {
+    let files = partner_files(before, after);
+    let mut matching =
+        Matching { left: [before.keys().collect(), after.keys().collect()], found: BTreeMap::new() };
+    let file = |spot: &Spot, side: usize| match side {
+        0 => files.get(spot.file.as_str()).map(|&file| file.to_owned()),
+        _ => Some(spot.file.clone()),
+    };
+    matching.pair_unique(|it, side| Some((file(it, side)?, it.function.clone(), it.source.clone()?)));
+    // The function was renamed, or went to another file.
+    matching.pair_unique(|it, side| Some((file(it, side)?, it.source.clone()?)));
+    matching.pair_unique(|it, _| Some((it.function.clone(), it.source.clone()?)));
+    for [old, new] in matching.group(|it, side| Some((file(it, side)?, it.function.clone()))).into_values() {
+        let score = |one: &Spot, other: &Spot| {
+            likeness(one, other, before[one] == after[other], old.len() == new.len())
+        };
+        align(&old, &new, score).into_iter().for_each(|(one, other)| matching.pair(one, other));
+    }
+    matching.found
+}
+
+struct Matching<'a> {
+    /// The lines of each run that have no partner yet.
+    left: [BTreeSet<&'a Spot>; 2],
+    found: BTreeMap<Spot, Spot>,
+}
+
+impl<'a> Matching<'a> {
+    fn pair(&mut self, before: &Spot, after: &Spot) {
+        self.left[0].remove(before);
+        self.left[1].remove(after);
+        self.found.insert(before.clone(), after.clone());
+    }
+
+    fn group<K: Ord>(&self, key: impl Fn(&Spot, usize) -> Option<K>) -> BTreeMap<K, [Vec<&'a Spot>; 2]> {
+        let mut groups = BTreeMap::<K, [Vec<&Spot>; 2]>::new();
+        for (side, spots) in self.left.iter().enumerate() {
+            for (key, spot) in spots.iter().filter_map(|&spot| Some((key(spot, side)?, spot))) {
+                groups.entry(key).or_default()[side].push(spot);
+            }
+        }
+        groups
+    }
+
+    fn pair_unique<K: Ord>(&mut self, key: impl Fn(&Spot, usize) -> Option<K>) {
+        for [before, after] in self.group(key).into_values() {
+            if let ([before], [after]) = (&before[..], &after[..]) {
+                self.pair(before, after);
+            }
+        }
+    }
+}
+
+/// By how much of the path's end is the same, and then by how many lines are.
+fn partner_files<'a>(before: &'a Spots, after: &'a Spots) -> BTreeMap<&'a str, &'a str> {
+    let texts = |spots: &'a Spots| {
+        let mut files = BTreeMap::<&str, BTreeSet<&str>>::new();
+        spots.keys().for_each(|it| files.entry(&it.file).or_default().extend(it.source.as_deref()));
+        files
+    };
+    let (mut before, mut after, mut candidates) = (texts(before), texts(after), Vec::new());
+    for (&old, old_lines) in &before {
+        for (&new, new_lines) in &after {
+            let same_end =
+                old.rsplit('/').zip(new.rsplit('/')).take_while(|(one, other)| one == other).count();
+            let score = (old == new, same_end, old_lines.intersection(new_lines).count());
+            candidates.extend((score > (false, 0, 0)).then_some((score, old, new)));
+        }
+    }
+    candidates.sort_unstable();
+    let mut files = BTreeMap::new();
+    for (_, old, new) in candidates.into_iter().rev() {
+        if before.contains_key(old) && after.remove(new).is_some() {
+            before.remove(old);
+            files.insert(old, new);
+        }
+    }
+    if before.len() == 1 && after.len() == 1 {
+        files.extend(before.into_keys().zip(after.into_keys()));
+    }
+    files
+}
+
+/// How good a pair two lines of one function make. 0 is no pair.
+fn likeness(before: &Spot, after: &Spot, same_bytes: bool, same_count: bool) -> u32 {
+    let hints = 3 * u32::from(before.line == after.line) + 4 * u32::from(same_bytes);
+    match (&before.source, &after.source) {
+        (Some(old), Some(new)) if old == new => 1000 + hints,
+        (Some(old), Some(new)) => {
+            Some(percent_kept(old, new)).filter(|&kept| kept >= 50).map_or(0, |kept| kept + hints)
+        }
+        _ => hints + u32::from(same_count),
+    }
+}
+
+/// How much of their text two lines share, counted in pairs of neighbouring bytes.
+fn percent_kept(old: &str, new: &str) -> u32 {
+    let mut unused: Vec<&[u8]> = old.as_bytes().windows(2).collect();
+    let is_shared =
+        |piece: &&[u8]| unused.iter().position(|it| it == piece).map(|at| unused.swap_remove(at)).is_some();
+    let shared = new.as_bytes().windows(2).filter(is_shared).count();
+    (200 * shared / (old.len() + new.len()).max(1)) as u32
+}
+
+/// The pairs with the highest total score that keep both lists in order.
+fn align<'a>(
+    before: &[&'a Spot],
+    after: &[&'a Spot],
+    score: impl Fn(&Spot, &Spot) -> u32,
+) -> Vec<(&'a Spot, &'a Spot)> {
+    if before.len() * after.len() > MOST_PAIRS {
+        let unchanged = |&old: &&'a Spot| Some((old, after[after.binary_search(&old).ok()?]));
+        return before.iter().filter_map(unchanged).collect();
+    }
+    let mut best = vec![vec![0; after.len() + 1]; before.len() + 1];
+    for (row, old) in before.iter().enumerate() {
+        for (column, new) in after.iter().enumerate() {
+            let unpaired = best[row][column + 1].max(best[row + 1][column]);
+            best[row + 1][column + 1] = unpaired.max(best[row][column] + score(old, new));
+        }
+    }
+    let (mut row, mut column, mut pairs) = (before.len(), after.len(), Vec::new());
+    while best[row][column] > 0 {
+        if best[row][column] == best[row - 1][column] {
+            row -= 1;
+        } else if best[row][column] == best[row][column - 1] {
+            column -= 1;
+        } else {
+            (row, column) = (row - 1, column - 1);
+            pairs.push((before[row], after[column]));
+        }
+    }
+    pairs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each line is `file function line bytes source`, and has no source if that is `?`.
+    fn pairs(before: &[&str], after: &[&str]) -> Vec<(u32, u32)> {
+        let spot = |text: &&str| {
+            let words: Vec<&str> = text.splitn(5, ' ').collect();
+            let source = Some(words[4].to_owned()).filter(|source| source != "?");
+            let spot = Spot {
+                file: words[0].into(),
+                function: words[1].into(),
+                line: words[2].parse().ok(),
+                source,
+            };
+            (spot, words[3].parse().unwrap())
+        };
+        let found = partners(&before.iter().map(spot).collect(), &after.iter().map(spot).collect());
+        let mut pairs: Vec<_> =
+            found.iter().map(|(old, new)| (old.line.unwrap(), new.line.unwrap())).collect();
+        pairs.sort_unstable();
+        pairs
+    }
+
+    #[test]
+    fn text_counts_for_more_than_a_line_number() {
+        let (x, y) = ("x = torch.empty(n)", "y = model(x)");
+        let before = [&*format!("a.py f 1 8 {x}"), &format!("a.py f 2 8 {y}")];
+        let after = [&*format!("a.py f 1 8 {y}"), &format!("a.py f 2 8 {x}")];
+        assert_eq!(pairs(&before, &after), [(1, 2), (2, 1)]);
+    }
+
+    #[test]
+    fn lines_with_one_text_keep_their_order() {
+        let before = ["a.py f 10 1 x = g(x)", "a.py f 11 2 x = g(x)"];
+        assert_eq!(pairs(&before, &["a.py f 11 5 x = g(x)", "a.py f 12 6 x = g(x)"]), [(10, 11), (11, 12)]);
+        assert_eq!(pairs(&before, &["a.py f 11 2 x = g(x)"]), [(11, 11)]);
+    }
+
+    #[test]
+    fn an_edited_line_is_followed_and_an_unrelated_one_is_not() {
+        let before = ["a.py f 3 8 x = torch.empty(32, 1024)"];
+        assert_eq!(
+            pairs(&before, &["a.py f 3 8 loss.backward()", "a.py f 7 9 x = torch.empty(64, 2048)"]),
+            [(3, 7)]
+        );
+        assert_eq!(pairs(&before, &["a.py f 3 8 loss.backward()"]), []);
+    }
+
+    #[test]
+    fn files_and_functions_may_be_renamed() {
+        let before = ["/old/a/util.py f 1 8 p(1)", "/old/b/util.py f 2 8 p(1)", "v1.py g 3 8 x = make(100)"];
+        let after = ["/new/a/util.py h 5 8 p(1)", "/new/b/util.py f 6 8 p(1)", "v2.py g 7 8 x = make(200)"];
+        assert_eq!(pairs(&before, &after), [(1, 5), (2, 6), (3, 7)]);
+    }
+
+    #[test]
+    fn without_source_order_and_size_decide() {
+        let before = ["a.py f 10 1 ?", "a.py f 11 2 ?"];
+        assert_eq!(pairs(&before, &["a.py f 11 1 p()", "a.py f 12 2 q()"]), [(10, 11), (11, 12)]);
+        assert_eq!(pairs(&before, &["a.py f 11 2 ?", "a.py f 30 9 ?"]), [(11, 11)]);
+        assert_eq!(pairs(&before, &["a.py g 10 1 ?"]), []);
+    }
+}

@@ -1,0 +1,129 @@
+//! Compares the rows of two moments, by line and by role.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::matching::Spot;
+use super::pairing::Unit;
+use super::value::{Bytes, Class, Line, Matched, Overhead, Pair, RoleChange};
+use crate::model::Site;
+use crate::report::value::{Moment, Owner, Row, RowKind};
+
+/// Names a line so that it and its partner in the other run have one name.
+pub struct Aliases {
+    /// `None` if both sides are of one run.
+    pub partners: Option<BTreeMap<Spot, Spot>>,
+}
+
+impl Aliases {
+    /// With the side whose spot it is, since a line that went must not pass for one that took its place.
+    pub fn of(&self, side: usize, site: &Site, directory: &str) -> (usize, Spot) {
+        let spot = Spot::new(site, directory);
+        match self.partners.as_ref().filter(|_| side == 0) {
+            Some(partners) => partners.get(&spot).map_or((0, spot), |partner| (1, partner.clone())),
+            None => (1, spot),
+        }
+    }
+
+    fn matched(&self, before: &Site, after: &Site) -> Matched {
+        match (&before.source, &after.source) {
+            _ if self.partners.is_none() || before.line.or(after.line).is_none() => Matched::Same,
+            (None, _) | (_, None) => Matched::Guessed,
+            (old, new) if old != new => Matched::Edited,
+            _ if before.line == after.line => Matched::Same,
+            _ => Matched::Moved,
+        }
+    }
+}
+
+/// Each row of either side, with its side.
+fn both<'a>(
+    units: &[Unit<'a>; 2],
+    part: fn(&'a Moment) -> &'a Vec<Row>,
+) -> impl Iterator<Item = (usize, &'a Row)> {
+    let moments = units.iter().enumerate().filter_map(|(side, unit)| Some((side, unit.moment?)));
+    moments.flat_map(move |(side, moment)| part(moment).iter().map(move |row| (side, row)))
+}
+
+fn owned((side, row): (usize, &Row)) -> Option<(usize, &Row, &Owner)> {
+    Some((side, row, row.owner.as_ref()?))
+}
+
+/// The side whose tensors have no roles, though the other's do. A census is not always taken.
+pub fn side_without_roles(units: &[Unit<'_>; 2]) -> Option<usize> {
+    let (mut has_tensors, mut has_roles) = ([false; 2], [false; 2]);
+    for (side, row, owner) in both(units, |it| &it.rows).filter_map(owned) {
+        has_tensors[side] |= row.kind == RowKind::Tensors;
+        has_roles[side] |= owner.role.is_some();
+    }
+    (0..2).find(|&side| has_tensors[side] && !has_roles[side] && has_roles[1 - side])
+}
+
+pub fn compare<'a>(units: &[Unit<'a>; 2], aliases: &Aliases) -> Pair<'a> {
+    let (mut bytes, mut roles, mut overheads) = (Bytes::default(), BTreeMap::new(), BTreeMap::new());
+    let has_roles = side_without_roles(units).is_none();
+    for (side, row) in both(units, |it| &it.rows) {
+        let class = match (row.kind, row.owner.as_ref().and_then(|owner| owner.role).filter(|_| has_roles)) {
+            (RowKind::Tensors, role) => role.map_or(Class::Tensors, Class::Role),
+            (RowKind::Driver, _) => Class::Driver,
+            (RowKind::IdleCache | RowKind::GraphPools | RowKind::PoolReserve | RowKind::Rounding, _) => {
+                overheads.entry(row.kind).or_insert(Bytes::default()).add(side, row.bytes);
+                continue;
+            }
+            // The rest are measurements, which depend on the machine and on when they were taken.
+            _ => continue,
+        };
+        roles.entry(class).or_insert(Bytes::default()).add(side, row.bytes);
+        bytes.add(side, row.bytes);
+    }
+    let mut roles: Vec<_> = roles.into_iter().map(|(role, bytes)| RoleChange { role, bytes }).collect();
+    roles.sort_by_key(|role| Reverse(role.bytes.change_bytes.abs()));
+    Pair {
+        before: units[0].gpu.clone(),
+        after: units[1].gpu.clone(),
+        bytes,
+        lines: lines(units, |it| &it.rows, aliases),
+        roles,
+        overheads: overheads.into_iter().map(|(kind, bytes)| Overhead { kind, bytes }).collect(),
+        apart: lines(units, |it| &it.apart, aliases),
+    }
+}
+
+/// Roles do not divide a line: one side may know them where the other does not.
+fn lines<'a>(
+    units: &[Unit<'a>; 2],
+    part: fn(&'a Moment) -> &'a Vec<Row>,
+    aliases: &Aliases,
+) -> Vec<Line<'a>> {
+    let mut lines = BTreeMap::new();
+    for (side, row, owner) in both(units, part).filter_map(owned) {
+        let spot = owner.site.as_ref().map(|site| aliases.of(side, site, &units[side].gpu.process.directory));
+        // A C program's library is its own file name, which may differ between two builds.
+        let library = Some(&owner.library).filter(|_| spot.is_none() || !is_own_binary(owner, &units[side]));
+        let line = lines.entry((spot, row.kind, &owner.api, owner.memory, library)).or_insert_with(|| Line {
+            bytes: Bytes::default(),
+            before_count: 0,
+            after_count: 0,
+            before_site: None,
+            after_site: None,
+            matched: None,
+            kind: row.kind,
+            library: &owner.library,
+            api: owner.api.as_deref(),
+            memory: owner.memory,
+            roles: Vec::new(),
+        });
+        line.bytes.add(side, row.bytes);
+        *[&mut line.before_count, &mut line.after_count][side] += owner.count;
+        *[&mut line.before_site, &mut line.after_site][side] = owner.site.as_ref();
+        line.matched = line.before_site.zip(line.after_site).map(|(old, new)| aliases.matched(old, new));
+        line.roles.extend(owner.role.filter(|role| !line.roles.contains(role)));
+    }
+    let mut lines: Vec<Line<'a>> = lines.into_values().collect();
+    lines.sort_by_key(|line| Reverse((line.bytes.change_bytes.abs(), line.bytes.after_bytes)));
+    lines
+}
+
+fn is_own_binary(owner: &Owner, unit: &Unit<'_>) -> bool {
+    unit.gpu.process.command.first().is_some_and(|program| program.rsplit('/').next() == Some(&owner.library))
+}

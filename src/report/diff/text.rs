@@ -1,0 +1,268 @@
+//! A comparison for a terminal.
+
+use super::SIDES;
+use super::value::{Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, Source};
+use crate::diagnose::Severity;
+use crate::model::{Role, Site};
+use crate::report::At;
+use crate::report::text::page::{self, Page, WIDTH, printable};
+use crate::report::value::{Process, RowKind};
+use crate::units::{counted, duration, number, ranges, seconds, shorten, size};
+
+const LINES: usize = 10;
+const GPUS: usize = 8;
+const NOTES: usize = 6;
+/// Where the words of a table's row begin.
+const MARGIN: usize = 34;
+
+pub fn name(process: &Process) -> String {
+    process.rank.map_or_else(|| format!("pid {}", process.pid), |rank| format!("rank {rank}"))
+}
+
+fn gpu_name(gpu: &Gpu<'_>) -> String {
+    format!("{}, GPU {}", name(gpu.process), gpu.device)
+}
+
+fn signed(change: i64) -> String {
+    match change {
+        0 => "0 B".to_owned(),
+        _ => format!("{}{}", if change < 0 { '-' } else { '+' }, size(change.unsigned_abs())),
+    }
+}
+
+/// Escapes first, since they take room.
+fn clipped(page: &mut Page, indent: usize, text: &str) {
+    page.line(indent, &shorten(&printable(text), WIDTH - indent));
+}
+
+fn row(page: &mut Page, bytes: Bytes, label: &str) {
+    let (change, before, after) =
+        (signed(bytes.change_bytes), size(bytes.before_bytes), size(bytes.after_bytes));
+    clipped(page, 2, &format!("{change:>9}  {before:>8} → {after:>8}  {label}"));
+}
+
+fn sum(all: impl Iterator<Item = Bytes>) -> Bytes {
+    all.fold(Bytes::default(), |mut sum, each| {
+        sum.add(0, each.before_bytes);
+        sum.add(1, each.after_bytes);
+        sum
+    })
+}
+
+pub fn render(diff: &Diff<'_>) -> String {
+    let (mut page, chief) = (Page::default(), &diff.devices[0]);
+    let is_job = diff.devices.len() + diff.before.unpaired.len() + diff.after.unpaired.len() > 1;
+    let Bytes { before_bytes, after_bytes, change_bytes } = chief.bytes;
+    let whose = if is_job { format!(" ({})", gpu_name(&chief.after)) } else { String::new() };
+    let (amount, from, to) = (size(change_bytes.unsigned_abs()), size(before_bytes), size(after_bytes));
+    page.paragraph(
+        0,
+        &match change_bytes {
+            0 => format!("The same amount is in use: {to}{whose}"),
+            1.. => format!("{amount} more is in use: {from} → {to}{whose}"),
+            _ => format!("{amount} less is in use: {from} → {to}{whose}"),
+        },
+    );
+    for (label, source, gpu) in
+        [(SIDES[0], &diff.before, &chief.before), (SIDES[1], &diff.after, &chief.after)]
+    {
+        page.paragraph(2, &format!("{:7} {} {}", format!("{label}:"), source.folder, moment(source, gpu)));
+    }
+    findings(&mut page, diff);
+    if is_job {
+        gpus(&mut page, diff);
+    }
+    details(&mut page, chief, &whose);
+    page.gap();
+    if diff.devices.len() > 1 {
+        page.line(0, "For the lines of another, add --rank or --pid. --json has them all.");
+    }
+    diff.notes.iter().take(NOTES).for_each(|note| page.paragraph(0, &format!("Note: {note}")));
+    if diff.notes.len() > NOTES {
+        page.line(0, &format!("--json has {}.", counted((diff.notes.len() - NOTES) as u64, "more note")));
+    }
+    page.finish()
+}
+
+fn moment(source: &Source<'_>, gpu: &Gpu<'_>) -> String {
+    let time = duration(gpu.time_seconds.unwrap_or(0.0));
+    match source.at {
+        At::Oom => format!("when it ran out of memory ({time})"),
+        At::Peak => format!("at its peak ({time})"),
+        At::End => format!("at its end ({time})"),
+        At::Time(asked) if seconds(asked) > gpu.process.duration_seconds => {
+            format!("at its last event ({time})")
+        }
+        At::Time(asked) => format!("at {}", duration(seconds(asked))),
+    }
+}
+
+fn findings(page: &mut Page, diff: &Diff<'_>) {
+    let word = |severity| match severity {
+        Severity::Cause => "cause",
+        Severity::Warning => "warning",
+        Severity::Note => "note",
+    };
+    let is_serious = |it: &&FindingChange<'_>| {
+        it.before.iter().chain(&it.after).any(|finding| finding.severity != Severity::Note)
+    };
+    page.gap();
+    for FindingChange { before, after, .. } in diff.findings.iter().filter(is_serious) {
+        let (heading, finding, gpu) = match (before, after) {
+            (None, Some(new)) => (format!("New {}", word(new.severity)), new, &diff.devices[0].after),
+            (Some(old), None) => {
+                (format!("No longer a {}", word(old.severity)), old, &diff.devices[0].before)
+            }
+            (Some(old), Some(new)) if old.severity == new.severity => {
+                (format!("Still a {}", word(new.severity)), new, &diff.devices[0].after)
+            }
+            (Some(old), Some(new)) => {
+                let heading = format!("Was a {}, now a {}", word(old.severity), word(new.severity));
+                (heading, new, &diff.devices[0].after)
+            }
+            (None, None) => continue,
+        };
+        let whose = finding.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
+        page.paragraph(0, &format!("{heading}: {}{whose}", finding.title));
+        if let Some(site) = finding.sites.first() {
+            clipped(
+                page,
+                4,
+                &format!("{}  {}", page::place(site, &gpu.process.directory), page::gloss(site)),
+            );
+        }
+    }
+}
+
+fn gpus(page: &mut Page, diff: &Diff<'_>) {
+    let describe = |gpus: &[&Gpu<'_>]| match gpus {
+        [only] => gpu_name(only),
+        _ if gpus.iter().all(|gpu| gpu.rank.is_some()) => {
+            format!("{} GPUs, of ranks {}", gpus.len(), ranges(gpus.iter().filter_map(|gpu| gpu.rank)))
+        }
+        _ => format!("{} and {} more", gpu_name(gpus[0]), gpus.len() - 1),
+    };
+    let figures = |pair: &Pair<'_>| (pair.bytes.before_bytes, pair.bytes.after_bytes);
+    let mut groups = Vec::<(&Pair<'_>, Vec<&Gpu<'_>>)>::new();
+    for pair in &diff.devices {
+        match groups.iter_mut().find(|(first, _)| figures(first) == figures(pair)) {
+            Some((_, gpus)) => gpus.push(&pair.after),
+            None => groups.push((pair, vec![&pair.after])),
+        }
+    }
+    page.gap();
+    page.line(0, "On each GPU");
+    groups.iter().take(GPUS).for_each(|(pair, gpus)| row(page, pair.bytes, &describe(gpus)));
+    if let rest @ 1.. = groups.iter().skip(GPUS).map(|(_, gpus)| gpus.len() as u64).sum() {
+        page.line(MARGIN, &format!("and {} that changed no more", counted(rest, "GPU")));
+    }
+    for (label, source) in SIDES.iter().zip([&diff.before, &diff.after]) {
+        if let Some(most) = source.unpaired.iter().map(|gpu| gpu.in_use_bytes).max() {
+            let gpus = describe(&source.unpaired.iter().collect::<Vec<_>>());
+            let bound = if source.unpaired.len() > 1 { "up to " } else { "" };
+            page.paragraph(2, &format!("Only {}: {gpus}, with {bound}{}.", label.to_lowercase(), size(most)));
+        }
+    }
+}
+
+fn details(page: &mut Page, pair: &Pair<'_>, whose: &str) {
+    page.gap();
+    page.line(0, &format!("By line{whose}"));
+    lines(page, &pair.lines, pair);
+    if pair.roles.len() > 1 {
+        page.gap();
+        page.line(0, "By role");
+        let has_roles = pair.roles.iter().any(|it| matches!(it.role, Class::Role(_)));
+        for change in &pair.roles {
+            let label = match change.role {
+                Class::Role(role) => role_name(role),
+                Class::Tensors if has_roles => "tensors with no known role",
+                Class::Tensors => "tensors",
+                Class::Driver => "from the driver, outside PyTorch's cache",
+            };
+            row(page, change.bytes, label);
+        }
+    }
+    if pair.overheads.iter().any(|it| it.bytes.change_bytes != 0) {
+        page.gap();
+        page.line(0, "On the card, and not in use");
+        for overhead in &pair.overheads {
+            let label = match overhead.kind {
+                RowKind::IdleCache => "idle in PyTorch's cache",
+                RowKind::GraphPools => "kept by PyTorch for CUDA graphs",
+                RowKind::PoolReserve => "kept by the driver for pools and graphs",
+                _ => "rounding to 2 MiB pages",
+            };
+            row(page, overhead.bytes, label);
+        }
+    }
+    if pair.apart.iter().any(|it| it.bytes.change_bytes != 0) {
+        page.gap();
+        page.line(0, "Not part of the card's sum");
+        lines(page, &pair.apart, pair);
+    }
+}
+
+fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Weight => "weights",
+        Role::Gradient => "gradients",
+        Role::OptimizerState => "optimizer state",
+        Role::SavedForBackward => "activations",
+    }
+}
+
+fn lines(page: &mut Page, lines: &[Line<'_>], pair: &Pair<'_>) {
+    let (changed, same) = lines.split_at(lines.partition_point(|line| line.bytes.change_bytes != 0));
+    let (shown, rest) = changed.split_at(if changed.len() <= LINES + 1 { changed.len() } else { LINES });
+    shown.iter().for_each(|each| line(page, each, pair));
+    for (lines, what) in [(rest, "with smaller changes"), (same, "with no change")] {
+        if !lines.is_empty() {
+            let label = format!("{} {what}", counted(lines.len() as u64, "row"));
+            row(page, sum(lines.iter().map(|line| line.bytes)), &label);
+        }
+    }
+    if lines.is_empty() {
+        page.line(2, "Nothing is in use.");
+    }
+}
+
+fn line(page: &mut Page, line: &Line<'_>, pair: &Pair<'_>) {
+    let place = |site: &Site, gpu: &Gpu<'_>| page::place(site, &gpu.process.directory);
+    let (old, new) = (
+        line.before_site.map(|it| place(it, &pair.before)),
+        line.after_site.map(|it| place(it, &pair.after)),
+    );
+    let mut label = new.clone().or(old.clone()).unwrap_or("(no stack)".to_owned());
+    if let Some((old, new)) = old.as_deref().zip(new.as_deref()).filter(|(old, new)| old != new) {
+        // Another checkout is no news, and another file is.
+        let file_name =
+            |site: Option<&Site>| site.and_then(|it| it.file.rsplit('/').next()).map(str::to_owned);
+        let numbers = [old, new].map(|place| place.rsplit(':').next().unwrap_or_default());
+        if file_name(line.before_site) != file_name(line.after_site) {
+            label += &format!(" (was {old})");
+        } else if numbers[0] != numbers[1] {
+            label += &format!(" (was line {})", numbers[0]);
+        }
+    }
+    row(page, line.bytes, &label);
+
+    let counts = match (line.before_count, line.after_count) {
+        (before, after) if before == after => number(after),
+        (before, after) => format!("{} → {}", number(before), number(after)),
+    };
+    let mut what = match line.api {
+        Some(api) => format!("{counts} × {api}"),
+        None if counts == "1" => "1 tensor".to_owned(),
+        None => format!("{counts} tensors"),
+    };
+    if !line.roles.is_empty() {
+        what +=
+            &format!(", with {}", line.roles.iter().map(|&it| role_name(it)).collect::<Vec<_>>().join(", "));
+    }
+    let code = line.after_site.or(line.before_site).map(page::gloss).filter(|code| !code.is_empty());
+    clipped(page, 13, &code.map_or(what.clone(), |code| format!("{what}: {code}")));
+    if let Some(site) = line.before_site.filter(|_| line.matched == Some(Matched::Edited)) {
+        clipped(page, 13, &format!("was: {}", page::gloss(site)));
+    }
+}

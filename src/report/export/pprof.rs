@@ -1,0 +1,214 @@
+//! pprof's heap profile. It counts tensors, and driver memory outside PyTorch's cache: a segment
+//! would count its tensors a second time.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::Subject;
+use super::wire::pprof::*;
+use crate::model::{Breakdown, Change, Edge, Level, Moment, Names, Role, Site, Use};
+use crate::report::text::page::{self, printable};
+use crate::trace::{Lookup, Origin};
+
+/// The names that Go's heap profiles use, so that pprof's own options work.
+const VALUES: [(&str, &str); 4] = [
+    ("alloc_objects", "count"),
+    ("alloc_space", "bytes"),
+    ("inuse_objects", "count"),
+    ("inuse_space", "bytes"),
+];
+const ALLOCATED: usize = 0;
+const IN_USE: usize = 2;
+const ONLY_MAPPING: u64 = 1;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    origin: Origin,
+    device: u32,
+    is_tensor: bool,
+    role: Option<Role>,
+}
+
+#[derive(Default)]
+struct Sums(BTreeMap<Key, [u64; 4]>);
+
+impl Sums {
+    fn add(&mut self, key: Key, column: usize, count: i64, bytes: i64) {
+        let values = self.0.entry(key).or_default();
+        values[column] = values[column].saturating_add_signed(count);
+        values[column + 1] = values[column + 1].saturating_add_signed(bytes);
+    }
+
+    fn of(subject: &mut Subject<'_>) -> io::Result<Self> {
+        let mut sums = Self::default();
+        // What is restated counts as allocated only if it was born in the range, and has not been counted.
+        let mut unseen_after = subject.span.from.map(Edge::time);
+        // Live driver memory that has been counted, and that the cache may yet claim.
+        let mut unclaimed = FxHashMap::<u64, (Key, i64)>::default();
+        let close = subject.changes(|step| {
+            match step.change {
+                Change::Alloc(block) if block.level == Level::Segment => {
+                    if let Some((key, size)) = unclaimed.remove(&block.id) {
+                        sums.add(key, ALLOCATED, -1, -size);
+                    }
+                }
+                Change::Alloc(block) => {
+                    let is_new = !step.is_restated || unseen_after.is_none_or(|time| block.born > time);
+                    let is_tensor = block.level == Level::Tensor;
+                    let Some(device) = block.device.filter(|_| block.is_on_card && is_new) else {
+                        return Ok(());
+                    };
+                    if !step.is_restated {
+                        unseen_after = Some(step.time);
+                    }
+                    let key = Key { origin: block.origin, device, is_tensor, role: None };
+                    if !is_tensor {
+                        unclaimed.insert(block.id, (key.clone(), block.size as i64));
+                    }
+                    sums.add(key, ALLOCATED, 1, block.size as i64);
+                }
+                Change::Free(block) if block.level == Level::Driver => drop(unclaimed.remove(&block.id)),
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let holders = subject.process.holders_at(close.position);
+        for (&ordinal, device) in &subject.process.devices {
+            let live = Breakdown::of(&close.ledger, ordinal, device, &Moment::default(), holders.as_ref());
+            for group in live.groups {
+                let is_tensor = group.what == Use::Tensors;
+                let key = Key { origin: group.origin, device: ordinal, is_tensor, role: group.role };
+                sums.add(key, IN_USE, group.count as i64, group.bytes as i64);
+            }
+        }
+        sums.0.retain(|_, values| *values != [0; 4]);
+        Ok(sums)
+    }
+}
+
+/// Messages that follow one another are read as one, so `part` holds only what is not yet written.
+#[derive(Default)]
+struct Builder {
+    part: Profile,
+    strings: FxHashMap<String, u64>,
+    functions: FxHashMap<(u64, u64), u64>,
+    locations: FxHashMap<(u64, u32), u64>,
+}
+
+impl Builder {
+    /// pprof prints names to the terminal as they are.
+    fn string(&mut self, text: &str) -> u64 {
+        if let Some(&index) = self.strings.get(text) {
+            return index;
+        }
+        let index = self.strings.len() as u64;
+        self.strings.insert(text.to_owned(), index);
+        self.part.string_table.push(printable(text));
+        index
+    }
+
+    fn location(&mut self, function: &str, file: &str, line: Option<u32>) -> u64 {
+        let (name, filename, line) = (self.string(function), self.string(file), line.unwrap_or(0));
+        let id = self.functions.len() as u64 + 1;
+        let function_id = *self.functions.entry((name, filename)).or_insert_with(|| {
+            self.part.function.push(Function { id, name, filename });
+            id
+        });
+        let id = self.locations.len() as u64 + 1;
+        *self.locations.entry((function_id, line)).or_insert_with(|| {
+            self.part.location.push(Location {
+                id,
+                mapping_id: ONLY_MAPPING,
+                line: Line { function_id, line },
+            });
+            id
+        })
+    }
+
+    /// Innermost first: the call, the native frames that made it, and the Python frames around those.
+    fn stack(&mut self, origin: &Origin, names: &Names<'_>) -> Vec<u64> {
+        let (api, python) = (names.api(origin), names.frames(origin.python));
+        let mut native = names.frames(origin.native);
+        if let Some(interpreter) = native.iter().position(is_interpreter).filter(|_| !python.is_empty()) {
+            native.truncate(interpreter);
+        }
+        let mut stack = Vec::new();
+        if !api.is_empty() {
+            stack.push(self.location(&api, "", None));
+        }
+        for site in native {
+            let is_nameless = site.function.starts_with("0x");
+            let function = site.binary.as_ref().filter(|_| is_nameless).unwrap_or(&site.function);
+            stack.push(self.location(function, &site.file, site.line));
+        }
+        for site in python {
+            // pprof merges functions by name, and every model has a `forward`.
+            let function =
+                format!("{} ({})", site.function, site.file.rsplit('/').next().unwrap_or_default());
+            stack.push(self.location(&function, &site.file, site.line));
+        }
+        if stack.is_empty() {
+            stack.push(self.location("(no stack)", "", None));
+        }
+        stack
+    }
+
+    fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
+        out.write_all(&std::mem::take(&mut self.part).encode_to_vec())
+    }
+}
+
+fn is_interpreter(site: &Site) -> bool {
+    site.binary.as_ref().is_some_and(|binary| binary.trim_start_matches("lib").starts_with("python"))
+}
+
+pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
+    let (mut builder, mut out) = (Builder::default(), GzEncoder::new(out, Compression::default()));
+    builder.string("");
+    for (name, unit) in VALUES {
+        let value = ValueType { r#type: builder.string(name), unit: builder.string(unit) };
+        builder.part.default_sample_type = value.r#type;
+        builder.part.sample_type.push(value);
+    }
+    let first = &subjects[0].process.identity;
+    builder.part.time_nanos = first.started_us.saturating_mul(1000);
+    // This tells pprof that there are no binaries to look for.
+    let filename = builder.string(page::command(&first.command).split(' ').next().unwrap_or_default());
+    let (has_functions, has_filenames, has_line_numbers) = (true, true, true);
+    builder.part.mapping.push(Mapping {
+        id: ONLY_MAPPING,
+        filename,
+        has_functions,
+        has_filenames,
+        has_line_numbers,
+    });
+
+    for subject in subjects {
+        let sums = Sums::of(subject)?;
+        let (process, names) = (&*subject.process, Names::new(subject.process, lookup));
+        for (Key { origin, device, is_tensor, role }, values) in sums.0 {
+            let labels = [
+                ("rank", process.rank().map(|rank| rank.to_string())),
+                ("pid", Some(process.identity.pid.to_string())),
+                ("device", Some(device.to_string())),
+                ("layer", Some(if is_tensor { "tensor" } else { "driver" }.to_owned())),
+                ("library", Some(names.library(&origin))),
+                ("role", serde_json::to_value(role)?.as_str().map(str::to_owned)),
+            ];
+            let label = |(key, text): (&str, Option<String>)| {
+                text.map(|text| Label { key: builder.string(key), str: builder.string(&text) })
+            };
+            let label = labels.into_iter().filter_map(label).collect();
+            let location_id = builder.stack(&origin, &names);
+            builder.part.sample.push(Sample { location_id, value: values.into(), label });
+            builder.flush(&mut out)?;
+        }
+    }
+    builder.flush(&mut out)?;
+    out.finish().map(drop)
+}

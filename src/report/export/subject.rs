@@ -1,0 +1,75 @@
+//! One process of an export, and the stretch of it that was asked for.
+
+use std::io;
+
+use crate::model::{Close, Edge, Ending, Process, Span, Step};
+use crate::report::{At, notes};
+use crate::units::{duration, seconds};
+
+pub struct Subject<'a> {
+    pub process: &'a mut Process,
+    pub span: Span,
+    /// What only reading the events has shown.
+    pub late_note: Option<String>,
+}
+
+pub fn name(process: &Process) -> String {
+    let pid = process.identity.pid;
+    process.rank().map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank} (pid {pid})"))
+}
+
+fn edge(process: &Process, at: At) -> Result<Edge, String> {
+    let devices = process.devices.values();
+    let (moment, lack) = match at {
+        At::Time(time) => return Ok(Edge::Time(time)),
+        At::Oom => {
+            (process.failures.last_out_of_memory().map(|it| it.moment), "did not run out of GPU memory")
+        }
+        At::Peak => {
+            let highest = devices.map(|device| device.peak()).rev().max_by_key(|peak| peak.bytes);
+            (highest.filter(|peak| peak.bytes > 0).map(|peak| peak.moment), "allocated nothing")
+        }
+        At::End => (devices.map(|device| device.end).max_by_key(|end| end.position), "never used a GPU"),
+    };
+    moment.map(Edge::Moment).ok_or_else(|| format!("{} {lack}", name(process)))
+}
+
+impl<'a> Subject<'a> {
+    /// The error says in words why the process has no such stretch.
+    pub fn new(process: &'a mut Process, from: Option<At>, to: Option<At>) -> Result<Self, String> {
+        let resolve = |at: Option<At>| at.map(|at| edge(process, at)).transpose();
+        let span = Span { from: resolve(from)?, to: resolve(to)? };
+        let (start, end) = (span.from.map_or(0, Edge::time), span.to.map_or(u64::MAX, Edge::time));
+        let (who, in_words) = (name(process), |time| duration(seconds(time)));
+        if start > process.duration {
+            let last = in_words(process.duration);
+            return Err(format!("the last event of {who} is at {last}, before the range begins"));
+        }
+        if start > end {
+            let (start, end) = (in_words(start), in_words(end));
+            return Err(format!("for {who}, the range would begin at {start} and end at {end}"));
+        }
+        Ok(Self { process, span, late_note: None })
+    }
+
+    pub fn notes(&self, is_one_of_many: bool) -> Vec<String> {
+        let mut notes = notes::of_process(self.process);
+        if self.process.ending == Ending::Running {
+            notes.push("The process is still running, so this is its recording so far.".to_owned());
+        }
+        let whose = if is_one_of_many { format!("{}: ", name(self.process)) } else { String::new() };
+        notes.into_iter().map(|note| format!("{whose}{note}")).collect()
+    }
+
+    pub fn changes(&mut self, take: impl FnMut(Step<'_>) -> io::Result<()>) -> io::Result<Close> {
+        let close = self.process.changes(self.span, take)?;
+        if close.is_in_gap {
+            self.late_note = Some(format!(
+                "The range ends among events that are missing, so {} is shown up to {}.",
+                name(self.process),
+                duration(seconds(close.time))
+            ));
+        }
+        Ok(close)
+    }
+}
