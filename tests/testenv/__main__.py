@@ -12,6 +12,7 @@ from pathlib import Path
 from . import ProvisionError, cpython, mpirun, nvidia_driver, nvidia_runtime, pins, sim_lib_dir, tools
 from .stubs import stub_lib_dir
 from .venvs import venv
+from .viewers import export_readers, go
 
 
 def _environment(name: str) -> Path:
@@ -29,6 +30,8 @@ ITEMS: dict[str, Callable[[], Path]] = {
     **{f"nvidia-runtime-{major}": partial(nvidia_runtime, major) for major in pins.NVIDIA_RUNTIMES},
     "nvidia-driver": nvidia_driver,
     "open-mpi": mpirun,
+    "export-readers": export_readers,
+    "go": go,
 }
 
 

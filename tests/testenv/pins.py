@@ -38,6 +38,8 @@ TOOLS = """
     pyte==0.8.2 wcwidth==0.9.6
 """.split()
 
+EXPORT_READERS = ["duckdb==2.0.0", "perfetto==0.59.1", "protobuf==7.36.2"]
+
 NVIDIA_RUNTIMES = {
     11: ["nvidia-cuda-runtime-cu11==11.8.89"],
     12: ["nvidia-cuda-runtime-cu12==12.8.90"],
@@ -50,6 +52,9 @@ NVIDIA_STATIC_RUNTIMES = {12: "cuda-cudart-static_linux-64=12.8.90"}
 NVIDIA_DRIVER = "cuda-compat-impl=595.45.04"
 
 OPEN_MPI = "openmpi=5.0.11=h*"
+
+# This series ships pprof built, and this build has no cgo and so brings no compiler.
+GO = "go=1.24.13=h1a1113d_0"
 
 CPYTHONS = {
     "3.8": "python=3.8.20=*_cpython",
