@@ -1,13 +1,12 @@
 //! The gate: whether a run has anything against it, and whether its recording could have shown that.
 
-use std::collections::BTreeSet;
+mod doubts;
 
-use super::build::exit;
 use super::text::page::{self, Page};
 use crate::diagnose::{Finding, Severity, diagnose};
-use crate::model::{Device, Ending, Job, Process};
+use crate::model::{Device, Job, Process};
 use crate::trace::Lookup;
-use crate::units::{counted, number, ranges, size};
+use crate::units::{counted, number, size};
 
 /// Of each list, this many are shown.
 const SHOWN: usize = 5;
@@ -50,8 +49,12 @@ impl<'a> Peak<'a> {
     }
 }
 
+pub(super) fn process_name(rank: Option<u32>, pid: u32) -> String {
+    rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
+}
+
 fn name(process: &Process) -> String {
-    process.rank().map_or_else(|| format!("pid {}", process.identity.pid), |rank| format!("rank {rank}"))
+    process_name(process.rank(), process.identity.pid)
 }
 
 /// `is_chosen` is `None` to judge the whole job.
@@ -77,8 +80,7 @@ pub fn check(
     let limit = max_peak.unwrap_or(u64::MAX);
     let over = &peaks[..peaks.partition_point(|peak| peak.at_least > limit)];
 
-    let mut doubts = doubts_about_job(job, &chosen, is_chosen.is_none());
-    doubts.extend(chosen.iter().flat_map(|process| doubts_about(process, job)));
+    let mut doubts = doubts::of(job, &chosen, is_chosen.is_none());
     if peaks.is_empty() && !chosen.is_empty() {
         doubts.push("No GPU memory was allocated.".to_owned());
     }
@@ -104,7 +106,7 @@ pub fn check(
         Outcome::Failed
     } else if let (Some(highest), true) = (peaks.first(), doubts.is_empty()) {
         page.paragraph(0, &format!("Passed: {folder} has no cause and no warning."));
-        let room = max_peak.map(|limit| format!(", within the limit of {}", size(limit)));
+        let room = max_peak.map(|limit| format!("; the limit is {}", size(limit)));
         let (in_use, place) = (highest.in_words(), highest.place());
         page.paragraph(0, &format!("The peak in use was {in_use}, on {place}{}.", room.unwrap_or_default()));
         Outcome::Passed
@@ -146,51 +148,4 @@ fn write_findings(page: &mut Page, findings: &[(&Finding, &Process)], is_job: bo
     if groups.len() > SHOWN {
         page.line(0, &format!("- And {}.", counted((groups.len() - SHOWN) as u64, "more finding")));
     }
-}
-
-fn doubts_about_job(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String> {
-    let mut doubts = job.problems.clone();
-    if chosen.is_empty() {
-        doubts.push("No process was recorded using CUDA.".to_owned());
-    }
-    let is_relevant = |id: &str| is_whole_job || chosen.iter().any(|process| process.run() == id);
-    for run in job.runs.iter().filter(|run| !run.succeeded() && is_relevant(&run.id)) {
-        let ending = exit(run.status.map_or(Ending::Unknown, Ending::from), None).description;
-        doubts.push(format!(
-            "`{}` {ending}, so it may not have done all its work.",
-            page::command(&run.command)
-        ));
-    }
-    let sizes = chosen.iter().filter_map(|process| process.settings.get("WORLD_SIZE")?.trim().parse().ok());
-    let ranks: BTreeSet<u32> = chosen.iter().filter_map(|process| process.rank()).collect();
-    if let Some(world) = sizes.max().filter(|&world| is_whole_job && (1..world).contains(&ranks.len())) {
-        doubts.push(format!(
-            "WORLD_SIZE is {world}, and only these ranks were recorded: {}. Copy in the others' files, or judge one \
-             with --rank.",
-            ranges(ranks.into_iter())
-        ));
-    }
-    doubts
-}
-
-fn doubts_about(process: &Process, job: &Job) -> Vec<String> {
-    let mut doubts: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
-    let who = name(process);
-    // Where there is a launcher, its word stands for workers that were ended when their work was done.
-    let is_launched = job.runs.iter().any(|run| run.id == process.run());
-    if let Some(reason) = &process.stopped {
-        doubts.push(format!("The recording of {who} stopped early: {reason}."));
-    } else if process.ending == Ending::Running {
-        doubts.push(format!("The process ({who}) is still running."));
-    } else if process.lacks_tail || (process.unreached_spool.is_some() && !process.recorded_exit) {
-        doubts.push(format!("The last events of {who} are missing."));
-    } else if !is_launched && (process.ending == Ending::Unknown || process.ending.is_failure()) {
-        let ending = exit(process.ending, process.exception.as_ref()).description;
-        doubts.push(format!("The process ({who}) {ending}, so it may not have done all its work."));
-    }
-    let is_unsized = |device: &Device| device.total().is_none() && device.peak().bytes > 0;
-    if process.devices.values().any(is_unsized) {
-        doubts.push(format!("The size of a GPU of {who} is unknown, so its growth cannot be weighed."));
-    }
-    doubts
 }

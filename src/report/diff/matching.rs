@@ -125,7 +125,7 @@ fn likeness(before: &Spot, after: &Spot, same_bytes: bool, same_count: bool) -> 
         (Some(old), Some(new)) => {
             Some(percent_kept(old, new)).filter(|&kept| kept >= 50).map_or(0, |kept| kept + hints)
         }
-        _ => hints + u32::from(same_count),
+        _ => hints + 4 * u32::from(same_count),
     }
 }
 

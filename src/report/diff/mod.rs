@@ -10,10 +10,11 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 
+use super::check::process_name;
 use super::value::{Report, SCHEMA, When};
 use super::{At, Options};
 use crate::diagnose::Finding;
-use crate::model::Job;
+use crate::model::{Fate, Job};
 use crate::trace::Lookup;
 use crate::units::{duration, seconds};
 use matching::{Spot, Spots};
@@ -109,9 +110,10 @@ impl Side {
 
     fn notes(&self) -> Vec<String> {
         let of_processes = self.report.processes.iter().flat_map(|process| {
-            let is_unfinished = process.exit.is_failure || process.exit.kind == "running";
-            let ending =
-                is_unfinished.then(|| format!("{} {}.", text::name(process), process.exit.description));
+            let is_unfinished = process.fate == Fate::FailedFirst || process.exit.kind == "running";
+            let ending = is_unfinished.then(|| {
+                format!("{} {}.", process_name(process.rank, process.pid), process.exit.description)
+            });
             ending.into_iter().chain(process.notes.iter().cloned())
         });
         let in_gap = match self.at {

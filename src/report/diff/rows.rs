@@ -95,12 +95,16 @@ fn lines<'a>(
     part: fn(&'a Moment) -> &'a Vec<Row>,
     aliases: &Aliases,
 ) -> Vec<Line<'a>> {
-    let mut lines = BTreeMap::new();
+    let (mut lines, mut roles) = (BTreeMap::new(), BTreeMap::<_, u64>::new());
     for (side, row, owner) in both(units, part).filter_map(owned) {
         let spot = owner.site.as_ref().map(|site| aliases.of(side, site, &units[side].gpu.process.directory));
         // A C program's library is its own file name, which may differ between two builds.
         let library = Some(&owner.library).filter(|_| spot.is_none() || !is_own_binary(owner, &units[side]));
-        let line = lines.entry((spot, row.kind, &owner.api, owner.memory, library)).or_insert_with(|| Line {
+        let key = (spot, row.kind, &owner.api, owner.memory, library);
+        if let Some(role) = owner.role {
+            *roles.entry((key.clone(), side, role)).or_default() += row.bytes;
+        }
+        let line = lines.entry(key).or_insert_with(|| Line {
             bytes: Bytes::default(),
             before_count: 0,
             after_count: 0,
@@ -111,13 +115,18 @@ fn lines<'a>(
             library: &owner.library,
             api: owner.api.as_deref(),
             memory: owner.memory,
-            roles: Vec::new(),
+            role: None,
         });
         line.bytes.add(side, row.bytes);
         *[&mut line.before_count, &mut line.after_count][side] += owner.count;
         *[&mut line.before_site, &mut line.after_site][side] = owner.site.as_ref();
         line.matched = line.before_site.zip(line.after_site).map(|(old, new)| aliases.matched(old, new));
-        line.roles.extend(owner.role.filter(|role| !line.roles.contains(role)));
+    }
+    for ((key, _, role), bytes) in roles {
+        let is_most = |line: &&mut Line<'_>| 2 * bytes > line.bytes.before_bytes.max(line.bytes.after_bytes);
+        if let Some(line) = lines.get_mut(&key).filter(is_most) {
+            line.role = Some(role);
+        }
     }
     let mut lines: Vec<Line<'a>> = lines.into_values().collect();
     lines.sort_by_key(|line| Reverse((line.bytes.change_bytes.abs(), line.bytes.after_bytes)));

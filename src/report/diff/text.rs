@@ -5,8 +5,9 @@ use super::value::{Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, 
 use crate::diagnose::Severity;
 use crate::model::{Role, Site};
 use crate::report::At;
+use crate::report::check::process_name;
 use crate::report::text::page::{self, Page, WIDTH, printable};
-use crate::report::value::{Process, RowKind};
+use crate::report::value::RowKind;
 use crate::units::{counted, duration, number, ranges, seconds, shorten, size};
 
 const LINES: usize = 10;
@@ -14,13 +15,10 @@ const GPUS: usize = 8;
 const NOTES: usize = 6;
 /// Where the words of a table's row begin.
 const MARGIN: usize = 34;
-
-pub fn name(process: &Process) -> String {
-    process.rank.map_or_else(|| format!("pid {}", process.pid), |rank| format!("rank {rank}"))
-}
+const CODE_MARGIN: usize = 13;
 
 fn gpu_name(gpu: &Gpu<'_>) -> String {
-    format!("{}, GPU {}", name(gpu.process), gpu.device)
+    format!("{}, GPU {}", process_name(gpu.rank, gpu.pid), gpu.device)
 }
 
 fn signed(change: i64) -> String {
@@ -137,9 +135,11 @@ fn findings(page: &mut Page, diff: &Diff<'_>) {
 fn gpus(page: &mut Page, diff: &Diff<'_>) {
     let describe = |gpus: &[&Gpu<'_>]| match gpus {
         [only] => gpu_name(only),
-        _ if gpus.iter().all(|gpu| gpu.rank.is_some()) => {
-            format!("{} GPUs, of ranks {}", gpus.len(), ranges(gpus.iter().filter_map(|gpu| gpu.rank)))
-        }
+        _ if gpus.iter().all(|gpu| gpu.rank.is_some()) => format!(
+            "ranks {}, GPU {}",
+            ranges(gpus.iter().filter_map(|gpu| gpu.rank)),
+            ranges(gpus.iter().map(|gpu| gpu.device))
+        ),
         _ => format!("{} and {} more", gpu_name(gpus[0]), gpus.len() - 1),
     };
     let figures = |pair: &Pair<'_>| (pair.bytes.before_bytes, pair.bytes.after_bytes);
@@ -245,24 +245,26 @@ fn line(page: &mut Page, line: &Line<'_>, pair: &Pair<'_>) {
             label += &format!(" (was line {})", numbers[0]);
         }
     }
+    if let Some(role) =
+        line.role.map(role_name).filter(|it| MARGIN + label.chars().count() + 2 + it.len() <= WIDTH)
+    {
+        label += &format!("  {role}");
+    }
     row(page, line.bytes, &label);
 
     let counts = match (line.before_count, line.after_count) {
         (before, after) if before == after => number(after),
         (before, after) => format!("{} → {}", number(before), number(after)),
     };
-    let mut what = match line.api {
+    let what = match line.api {
         Some(api) => format!("{counts} × {api}"),
         None if counts == "1" => "1 tensor".to_owned(),
         None => format!("{counts} tensors"),
     };
-    if !line.roles.is_empty() {
-        what +=
-            &format!(", with {}", line.roles.iter().map(|&it| role_name(it)).collect::<Vec<_>>().join(", "));
-    }
-    let code = line.after_site.or(line.before_site).map(page::gloss).filter(|code| !code.is_empty());
-    clipped(page, 13, &code.map_or(what.clone(), |code| format!("{what}: {code}")));
+    let code = line.after_site.or(line.before_site).map(page::gloss).unwrap_or_default();
+    let room = (WIDTH - CODE_MARGIN).saturating_sub(what.chars().count() + 4);
+    clipped(page, CODE_MARGIN, format!("{}  ({what})", shorten(&printable(&code), room)).trim_start());
     if let Some(site) = line.before_site.filter(|_| line.matched == Some(Matched::Edited)) {
-        clipped(page, 13, &format!("was: {}", page::gloss(site)));
+        clipped(page, CODE_MARGIN - 5, &format!("was: {}", page::gloss(site)));
     }
 }

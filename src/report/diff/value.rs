@@ -84,7 +84,8 @@ pub struct Line<'a> {
     pub library: &'a str,
     pub api: Option<&'a str>,
     pub memory: Option<&'static str>,
-    pub roles: Vec<Role>,
+    /// That of most of its bytes.
+    pub role: Option<Role>,
 }
 
 /// How the two sites of a line compare.

@@ -47,6 +47,12 @@ impl<'a> Export<'a> {
     ) -> Result<Self> {
         // These two show what is live at the last moment, and Python's teardown frees every tensor.
         let to = to.or(matches!(format, Format::Pytorch | Format::Pprof).then_some(At::End));
+        // A launcher only counts the GPUs.
+        let did_something =
+            |process: &&mut Process| !process.devices.is_empty() || process.failures.count > 0;
+        if processes.iter().any(did_something) {
+            processes.retain(did_something);
+        }
         processes.sort_by_key(|process| (process.rank().is_none(), process.rank()));
         let (mut subjects, mut notes) = (Vec::new(), Vec::new());
         for process in processes {

@@ -112,6 +112,15 @@ impl Builder {
         index
     }
 
+    fn text_label(&mut self, key: &str, text: &str) -> Label {
+        Label { key: self.string(key), str: self.string(text), ..Label::default() }
+    }
+
+    /// pprof takes `-tagfocus=rank=1` for a number, and drops a label of 0 unless it has a unit.
+    fn number_label(&mut self, key: &str, number: u32) -> Label {
+        Label { key: self.string(key), str: 0, num: number.into(), num_unit: self.string("count") }
+    }
+
     fn location(&mut self, function: &str, file: &str, line: Option<u32>) -> u64 {
         let (name, filename, line) = (self.string(function), self.string(file), line.unwrap_or(0));
         let id = self.functions.len() as u64 + 1;
@@ -192,18 +201,15 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
         let sums = Sums::of(subject)?;
         let (process, names) = (&*subject.process, Names::new(subject.process, lookup));
         for (Key { origin, device, is_tensor, role }, values) in sums.0 {
-            let labels = [
-                ("rank", process.rank().map(|rank| rank.to_string())),
-                ("pid", Some(process.identity.pid.to_string())),
-                ("device", Some(device.to_string())),
-                ("layer", Some(if is_tensor { "tensor" } else { "driver" }.to_owned())),
-                ("library", Some(names.library(&origin))),
-                ("role", serde_json::to_value(role)?.as_str().map(str::to_owned)),
-            ];
-            let label = |(key, text): (&str, Option<String>)| {
-                text.map(|text| Label { key: builder.string(key), str: builder.string(&text) })
-            };
-            let label = labels.into_iter().filter_map(label).collect();
+            let mut label = Vec::new();
+            for (key, number) in
+                [("rank", process.rank()), ("pid", Some(process.identity.pid)), ("device", Some(device))]
+            {
+                label.extend(number.map(|number| builder.number_label(key, number)));
+            }
+            label.push(builder.text_label("layer", if is_tensor { "tensor" } else { "driver" }));
+            label.push(builder.text_label("library", &names.library(&origin)));
+            label.extend(serde_json::to_value(role)?.as_str().map(|role| builder.text_label("role", role)));
             let location_id = builder.stack(&origin, &names);
             builder.part.sample.push(Sample { location_id, value: values.into(), label });
             builder.flush(&mut out)?;

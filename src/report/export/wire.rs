@@ -131,6 +131,10 @@ pub mod pprof {
         pub key: u64,
         #[prost(uint64, tag = "2")]
         pub str: u64,
+        #[prost(uint64, tag = "3")]
+        pub num: u64,
+        #[prost(uint64, tag = "4")]
+        pub num_unit: u64,
     }
 
     #[derive(Message)]
