@@ -37,7 +37,7 @@ pub enum Frame {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct StackId(u32);
 
-#[derive(Default, Clone)]
+#[derive(Default)]
 pub struct Stacks {
     calls: Vec<(StackId, Frame)>,
     ids: FxHashMap<(StackId, Frame), StackId>,
