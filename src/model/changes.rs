@@ -12,7 +12,7 @@ use super::failures::Failures;
 use super::libraries::is_torch_allocator;
 use super::process::Position;
 use super::{Ledger, Moment, Process, Visit, is_out_of_memory};
-use crate::trace::{Allocation, Event, Failure, Origin, StackId, Tensor};
+use crate::trace::{Allocation, Event, Failure, Origin, StackId, Stacks, Tensor};
 
 #[derive(Clone, Copy)]
 pub enum Edge {
@@ -95,6 +95,7 @@ pub struct Step<'a> {
     pub is_restated: bool,
     /// What is live afterwards; for a restated change, after all of them.
     pub ledger: &'a Ledger,
+    pub stacks: &'a Stacks,
 }
 
 /// How things stand at the end of a span.
@@ -148,7 +149,7 @@ impl Process {
         });
         outcome?;
         if let Some(from) = awaited {
-            walk.restate_all(if walk.now.is_in_gap { walk.now.time } else { from.time() })?;
+            walk.restate_all(if walk.now.is_in_gap { walk.now.time } else { from.time() }, &self.stacks)?;
         }
         Ok(walk.now)
     }
@@ -169,16 +170,16 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
             return Ok(());
         }
         self.now.time = from.time();
-        self.restate_all(from.time())
+        self.restate_all(from.time(), first.stacks)
     }
 
-    fn restate_all(&mut self, time: u64) -> io::Result<()> {
+    fn restate_all(&mut self, time: u64, stacks: &Stacks) -> io::Result<()> {
         let ledger = std::mem::take(&mut self.now.ledger);
-        self.restate(ledger, time)
+        self.restate(ledger, time, stacks)
     }
 
     /// Gives the changes that lead from what has been said so far to `ledger`.
-    fn restate(&mut self, ledger: Ledger, time: u64) -> io::Result<()> {
+    fn restate(&mut self, ledger: Ledger, time: u64, stacks: &Stacks) -> io::Result<()> {
         let before = std::mem::replace(&mut self.now.ledger, ledger);
         let gone = self.blocks_only_in(&before, &self.now.ledger);
         let segments = self.now.ledger.segments.keys().filter_map(|&id| segment(&self.now.ledger, id));
@@ -187,7 +188,7 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
         self.last_allocation =
             self.now.ledger.allocations.keys().fold(self.last_allocation, |last, &id| last.max(id));
         let changes = gone.into_iter().rev().map(Change::Free).chain(new.into_iter().map(Change::Alloc));
-        changes.into_iter().try_for_each(|change| self.say(change, time, true))
+        changes.into_iter().try_for_each(|change| self.say(change, time, true, stacks))
     }
 
     /// Each comes after what it lies in.
@@ -205,12 +206,12 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
     }
 
     fn follow(&mut self, visit: &Visit<'_>) -> io::Result<()> {
-        let Visit { time, ledger: before, .. } = *visit;
+        let Visit { time, ledger: before, stacks, .. } = *visit;
         let Some(event) = visit.event else {
             if visit.position.chunk > 0 || time > 0 {
-                self.say(Change::Gap(self.now.time), time, false)?;
+                self.say(Change::Gap(self.now.time), time, false, stacks)?;
             }
-            return self.restate(before.clone(), time);
+            return self.restate(before.clone(), time, stacks);
         };
         self.now.ledger.apply(event);
         let mut is_restated = false;
@@ -237,7 +238,7 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
             Event::Free { id } => {
                 if let Some(block) = segment(before, *id) {
                     self.homes.remove(&block.address);
-                    self.say(Change::Free(block), time, false)?;
+                    self.say(Change::Free(block), time, false, stacks)?;
                 }
                 before.allocations.get(id).and_then(driver).map(Change::Free)
             }
@@ -247,11 +248,11 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
             Event::PythonShutdown(_) => Some(Change::PythonShutdown),
             _ => None,
         };
-        change.map_or(Ok(()), |change| self.say(change, time, is_restated))
+        change.map_or(Ok(()), |change| self.say(change, time, is_restated, stacks))
     }
 
-    fn say(&mut self, change: Change<'_>, time: u64, is_restated: bool) -> io::Result<()> {
-        (self.take)(Step { change, time, is_restated, ledger: &self.now.ledger })
+    fn say(&mut self, change: Change<'_>, time: u64, is_restated: bool, stacks: &Stacks) -> io::Result<()> {
+        (self.take)(Step { change, time, is_restated, ledger: &self.now.ledger, stacks })
     }
 
     /// By the same count as the report's.

@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use super::process::Position;
 use super::{Ledger, Process};
 use crate::trace::{Chunk, Decoder, Event, Stacks};
 
@@ -13,6 +14,8 @@ pub struct Visit<'a> {
     /// What is live just before the event, so that a free can be looked up.
     pub ledger: &'a Ledger,
     pub stacks: &'a Stacks,
+    /// Just after the event, as that of a [`Moment`](super::Moment) is.
+    pub position: Position,
 }
 
 impl Process {
@@ -24,29 +27,34 @@ impl Process {
         for (index, name) in self.chunks.iter().enumerate().take(self.last_position.chunk + 1) {
             let Ok(chunk) = Chunk::read(&self.folder, name) else { continue };
             let (mut decoder, mut restated) = (Decoder::default(), Ledger::default());
-            let mut left =
-                if index == self.last_position.chunk { self.last_position.events } else { u64::MAX };
+            let mut position = Position { chunk: index, events: 0 };
             let mut input = chunk.ledger();
             while let Some(event) = decoder.next(&mut input, &mut self.stacks) {
                 restated.apply(&event);
-                left = left.saturating_sub(1);
+                position.events += 1;
             }
             ledger = restated;
-            let resumption = Visit { event: None, time: decoder.time, ledger: &ledger, stacks: &self.stacks };
+            let resumption =
+                Visit { event: None, time: decoder.time, ledger: &ledger, stacks: &self.stacks, position };
             if expected != Some(chunk.header.index) && visit(resumption).is_break() {
                 return ledger;
             }
             input = chunk.events();
-            while left > 0
+            while position < self.last_position
                 && let Some(event) = decoder.next(&mut input, &mut self.stacks)
             {
-                let seen =
-                    Visit { event: Some(&event), time: decoder.time, ledger: &ledger, stacks: &self.stacks };
+                position.events += 1;
+                let seen = Visit {
+                    event: Some(&event),
+                    time: decoder.time,
+                    ledger: &ledger,
+                    stacks: &self.stacks,
+                    position,
+                };
                 if visit(seen).is_break() {
                     return ledger;
                 }
                 ledger.apply(&event);
-                left -= 1;
             }
             expected = (input.is_empty() && chunk.is_whole()).then(|| chunk.header.index.wrapping_add(1));
         }

@@ -11,7 +11,7 @@ use crate::units::{counted, number, size};
 /// Of each list, this many are shown.
 const SHOWN: usize = 5;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Outcome {
     Passed,
     Failed,
@@ -102,7 +102,11 @@ pub fn check(
             format!("{in_use} was in use on {}: {excess} over the limit of {}.", peak.place(), size(limit))
         });
         write_list(&mut page, &excesses.collect::<Vec<_>>());
-        page.paragraph(0, &format!("For the reasons and the fix: vramwhy report {folder}"));
+        let hint = match serious.is_empty() {
+            true => format!("For the lines that held it: vramwhy report {folder} --at peak"),
+            false => format!("For the fix: vramwhy report {folder}"),
+        };
+        page.paragraph(0, &hint);
         Outcome::Failed
     } else if let (Some(highest), true) = (peaks.first(), doubts.is_empty()) {
         page.paragraph(0, &format!("Passed: {folder} has no cause and no warning."));
@@ -147,5 +151,33 @@ fn write_findings(page: &mut Page, findings: &[(&Finding, &Process)], is_job: bo
     }
     if groups.len() > SHOWN {
         page.line(0, &format!("- And {}.", counted((groups.len() - SHOWN) as u64, "more finding")));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_that_a_gap_may_have_passed_is_not_judged() {
+        let outcome = |gaps: &[(u64, u64)], limit| {
+            let mut device = Device {
+                measured_total: Some(1000),
+                tensor_allocations: 1,
+                tensor_peak: 100,
+                segments_peak: 140,
+                driver_peak: 150,
+                ..Device::default()
+            };
+            device.most_in_use.bytes = 110;
+            let (devices, ending) = ([(0, device)].into(), crate::model::Ending::Exited(0));
+            let processes = vec![Process { devices, ending, gaps: gaps.into(), ..Process::default() }];
+            let mut job = Job { folder: "run".into(), runs: Vec::new(), processes, problems: Vec::new() };
+            check(&mut job, None, Some(limit)).0
+        };
+        let (limits, [failed, passed, unjudged]) =
+            ([109, 110, 149, 150], [Outcome::Failed, Outcome::Passed, Outcome::Unjudged]);
+        assert_eq!(limits.map(|limit| outcome(&[], limit)), [failed, passed, passed, passed]);
+        assert_eq!(limits.map(|limit| outcome(&[(1, 2)], limit)), [failed, unjudged, unjudged, passed]);
     }
 }

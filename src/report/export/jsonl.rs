@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::Subject;
+use super::{Namer, Subject, write_json};
 use crate::model::{Block, Change, Level, Names, Refusal, Site, Step};
-use crate::report::json;
 use crate::report::rows::memory_name;
 use crate::trace::{Lookup, Origin};
 use crate::units::seconds;
@@ -48,6 +47,17 @@ struct Caller {
     library: String,
     backward: bool,
     site: Option<Site>,
+}
+
+impl Caller {
+    fn of(names: &Names<'_>, origin: &Origin) -> Self {
+        Self {
+            api: names.api(origin),
+            library: names.library(origin),
+            backward: names.is_backward(origin.python),
+            site: names.site(origin),
+        }
+    }
 }
 
 fn of_block<'a>(event: &'static str, block: &Block, sign: i64) -> Row<'a> {
@@ -115,26 +125,21 @@ fn describe<'a>(change: Change<'_>) -> Option<(Row<'a>, Option<Origin>)> {
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
     let (mut sequence, mut line) = (0, Vec::new());
     for subject in subjects {
-        let process = subject.process.namesake();
-        let (names, mut callers) = (Names::new(&process, lookup), FxHashMap::default());
-        subject.changes(|Step { change, time, is_restated, .. }| {
+        let (who, rank) = (subject.process.identity.clone(), subject.process.rank());
+        let (mut namer, mut callers) = (Namer::new(subject.process, lookup), FxHashMap::default());
+        subject.changes(|Step { change, time, is_restated, stacks, .. }| {
             let Some((row, origin)) = describe(change) else { return Ok(()) };
             let caller = origin.map(|origin| {
-                &*callers.entry(origin).or_insert_with_key(|origin| Caller {
-                    api: names.api(origin),
-                    library: names.library(origin),
-                    backward: names.is_backward(origin.python),
-                    site: names.site(origin),
-                })
+                &*callers.entry(origin).or_insert_with_key(|origin| namer.name(stacks, origin, Caller::of))
             });
             let site = caller.and_then(|caller| caller.site.as_ref());
             let row = Row {
                 sequence,
                 time_seconds: seconds(time),
-                unix_seconds: seconds(process.identity.started_us.saturating_add(time)),
-                host: &process.identity.host,
-                pid: process.identity.pid,
-                rank: process.rank(),
+                unix_seconds: seconds(who.started_us.saturating_add(time)),
+                host: &who.host,
+                pid: who.pid,
+                rank,
                 restated: is_restated,
                 api: caller.map(|caller| caller.api.as_str()).filter(|api| !api.is_empty()),
                 library: caller.map(|caller| caller.library.as_str()),
@@ -147,7 +152,7 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
             sequence += 1;
             line.clear();
             serde_json::to_writer(&mut line, &row)?;
-            json::write_line(out, str::from_utf8(&line).map_err(io::Error::other)?)
+            write_json(out, str::from_utf8(&line).map_err(io::Error::other)?)
         })?;
     }
     Ok(())

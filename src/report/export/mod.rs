@@ -1,7 +1,9 @@
 //! A recording in the formats of other viewers. Each is written as the recording is read, in memory
 //! that grows with what is live and with the number of stacks, and not with the length of the run.
 
+mod escape;
 mod jsonl;
+mod namer;
 mod perfetto;
 mod pickle;
 mod pprof;
@@ -17,6 +19,8 @@ use super::At;
 use crate::model::Process;
 use crate::trace::Lookup;
 use crate::units::counted;
+pub use escape::write_json;
+use namer::Namer;
 use subject::Subject;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

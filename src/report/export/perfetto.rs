@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::Subject;
 use super::wire::perfetto::*;
-use crate::model::{Change, Ending, Names, Process, Refusal, Step, explain_code};
+use super::{Namer, Subject};
+use crate::model::{Change, Ending, Names, Process, Refusal, Site, Step, explain_code};
 use crate::report::build::exit;
 use crate::report::text::page::{self, printable};
 use crate::trace::{Failure, Lookup, Origin};
@@ -47,7 +47,7 @@ struct Counter {
 /// The tracks of one process.
 struct Group<'a, 'b> {
     writer: &'a mut Writer<'b>,
-    process: &'a Process,
+    started_us: u64,
     track: u64,
     /// By device and name.
     counters: BTreeMap<(u32, &'static str), Counter>,
@@ -58,14 +58,14 @@ struct Group<'a, 'b> {
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
     let (mut writer, mut pids) = (Writer { out, buffer: Vec::new(), last_track: 0 }, BTreeSet::new());
     for (spare_pid, subject) in (FIRST_SPARE_PID..).zip(subjects) {
-        let process = subject.process.namesake();
+        let process = &*subject.process;
         // Perfetto would fold two processes with one pid, from two nodes or containers, into one group.
         let pid = if pids.insert(process.identity.pid) { process.identity.pid } else { spare_pid };
-        let descriptor = ProcessDescriptor { pid, process_name: title(&process) };
+        let descriptor = ProcessDescriptor { pid, process_name: title(process) };
         let track = writer.track(TrackDescriptor { process: Some(descriptor), ..Default::default() })?;
+        let (started_us, namer) = (process.identity.started_us, Namer::new(process, lookup));
         let (counters, marks) = Default::default();
-        Group { writer: &mut writer, process: &process, track, counters, marks, time: 0 }
-            .write(subject, &Names::new(&process, lookup))?;
+        Group { writer: &mut writer, started_us, track, counters, marks, time: 0 }.write(subject, namer)?;
     }
     Ok(())
 }
@@ -90,12 +90,12 @@ fn instant(name: &str) -> TrackEvent {
 }
 
 impl Group<'_, '_> {
-    fn write(mut self, subject: &mut Subject<'_>, names: &Names<'_>) -> io::Result<()> {
+    fn write(mut self, subject: &mut Subject<'_>, mut namer: Namer<'_>) -> io::Result<()> {
         let devices = &subject.process.devices;
         let has_tensors: BTreeMap<u32, bool> =
             devices.iter().map(|(&ordinal, device)| (ordinal, device.tensor_allocations > 0)).collect();
-        let mut places = FxHashMap::default();
-        let close = subject.changes(|Step { change, time, ledger, .. }| {
+        let (directory, mut places) = (subject.process.identity.directory.clone(), FxHashMap::default());
+        let close = subject.changes(|Step { change, time, ledger, stacks, .. }| {
             if time > self.time {
                 self.flush()?;
                 self.time = time;
@@ -115,12 +115,16 @@ impl Group<'_, '_> {
                 Change::Failure(failure, refusal) => {
                     let track =
                         if refusal == Refusal::OutOfMemory { "Out of memory" } else { "Failed calls" };
-                    self.mark(track, time, self.failure(failure, refusal, names))
+                    let look_up =
+                        |names: &Names<'_>, origin: &Origin| (names.api(origin), names.own_lines(origin));
+                    let (api, lines) = namer.name(stacks, &failure.origin, look_up);
+                    self.mark(track, time, failed_call(failure, refusal, api, &lines, &directory))
                 }
                 Change::Backward(python) => {
                     let name = places.entry(python).or_insert_with(|| {
-                        let site = names.site(&Origin { python, ..Origin::default() });
-                        let place = site.map(|site| page::place(&site, &self.process.identity.directory));
+                        let origin = Origin { python, ..Origin::default() };
+                        let site = namer.name(stacks, &origin, |names, origin| names.site(origin));
+                        let place = site.map(|site| page::place(&site, &directory));
                         place.map_or("backward".to_owned(), |place| format!("backward at {place}"))
                     });
                     self.mark("Program", time, instant(name))
@@ -143,7 +147,7 @@ impl Group<'_, '_> {
     }
 
     fn event(&mut self, time: u64, nanoseconds_later: u64, event: TrackEvent) -> io::Result<()> {
-        let wall = self.process.identity.started_us.saturating_add(time);
+        let wall = self.started_us.saturating_add(time);
         let timestamp = Some(wall.saturating_mul(1000).saturating_add(nanoseconds_later));
         self.writer.packet(Packet { timestamp, track_event: Some(event), ..Packet::default() })
     }
@@ -189,42 +193,41 @@ impl Group<'_, '_> {
         self.counters = counters;
         Ok(())
     }
+}
 
-    fn failure(&self, failure: &Failure, refusal: Refusal, names: &Names<'_>) -> TrackEvent {
-        let (api, directory) = (names.api(&failure.origin), &self.process.identity.directory);
-        let lines: Vec<_> = names.own_lines(&failure.origin);
-        let request = failure.size.map(|bytes| format!(" for {}", size(bytes))).unwrap_or_default();
-        let place = lines.first().map(|site| format!(" at {}", page::place(site, directory)));
-        let what = match refusal {
-            Refusal::OutOfMemory => "out of memory".to_owned(),
-            Refusal::Attempt => "PyTorch's allocator was refused".to_owned(),
-            Refusal::Other => format!("{api} failed"),
-        };
+fn failed_call(
+    failure: &Failure,
+    refusal: Refusal,
+    api: String,
+    lines: &[Site],
+    directory: &str,
+) -> TrackEvent {
+    let request = failure.size.map(|bytes| format!(" for {}", size(bytes))).unwrap_or_default();
+    let place = lines.first().map(|site| format!(" at {}", page::place(site, directory)));
+    let what = match refusal {
+        Refusal::OutOfMemory => "out of memory".to_owned(),
+        Refusal::Attempt => "PyTorch's allocator was refused".to_owned(),
+        Refusal::Other => format!("{api} failed"),
+    };
 
-        let numbers = [
-            ("device", failure.device.map(u64::from)),
-            ("requested_bytes", failure.size),
-            ("free_bytes", failure.free),
-            ("code", Some(failure.code.into())),
-        ];
-        let numbers = numbers
-            .into_iter()
-            .filter(|(_, value)| value.is_some())
-            .map(|(name, uint_value)| DebugAnnotation { name: name.into(), uint_value, string_value: None });
-        let lines =
-            lines.iter().map(|site| format!("{}  {}", page::place(site, directory), page::gloss(site)));
-        let texts = [("api".to_owned(), api)]
-            .into_iter()
-            .chain(explain_code(failure).map(|meaning| ("meaning".to_owned(), meaning.to_owned())))
-            .chain(lines.enumerate().map(|(depth, line)| (format!("site {depth}"), line)))
-            .map(|(name, text)| DebugAnnotation {
-                name,
-                uint_value: None,
-                string_value: Some(printable(&text)),
-            });
-        TrackEvent {
-            debug_annotations: numbers.chain(texts).collect(),
-            ..instant(&format!("{what}{request}{}", place.unwrap_or_default()))
-        }
+    let numbers = [
+        ("device", failure.device.map(u64::from)),
+        ("requested_bytes", failure.size),
+        ("free_bytes", failure.free),
+        ("code", Some(failure.code.into())),
+    ];
+    let numbers = numbers
+        .into_iter()
+        .filter(|(_, value)| value.is_some())
+        .map(|(name, uint_value)| DebugAnnotation { name: name.into(), uint_value, string_value: None });
+    let lines = lines.iter().map(|site| format!("{}  {}", page::place(site, directory), page::gloss(site)));
+    let texts = [("api".to_owned(), api)]
+        .into_iter()
+        .chain(explain_code(failure).map(|meaning| ("meaning".to_owned(), meaning.to_owned())))
+        .chain(lines.enumerate().map(|(depth, line)| (format!("site {depth}"), line)))
+        .map(|(name, text)| DebugAnnotation { name, uint_value: None, string_value: Some(printable(&text)) });
+    TrackEvent {
+        debug_annotations: numbers.chain(texts).collect(),
+        ..instant(&format!("{what}{request}{}", place.unwrap_or_default()))
     }
 }

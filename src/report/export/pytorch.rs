@@ -5,11 +5,12 @@ use std::io::{self, Write};
 
 use vramwhy_format::{Kind, Layer};
 
+use super::Namer;
 use super::pickle::Pickle;
 use super::subject::{Subject, name};
-use crate::model::{Block, Cache, CacheSegment, Change, Level, Names, Process, Site, Step};
+use crate::model::{Block, Cache, CacheSegment, Change, Level, Process, Site, Step};
 use crate::report::text::page::printable;
-use crate::trace::{Lookup, StackId};
+use crate::trace::{Lookup, Origin, StackId, Stacks};
 use crate::units::{ranges, shorten};
 
 /// PyTorch keeps a device's index in a signed byte.
@@ -25,7 +26,7 @@ enum Shared {
 
 struct Snapshot<'a> {
     pickle: Pickle<Shared>,
-    names: Names<'a>,
+    namer: Namer<'a>,
     started_us: u64,
 }
 
@@ -50,11 +51,10 @@ pub fn ask_to_choose(subjects: &[Subject<'_>]) -> String {
 }
 
 pub fn write(subject: &mut Subject<'_>, lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
-    let process = subject.process.namesake();
     let mut snapshot = Snapshot {
         pickle: Pickle::new(),
-        names: Names::new(&process, lookup),
-        started_us: process.identity.started_us,
+        namer: Namer::new(subject.process, lookup),
+        started_us: subject.process.identity.started_us,
     };
     snapshot.pickle.dict().word("device_traces").list();
     let mut caches = Vec::new();
@@ -74,7 +74,7 @@ pub fn write(subject: &mut Subject<'_>, lookup: &mut Lookup, out: &mut dyn Write
     snapshot.pickle.word("segments").list();
     for (device, cache) in &caches {
         for segment in &cache.segments {
-            snapshot.segment(segment, *device);
+            snapshot.segment(segment, *device, &subject.process.stacks);
             snapshot.pickle.flush(out)?;
         }
     }
@@ -102,10 +102,11 @@ impl Pickle<Shared> {
 
 impl Snapshot<'_> {
     /// Ends the dictionary that is open with its frames, and adds it to its list.
-    fn end_with_frames(&mut self, stack: StackId) {
+    fn end_with_frames(&mut self, stack: StackId, stacks: &Stacks) {
         let frames = |pickle: &mut Pickle<Shared>| {
             pickle.list();
-            for site in self.names.frames(stack) {
+            let origin = Origin { python: stack, ..Origin::default() };
+            for site in self.namer.name(stacks, &origin, |names, origin| names.frames(origin.python)) {
                 pickle.frame(&site).append();
             }
         };
@@ -118,7 +119,7 @@ impl Snapshot<'_> {
         self.pickle.word("time_us").int(self.started_us.saturating_add(time));
     }
 
-    fn trace(&mut self, Step { change, time, .. }: Step<'_>, device: u32) {
+    fn trace(&mut self, Step { change, time, stacks, .. }: Step<'_>, device: u32) {
         let (block, is_alloc) = match change {
             Change::Alloc(block) => (block, true),
             Change::Free(block) => (block, false),
@@ -128,7 +129,7 @@ impl Snapshot<'_> {
                 self.begin_entry("oom", failure.size.unwrap_or(0), failure.stream, time);
                 // The viewer needs a number, and no true one is negative.
                 self.pickle.word("device_free").int(failure.free.map_or(-1, i128::from));
-                return self.end_with_frames(failure.origin.python);
+                return self.end_with_frames(failure.origin.python, stacks);
             }
             _ => return,
         };
@@ -138,11 +139,11 @@ impl Snapshot<'_> {
         for action in actions(&block, is_alloc) {
             self.begin_entry(action, block.requested.unwrap_or(block.size), block.stream, time);
             self.pickle.word("addr").int(block.address);
-            self.end_with_frames(block.origin.python);
+            self.end_with_frames(block.origin.python, stacks);
         }
     }
 
-    fn segment(&mut self, segment: &CacheSegment, device: u32) {
+    fn segment(&mut self, segment: &CacheSegment, device: u32, stacks: &Stacks) {
         let tensors = segment
             .tensors
             .iter()
@@ -164,9 +165,9 @@ impl Snapshot<'_> {
         for (address, size, requested, state, stack) in blocks {
             self.pickle.dict().word("address").int(address).word("size").int(size);
             self.pickle.word("requested_size").int(requested).word("state").word(state);
-            self.end_with_frames(stack);
+            self.end_with_frames(stack, stacks);
         }
-        self.end_with_frames(segment.made_by);
+        self.end_with_frames(segment.made_by, stacks);
     }
 }
 
