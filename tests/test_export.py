@@ -405,17 +405,18 @@ def test_a_failed_write_leaves_no_half_file(machine, pytorch_run, form):
     assert list(machine.directory.iterdir()) == [machine.folder]
 
 
-def test_an_interrupted_export_leaves_nothing(machine, ranks_run):
-    # The export waits at this pipe when it comes to look up names.
+def test_an_interrupted_export_leaves_nothing(machine, capped_run):
+    def terminate_later():
+        """The signal stays pending until the export, having begun its file, waits for one."""
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    # The export cannot finish first, since it waits at this pipe when it comes to look up names.
     (names,) = machine.folder.glob("*.names.json")
     names.unlink()
     os.mkfifo(names)
-    command = [machine.binary, "export", machine.folder, "--format=jsonl", "-o", machine.directory / "out"]
-    with subprocess.Popen(command) as child, open(names, "w"):
-        assert len(list(machine.directory.iterdir())) == 2
-        child.terminate()
-        assert child.wait() == -signal.SIGTERM
-    assert list(machine.directory.iterdir()) == [machine.folder]
+    result = machine.vramwhy("export", "recording", "--format=jsonl", "-o", "out", preexec_fn=terminate_later)
+    assert result.returncode == -signal.SIGTERM and list(machine.directory.iterdir()) == [machine.folder]
 
 
 def test_pipes_links_and_terminals(machine, pytorch_run):

@@ -136,7 +136,7 @@ pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
     devices.sort_by_key(|pair| (Reverse(pair.bytes.change_bytes.abs()), pair.after.rank, pair.after.device));
 
     let mut notes = Vec::new();
-    if let Some(side) = pairs.iter().find_map(rows::side_without_roles) {
+    if let Some(side) = pairs.iter().find_map(|pair| rows::side_without_roles(pair, &aliases)) {
         notes.push(format!(
             "Roles are not compared, since none are known {}. They come from a census, which a run takes when it \
              runs out of memory, or ends with 5% of the card in tensors.",

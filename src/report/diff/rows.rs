@@ -50,7 +50,9 @@ fn owned((side, row): (usize, &Row)) -> Option<(usize, &Row, &Owner)> {
 }
 
 /// The side whose tensors have no roles, though the other's do. A census is not always taken.
-pub fn side_without_roles(units: &[Unit<'_>; 2]) -> Option<usize> {
+pub fn side_without_roles(units: &[Unit<'_>; 2], aliases: &Aliases) -> Option<usize> {
+    // Two moments of one run share its census.
+    aliases.partners.as_ref()?;
     let (mut has_tensors, mut has_roles) = ([false; 2], [false; 2]);
     for (side, row, owner) in both(units, |it| &it.rows).filter_map(owned) {
         has_tensors[side] |= row.kind == RowKind::Tensors;
@@ -61,7 +63,7 @@ pub fn side_without_roles(units: &[Unit<'_>; 2]) -> Option<usize> {
 
 pub fn compare<'a>(units: &[Unit<'a>; 2], aliases: &Aliases) -> Pair<'a> {
     let (mut bytes, mut roles, mut overheads) = (Bytes::default(), BTreeMap::new(), BTreeMap::new());
-    let has_roles = side_without_roles(units).is_none();
+    let has_roles = side_without_roles(units, aliases).is_none();
     for (side, row) in both(units, |it| &it.rows) {
         let class = match (row.kind, row.owner.as_ref().and_then(|owner| owner.role).filter(|_| has_roles)) {
             (RowKind::Tensors, role) => role.map_or(Class::Tensors, Class::Role),

@@ -2,17 +2,20 @@
 //!
 //! What was live when the stretch begins, and whatever came or went in a gap, is restated as changes.
 
-use std::collections::BTreeMap;
+mod block;
+
 use std::io;
 use std::ops::ControlFlow;
 
-use vramwhy_format::{Kind, Reading};
+use vramwhy_format::Reading;
 
 use super::failures::Failures;
 use super::libraries::is_torch_allocator;
 use super::process::Position;
 use super::{Ledger, Moment, Process, Visit, is_out_of_memory};
-use crate::trace::{Allocation, Event, Failure, Origin, StackId, Stacks, Tensor};
+use crate::trace::{Event, Failure, StackId, Stacks, Tensor};
+pub use block::{Block, Level};
+use block::{Homes, driver, segment};
 
 #[derive(Clone, Copy)]
 pub enum Edge {
@@ -40,32 +43,6 @@ impl Edge {
 pub struct Span {
     pub from: Option<Edge>,
     pub to: Option<Edge>,
-}
-
-/// Each level lies within the next, so their bytes must not be added together.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Level {
-    Tensor,
-    /// Memory that PyTorch's cache has taken: an allocation, or a page of an expandable segment.
-    Segment,
-    Driver,
-}
-
-pub struct Block {
-    pub level: Level,
-    /// A tensor's serial, or the id of a driver allocation. A segment has that of its memory.
-    pub id: u64,
-    pub device: Option<u32>,
-    pub address: u64,
-    pub size: u64,
-    pub requested: Option<u64>,
-    /// `Unknown` for a tensor, and `Mapping` for a page of an expandable segment.
-    pub kind: Kind,
-    /// False for managed, host and borrowed memory.
-    pub is_on_card: bool,
-    pub stream: Option<u64>,
-    pub origin: Origin,
-    pub born: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -111,8 +88,7 @@ pub struct Close {
 
 struct Walk<F> {
     now: Close,
-    /// The end and stream of each segment, by its address.
-    homes: BTreeMap<u64, (u64, Option<u64>)>,
+    homes: Homes,
     failures: Failures,
     last_out_of_memory: Option<Position>,
     last_allocation: u64,
@@ -124,7 +100,7 @@ impl Process {
     pub fn changes(&mut self, span: Span, take: impl FnMut(Step<'_>) -> io::Result<()>) -> io::Result<Close> {
         let mut walk = Walk {
             now: Close::default(),
-            homes: BTreeMap::new(),
+            homes: Homes::default(),
             failures: Failures::default(),
             last_out_of_memory: self.failures.last_out_of_memory().map(|failed| failed.moment.position),
             last_allocation: 0,
@@ -183,7 +159,8 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
         let before = std::mem::replace(&mut self.now.ledger, ledger);
         let gone = self.blocks_only_in(&before, &self.now.ledger);
         let segments = self.now.ledger.segments.keys().filter_map(|&id| segment(&self.now.ledger, id));
-        self.homes = segments.map(|it| home(&it)).collect();
+        self.homes = Homes::default();
+        segments.for_each(|it| self.homes.add(&it));
         let new = self.blocks_only_in(&self.now.ledger, &before);
         self.last_allocation =
             self.now.ledger.allocations.keys().fold(self.last_allocation, |last, &id| last.max(id));
@@ -201,7 +178,7 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
         allocations
             .filter_map(driver)
             .chain(segments.filter_map(|&id| segment(ledger, id)))
-            .chain(tensors.into_iter().map(|tensor| self.tensor(tensor)))
+            .chain(tensors.into_iter().map(|tensor| self.homes.tensor(tensor)))
             .collect()
     }
 
@@ -218,10 +195,10 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
         let change = match event {
             Event::Tensor(tensor) => {
                 self.failures.note_success(true);
-                Some(Change::Alloc(self.tensor(tensor)))
+                Some(Change::Alloc(self.homes.tensor(tensor)))
             }
             Event::TensorFree { serial } => {
-                before.tensors.get(serial).map(|it| Change::Free(self.tensor(it)))
+                before.tensors.get(serial).map(|it| Change::Free(self.homes.tensor(it)))
             }
             Event::Allocation(allocation) => {
                 // An allocation is written again when freeing it fails.
@@ -231,13 +208,11 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
                 driver(allocation).map(Change::Alloc)
             }
             Event::Segment(claim) if !before.segments.contains_key(&claim.id) => {
-                let block = segment(&self.now.ledger, claim.id);
-                self.homes.extend(block.as_ref().map(home));
-                block.map(Change::Alloc)
+                segment(&self.now.ledger, claim.id).inspect(|it| self.homes.add(it)).map(Change::Alloc)
             }
             Event::Free { id } => {
                 if let Some(block) = segment(before, *id) {
-                    self.homes.remove(&block.address);
+                    self.homes.remove(&block);
                     self.say(Change::Free(block), time, false, stacks)?;
                 }
                 before.allocations.get(id).and_then(driver).map(Change::Free)
@@ -268,53 +243,4 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
             Refusal::Other
         }
     }
-
-    fn tensor(&self, tensor: &Tensor) -> Block {
-        let home = self.homes.range(..=tensor.address).next_back();
-        Block {
-            level: Level::Tensor,
-            id: tensor.serial,
-            device: Some(tensor.device),
-            address: tensor.address,
-            size: tensor.size,
-            requested: tensor.requested,
-            kind: Kind::Unknown,
-            is_on_card: true,
-            stream: home.filter(|(_, (end, _))| tensor.address < *end).and_then(|(_, (_, stream))| *stream),
-            origin: tensor.origin(),
-            born: tensor.born,
-        }
-    }
-}
-
-fn home(segment: &Block) -> (u64, (u64, Option<u64>)) {
-    (segment.address, (segment.address.saturating_add(segment.size), segment.stream))
-}
-
-fn entry(allocation: &Allocation, memory: &Allocation, level: Level) -> Block {
-    Block {
-        level,
-        id: memory.id,
-        device: memory.device,
-        address: allocation.address,
-        size: allocation.size,
-        requested: None,
-        kind: allocation.kind,
-        is_on_card: memory.kind.is_on_card() && memory.device.is_some(),
-        stream: None,
-        origin: allocation.origin.clone(),
-        born: allocation.born,
-    }
-}
-
-/// `None` for what has no bytes of its own.
-fn driver(allocation: &Allocation) -> Option<Block> {
-    (!matches!(allocation.kind, Kind::Mapping | Kind::Context))
-        .then(|| entry(allocation, allocation, Level::Driver))
-}
-
-fn segment(ledger: &Ledger, id: u64) -> Option<Block> {
-    let (claim, allocation) = (ledger.segments.get(&id)?, ledger.allocations.get(&id)?);
-    let memory = ledger.backing(allocation).unwrap_or(allocation);
-    Some(Block { stream: claim.stream, ..entry(allocation, memory, Level::Segment) })
 }
