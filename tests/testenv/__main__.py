@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from . import ProvisionError, cpython, mpirun, nvidia_driver, nvidia_runtime, pins, sim_lib_dir, tools
+from .conda import sysroot
 from .stubs import stub_lib_dir
 from .venvs import venv
 
@@ -24,6 +25,8 @@ def _environment(name: str) -> Path:
 ITEMS: dict[str, Callable[[], Path]] = {
     "sim": sim_lib_dir,
     "tools": tools,
+    "maturin": lambda: venv("maturin", [pins.MATURIN]) / "bin/maturin",
+    "sysroot": sysroot,
     **{name: partial(_environment, name) for name in pins.ENVIRONMENTS},
     **{f"cpython-{version}": partial(cpython, version) for version in pins.CPYTHONS},
     **{f"nvidia-runtime-{major}": partial(nvidia_runtime, major) for major in pins.NVIDIA_RUNTIMES},

@@ -37,3 +37,9 @@ def mpirun() -> Path:
         provision("open-mpi", [pins.OPEN_MPI], lambda folder: create_prefix(folder, pins.OPEN_MPI))
         / "bin/mpirun"
     )
+
+
+def sysroot() -> Path:
+    """The oldest glibc that the wheel supports: its headers, its libraries and its loader."""
+    prefix = provision("sysroot", [pins.SYSROOT], lambda it: create_prefix(it, pins.SYSROOT, "--no-deps"))
+    return prefix / "x86_64-conda-linux-gnu/sysroot"

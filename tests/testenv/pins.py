@@ -38,6 +38,8 @@ TOOLS = """
     pyte==0.8.2 wcwidth==0.9.6
 """.split()
 
+MATURIN = "maturin==1.16.0"
+
 NVIDIA_RUNTIMES = {
     11: ["nvidia-cuda-runtime-cu11==11.8.89"],
     12: ["nvidia-cuda-runtime-cu12==12.8.90"],
@@ -48,6 +50,10 @@ NVIDIA_RUNTIMES = {
 NVIDIA_STATIC_RUNTIMES = {12: "cuda-cudart-static_linux-64=12.8.90"}
 
 NVIDIA_DRIVER = "cuda-compat-impl=595.45.04"
+
+# What the wheel is linked against, and so the oldest that it runs on.
+OLDEST_GLIBC = "2.17"
+SYSROOT = f"sysroot_linux-64={OLDEST_GLIBC}=h0157908_18"
 
 OPEN_MPI = "openmpi=5.0.11=h*"
 

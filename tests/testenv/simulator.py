@@ -55,11 +55,11 @@ def _link_static(output: Path, inputs: Sequence[Path], names: Sequence[str], scr
     run("ar", "rcs", output, scratch / "cudart.o")
 
 
-def _build(folder: Path) -> None:
+def _build(folder: Path, flags: Sequence[str]) -> None:
     archives = _compile_crates()
     folder.mkdir()
     for crate, soname in [("driver", "libcuda.so.1"), ("nvml", "libnvidia-ml.so.1")]:
-        link_shared(folder / soname, [archives[crate]], _public_names(archives[crate]))
+        link_shared(folder / soname, [archives[crate], *flags], _public_names(archives[crate]))
         # cudarc and nvml-wrapper try this name first, and must not find a real one further down the path.
         (folder / soname.removesuffix(".1")).symlink_to(soname)
 
@@ -71,16 +71,16 @@ def _build(folder: Path) -> None:
             run("cc", "-c", "-fPIC", "version.c", cwd=scratch)
             inputs = [scratch / "version.o", archives["runtime"]]
             soname = f"libcudart.so.{major}"
-            link_shared(folder / soname, inputs, names, version=soname)
+            link_shared(folder / soname, [*inputs, *flags], names, version=soname)
             if major == max(_RUNTIME_VERSIONS):
                 _link_static(folder / "libcudart_static.a", inputs, names, scratch)
 
 
-def sim_lib_dir() -> Path:
+def sim_lib_dir(*link_flags: str) -> Path:
     """A folder with libcuda.so.1, libcudart.so.12 and .13, libnvidia-ml.so.1 and libcudart_static.a.
 
     Link the static runtime, which is version 13, with `-L FOLDER -lcudart_static -ldl -lpthread`.
     """
     sources = [Path(__file__), *sorted([*SOURCES.glob("*/src/**/*.rs"), *SOURCES.glob("*/Cargo.toml")])]
     # A folder per state of the sources: a rebuild must not pull libraries from under running tests.
-    return provision(f"sim-{digest(sources)}", [], _build)
+    return provision(f"sim-{digest([*sources, *link_flags])}", [], lambda folder: _build(folder, link_flags))
