@@ -120,7 +120,7 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks(machine):
 
 
 def test_cudarc(machine):
-    machine.run(machine.binary.with_name("cudarc-client"))
+    machine.run(machine.binary.parent / "examples" / "cudarc-client")
     process = machine.process()
     (device,) = process["devices"]
     assert device["driver"] == {"live_bytes": 4 * MIB, "peak_bytes": 12 * MIB, "allocations": 2}
