@@ -1,10 +1,10 @@
 //! The few system calls that the standard library lacks. All of the analyzer's `unsafe` is here.
 
-use std::ffi::{CString, c_int};
+use std::ffi::{CStr, CString, OsStr, c_int};
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub fn user_id() -> u32 {
@@ -20,6 +20,47 @@ pub fn forbids_execution(folder: &Path) -> bool {
         libc::statvfs(path.as_ptr(), about.as_mut_ptr()) == 0
             && about.assume_init().f_flag & libc::ST_NOEXEC != 0
     }
+}
+
+pub fn glibc_version() -> String {
+    // SAFETY: the call returns a static C string.
+    unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) }.to_string_lossy().into_owned()
+}
+
+/// Loads NVIDIA's driver by the name that CUDA programs use. Returns its file, or the loader's complaint.
+pub fn load_cuda_driver() -> Result<PathBuf, String> {
+    const NAME: &CStr = c"libcuda.so.1";
+    let mut folder = [0u8; libc::PATH_MAX as usize];
+    // SAFETY: the name is a C string, a failure leaves a message, and any origin fits in PATH_MAX.
+    unsafe {
+        let handle = libc::dlopen(NAME.as_ptr(), libc::RTLD_LAZY);
+        if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_ORIGIN, folder.as_mut_ptr().cast()) != 0 {
+            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
+        }
+    }
+    let path = |text: &CStr| PathBuf::from(OsStr::from_bytes(text.to_bytes()));
+    Ok(path(CStr::from_bytes_until_nul(&folder).unwrap_or_default()).join(path(NAME)))
+}
+
+/// Such as 12040. Like all of cudarc, it panics if the driver or the function is missing.
+pub fn cuda_driver_version() -> Result<u32, cudarc::driver::DriverError> {
+    let mut version = 0;
+    // SAFETY: the call writes one integer.
+    unsafe { cudarc::driver::sys::cuDriverGetVersion(&mut version) }.result().map(|()| version as u32)
+}
+
+/// Unlike cudarc's safe form, this makes no context, which would take memory on that GPU.
+pub fn cuda_total_bytes(ordinal: c_int) -> Result<u64, cudarc::driver::DriverError> {
+    use cudarc::driver::result::device;
+    let handle = device::get(ordinal)?;
+    // SAFETY: the handle is the driver's own.
+    unsafe { device::total_mem(handle) }.map(|bytes| bytes as u64)
+}
+
+/// `leader` must be a child of ours that leads a process group, and has not been waited for.
+pub fn kill_group(leader: u32) {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::killpg(leader as libc::pid_t, libc::SIGKILL) };
 }
 
 #[derive(Clone, Copy)]

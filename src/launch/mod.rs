@@ -18,7 +18,7 @@ use std::process::{Command, ExitStatus};
 use vramwhy_format::variable;
 
 pub use folders::{discard_if_empty, latest_run, prepare_folder};
-pub use library::install_library;
+pub use library::{borrow_library, install_library};
 pub use record::{RunRecord, Status, write_privately};
 pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file, now_us};
 pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
