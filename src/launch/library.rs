@@ -1,68 +1,192 @@
 //! Puts the shim, which this binary carries, where the loader can take it from.
+//!
+//! Whoever can replace the library can run code in the user's job. So every folder on the way to it
+//! is checked, and the path that is handed out has no link in it.
 
-use std::fs::{self, DirBuilder};
-use std::io::Write;
+use std::fs::{self, DirBuilder, Metadata};
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
 
 use super::folders::{digest, from_environment, in_home};
 use crate::sys;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramwhy.so"));
+const FILE_NAME: &str = "libvramwhy.so";
+const PRIVATE: u32 = 0o700;
+const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// The path of the shim, written out first if need be.
 pub fn install_library() -> Result<PathBuf> {
-    let shared =
-        from_environment("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
-    let candidates = in_home("XDG_CACHE_HOME", ".cache")
-        .into_iter()
-        .chain(shared.map(|folder| folder.join(format!("vramwhy-{}", sys::user_id()))));
-    let mut refusals = String::new();
-    for folder in candidates {
-        match install_in(&folder) {
-            Ok(path) => return Ok(path),
-            Err(error) => refusals += &format!("\n  {}: {error:#}", folder.display()),
+    in_first_usable_place(|place| {
+        place.nearest_usable_folder()?;
+        make_private_folder(&place.base)?;
+        if place.is_in_shared_folder {
+            link_to_secret_name(&place.folder())?;
         }
-    }
-    bail!("there is nowhere to put libvramwhy.so. Set XDG_CACHE_HOME to a folder of your own.{refusals}")
+        write_in(&make_private_folder(&place.folder())?)
+    })
 }
 
-fn install_in(base: &Path) -> Result<PathBuf> {
-    // Named by content, so that a running job's children never meet another release's library.
-    let folder = base.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), digest(LIBRARY)));
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-    let folder = folder.canonicalize()?;
-    let is_separator = |byte: &u8| b" :$".contains(byte);
-    ensure!(
-        !folder.as_os_str().as_bytes().iter().any(is_separator),
-        "LD_PRELOAD cannot hold a space, colon or $"
-    );
-    ensure!(!sys::forbids_execution(&folder), "it is mounted noexec");
-    folder.ancestors().try_for_each(ensure_only_we_can_change)?;
+/// The shim for a moment, with nothing left of it afterwards that was not there before.
+pub struct BorrowedLibrary {
+    pub path: PathBuf,
+    /// The folder under which [`install_library`] keeps it.
+    pub base: PathBuf,
+    _copy: Option<TempDir>,
+}
 
-    ensure!(fs::metadata(&folder)?.uid() == sys::user_id(), "it belongs to another user");
+pub fn borrow_library() -> Result<BorrowedLibrary> {
+    in_first_usable_place(|place| {
+        let (nearest, base) = (place.nearest_usable_folder()?, place.base.clone());
+        let installed = check_private_folder(&place.folder()).map(|folder| folder.join(FILE_NAME));
+        if let Some(path) = installed.ok().filter(|path| is_intact(path)) {
+            return Ok(BorrowedLibrary { path, base, _copy: None });
+        }
+        let copy = temporary_folder("vramwhy-", &nearest)?;
+        Ok(BorrowedLibrary { path: write_in(&check_private_folder(copy.path())?)?, base, _copy: Some(copy) })
+    })
+}
 
-    let path = folder.join("libvramwhy.so");
-    if !fs::read(&path).is_ok_and(|present| present == LIBRARY) {
+struct Place {
+    base: PathBuf,
+    is_in_shared_folder: bool,
+}
+
+fn in_first_usable_place<T>(attempt: impl Fn(&Place) -> Result<T>) -> Result<T> {
+    let home = in_home("XDG_CACHE_HOME", ".cache").map(|base| Place { base, is_in_shared_folder: false });
+    let shared =
+        from_environment("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
+    let name = format!("vramwhy-{}", sys::user_id());
+    let shared = shared.map(|folder| Place { base: folder.join(&name), is_in_shared_folder: true });
+    let mut refusals = String::new();
+    for place in home.into_iter().chain(shared) {
+        match attempt(&place) {
+            Ok(outcome) => return Ok(outcome),
+            Err(error) => refusals += &format!("\n  {}: {error:#}", place.base.display()),
+        }
+    }
+    bail!("there is nowhere to put {FILE_NAME}. Set XDG_CACHE_HOME to a folder of your own.{refusals}")
+}
+
+impl Place {
+    /// Named by content, so that a running job's children never meet another release's library.
+    fn folder(&self) -> PathBuf {
+        self.base.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), digest(LIBRARY)))
+    }
+
+    /// Checks as much of the place as exists, so that nothing is made where it would be refused.
+    fn nearest_usable_folder(&self) -> Result<PathBuf> {
+        let nearest = self.base.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(&self.base);
+        if nearest == self.base {
+            // Where anyone can make names, a link could lead us to write in a folder of their choice.
+            ensure!(!self.is_in_shared_folder || !nearest.is_symlink(), "it is a symbolic link");
+            return check_private_folder(nearest);
+        }
+        ensure_fit_for_preload(self.base.strip_prefix(nearest)?)?;
+        check_route(nearest)
+    }
+}
+
+/// `LD_PRELOAD` travels to other nodes, and outlasts the cleaning of /tmp. Another user could put a
+/// library at a path that is missing there, if they could guess it.
+fn link_to_secret_name(link: &Path) -> Result<()> {
+    if link.exists() {
+        return Ok(());
+    }
+    if link.is_symlink() && !link.exists() {
+        // A cleaner has taken the folder and left the link.
+        return Ok(DirBuilder::new()
+            .recursive(true)
+            .mode(PRIVATE)
+            .create(link.with_file_name(fs::read_link(link)?))?);
+    }
+    let mut secret = temporary_folder("", link.parent().context("it has no parent")?)?;
+    match std::os::unix::fs::symlink(secret.path().file_name().unwrap_or_default(), link) {
+        Ok(()) => secret.disable_cleanup(true),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+        Err(error) => return Err(error.into()),
+    }
+    Ok(())
+}
+
+fn temporary_folder(prefix: &str, parent: &Path) -> io::Result<TempDir> {
+    let mode = fs::Permissions::from_mode(PRIVATE);
+    tempfile::Builder::new().prefix(prefix).rand_bytes(16).permissions(mode).tempdir_in(parent)
+}
+
+fn write_in(folder: &Path) -> Result<PathBuf> {
+    let path = folder.join(FILE_NAME);
+    if !is_intact(&path) {
         // Many ranks may be doing this at once, and none may load half a file.
-        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
         draft.write_all(LIBRARY)?;
-        draft.persist(&path)?;
+        draft.as_file().sync_all()?;
+        // Nor may one replace a good file: over NFS, a job that has it mapped elsewhere would crash.
+        if let Err(refused) = draft.persist_noclobber(&path)
+            && !is_intact(&path)
+        {
+            refused.file.persist(&path)?;
+        }
     }
     Ok(path)
 }
 
-/// Whoever can replace the library can run code in the user's job.
-fn ensure_only_we_can_change(folder: &Path) -> Result<()> {
+fn is_intact(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|about| about.is_file() && is_ours_alone(&about))
+        && fs::read(path).is_ok_and(|present| present == LIBRARY)
+}
+
+fn is_ours_alone(about: &Metadata) -> bool {
+    about.uid() == sys::user_id() && about.mode() & WRITABLE_BY_OTHERS == 0
+}
+
+fn make_private_folder(folder: &Path) -> Result<PathBuf> {
+    DirBuilder::new().recursive(true).mode(PRIVATE).create(folder)?;
+    check_private_folder(folder)
+}
+
+fn check_private_folder(folder: &Path) -> Result<PathBuf> {
+    let folder = check_route(folder)?;
+    ensure!(is_ours_alone(&folder.metadata()?), "another user can write in {}", folder.display());
+    Ok(folder)
+}
+
+/// Returns the folder's real path, if a library under it can be loaded and cannot be swapped.
+fn check_route(folder: &Path) -> Result<PathBuf> {
     const STICKY: u32 = 0o1000;
-    let about = fs::metadata(folder).with_context(|| folder.display().to_string())?;
-    // In a rootless container, the host's root shows as this.
-    const UNMAPPED: u32 = 65_534;
-    let has_trusted_owner = [0, UNMAPPED, sys::user_id()].contains(&about.uid());
-    let others_can_rename = about.mode() & 0o022 != 0 && about.mode() & STICKY == 0;
-    ensure!(has_trusted_owner && !others_can_rename, "another user can change {}", folder.display());
+    let folder = folder.canonicalize()?;
+    ensure_fit_for_preload(&folder)?;
+    ensure!(!sys::forbids_execution(&folder), "it is mounted noexec");
+    // From the root down, since a folder stays as it was found only if its parent is safe.
+    for step in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
+        let about = step.symlink_metadata()?;
+        ensure!(about.is_dir(), "{} is not a folder", step.display());
+        let others_can_rename = about.mode() & WRITABLE_BY_OTHERS != 0 && about.mode() & STICKY == 0;
+        ensure!(is_trusted(about.uid()) && !others_can_rename, "another user can change {}", step.display());
+    }
+    Ok(folder)
+}
+
+fn ensure_fit_for_preload(path: &Path) -> Result<()> {
+    let is_special = |byte: &u8| b" :$".contains(byte);
+    ensure!(
+        !path.as_os_str().as_bytes().iter().any(is_special),
+        "LD_PRELOAD cannot hold a space, colon or $"
+    );
     Ok(())
+}
+
+fn is_trusted(owner: u32) -> bool {
+    // In a rootless container, the host's root shows as this. Anywhere else it is the user `nobody`.
+    const UNMAPPED: u32 = 65_534;
+    let is_in_container = || {
+        fs::read_to_string("/proc/self/uid_map")
+            .is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]))
+    };
+    owner == 0 || owner == sys::user_id() || (owner == UNMAPPED && is_in_container())
 }

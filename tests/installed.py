@@ -1,0 +1,37 @@
+"""What must hold of any `vramwhy` that a user has installed."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+
+from harness import ROOT, Machine
+
+PREFIX = "my tools"
+
+
+def make_venv(directory):
+    """Returns its `bin` folder."""
+    subprocess.run([sys.executable, "-m", "venv", directory / PREFIX], check=True)
+    return directory / PREFIX / "bin"
+
+
+def mounted(folder, options):
+    """A prefix for a command that sees an empty filesystem at `folder`. Nothing else sees it."""
+    folder.mkdir(exist_ok=True)
+    script = f'mount -t tmpfs -o mode=755,{options} none {shlex.quote(str(folder))} && exec "$@"'
+    return ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+
+
+def check_main_job(binary, directory, home_options):
+    """Diagnoses the README's program in an empty folder, with a home that cannot hold the library."""
+    assert binary.parent.parent.name == PREFIX and ROOT not in directory.parents
+    machine, home = Machine(binary, directory / "work"), directory / "home"
+    machine.directory.mkdir()
+    shutil.copy(ROOT / "tests" / "cases" / "train_classifier.py", machine.directory)
+    env = {"HOME": home, "XDG_CACHE_HOME": "", "XDG_STATE_HOME": "", "TMPDIR": directory}
+    command = [*mounted(home, home_options), binary, "run", "--", "python", "train_classifier.py"]
+    result = machine.call(*command, packages="torch-2.11", env=env)
+    assert result.returncode == 1 and "autograd graphs are being kept alive" in result.stderr, result.stderr
+    assert "`val_loss` in validate()" in result.stderr and "train_classifier.py:20" in result.stderr
+    assert "`val_loss` in validate()" in machine.vramwhy("report", check=True).stdout
