@@ -1,8 +1,25 @@
 //! `vramwhy doctor`
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+use std::process::ExitCode;
+use std::time::Duration;
 
-pub fn main(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
-    todo!()
+use super::choice::parse_time;
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramwhy doctor                          with your Python environment active
+  srun --gpus 1 vramwhy doctor            on a compute node
+  CUDA_VISIBLE_DEVICES=2 vramwhy doctor   on one GPU of your choice
+
+It exits with 1 if a check fails. Having no GPU is not a failure.")]
+pub struct Arguments {
+    /// How long to wait for each check, such as 30s or 5m
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_time)]
+    timeout: u64,
+}
+
+pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let mut show = |text: &str| super::print(|out| out.write_all(text.as_bytes())).map(drop);
+    let is_sound = crate::doctor::examine(Duration::from_micros(arguments.timeout), &mut show)?;
+    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

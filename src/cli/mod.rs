@@ -25,9 +25,11 @@ const BAD_USE: u8 = 2;
 #[command(
     version,
     after_help = "Examples:
-  vramwhy run -- python train.py     record a program, and print its report
-  vramwhy report --at peak           every line that held memory at the latest run's peak
-  vramwhy report DIR --json          the same figures for a script"
+  vramwhy doctor                   check that tracing works on this machine
+  vramwhy run -- python train.py   record a program, and print its report
+  vramwhy top                      watch it from another terminal
+  vramwhy report --at peak         every line that held memory at its peak
+  vramwhy help COMMAND             a command's options, and more examples"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -37,10 +39,23 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Record a command, then print its report on stderr and exit as it did
+    #[command(after_help = "Examples:
+  vramwhy run -- python train.py --epochs 3
+  vramwhy run -o runs/big-batch -- ./server
+  vramwhy run -- torchrun --nproc-per-node=8 train.py
+  srun vramwhy run -- python train.py")]
     Run(run::Arguments),
     /// Print the report of a recorded run
+    #[command(after_help = "Examples:
+  vramwhy report                     the latest run made from this folder
+  vramwhy report --at peak           every line that held memory at the peak
+  vramwhy report DIR --rank 3        one rank of a job
+  vramwhy report DIR --json          the same figures, for a script")]
     Report(report::Arguments),
     /// Watch a running job: each GPU and rank, its trend, its top lines, and findings
+    #[command(after_help = "Examples:
+  vramwhy top                  the latest run made from this folder
+  vramwhy top runs/big-batch   a job started with `vramwhy run -o`")]
     Top(top::Arguments),
     /// Test allocator settings or another card on a recorded run, without running it again
     Whatif(whatif::Arguments),
@@ -55,12 +70,16 @@ enum Command {
     /// Print a completion script for a shell
     Completions(completions::Arguments),
     /// Print the path of the library, for use with LD_PRELOAD
-    #[command(after_help = "Example:\n  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py")]
+    #[command(after_help = "Examples:
+  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py
+  vramwhy report DIR")]
     Lib,
     #[command(hide = true, name = crate::launch::SAMPLER_SUBCOMMAND)]
     Sample { folder: std::path::PathBuf },
     #[command(hide = true, name = crate::launch::WITNESS_SUBCOMMAND)]
     Witness { job: Vec<std::ffi::OsString> },
+    #[command(hide = true, name = crate::doctor::PROBE_SUBCOMMAND)]
+    Probe { question: String },
 }
 
 pub fn main() -> ExitCode {
@@ -74,6 +93,7 @@ pub fn main() -> ExitCode {
             crate::launch::stand_witness();
             Ok(ExitCode::SUCCESS)
         }
+        Command::Probe { question } => crate::doctor::answer(&question).map(|()| ExitCode::SUCCESS),
         Command::Top(arguments) => top::main(arguments),
         Command::Whatif(arguments) => whatif::main(arguments),
         Command::Diff(arguments) => diff::main(arguments),

@@ -1,0 +1,82 @@
+//! The doctor's output: a row for each check, in 80 columns.
+
+use anyhow::Result;
+
+use crate::report::text::page::{Page, WIDTH, printable};
+
+const MARGIN: usize = 16;
+
+/// From the best to the worst.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Works,
+    /// Not here, or not tested. Neither is a fault.
+    Absent,
+    Limited,
+    Failed,
+}
+
+pub struct Checklist<'a> {
+    show: &'a mut dyn FnMut(&str) -> Result<()>,
+    worst: Status,
+}
+
+impl<'a> Checklist<'a> {
+    pub fn new(show: &'a mut dyn FnMut(&str) -> Result<()>) -> Self {
+        Self { show, worst: Status::Works }
+    }
+
+    pub fn add(&mut self, status: Status, subject: &str, text: &str) -> Result<()> {
+        self.worst = self.worst.max(status);
+        (self.show)(&row(status, subject, text))
+    }
+
+    pub fn worst(&self) -> Status {
+        self.worst
+    }
+
+    /// Returns whether no check failed.
+    pub fn conclude(self, text: &str) -> Result<bool> {
+        let mut page = Page::default();
+        page.paragraph(0, text);
+        (self.show)(&format!("\n{}", page.finish()))?;
+        Ok(self.worst != Status::Failed)
+    }
+}
+
+fn row(status: Status, subject: &str, text: &str) -> String {
+    let mut page = Page::default();
+    for line in text.lines().filter(|line| !line.trim().is_empty()) {
+        let words: Vec<String> = line.split_whitespace().map(|word| break_up(&printable(word))).collect();
+        page.paragraph(MARGIN, &words.join(" "));
+    }
+    let mark = match status {
+        Status::Works => "ok",
+        Status::Absent => "-",
+        Status::Limited => "limit",
+        Status::Failed => "FAIL",
+    };
+    format!("{:MARGIN$}{}\n", format!("{mark:7}{subject}"), page.finish().trim())
+}
+
+/// Puts spaces in a word that is wider than the column, after a slash where there is one.
+fn break_up(word: &str) -> String {
+    let Some((limit, _)) = word.char_indices().nth(WIDTH - MARGIN) else { return word.to_owned() };
+    let (head, tail) =
+        word.split_at(word[..limit].rfind('/').filter(|&at| at > 0).map_or(limit, |at| at + 1));
+    format!("{head} {}", break_up(tail))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_fits_the_screen_and_loses_nothing() {
+        let path = "/long".repeat(30) + &"é".repeat(150);
+        let text = row(Status::Failed, "Driver", &format!("cannot load {path}\n\n\x1b[2J"));
+        assert!(text.starts_with("FAIL   Driver   cannot load\n"), "{text}");
+        assert!(text.lines().all(|line| line.chars().count() <= WIDTH), "{text}");
+        assert!(text.split_whitespace().collect::<String>().ends_with(&format!("{path}\\u{{1b}}[2J")));
+    }
+}

@@ -1,0 +1,155 @@
+//! Runs the doctor's child processes: each with a deadline, in a folder that is removed afterwards.
+
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+use vramwhy_format::variable;
+
+use super::probe::{self, ANSWER_PREFIX, Question};
+use crate::sys::{self, SignalSet};
+use crate::trace::{Chunk, Folder};
+use crate::units::{duration, shorten, signal_name};
+
+const POLLING_PERIOD: Duration = Duration::from_millis(5);
+/// A process that is stuck inside the driver does not end even when it is killed.
+const TIME_TO_DIE: Duration = Duration::from_secs(1);
+const LONGEST_OUTPUT: u64 = 1 << 20;
+const LONGEST_QUOTE: usize = 240;
+
+/// What a child found, or in words why it found nothing.
+pub type Answer<T> = Result<T, String>;
+
+#[derive(Debug)]
+pub struct Interrupted(pub c_int);
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "interrupted by {}", signal_name(self.0 as u32))
+    }
+}
+
+impl std::error::Error for Interrupted {}
+
+pub struct Lab {
+    scratch: TempDir,
+    patience: Duration,
+    signals: Receiver<c_int>,
+    original_mask: SignalSet,
+}
+
+impl Lab {
+    pub fn open(patience: Duration) -> Result<Self> {
+        let endings = SignalSet::of(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]);
+        let original_mask = endings.block();
+        // While SIGCHLD is ignored, the kernel discards how a child ended.
+        sys::reset_signal(libc::SIGCHLD);
+        let (sender, signals) = mpsc::channel();
+        std::thread::spawn(
+            move || {
+                while endings.wait().is_none_or(|signal| sender.send(signal.number).is_ok()) {}
+            },
+        );
+
+        let make_in = |parent: &str| tempfile::Builder::new().prefix("vramwhy-doctor-").tempdir_in(parent);
+        let scratch = tempfile::TempDir::with_prefix("vramwhy-doctor-")
+            .or_else(|error| make_in("/tmp").or_else(|_| make_in("/dev/shm")).map_err(|_| error))
+            .context("there is no temporary folder to work in. Set TMPDIR to one")?;
+        Ok(Self { scratch, patience, signals, original_mask })
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.scratch.path().join(name)
+    }
+
+    /// Where the latest child that had the shim was recorded.
+    pub fn recording(&self) -> PathBuf {
+        self.path("recording")
+    }
+
+    pub fn probe(&self, question: &Question) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe().context("cannot find our own file")?);
+        command.arg(probe::SUBCOMMAND).arg(serde_json::to_string(question)?);
+        probe::reserve_driver_name(&mut command, &self.path("driver"))?;
+        Ok(command)
+    }
+
+    /// Runs `command`, under `shim` if there is one, and reads its answer.
+    pub fn ask<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
+        command.env_remove("LD_PRELOAD").env("CUDA_CACHE_DISABLE", "1");
+        if let Some(shim) = shim {
+            let _ = fs::remove_dir_all(self.recording());
+            command.env("LD_PRELOAD", shim).env(variable::DIR, self.recording());
+        }
+        // Files and not pipes, which a grandchild could hold open for ever.
+        let [out, err] = [(); 2].map(|()| tempfile::tempfile_in(self.scratch.path()));
+        let (out, err) = (out?, err?);
+        command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?).process_group(0);
+        self.original_mask.give_to(&mut command, Vec::new());
+        let mut child = match command.spawn() {
+            Ok(child) => child,
+            Err(error) => return Ok(Err(format!("cannot run {}: {error}", command.get_program().display()))),
+        };
+        let status = self.wait_for(&mut child);
+        self.empty_the_spool();
+        let Some(status) = status? else {
+            let waited = duration(self.patience.as_secs_f64());
+            return Ok(Err(format!("no answer in {waited}. If it is only slow, raise --timeout.")));
+        };
+
+        let out = end_of(out)?;
+        let answer: Option<Answer<T>> =
+            out.lines().rev().find_map(|line| serde_json::from_str(line.split_once(ANSWER_PREFIX)?.1).ok());
+        let ending = match (answer, status.signal()) {
+            (Some(Err(why)), _) => return Ok(Err(shorten(&why, LONGEST_QUOTE))),
+            (Some(Ok(found)), _) if status.success() => return Ok(Ok(found)),
+            (_, Some(signal)) => format!("the check was killed by {}", signal_name(signal as u32)),
+            _ if status.success() => "the check gave no answer".to_owned(),
+            _ => format!("the check exited with status {}", status.code().unwrap_or_default()),
+        };
+        let last_words =
+            end_of(err)?.trim_end().lines().last().map(|line| format!(": {}", shorten(line, LONGEST_QUOTE)));
+        Ok(Err(ending + &last_words.unwrap_or_default()))
+    }
+
+    /// A child that was killed may have left its open chunk outside our folder.
+    fn empty_the_spool(&self) {
+        let series = Folder::open(&self.recording()).into_iter().flat_map(|folder| folder.series);
+        for last in series.filter_map(|mut series| series.chunks.pop()) {
+            let _ = Chunk::collect_from_spool(&self.recording(), &last);
+        }
+    }
+
+    /// `None` if time ran out.
+    fn wait_for(&self, child: &mut Child) -> Result<Option<ExitStatus>> {
+        let started = Instant::now();
+        let mut signal = None;
+        while signal.is_none() && started.elapsed() < self.patience {
+            if let Some(status) = child.try_wait()? {
+                return Ok(Some(status));
+            }
+            signal = self.signals.recv_timeout(POLLING_PERIOD).ok();
+        }
+        sys::kill_group(child.id());
+        let killed = Instant::now();
+        while child.try_wait()?.is_none() && killed.elapsed() < TIME_TO_DIE {
+            std::thread::sleep(POLLING_PERIOD);
+        }
+        signal.map_or(Ok(None), |signal| Err(Interrupted(signal).into()))
+    }
+}
+
+fn end_of(mut file: File) -> Result<String> {
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LONGEST_OUTPUT)))?;
+    let mut bytes = Vec::new();
+    file.take(LONGEST_OUTPUT).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

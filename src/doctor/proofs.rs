@@ -1,0 +1,169 @@
+//! Traces programs whose allocations are known, and holds their recordings against that.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::Result;
+use serde::Deserialize;
+
+use super::checklist::{Checklist, Status};
+use super::lab::{Answer, Lab};
+use super::probe::{ALLOCATIONS, Question, Refusal};
+use super::recording::{Recording, Totals};
+use crate::model::Site;
+use crate::report::At;
+
+const SCRIPT: &str = include_str!("check.py");
+const SCRIPT_NAME: &str = "check.py";
+/// The variable that holds the script's tensor.
+const HOLDER: &str = "kept";
+
+/// The shim to test, and where.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub library: &'a Path,
+    pub gpu: u32,
+}
+
+/// Returns whether the allocations were recorded exactly.
+pub fn trace_driver(
+    lab: &Lab,
+    Subject { library, gpu }: Subject<'_>,
+    list: &mut Checklist<'_>,
+) -> Result<bool> {
+    let [first, freed, last] = ALLOCATIONS;
+    let truth = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
+    let answer = lab.ask::<Option<Refusal>>(lab.probe(&Question::Allocate { gpu })?, Some(library))?;
+    let recording = answer.and_then(|refusal| match refusal {
+        Some(refusal) => Err(format!("the driver refused the test on GPU {gpu}: {}", refusal.words)),
+        None => Recording::read(&lab.recording(), gpu, At::End),
+    });
+    let recording = recording.and_then(|it| it.driver.must_equal(truth).map(|()| it));
+    let exact = format!("3 allocations and a free on GPU {gpu} were recorded exactly");
+    match &recording {
+        Ok(it) if it.allocation_frames.iter().any(|frame| frame.function.contains("doctor::probe")) => {
+            list.add(Status::Works, "Tracing", &format!("{exact}, with the function that made them"))?
+        }
+        Ok(_) => {
+            list.add(Status::Limited, "Tracing", &format!("{exact}, but their function was not named"))?
+        }
+        Err(why) => list.add(Status::Failed, "Tracing", why)?,
+    }
+    Ok(recording.is_ok())
+}
+
+#[derive(Deserialize)]
+struct Python {
+    version: String,
+    executable: String,
+    torch: Option<String>,
+}
+
+/// What PyTorch itself counted, and the line that made the tensor.
+#[derive(Deserialize)]
+struct Tensors {
+    totals: Totals,
+    line: u32,
+}
+
+#[derive(Deserialize)]
+enum TorchOutcome {
+    Ran(Tensors),
+    /// Why this PyTorch cannot use the GPU.
+    NoGpu(String),
+}
+
+/// With no `subject`, Python and PyTorch are only described.
+pub fn trace_python(lab: &Lab, subject: Option<Subject<'_>>, list: &mut Checklist<'_>) -> Result<()> {
+    let Some(interpreter) = find_python() else {
+        return list.add(Status::Absent, "Python", "none on PATH. Other programs are traced without it.");
+    };
+    std::fs::write(lab.path(SCRIPT_NAME), SCRIPT)?;
+    let script = |task: &str| {
+        let mut command = Command::new(&interpreter);
+        command
+            .arg("-B")
+            .arg(lab.path(SCRIPT_NAME))
+            .arg(task)
+            .arg(subject.map_or(0, |it| it.gpu).to_string());
+        command
+    };
+    let python = match lab.ask::<Python>(script("describe"), None)? {
+        Ok(python) => python,
+        Err(why) => return list.add(Status::Failed, "Python", &format!("{why}\n{}", interpreter.display())),
+    };
+
+    let (status, verdict) = match subject {
+        Some(it) => judged(
+            lab.ask(script("allocate"), Some(it.library))?.and_then(|line| judge_lines(lab, it.gpu, line)),
+        ),
+        None => (Status::Absent, "not tested".to_owned()),
+    };
+    list.add(status, "Python", &format!("{}: {verdict}\n{}", python.version, python.executable))?;
+
+    let Some(version) = python.torch else {
+        return list.add(Status::Absent, "PyTorch", "not installed for this Python");
+    };
+    let (status, verdict) = match subject {
+        Some(it) => judged(
+            lab.ask(script("tensors"), Some(it.library))?.and_then(|ran| judge_tensors(lab, it.gpu, ran)),
+        ),
+        None => (Status::Absent, "not tested".to_owned()),
+    };
+    list.add(status, "PyTorch", &format!("{version}: {verdict}"))
+}
+
+/// `python3` comes first, because on old systems `python` is version 2.
+fn find_python() -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let find =
+        |name| std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
+    find("python3").or_else(|| find("python"))
+}
+
+fn judged(verdict: Answer<(Status, String)>) -> (Status, String) {
+    verdict.unwrap_or_else(|why| (Status::Failed, why))
+}
+
+fn has_line(frames: &[Site], line: u32) -> bool {
+    frames.iter().any(|frame| frame.file.ends_with(SCRIPT_NAME) && frame.line == Some(line))
+}
+
+/// A shortfall that the report itself would explain is a limit. Any other is a fault.
+fn shortfall(what: &str, recording: &Recording) -> Answer<(Status, String)> {
+    if recording.notes.is_empty() {
+        return Err(what.to_owned());
+    }
+    Ok((Status::Limited, format!("{what}\n{}", recording.notes.join("\n"))))
+}
+
+fn judge_lines(lab: &Lab, gpu: u32, line: u32) -> Answer<(Status, String)> {
+    let recording = Recording::read(&lab.recording(), gpu, At::End)?;
+    if !has_line(&recording.allocation_frames, line) {
+        return shortfall("an allocation was not traced to its line", &recording);
+    }
+    Ok((Status::Works, "an allocation was traced to its line".to_owned()))
+}
+
+fn judge_tensors(lab: &Lab, gpu: u32, outcome: TorchOutcome) -> Answer<(Status, String)> {
+    let truth = match outcome {
+        TorchOutcome::Ran(truth) => truth,
+        TorchOutcome::NoGpu(why) => return Ok((Status::Limited, why)),
+    };
+    let recording = Recording::read(&lab.recording(), gpu, At::Oom)?;
+    if recording.tensors.allocations == 0 {
+        return shortfall("its tensors were not seen", &recording);
+    }
+    recording.tensors.must_equal(truth.totals)?;
+    let counted = "the recorded tensors equal memory_stats()";
+    if !has_line(&recording.tensor_frames, truth.line) {
+        return shortfall(&format!("{counted}, but they have no lines"), &recording);
+    }
+    if !recording.holders.iter().any(|holder| holder.ends_with(HOLDER)) {
+        return shortfall(&format!("{counted} and have lines, but no variable was named"), &recording);
+    }
+    Ok((
+        Status::Works,
+        format!("{counted}, and a staged out-of-memory error named a tensor's line and variable"),
+    ))
+}

@@ -1,0 +1,76 @@
+//! What the ordinary report says about a program that the doctor has traced.
+
+use std::path::Path;
+
+use super::lab::Answer;
+use crate::model::{Job, Site};
+use crate::report::{self, At, Options};
+use crate::trace::Lookup;
+use crate::units::{counted, size};
+
+#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
+pub struct Totals {
+    pub allocations: u64,
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+}
+
+impl Totals {
+    pub fn must_equal(self, truth: Self) -> Answer<()> {
+        let words = |it: Self| {
+            let (count, peak, live) =
+                (counted(it.allocations, "allocation"), size(it.peak_bytes), size(it.live_bytes));
+            format!("{count}, a peak of {peak} and {live} left")
+        };
+        if self == truth {
+            return Ok(());
+        }
+        Err(format!("the recording has {}, and should have {}", words(self), words(truth)))
+    }
+}
+
+pub struct Recording {
+    pub driver: Totals,
+    pub tensors: Totals,
+    pub allocation_frames: Vec<Site>,
+    pub tensor_frames: Vec<Site>,
+    pub holders: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Recording {
+    /// Frames and holders are those of the memory that is live `at` that moment.
+    pub fn read(folder: &Path, gpu: u32, at: At) -> Answer<Self> {
+        if !folder.exists() {
+            return Err("the program ran, and nothing was recorded".to_owned());
+        }
+        let mut job = Job::read(folder, None).map_err(|error| format!("{error:#}"))?;
+        let options = Options { details: true, ..Options::default() };
+        let mut build = |options| report::build(&mut job, &mut Lookup::new(folder), options).processes.pop();
+        let (process, then) = (build(options), build(Options { at: Some(at), ..options }));
+        let process = process.ok_or("no process was recorded")?;
+        let Some(device) = process.devices.iter().find(|device| device.index == gpu) else {
+            return Err(format!("nothing was recorded on GPU {gpu}. {}", process.notes.join(" ")));
+        };
+        let devices = then.iter().flat_map(|it| &it.devices).filter(|device| device.index == gpu);
+        let moments = devices.flat_map(|device| device.moments.values());
+        let stacks = moments.clone().flat_map(|it| it.allocations.iter().flatten()).map(|it| &it.stacks);
+        let blocks = moments.flat_map(|it| it.segments.iter().flatten()).flat_map(|segment| &segment.blocks);
+        let [driver, tensors] = [&device.driver, &device.tensors.counts].map(|it| Totals {
+            allocations: it.allocations,
+            live_bytes: it.live_bytes,
+            peak_bytes: it.peak_bytes,
+        });
+        Ok(Self {
+            driver,
+            tensors,
+            allocation_frames: stacks
+                .flat_map(|it| it.python_stack.iter().chain(&it.native_stack))
+                .cloned()
+                .collect(),
+            tensor_frames: blocks.clone().flat_map(|block| block.python_stack.clone()).collect(),
+            holders: blocks.flat_map(|block| block.holders.clone()).collect(),
+            notes: process.notes.clone(),
+        })
+    }
+}
