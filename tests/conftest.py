@@ -11,8 +11,15 @@ def vramwhy():
     """The binary under test. `scripts/test` has built it already; a bare pytest builds it here."""
     if "VRAMWHY_TEST_BINARY" in os.environ:
         return Path(os.environ["VRAMWHY_TEST_BINARY"])
-    subprocess.run(["cargo", "build", "--workspace", "--release", "--quiet"], cwd=ROOT, check=True)
+    subprocess.run([ROOT / "scripts" / "test", "--build-only"], check=True)
     return ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "vramwhy"
+
+
+@pytest.fixture(scope="session")
+def wheel(vramwhy):
+    """The wheel that the binary under test was built for."""
+    (only,) = (vramwhy.parent.parent / "wheels").glob("vramwhy-*.whl")
+    return only
 
 
 @pytest.fixture

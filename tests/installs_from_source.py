@@ -1,0 +1,25 @@
+"""Run by scripts/install-check, and not by CI: each of these compiles vramwhy."""
+
+import subprocess
+
+import pytest
+from harness import ROOT
+from installed import PREFIX, check_main_job, make_venv
+
+COMMIT = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
+
+
+def test_pip_install_from_git(tmp_path):
+    tools = make_venv(tmp_path)
+    subprocess.run([tools / "pip", "install", f"git+{ROOT.as_uri()}@{COMMIT}"], cwd=tmp_path, check=True)
+    check_main_job(tools / "vramwhy", tmp_path, "ro")
+
+
+@pytest.mark.parametrize("options, home", [(["--locked"], "noexec"), ([], "ro")], ids=["locked", "unlocked"])
+def test_cargo_install_from_git(tmp_path, options, home):
+    source = ["--git", ROOT.as_uri(), "--rev", COMMIT]
+    subprocess.run(
+        ["cargo", "install", *source, *options, "--root", tmp_path / PREFIX], cwd=tmp_path, check=True
+    )
+    (only,) = (tmp_path / PREFIX / "bin").iterdir()
+    check_main_job(only, tmp_path, home)

@@ -1,0 +1,118 @@
+"""The wheel: what is in it, what it needs, and that it works once installed."""
+
+import re
+import shutil
+import subprocess
+import zipfile
+from hashlib import sha256
+from pathlib import Path
+
+import testenv
+import tomllib
+from harness import MIB, PROGRAMS, ROOT, line_of
+from installed import check_main_job, make_venv
+from testenv.conda import sysroot
+from testenv.elf import imported_symbols, needed_sonames
+
+C_RUNTIME = {"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "ld-linux-x86-64.so.2"}
+
+
+def test_the_wheel_holds_the_tested_binary_and_the_licences_for_any_python(wheel, vramwhy):
+    python, abi, platforms = wheel.stem.split("-")[2:]
+    assert (python, abi) == ("py3", "none")
+    assert set(platforms.split(".")) == {"manylinux_2_17_x86_64", "manylinux2014_x86_64"}
+    with zipfile.ZipFile(wheel) as archive:
+        files = {name.partition("/")[2]: archive.read(name) for name in archive.namelist()}
+    assert [name for name in files if name.startswith("scripts/")] == ["scripts/vramwhy"]
+    assert sha256(files["scripts/vramwhy"]).digest() == sha256(vramwhy.read_bytes()).digest()
+    for name in "LICENSE-APACHE", "LICENSE-MIT":
+        assert files[f"licenses/{name}"] == (ROOT / name).read_bytes()
+    assert b"Tag: py3-none-manylinux_2_17_x86_64\n" in files["WHEEL"]
+    assert b"License-Expression: MIT OR Apache-2.0\n" in files["METADATA"]
+    assert b"Requires-Dist" not in files["METADATA"]
+
+
+def test_neither_the_binary_nor_the_shim_needs_more_than_glibc_2_17(machine):
+    for file, others in (machine.binary, {"libgcc_s.so.1"}), (Path(machine.library()), set()):
+        assert needed_sonames(file) <= C_RUNTIME | others
+        versions = {symbol.partition("@")[2] for symbol in imported_symbols(file)}
+        # With no version, a symbol was found in no library when this was linked.
+        assert all(re.fullmatch(r"(GLIBC|GCC)_[\d.]+", version) for version in versions), versions
+        # Those of CentOS 7.
+        newest = {"GLIBC": [2, 17], "GCC": [4, 8, 0]}
+        for library, number in (version.split("_") for version in versions):
+            assert list(map(int, number.split("."))) <= newest[library], f"{file} needs {library} {number}"
+
+
+def test_pip_installs_it_and_it_runs_the_main_job_with_a_read_only_home(wheel, tmp_path):
+    tools = make_venv(tmp_path)
+    subprocess.run([tools / "pip", "install", "--no-index", wheel], cwd=tmp_path, check=True)
+    check_main_job(tools / "vramwhy", tmp_path, "ro")
+
+
+def test_only_one_package_has_a_binary_so_cargo_install_needs_no_name():
+    """Cargo looks at every manifest in a git repository, whether or not it is in the workspace."""
+    tracked = subprocess.check_output(["git", "ls-files", "*Cargo.toml"], cwd=ROOT, text=True).split()
+
+    def has_binary(manifest):
+        content = tomllib.loads(manifest.read_text())
+        found = any((manifest.parent / "src" / name).exists() for name in ["main.rs", "bin"])
+        return "bin" in content or (found and content["package"].get("autobins", True))
+
+    assert [name for name in tracked if has_binary(ROOT / name)] == ["Cargo.toml"]
+
+
+def test_it_traces_c_and_python_on_a_real_glibc_2_17(machine, vramwhy):
+    """There, dlsym and the pthread functions are in libraries of their own, and _dl_find_object is absent."""
+    root, python = sysroot(), testenv.cpython("3.11")
+    loader = root / "lib64" / "ld-linux-x86-64.so.2"
+    flags = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", "-Wl,--allow-shlib-undefined"]
+    simulator = testenv.sim_lib_dir(*flags, str(PROGRAMS / "memfd_create.c"))
+    tools = machine.directory / "bin"
+    tools.mkdir()
+
+    def for_old_loader(program, name):
+        copy = shutil.copy(program, tools / name)
+        subprocess.run([testenv.tools() / "patchelf", "--set-interpreter", loader, copy], check=True)
+        return copy
+
+    def build(source, *more, output):
+        command = [
+            "cc",
+            "-g",
+            *flags,
+            "-o",
+            tools / output,
+            PROGRAMS / source,
+            f"-L{simulator}",
+            *more,
+            "-ldl",
+        ]
+        subprocess.run([*command, f"-Wl,--dynamic-linker={loader}"], check=True)
+        return tools / output
+
+    machine.binary = for_old_loader(machine.binary, "vramwhy")
+    for_old_loader(python, "python3")
+    # The interpreter's prefix has a libgcc_s that is old enough.
+    search = f"{root}/lib64:{simulator}:{python.parent.parent}/lib"
+    old = {"LD_LIBRARY_PATH": search, "PATH": tools, "PYTHONHOME": python.parent.parent, "LC_ALL": "C"}
+
+    doctor = " ".join(machine.vramwhy("doctor", env=old).stdout.split())
+    assert "glibc 2.17," in doctor and "traced to its line" in doctor and "Tracing works. Next" in doctor, (
+        doctor
+    )
+
+    plugin = build(
+        "lookups.c", "-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libcuda.so.1", output="plugin.so"
+    )
+    lookups = build("lookups.c", output="lookups")
+    assert (
+        machine.run(lookups, plugin, env=old).stdout
+        == machine.call(lookups, plugin, env=old, check=True).stdout
+    )
+
+    shutil.rmtree(machine.folder)
+    summary = machine.run(build("runtime_user.c", "-l:libcudart.so.12", output="user"), env=old).stderr
+    assert f"runtime_user.c:{line_of('runtime_user.c', '/* kept */')}" in summary
+    machine.binary = vramwhy
+    assert machine.device()["driver"] == {"live_bytes": 4 * MIB, "peak_bytes": 6 * MIB, "allocations": 2}
