@@ -3,7 +3,7 @@
 //! The script avoids the program's code, but an audit hook, a patched builtin or a finalizer can
 //! still run. Under this filter, whatever such code tries on a file, socket or process fails.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{BPF_ABS, BPF_JA, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
 /// These change nothing but the calling process. No descriptor that it has is the program's.
 const ALLOWED: [libc::c_long; 27] = [
@@ -38,6 +38,7 @@ const ALLOWED: [libc::c_long; 27] = [
 
 /// Offsets in `seccomp_data`.
 const CALL_NUMBER: u32 = 0;
+const SECOND_ARGUMENT: u32 = 24;
 const THIRD_ARGUMENT: u32 = 32;
 const WRITING: libc::c_int = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
@@ -51,12 +52,16 @@ pub fn confine() {
     };
     const COUNT: usize = ALLOWED.len();
     // A jump counts the steps that it skips. The last two steps are "refuse" and "allow".
-    let mut program: [sock_filter; COUNT + 6] = std::array::from_fn(|index| match index.checked_sub(1) {
+    let mut program: [sock_filter; COUNT + 9] = std::array::from_fn(|index| match index.checked_sub(1) {
         None => step(BPF_LD | BPF_W | BPF_ABS, CALL_NUMBER, 0, 0),
-        Some(call @ ..COUNT) => step(BPF_JMP | BPF_JEQ | BPF_K, ALLOWED[call] as u32, COUNT - call + 3, 0),
+        Some(call @ ..COUNT) => step(BPF_JMP | BPF_JEQ | BPF_K, ALLOWED[call] as u32, COUNT - call + 6, 0),
         Some(rest) => [
             step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_openat as u32, 0, 2),
             step(BPF_LD | BPF_W | BPF_ABS, THIRD_ARGUMENT, 0, 0),
+            step(BPF_JMP | BPF_JA, 2, 0, 0),
+            // Before 2.26, glibc opens files with this older call.
+            step(BPF_JMP | BPF_JEQ | BPF_K, libc::SYS_open as u32, 0, 2),
+            step(BPF_LD | BPF_W | BPF_ABS, SECOND_ARGUMENT, 0, 0),
             step(BPF_JMP | BPF_JSET | BPF_K, WRITING as u32, 0, 1),
             step(BPF_RET | BPF_K, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0),
             step(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW, 0, 0),

@@ -54,11 +54,27 @@ extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize
     let name = unsafe { CStr::from_ptr(name) };
     let mut found = real(handle, name);
     if loader::is_our_address(found) {
-        found = real(libc::RTLD_NEXT, name);
+        found = next_or_error(name);
     }
     if found == 0 && handle == libc::RTLD_DEFAULT {
-        found = keeping_errno(|| exports::in_scope_of(caller, name, None))
-            .unwrap_or_else(|| real(libc::RTLD_NEXT, name));
+        found =
+            keeping_errno(|| exports::in_scope_of(caller, name, None)).unwrap_or_else(|| next_or_error(name));
     }
     table::by_symbol(name).map_or(found, |hook| thunks::wrap(hook, found))
+}
+
+/// Before glibc 2.24 a miss with `RTLD_NEXT` sets no error, and a caller that asks only `dlerror`
+/// would go on to call null. There, a lookup that cannot succeed sets one.
+fn next_or_error(name: &CStr) -> usize {
+    let found = real(libc::RTLD_NEXT, name);
+    if found != 0 {
+        return found;
+    }
+    // SAFETY: the call has no preconditions. The error that it takes is made again below.
+    if keeping_errno(|| unsafe { libc::dlerror() }).is_null() {
+        // SAFETY: both names are C strings.
+        unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"any".as_ptr()) };
+        return 0;
+    }
+    real(libc::RTLD_NEXT, name)
 }
