@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from . import ProvisionError, cpython, mpirun, nvidia_driver, nvidia_runtime, pins, sim_lib_dir, tools
-from .conda import sysroot
+from .conda import portable_cxx, sysroot
 from .stubs import stub_lib_dir
 from .venvs import venv
 
@@ -27,6 +27,7 @@ ITEMS: dict[str, Callable[[], Path]] = {
     "tools": tools,
     "maturin": lambda: venv("maturin", [pins.MATURIN]) / "bin/maturin",
     "sysroot": sysroot,
+    "portable-cxx": portable_cxx,
     **{name: partial(_environment, name) for name in pins.ENVIRONMENTS},
     **{f"cpython-{version}": partial(cpython, version) for version in pins.CPYTHONS},
     **{f"nvidia-runtime-{major}": partial(nvidia_runtime, major) for major in pins.NVIDIA_RUNTIMES},

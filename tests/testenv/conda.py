@@ -43,3 +43,11 @@ def sysroot() -> Path:
     """The oldest glibc that the wheel supports: its headers, its libraries and its loader."""
     prefix = provision("sysroot", [pins.SYSROOT], lambda it: create_prefix(it, pins.SYSROOT, "--no-deps"))
     return prefix / "x86_64-conda-linux-gnu/sysroot"
+
+
+def portable_cxx() -> Path:
+    """A folder with a libstdc++ and a libgcc_s that run on the sysroot's glibc."""
+    return (
+        provision("portable-cxx", [pins.PORTABLE_CXX], lambda it: create_prefix(it, pins.PORTABLE_CXX))
+        / "lib"
+    )

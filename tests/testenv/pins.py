@@ -51,9 +51,9 @@ NVIDIA_STATIC_RUNTIMES = {12: "cuda-cudart-static_linux-64=12.8.90"}
 
 NVIDIA_DRIVER = "cuda-compat-impl=595.45.04"
 
-# What the wheel is linked against, and so the oldest that it runs on.
-OLDEST_GLIBC = "2.17"
-SYSROOT = f"sysroot_linux-64={OLDEST_GLIBC}=h0157908_18"
+# The glibc that the wheel is linked against, and a C++ runtime that PyTorch can use there.
+SYSROOT = "sysroot_linux-64=2.17=h0157908_18"
+PORTABLE_CXX = "libstdcxx=16.2.0"
 
 OPEN_MPI = "openmpi=5.0.11=h*"
 

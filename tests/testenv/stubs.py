@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from . import pins
@@ -16,7 +17,7 @@ _VERSION_NAMES = {"libnvshmem_host": "NVSHMEM"}
 _UNVERSIONED_PREFIXES = {"libnccl": "nccl", "libcusparseLt": "cusparseLt", "libcufile": "cuFile"}
 
 
-def _link_stub(folder: Path, soname: str, imports: set[str]) -> None:
+def _link_stub(folder: Path, soname: str, imports: set[str], flags: Sequence[str]) -> None:
     stem = soname.partition(".")[0]
     if prefix := _UNVERSIONED_PREFIXES.get(stem):
         version = ""
@@ -28,11 +29,11 @@ def _link_stub(folder: Path, soname: str, imports: set[str]) -> None:
     # Weak, so that the few calls that need a real answer can be defined in tests/sim/stubs.
     generated = folder / f"{stem}.c"
     generated.write_text("".join(f"__attribute__((weak)) int {name}() {{ return 0; }}\n" for name in names))
-    link_shared(folder / soname, [generated, *SOURCES.glob(f"stubs/{stem}.c")], names, version)
+    link_shared(folder / soname, [generated, *SOURCES.glob(f"stubs/{stem}.c"), *flags], names, version)
     generated.unlink()
 
 
-def stub_lib_dir(name: str) -> Path:
+def stub_lib_dir(name: str, *link_flags: str) -> Path:
     """A folder of stand-ins for the PyTorch environment `name`."""
     packages = pins.ENVIRONMENTS[name]
 
@@ -43,7 +44,7 @@ def stub_lib_dir(name: str) -> Path:
         bundled = {library.name for library in libraries}
         folder.mkdir()
         for soname in filter(_STUBBED.match, needed - bundled):
-            _link_stub(folder, soname, imports)
+            _link_stub(folder, soname, imports, link_flags)
 
-    sources: list[str | Path] = [*packages, Path(__file__), *sorted(SOURCES.glob("stubs/*.c"))]
+    sources: list[str | Path] = [*packages, *link_flags, Path(__file__), *sorted(SOURCES.glob("stubs/*.c"))]
     return provision(f"stubs-{name}-{digest(sources)}", [], build)

@@ -15,12 +15,18 @@ def _base_python() -> Path:
     return Path(sys.executable) if sys.version_info[:2] in pins.VENV_PYTHONS else cpython("3.11")
 
 
-def _uv(*arguments: str | Path) -> None:
+def pip() -> Path:
+    """A pip, with uv beside it."""
+
     def build(folder: Path) -> None:
         run(_base_python(), "-m", "venv", folder)
         run(folder / "bin/python", "-m", "pip", "install", pins.UV)
 
-    uv = provision("uv", [pins.UV], build) / "bin/uv"
+    return provision("uv", [pins.UV], build) / "bin/pip"
+
+
+def _uv(*arguments: str | Path) -> None:
+    uv = pip().with_name("uv")
     # On the same filesystem as the environments, uv links files instead of copying them.
     run(uv, "--cache-dir", cache_dir() / "downloads/uv", *arguments)
 

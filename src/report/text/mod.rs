@@ -3,7 +3,7 @@
 mod findings;
 mod job;
 pub(super) mod moment;
-pub(crate) mod page;
+pub mod page;
 mod process;
 
 use super::value::{Process, Report, Run};
