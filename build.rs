@@ -3,6 +3,7 @@
 //! Cargo cannot yet depend on another package's artifact, so this runs it a second time.
 
 use std::env;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -48,7 +49,9 @@ fn main() {
 fn compile_shim(out: &Path) -> PathBuf {
     let target = env::var("TARGET").expect("cargo sets TARGET");
     // Clippy, the unit tests and the binary each have an OUT_DIR, and one compilation serves them all.
-    let folder = out.ancestors().nth(2).unwrap_or(out).join("vramwhy-shim");
+    // Another checkout gets another folder, since cargo tells their files apart only by age.
+    let checkout = BuildHasherDefault::<DefaultHasher>::new().hash_one(env::var_os("CARGO_MANIFEST_DIR"));
+    let folder = out.ancestors().nth(2).unwrap_or(out).join(format!("vramwhy-shim-for-{checkout:016x}"));
     run(Command::new(env::var_os("CARGO").expect("cargo sets CARGO"))
         .args(["build", "--package", "vramwhy-shim", "--profile", "shim", "--target", &target])
         .arg("--target-dir")

@@ -6,14 +6,18 @@ import subprocess
 import sys
 
 from harness import ROOT, Machine
+from testenv.venvs import pip
 
 PREFIX = "my tools"
 
 
-def make_venv(directory):
-    """Returns its `bin` folder."""
-    subprocess.run([sys.executable, "-m", "venv", directory / PREFIX], check=True)
-    return directory / PREFIX / "bin"
+def pip_install(directory, *arguments):
+    """Installs into a new virtual environment, and returns the binary."""
+    prefix = directory / PREFIX
+    # Giving the environment a pip of its own would take longer than the rest of the test.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", prefix], check=True)
+    subprocess.run([pip(), "--python", prefix, "install", *arguments], cwd=directory, check=True)
+    return prefix / "bin" / "vramwhy"
 
 
 def mounted(folder, options):

@@ -4,15 +4,13 @@ import subprocess
 
 import pytest
 from harness import ROOT
-from installed import PREFIX, check_main_job, make_venv
+from installed import PREFIX, check_main_job, pip_install
 
 COMMIT = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
 
 
 def test_pip_install_from_git(tmp_path):
-    tools = make_venv(tmp_path)
-    subprocess.run([tools / "pip", "install", f"git+{ROOT.as_uri()}@{COMMIT}"], cwd=tmp_path, check=True)
-    check_main_job(tools / "vramwhy", tmp_path, "ro")
+    check_main_job(pip_install(tmp_path, f"git+{ROOT.as_uri()}@{COMMIT}"), tmp_path, "ro")
 
 
 @pytest.mark.parametrize("options, home", [(["--locked"], "noexec"), ([], "ro")], ids=["locked", "unlocked"])

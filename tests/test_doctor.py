@@ -51,6 +51,11 @@ def test_everything_is_proven_with_pytorch(machine):
     assert re.match(r"ok 2\.11\.0.* equal memory_stats.* line and variable", rows["PyTorch"])
 
 
+def test_what_a_setting_hides_is_a_limit_with_its_reason(machine):
+    rows = doctor(machine, packages="torch-2.4", VRAMWHY_HOLDERS=0)
+    assert rows["PyTorch"].startswith("limit 2.4") and rows["PyTorch"].endswith("was turned off")
+
+
 def test_with_no_driver_it_says_so_and_still_describes_python(machine):
     rows = doctor(machine, packages="torch-2.11", LD_LIBRARY_PATH="")
     assert rows["Driver"].startswith("- none") and rows[None].startswith("There is no GPU")

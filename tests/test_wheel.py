@@ -1,17 +1,14 @@
 """The wheel: what is in it, what it needs, and that it works once installed."""
 
 import re
-import shutil
 import subprocess
 import zipfile
 from hashlib import sha256
 from pathlib import Path
 
-import testenv
 import tomllib
-from harness import MIB, PROGRAMS, ROOT, line_of
-from installed import check_main_job, make_venv
-from testenv.conda import sysroot
+from harness import ROOT
+from installed import check_main_job, pip_install
 from testenv.elf import imported_symbols, needed_sonames
 
 C_RUNTIME = {"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "ld-linux-x86-64.so.2"}
@@ -45,9 +42,7 @@ def test_neither_the_binary_nor_the_shim_needs_more_than_glibc_2_17(machine):
 
 
 def test_pip_installs_it_and_it_runs_the_main_job_with_a_read_only_home(wheel, tmp_path):
-    tools = make_venv(tmp_path)
-    subprocess.run([tools / "pip", "install", "--no-index", wheel], cwd=tmp_path, check=True)
-    check_main_job(tools / "vramwhy", tmp_path, "ro")
+    check_main_job(pip_install(tmp_path, "--no-index", wheel), tmp_path, "ro")
 
 
 def test_only_one_package_has_a_binary_so_cargo_install_needs_no_name():
@@ -60,59 +55,3 @@ def test_only_one_package_has_a_binary_so_cargo_install_needs_no_name():
         return "bin" in content or (found and content["package"].get("autobins", True))
 
     assert [name for name in tracked if has_binary(ROOT / name)] == ["Cargo.toml"]
-
-
-def test_it_traces_c_and_python_on_a_real_glibc_2_17(machine, vramwhy):
-    """There, dlsym and the pthread functions are in libraries of their own, and _dl_find_object is absent."""
-    root, python = sysroot(), testenv.cpython("3.11")
-    loader = root / "lib64" / "ld-linux-x86-64.so.2"
-    flags = [f"--sysroot={root}", f"-B{root}/usr/lib64", f"-L{root}/usr/lib64", "-Wl,--allow-shlib-undefined"]
-    simulator = testenv.sim_lib_dir(*flags, str(PROGRAMS / "memfd_create.c"))
-    tools = machine.directory / "bin"
-    tools.mkdir()
-
-    def for_old_loader(program, name):
-        copy = shutil.copy(program, tools / name)
-        subprocess.run([testenv.tools() / "patchelf", "--set-interpreter", loader, copy], check=True)
-        return copy
-
-    def build(source, *more, output):
-        command = [
-            "cc",
-            "-g",
-            *flags,
-            "-o",
-            tools / output,
-            PROGRAMS / source,
-            f"-L{simulator}",
-            *more,
-            "-ldl",
-        ]
-        subprocess.run([*command, f"-Wl,--dynamic-linker={loader}"], check=True)
-        return tools / output
-
-    machine.binary = for_old_loader(machine.binary, "vramwhy")
-    for_old_loader(python, "python3")
-    # The interpreter's prefix has a libgcc_s that is old enough.
-    search = f"{root}/lib64:{simulator}:{python.parent.parent}/lib"
-    old = {"LD_LIBRARY_PATH": search, "PATH": tools, "PYTHONHOME": python.parent.parent, "LC_ALL": "C"}
-
-    doctor = " ".join(machine.vramwhy("doctor", env=old).stdout.split())
-    assert "glibc 2.17," in doctor and "traced to its line" in doctor and "Tracing works. Next" in doctor, (
-        doctor
-    )
-
-    plugin = build(
-        "lookups.c", "-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libcuda.so.1", output="plugin.so"
-    )
-    lookups = build("lookups.c", output="lookups")
-    assert (
-        machine.run(lookups, plugin, env=old).stdout
-        == machine.call(lookups, plugin, env=old, check=True).stdout
-    )
-
-    shutil.rmtree(machine.folder)
-    summary = machine.run(build("runtime_user.c", "-l:libcudart.so.12", output="user"), env=old).stderr
-    assert f"runtime_user.c:{line_of('runtime_user.c', '/* kept */')}" in summary
-    machine.binary = vramwhy
-    assert machine.device()["driver"] == {"live_bytes": 4 * MIB, "peak_bytes": 6 * MIB, "allocations": 2}

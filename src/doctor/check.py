@@ -54,6 +54,7 @@ def allocate(gpu):
 
 
 def tensors(gpu):
+    import textwrap
     import warnings
 
     import torch
@@ -63,7 +64,9 @@ def tensors(gpu):
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         if not torch.cuda.is_available():
-            why = "".join("\n" + str(complaint.message)[:240] for complaint in complaints[:1])
+            why = "".join(
+                "\n" + textwrap.shorten(str(complaint.message), 500) for complaint in complaints[:1]
+            )
             return answer({"Ok": {"NoGpu": f"this build, for CUDA {torch.version.cuda}, finds no GPU{why}"}})
 
     def make(size):

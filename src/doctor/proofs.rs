@@ -160,7 +160,9 @@ fn judge_tensors(lab: &Lab, gpu: u32, outcome: TorchOutcome) -> Answer<(Status, 
         return shortfall(&format!("{counted}, but they have no lines"), &recording);
     }
     if !recording.holders.iter().any(|holder| holder.ends_with(HOLDER)) {
-        return shortfall(&format!("{counted} and have lines, but no variable was named"), &recording);
+        let unnamed = format!("{counted} and have lines, but no variable was named");
+        let why = recording.census_problem.ok_or(&unnamed)?;
+        return Ok((Status::Limited, format!("{unnamed}: {why}")));
     }
     Ok((
         Status::Works,

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use vramwhy_format::fact;
+
 use super::lab::Answer;
-use crate::model::{Job, Site};
+use crate::model::{Job, Process, Site};
 use crate::report::{self, At, Options};
 use crate::trace::Lookup;
 use crate::units::{counted, size};
@@ -35,6 +37,8 @@ pub struct Recording {
     pub allocation_frames: Vec<Site>,
     pub tensor_frames: Vec<Site>,
     pub holders: Vec<String>,
+    /// Why there are no holders, if that is known.
+    pub census_problem: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -70,7 +74,14 @@ impl Recording {
                 .collect(),
             tensor_frames: blocks.clone().flat_map(|block| block.python_stack.clone()).collect(),
             holders: blocks.flat_map(|block| block.holders.clone()).collect(),
+            census_problem: job.processes.last().and_then(census_problem),
             notes: process.notes.clone(),
         })
     }
+}
+
+/// The report gives this only for a process that failed.
+fn census_problem(process: &Process) -> Option<String> {
+    let holders = process.holders_at(process.failures.last_out_of_memory()?.moment.position);
+    holders.and_then(|it| it.problem).or_else(|| process.facts.get(fact::NO_HOLDERS).cloned())
 }
