@@ -59,7 +59,7 @@ pub fn run(
 
 /// Ours goes last: sanitizers and some allocators insist on being first, and calls that an earlier
 /// interposer passes on still reach us.
-fn preload_list(library: &Path, existing: Option<&OsStr>) -> OsString {
+pub fn preload_list(library: &Path, existing: Option<&OsStr>) -> OsString {
     let existing = existing.unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
     let others = existing.filter(|entry| !entry.is_empty() && !entry.ends_with(b"/libvramwhy.so"));
     others.map(OsStr::from_bytes).chain([library.as_os_str()]).collect::<Vec<_>>().join(OsStr::new(":"))
