@@ -1,12 +1,22 @@
 """Run by scripts/install-check, and not by CI: each of these compiles vramwhy."""
 
+import os
 import subprocess
+from pathlib import Path
 
 import pytest
 from harness import ROOT
 from installed import PREFIX, check_main_job, pip_install
 
 COMMIT = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
+
+
+@pytest.fixture(autouse=True)
+def forget_earlier_builds():
+    """Cargo would install the binary that the last test left. The dependencies stay."""
+    assert Path(os.environ["CARGO_TARGET_DIR"]).name == "install-check", "run scripts/install-check"
+    packages = ["--package=vramwhy", "--package=vramwhy-format"]
+    subprocess.run(["cargo", "clean", "--release", *packages], cwd=ROOT, check=True)
 
 
 def test_pip_install_from_git(tmp_path):

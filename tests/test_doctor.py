@@ -127,6 +127,14 @@ def test_a_refusal_by_the_driver_is_not_called_a_success(machine):
     assert re.fullmatch(r"FAIL the driver refused the test on GPU 0: .* \(CUDA error 2\)", rows["Tracing"])
 
 
+def test_the_users_own_preloads_are_kept_as_run_keeps_them(machine):
+    wrapper = machine.directory / "python3"
+    python = testenv.cpython("3.11")
+    wrapper.write_text(f'#!/bin/sh\ncase $LD_PRELOAD in libm.so.6*) exec {python} "$@";; esac\n')
+    wrapper.chmod(0o755)
+    assert doctor(machine, PATH=machine.directory, LD_PRELOAD="libm.so.6")["Python"].startswith("ok")
+
+
 def test_a_python_whose_lines_cannot_be_read_is_a_limit(machine):
     rows = doctor(machine, PATH=testenv.cpython("3.8").parent)
     assert rows["Python"].startswith("limit CPython 3.8") and "reads CPython 3.9 to" in rows["Python"]

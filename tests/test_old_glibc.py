@@ -15,7 +15,7 @@ from testenv.conda import portable_cxx, sysroot
 from testenv.stubs import stub_lib_dir
 from testenv.venvs import venv
 
-# The newest that the tests have which runs there. Their NumPy does not.
+# The only PyTorch of the tests that runs there. Their NumPy does not.
 TORCH = "torch-2.4"
 OUT_OF_MEMORY = """
 import sys

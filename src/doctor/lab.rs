@@ -15,6 +15,7 @@ use tempfile::TempDir;
 use vramwhy_format::variable;
 
 use super::probe::{self, ANSWER_PREFIX, Question};
+use crate::launch::preload_list;
 use crate::sys::{self, SignalSet};
 use crate::trace::{Chunk, Folder};
 use crate::units::{duration, shorten, signal_name};
@@ -70,7 +71,7 @@ impl Lab {
         self.scratch.path().join(name)
     }
 
-    /// Where the latest child that had the shim was recorded.
+    /// Where the latest child was recorded, if it had the shim.
     pub fn recording(&self) -> PathBuf {
         self.path("recording")
     }
@@ -84,10 +85,11 @@ impl Lab {
 
     /// Runs `command`, under `shim` if there is one, and reads its answer.
     pub fn ask<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
-        command.env_remove("LD_PRELOAD").env("CUDA_CACHE_DISABLE", "1");
+        let _ = fs::remove_dir_all(self.recording());
+        // Without the second, the driver makes a folder in the user's home.
+        command.env(variable::DIR, self.recording()).env("CUDA_CACHE_DISABLE", "1");
         if let Some(shim) = shim {
-            let _ = fs::remove_dir_all(self.recording());
-            command.env("LD_PRELOAD", shim).env(variable::DIR, self.recording());
+            command.env("LD_PRELOAD", preload_list(shim, std::env::var_os("LD_PRELOAD").as_deref()));
         }
         // Files and not pipes, which a grandchild could hold open for ever.
         let [out, err] = [(); 2].map(|()| tempfile::tempfile_in(self.scratch.path()));
