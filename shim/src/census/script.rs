@@ -22,11 +22,11 @@ const MODULES: [(&CStr, &CStr); 9] =
     modules!("objects", "output", "walk", "liveness", "roots", "still_read", "graphs", "garbage", "main");
 
 /// Tools replace `__import__`, and `sys.monitoring` would call a debugger for each of our functions.
+/// This runs among the names of `sys`, since even `import sys` would call the replacement.
 const PREPARE: &CStr = c"
-import sys
-sys.modules['builtins'].__import__ = sys.modules['_frozen_importlib'].__import__
-for tool in range(6 if hasattr(sys, 'monitoring') else 0):
-    if sys.monitoring.get_tool(tool): sys.monitoring.set_events(tool, 0)
+modules['builtins'].__import__ = modules['_frozen_importlib'].__import__
+for _tool in range(6 if 'monitoring' in globals() else 0):
+    if monitoring.get_tool(_tool): monitoring.set_events(_tool, 0)
 ";
 
 /// The snapshot has one thread, and inherits the GIL's mutex, condition variables and hand-over
@@ -155,7 +155,7 @@ impl Api {
             let names = (self.module_dict)(module);
             ((self.run_string)(source.as_ptr(), FILE_INPUT, names, names, 0) != 0).then_some(module)
         };
-        let mut last = execute(c"vramwhy_census", PREPARE);
+        let mut last = execute(c"sys", PREPARE).and_then(|_| execute(c"vramwhy_census", c""));
         for (name, source) in MODULES {
             last = last
                 .and_then(|_| execute(name, c"__package__ = 'vramwhy_census'"))
