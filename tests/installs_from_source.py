@@ -20,7 +20,7 @@ def forget_earlier_builds():
 
 
 def test_pip_install_from_git(tmp_path):
-    check_main_job(pip_install(tmp_path, f"git+{ROOT.as_uri()}@{COMMIT}"), tmp_path, "ro")
+    check_main_job(pip_install(tmp_path, "--no-cache-dir", f"git+{ROOT.as_uri()}@{COMMIT}"), tmp_path, "ro")
 
 
 @pytest.mark.parametrize("options, home", [(["--locked"], "noexec"), ([], "ro")], ids=["locked", "unlocked"])
