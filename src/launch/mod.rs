@@ -18,7 +18,7 @@ use std::process::{Command, ExitStatus};
 use vramwhy_format::variable;
 
 pub use folders::{discard_if_empty, latest_run, prepare_folder};
-pub use library::install_library;
+pub use library::{borrow_library, install_library};
 pub use record::{RunRecord, Status, write_privately};
 pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file, now_us};
 pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
@@ -59,7 +59,7 @@ pub fn run(
 
 /// Ours goes last: sanitizers and some allocators insist on being first, and calls that an earlier
 /// interposer passes on still reach us.
-fn preload_list(library: &Path, existing: Option<&OsStr>) -> OsString {
+pub fn preload_list(library: &Path, existing: Option<&OsStr>) -> OsString {
     let existing = existing.unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
     let others = existing.filter(|entry| !entry.is_empty() && !entry.ends_with(b"/libvramwhy.so"));
     others.map(OsStr::from_bytes).chain([library.as_os_str()]).collect::<Vec<_>>().join(OsStr::new(":"))
