@@ -19,3 +19,5 @@ mod units;
 mod whatif;
 
 pub use cli::main;
+#[cfg(feature = "fuzz")]
+pub use cli::main_with;

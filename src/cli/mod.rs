@@ -83,7 +83,11 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    main_with(std::env::args_os())
+}
+
+pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + Clone>) -> ExitCode {
+    let outcome = match Arguments::parse_from(arguments).command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),
         Command::Sample { folder } => {
