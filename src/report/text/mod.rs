@@ -5,6 +5,7 @@ mod job;
 pub(super) mod moment;
 pub(super) mod page;
 mod process;
+pub mod whatif;
 
 use super::value::{Process, Report, Run};
 use crate::model::Fate;
