@@ -1,8 +1,55 @@
 //! `vramwhy whatif`
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+use std::process::ExitCode;
 
-pub fn main(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
-    todo!()
+use anyhow::{Result, ensure};
+
+use super::choice::{Choice, parse_size};
+use crate::report::text;
+use crate::whatif::{Answer, Question, Settings};
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  vramwhy whatif                                    compare the usual settings, and find the smallest card
+  vramwhy whatif --conf expandable_segments:True    would this have helped?
+  vramwhy whatif DIR --capacity 24G                 would it fit on a 24 GiB card?")]
+pub struct Arguments {
+    #[command(flatten)]
+    choice: Choice,
+    /// Allocator settings to use instead of the recorded ones, as in PYTORCH_CUDA_ALLOC_CONF
+    #[arg(long, value_name = "SETTINGS")]
+    conf: Option<Settings>,
+    /// The size of the card, such as 24G [default: the recorded card's]
+    #[arg(long, value_name = "SIZE", value_parser = parse_capacity)]
+    capacity: Option<u64>,
+    /// Print JSON instead of text
+    #[arg(long)]
+    json: bool,
+}
+
+fn parse_capacity(text: &str) -> Result<u64, String> {
+    match parse_size(text)? {
+        ..0x10_0000 => Err("that is under 1 MiB. Give a unit, as in 24G or 24576MiB".to_owned()),
+        0x4_0000_0000_0000.. => Err("that is over 1,000 TiB".to_owned()),
+        bytes => Ok(bytes),
+    }
+}
+
+pub fn main(Arguments { choice, conf, capacity, json }: Arguments) -> Result<ExitCode> {
+    let mut job = choice.read(None)?;
+    let chosen = job.processes.iter_mut().filter(|process| choice.includes(process));
+    let answer = Answer::to(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
+    ensure!(
+        !answer.gpus.is_empty(),
+        "there is nothing to replay: no {}process in {} asked for GPU memory.",
+        if choice.rank.or(choice.pid).is_some() { "such " } else { "" },
+        job.folder.display()
+    );
+    super::print(|out| {
+        if json {
+            serde_json::to_writer_pretty(&mut *out, &answer)?;
+            return writeln!(out);
+        }
+        out.write_all(text::whatif::render(&answer).as_bytes())
+    })
 }

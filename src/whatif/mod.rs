@@ -1,1 +1,30 @@
-//! TODO
+//! Replays a recording through a model of PyTorch's caching allocator, under other settings or on
+//! another card.
+//!
+//! [`transcribe`] reduces one GPU's events to a [`script`] of what the program asked for. A [`trial`]
+//! plays that to the [`allocator`]. [`replay`] first holds the model to the recording, and then runs
+//! the trials that [`judge`] wants for a verdict.
+
+mod addresses;
+mod allocator;
+mod answer;
+mod blocks;
+mod expandable;
+mod judge;
+mod limit;
+mod notes;
+mod opening;
+mod outside;
+mod replay;
+mod script;
+mod settings;
+mod step;
+mod transcribe;
+mod trial;
+
+pub use answer::{Answer, Gpu, Question, Summary};
+pub use judge::Verdict;
+pub use replay::{Prediction, Replay};
+pub use settings::Settings;
+
+const MIB: u64 = 1 << 20;

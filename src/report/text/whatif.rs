@@ -1,0 +1,205 @@
+//! The answer of `vramwhy whatif`, for a terminal.
+
+use std::cmp::Reverse;
+
+use super::page::{Page, WIDTH};
+use crate::units::{counted, size};
+use crate::whatif::{Answer, Gpu, Settings, Summary, Verdict};
+
+const GPUS_LISTED: usize = 8;
+/// The columns after the first.
+const FIGURES_WIDTH: usize = 48;
+
+pub fn render(answer: &Answer) -> String {
+    let mut page = Page::default();
+    let (known, unknown): (Vec<&Gpu>, Vec<&Gpu>) = answer.gpus.iter().partition(|gpu| gpu.reproduced);
+    if answer.summary.verdict.is_some() {
+        page.paragraph(0, &headline(answer, &known));
+    }
+    for gpu in unknown.iter().take(GPUS_LISTED) {
+        let whose = if answer.gpus.len() > 1 { format!(" for {}", name(gpu)) } else { String::new() };
+        page.gap();
+        page.paragraph(0, &format!("No prediction{whose}: {}.", gpu.reason.as_deref().unwrap_or_default()));
+    }
+    if let more @ 1.. = unknown.len().saturating_sub(GPUS_LISTED) {
+        page.line(0, &format!("Nor for {}.", counted(more as u64, "more GPU")));
+    }
+
+    // GPUs with the same recorded settings were asked the same questions.
+    let mut groups = Vec::<Vec<&Gpu>>::new();
+    for &gpu in &known {
+        let key = |gpu: &Gpu| (gpu.uses_pytorch, gpu.recorded_conf);
+        match groups.iter_mut().find(|group| key(group[0]) == key(gpu)) {
+            Some(group) => group.push(gpu),
+            None => groups.push(vec![gpu]),
+        }
+    }
+    groups.iter().for_each(|group| write_settings(&mut page, group, answer.gpus.len() > 1));
+    if known.len() > 1 {
+        write_gpus(&mut page, &known);
+    }
+
+    page.gap();
+    if !known.is_empty() {
+        page.paragraph(0, &basis(&known, answer.whole_run));
+    }
+    let mut said = Vec::new();
+    for note in known.iter().flat_map(|gpu| &gpu.notes).chain(&answer.notes) {
+        // The ranks of a job say the same with other figures.
+        let gist: String = note.chars().filter(char::is_ascii_alphabetic).collect();
+        if !said.contains(&gist) {
+            page.paragraph(0, &format!("- {note}"));
+            said.push(gist);
+        }
+    }
+    page.finish()
+}
+
+fn headline(answer: &Answer, gpus: &[&Gpu]) -> String {
+    let settings = match answer.question.conf {
+        _ if gpus.iter().all(|gpu| !gpu.uses_pytorch) => String::new(),
+        Some(conf) if conf == Settings::default() => " with the default settings".to_owned(),
+        Some(conf) => format!(" with {conf}"),
+        None => " with its own settings".to_owned(),
+    };
+    let card = card(gpus);
+    let (died_of, first) =
+        (gpus.iter().find_map(|gpu| gpu.died_of_bytes), gpus.iter().map(|gpu| &gpu.predictions[0]));
+    let is_fact = first.clone().all(|prediction| prediction.as_recorded);
+    let outcome = match (answer.summary.verdict, died_of) {
+        (Some(Verdict::TooClose), _) => {
+            let how = if answer.summary.fits == Some(true) { "gets by" } else { "runs out" };
+            format!(
+                "Too close to call on {card}{settings}: the replay {how}, but 5% either way can change that."
+            )
+        }
+        (Some(Verdict::Fits), Some(bytes)) => {
+            format!("The request for {} would have succeeded on {card}{settings}.", size(bytes))
+        }
+        (Some(Verdict::Fits), None) if answer.whole_run => format!("The run fits on {card}{settings}."),
+        (Some(Verdict::Fits), None) => format!("What was replayed fits on {card}{settings}."),
+        (_, Some(bytes)) if is_fact => format!("The run died on {card}, asking for {}.", size(bytes)),
+        (_, Some(_)) => format!("The run would still have run out of memory on {card}{settings}."),
+        (_, None) => format!("The run does not fit on {card}{settings}."),
+    };
+    outcome + &suggestion(answer, gpus, died_of.is_some()).unwrap_or_default()
+}
+
+/// Other settings that do what the recorded ones cannot.
+fn suggestion(answer: &Answer, gpus: &[&Gpu], has_died: bool) -> Option<String> {
+    if answer.question.conf.is_some()
+        || answer.summary.verdict == Some(Verdict::Fits)
+        || gpus.len() < answer.gpus.len()
+    {
+        return None;
+    }
+    let works = |conf: &Settings| {
+        gpus.iter().all(|gpu| {
+            gpu.predictions
+                .iter()
+                .any(|it| (it.conf == *conf || !gpu.uses_pytorch) && it.verdict == Verdict::Fits)
+        })
+    };
+    let conf = gpus.iter().find(|gpu| gpu.uses_pytorch)?.predictions.iter().map(|it| it.conf).find(works)?;
+    let conf = if conf == Settings::default() { "the default settings".to_owned() } else { conf.to_string() };
+    Some(format!(" With {conf} {}.", if has_died { "the request would have succeeded" } else { "it fits" }))
+}
+
+fn card(gpus: &[&Gpu]) -> String {
+    let mut sizes = gpus.iter().map(|gpu| gpu.predictions[0].capacity_bytes);
+    let first = sizes.next().unwrap_or(0);
+    if sizes.all(|other| other == first) { size(first) } else { "its cards".to_owned() }
+}
+
+fn name(gpu: &Gpu) -> String {
+    let who = gpu.rank.map_or_else(|| format!("pid {}", gpu.pid), |rank| format!("rank {rank}"));
+    format!("{who}, GPU {}", gpu.device)
+}
+
+fn write_settings(page: &mut Page, gpus: &[&Gpu], is_part_of_job: bool) {
+    let first = gpus[0];
+    let title = match gpus.len() {
+        _ if !is_part_of_job => String::new(),
+        1 => name(first),
+        count => format!("The worst of {count}"),
+    };
+    let mut rows: Vec<(bool, String, [String; 3])> = Vec::new();
+    for (index, prediction) in first.predictions.iter().enumerate() {
+        let is_recorded = prediction.conf == first.recorded_conf;
+        let conf = if prediction.conf == Settings::default() {
+            "default".to_owned()
+        } else {
+            prediction.conf.to_string()
+        };
+        let label = match is_recorded {
+            _ if !first.uses_pytorch => "no PyTorch".to_owned(),
+            true => format!("{conf} (recorded)"),
+            false => conf,
+        };
+        rows.push((is_recorded, label, figures(gpus, index)));
+    }
+    rows.sort_by_key(|(is_recorded, ..)| !is_recorded);
+    write_table(
+        page,
+        &title,
+        &card(gpus),
+        rows.into_iter().map(|(_, label, figures)| (label, figures)).collect(),
+    );
+}
+
+fn write_gpus(page: &mut Page, gpus: &[&Gpu]) {
+    let mut worst_first = gpus.to_vec();
+    worst_first
+        .sort_by_key(|gpu| Reverse((gpu.predictions[0].verdict, gpu.predictions[0].smallest_card_bytes)));
+    let rows = worst_first.iter().take(GPUS_LISTED).map(|&gpu| (name(gpu), figures(&[gpu], 0)));
+    let has_recorded_settings = gpus.iter().all(|gpu| gpu.predictions[0].conf == gpu.recorded_conf);
+    let title = if has_recorded_settings { "With the recorded settings" } else { "With the new settings" };
+    write_table(page, title, &card(gpus), rows.collect());
+    if let more @ 1.. = gpus.len().saturating_sub(GPUS_LISTED) {
+        page.line(2, &format!("and {more} more; --rank or --pid shows one"));
+    }
+}
+
+fn figures(gpus: &[&Gpu], index: usize) -> [String; 3] {
+    let summary = Summary::of(gpus.iter().map(|gpu| gpu.predictions.get(index)));
+    let is_whole = gpus.iter().all(|gpu| gpu.whole_run);
+    let verdict = match summary.verdict {
+        Some(Verdict::Fits) if gpus.iter().any(|gpu| gpu.died_of_bytes.is_some()) => "gets past it",
+        Some(Verdict::Fits) => "fits",
+        Some(Verdict::TooClose) => "too close to call",
+        _ => "runs out",
+    };
+    let peak = summary.peak_reserved_bytes.filter(|_| gpus[0].uses_pytorch);
+    let at_least = if is_whole { "" } else { "≥ " };
+    let smallest =
+        summary.smallest_card_bytes.map_or("none".to_owned(), |bytes| format!("{at_least}{}", size(bytes)));
+    [verdict.to_owned(), peak.map_or("-".to_owned(), size), smallest]
+}
+
+/// A label too long for its column has a line of its own.
+fn write_table(page: &mut Page, title: &str, card: &str, rows: Vec<(String, [String; 3])>) {
+    let heading =
+        (title.to_owned(), [format!("On {card}"), "Peak reserved".to_owned(), "Smallest card".to_owned()]);
+    let width = WIDTH - FIGURES_WIDTH - 2;
+    page.gap();
+    for (mut label, [verdict, peak, smallest]) in [heading].into_iter().chain(rows) {
+        if label.chars().count() >= width {
+            page.line(2, &std::mem::take(&mut label));
+        }
+        page.line(2, &format!("{label:width$}{verdict:18}{peak:>15}{smallest:>15}"));
+    }
+}
+
+fn basis(gpus: &[&Gpu], is_whole: bool) -> String {
+    let allocations: u64 = gpus.iter().map(|gpu| gpu.allocations).sum();
+    let outside = size(gpus.iter().map(|gpu| gpu.outside_bytes).max().unwrap_or(0));
+    let check = match gpus.iter().any(|gpu| gpu.uses_pytorch) {
+        true => format!(
+            "A replay of {} with the recorded settings matches the recording. Each card includes what was \
+             outside PyTorch's cache, up to {outside}.",
+            counted(allocations, "allocation")
+        ),
+        false => "The card includes its context and any other processes.".to_owned(),
+    };
+    check + if is_whole { " Allow 5% above a smallest card." } else { "" }
+}

@@ -1,0 +1,108 @@
+//! Where the driver would put a segment. Addresses decide nothing but ties between equal free blocks,
+//! and those of a run that never happened can only be guessed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+/// Far enough from both ends for any run to grow either way.
+const MIDDLE: u64 = 1 << 60;
+
+/// Which of two equal free blocks PyTorch takes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Ties {
+    /// The one at the lower address, where the driver hands out ever higher ones.
+    Rising,
+    /// The one at the lower address, where the driver hands out ever lower ones.
+    Falling,
+    /// The one in the older segment, as in PyTorch 2.16.
+    Oldest,
+}
+
+/// Reuses the tightest range that a segment has left, or else takes new addresses.
+pub struct Addresses {
+    is_falling: bool,
+    used: Option<Range<u64>>,
+    holes: BTreeMap<u64, u64>,
+    holes_by_size: BTreeSet<(u64, u64)>,
+}
+
+impl Addresses {
+    pub fn new(ties: Ties) -> Self {
+        let (holes, holes_by_size) = Default::default();
+        Self { is_falling: ties == Ties::Falling, used: None, holes, holes_by_size }
+    }
+
+    /// `recorded` is what the driver really answered, while that is still known.
+    pub fn take(&mut self, size: u64, recorded: Option<u64>) -> u64 {
+        let start = recorded.map_or_else(|| self.guess(size), |address| address.min(MIDDLE) + MIDDLE);
+        let end = start + size;
+        while let Some((&from, &to)) = self.holes.range(..end).next_back().filter(|(_, to)| **to > start) {
+            self.remove_hole(from);
+            self.add_hole(from..start);
+            self.add_hole(end..to);
+        }
+        let used = self.used.get_or_insert(start..end);
+        *used = used.start.min(start)..used.end.max(end);
+        start
+    }
+
+    /// The recording's name for an address that `take` was told.
+    #[inline]
+    pub fn as_recorded(address: u64) -> u64 {
+        address.wrapping_sub(MIDDLE)
+    }
+
+    fn guess(&self, size: u64) -> u64 {
+        let used = self.used.clone().unwrap_or(MIDDLE..MIDDLE);
+        match (self.holes_by_size.range((size, 0)..).next(), self.is_falling) {
+            (Some(&(_, start)), false) => start,
+            (Some(&(length, start)), true) => start + length - size,
+            (None, false) => used.end,
+            (None, true) => used.start.saturating_sub(size),
+        }
+    }
+
+    pub fn give_back(&mut self, address: u64, size: u64) {
+        let before = self.holes.range(..address).next_back().filter(|(_, end)| **end == address);
+        let start = before.map_or(address, |(&start, _)| start);
+        self.remove_hole(start);
+        let end = self.remove_hole(address + size).unwrap_or(address + size);
+        match (&mut self.used, self.is_falling) {
+            (Some(used), false) if used.end == end => used.end = start,
+            (Some(used), true) if used.start == start => used.start = end,
+            _ => self.add_hole(start..end),
+        }
+    }
+
+    fn add_hole(&mut self, hole: Range<u64>) {
+        if !hole.is_empty() {
+            self.holes.insert(hole.start, hole.end);
+            self.holes_by_size.insert((hole.end - hole.start, hole.start));
+        }
+    }
+
+    /// Returns where it ended.
+    fn remove_hole(&mut self, start: u64) -> Option<u64> {
+        let end = self.holes.remove(&start)?;
+        self.holes_by_size.remove(&(end - start, start));
+        Some(end)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guesses_go_on_from_recorded_addresses_and_reuse_what_was_given_back() {
+        for (ties, recorded, expected) in [
+            (Ties::Rising, [1000, 1010, 1020], [1030, 1000]),
+            (Ties::Falling, [1020, 1010, 1000], [970, 1015]),
+        ] {
+            let mut addresses = Addresses::new(ties);
+            let taken = recorded.map(|address| addresses.take(10, Some(address)));
+            taken[..2].iter().for_each(|&address| addresses.give_back(address, 10));
+            assert_eq!([30, 15].map(|size| Addresses::as_recorded(addresses.take(size, None))), expected);
+        }
+    }
+}

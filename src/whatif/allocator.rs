@@ -1,0 +1,200 @@
+//! The rules by which PyTorch's caching allocator serves one GPU.
+
+use super::addresses::{Addresses, Ties};
+use super::blocks::{Blocks, Id, State};
+use super::opening::HeldSegment;
+use super::step::Pool;
+use super::{MIB, Settings};
+
+pub const SMALLEST_BLOCK: u64 = 512;
+pub const LARGEST_SMALL_BLOCK: u64 = MIB;
+pub const SMALL_SEGMENT: u64 = 2 * MIB;
+pub const LARGE_SEGMENT: u64 = 20 * MIB;
+const SMALLEST_WITH_OWN_SEGMENT: u64 = 10 * MIB;
+
+/// The segment that is made for a block of this size.
+pub fn segment_size(block: u64) -> u64 {
+    match block {
+        ..=LARGEST_SMALL_BLOCK => SMALL_SEGMENT,
+        _ if block < SMALLEST_WITH_OWN_SEGMENT => LARGE_SEGMENT,
+        _ => block.next_multiple_of(SMALL_SEGMENT),
+    }
+}
+
+pub struct Allocator {
+    settings: Settings,
+    ties: Ties,
+    pub(super) card: u64,
+    pub blocks: Blocks,
+    addresses: Addresses,
+    next_rank: u64,
+    /// The most that the driver, and that the process's own limit, would let it reserve.
+    pub room: u64,
+    pub limit: u64,
+    /// Where the driver put the next segment in the recording.
+    pub recorded_address: Option<u64>,
+    pub reserved: u64,
+    /// The most that it has reserved since this was last reset.
+    pub peak: u64,
+    /// How often it has taken memory from the driver or given some back.
+    pub changes: u64,
+    pub was_refused: bool,
+}
+
+impl Allocator {
+    pub fn new(settings: Settings, ties: Ties, card: u64) -> Self {
+        Self {
+            settings,
+            ties,
+            card,
+            blocks: Blocks::default(),
+            addresses: Addresses::new(ties),
+            next_rank: 0,
+            room: card,
+            limit: u64::MAX,
+            recorded_address: None,
+            reserved: 0,
+            peak: 0,
+            changes: 0,
+            was_refused: false,
+        }
+    }
+
+    /// `size` is a multiple of the smallest block. `None` is an out-of-memory error.
+    #[inline]
+    pub fn allocate(&mut self, pool: Pool, size: u64) -> Option<Id> {
+        let id = self.best_fit(pool, size).or_else(|| self.make_room(pool, size))?;
+        self.blocks.take(id);
+        let rest = self.blocks[id].size - size;
+        if pool.is_small()
+            || self.settings.expandable
+            || (rest > LARGEST_SMALL_BLOCK && size < self.settings.max_split())
+        {
+            self.blocks.trim(id, size, State::Free);
+        }
+        Some(id)
+    }
+
+    #[inline]
+    pub fn free(&mut self, id: Id) {
+        self.blocks.settle(id, State::Free);
+    }
+
+    pub fn empty_cache(&mut self) {
+        for id in self.blocks.all_free() {
+            if self.settings.expandable {
+                self.unmap(id);
+            } else if self.blocks[id].is_whole_segment() {
+                self.release(id);
+            }
+        }
+    }
+
+    /// Adds a segment as the recording has it, and calls `hold` with each tensor's slot and block.
+    pub fn restore(&mut self, segment: &HeldSegment, mut hold: impl FnMut(u32, Id)) {
+        let known: u64 = segment.pieces.iter().map(|piece| piece.size).sum();
+        let size = if self.settings.expandable { self.range_size(segment.pool).max(known) } else { known };
+        self.recorded_address = Some(segment.address);
+        let mut rest = Some(self.add_segment(segment.pool, size));
+        for piece in &segment.pieces {
+            let Some(id) = rest else { break };
+            rest = (self.blocks[id].size > piece.size).then(|| self.blocks.split(id, piece.size));
+            self.note_reserved(self.reserved + if piece.state == State::Unmapped { 0 } else { piece.size });
+            match piece.state {
+                State::Live => hold(piece.slot, id),
+                state => _ = self.blocks.settle(id, state),
+            }
+        }
+        if let Some(tail) = rest {
+            self.blocks.settle(tail, State::Unmapped);
+        }
+    }
+
+    #[inline]
+    fn best_fit(&self, pool: Pool, size: u64) -> Option<Id> {
+        let mut candidates = self.blocks.free_in(pool, size);
+        let mut best = candidates.next()?;
+        // A block that can grow counts as large as it could become.
+        while self.settings.expandable
+            && self.reach(best) > self.blocks[best].size
+            && let Some(next) = candidates.next().filter(|&next| self.reach(next) < self.reach(best))
+        {
+            best = next;
+        }
+        self.settings.allows(size, self.blocks[best].size).then_some(best)
+    }
+
+    #[cold]
+    fn make_room(&mut self, pool: Pool, size: u64) -> Option<Id> {
+        self.grow(pool, size).or_else(|| {
+            self.was_refused = true;
+            let after_some = if self.release_oversize(pool, size) { self.grow(pool, size) } else { None };
+            after_some.or_else(|| {
+                self.empty_cache();
+                self.grow(pool, size)
+            })
+        })
+    }
+
+    fn grow(&mut self, pool: Pool, size: u64) -> Option<Id> {
+        // The limit is tested against a whole segment even where a few pages would do.
+        let wanted = self.reserved + segment_size(size);
+        if wanted > self.limit {
+            None
+        } else if self.settings.expandable {
+            self.expand(pool, size)
+        } else {
+            self.reserve(wanted).then(|| self.add_segment(pool, segment_size(size)))
+        }
+    }
+
+    /// Gives back just enough blocks that are too large to split. Returns whether there were enough.
+    fn release_oversize(&mut self, pool: Pool, size: u64) -> bool {
+        if self.settings.expandable {
+            return false;
+        }
+        let (oversize, blocks) = (self.settings.max_split(), &self.blocks);
+        let mut wanted = size.max(oversize);
+        let single = blocks.free_in(pool, wanted).next();
+        let in_order = single.into_iter().chain(blocks.free_in(pool, oversize).rev());
+        for id in in_order.filter(|&id| blocks[id].is_whole_segment()).collect::<Vec<_>>() {
+            wanted = wanted.saturating_sub(self.blocks[id].size);
+            self.release(id);
+            if wanted == 0 {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Asks the driver for what it takes to have reserved `total`.
+    pub(super) fn reserve(&mut self, total: u64) -> bool {
+        let is_granted = total <= self.room;
+        if is_granted {
+            self.note_reserved(total);
+        }
+        is_granted
+    }
+
+    pub(super) fn note_reserved(&mut self, total: u64) {
+        (self.reserved, self.peak) = (total, self.peak.max(total));
+        self.changes += 1;
+    }
+
+    pub(super) fn add_segment(&mut self, pool: Pool, size: u64) -> Id {
+        let base = self.addresses.take(size, self.recorded_address.take());
+        let rank = if self.ties == Ties::Oldest { self.next_rank } else { base };
+        self.next_rank = self.next_rank.wrapping_add(size);
+        self.blocks.add_segment(pool, base, rank, size)
+    }
+
+    pub(super) fn remove_segment(&mut self, id: Id) {
+        self.addresses.give_back(self.blocks[id].base, self.blocks[id].size);
+        self.blocks.remove_segment(id);
+    }
+
+    fn release(&mut self, id: Id) {
+        self.note_reserved(self.reserved - self.blocks[id].size);
+        self.remove_segment(id);
+    }
+}

@@ -1,0 +1,169 @@
+//! A question about a whole job, and its answer. The fields are those of the JSON.
+
+use serde::Serialize;
+
+use super::{Prediction, Replay, Settings, Verdict, notes};
+use crate::model::{Ending, Failed, Fate, Process};
+use crate::units::seconds;
+
+const SCHEMA: u32 = 1;
+
+/// What is left out stays as it was in the recording.
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct Question {
+    pub conf: Option<Settings>,
+    pub capacity_bytes: Option<u64>,
+}
+
+/// The worst of several GPUs' predictions.
+#[derive(Debug, Clone, Copy, Default, Serialize)]
+pub struct Summary {
+    pub fits: Option<bool>,
+    pub verdict: Option<Verdict>,
+    pub peak_reserved_bytes: Option<u64>,
+    pub smallest_card_bytes: Option<u64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Answer {
+    pub schema: u32,
+    #[serde(flatten)]
+    pub question: Question,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub whole_run: bool,
+    pub gpus: Vec<Gpu>,
+    pub notes: Vec<String>,
+}
+
+/// One process on one GPU.
+#[derive(Debug, Serialize)]
+pub struct Gpu {
+    pub pid: u32,
+    pub rank: Option<u32>,
+    pub device: u32,
+    pub total_bytes: Option<u64>,
+    pub uses_pytorch: bool,
+    pub reproduced: bool,
+    /// Why it was not.
+    pub reason: Option<String>,
+    pub recorded_conf: Settings,
+    pub allocations: u64,
+    /// Whether the replay runs from the program's start to a good end.
+    pub whole_run: bool,
+    /// Where the replay starts, if that is after a gap.
+    pub from_seconds: Option<f64>,
+    pub died_of_bytes: Option<u64>,
+    pub outside_bytes: u64,
+    /// The first answers the question, and the others are for comparison.
+    pub predictions: Vec<Prediction>,
+    pub notes: Vec<String>,
+}
+
+impl Summary {
+    /// `None` stands for a GPU with no prediction, which leaves only a failure elsewhere certain.
+    pub fn of<'a>(predictions: impl Iterator<Item = Option<&'a Prediction>> + Clone) -> Self {
+        let known = || predictions.clone().flatten();
+        let worst = known().map(|it| it.verdict).max();
+        if predictions.clone().any(|it| it.is_none()) {
+            let verdict = worst.filter(|&verdict| verdict == Verdict::DoesNotFit);
+            return Self { fits: verdict.map(|_| false), verdict, ..Self::default() };
+        }
+        let cards: Option<Vec<u64>> = known().map(|it| it.smallest_card_bytes).collect();
+        Self {
+            fits: known().map(|it| it.fits).min(),
+            verdict: worst,
+            peak_reserved_bytes: known().map(|it| it.peak_reserved_bytes).max(),
+            smallest_card_bytes: cards.and_then(|cards| cards.into_iter().max()),
+        }
+    }
+}
+
+impl Answer {
+    /// `problems` are what could not be read of the job.
+    pub fn to<'a>(
+        question: Question,
+        processes: impl Iterator<Item = &'a mut Process>,
+        problems: Vec<String>,
+    ) -> Self {
+        let (mut gpus, mut cards) = (Vec::new(), Vec::new());
+        for process in processes {
+            let last_request = last_request(process);
+            let died_on = last_request.as_ref().and_then(|failed| failed.failure.device);
+            let used = process.devices.iter().filter(|&(&ordinal, device)| {
+                device.driver_allocations > 0 || device.tensor_allocations > 0 || died_on == Some(ordinal)
+            });
+            let used: Vec<_> = used.map(|(&ordinal, device)| (ordinal, device.card.clone())).collect();
+            for (ordinal, card) in used {
+                gpus.push(Gpu::of(question, process, ordinal, last_request.as_ref()));
+                cards.extend(card.map(|card| card.uuid));
+            }
+        }
+        Self {
+            schema: SCHEMA,
+            question,
+            summary: Summary::of(gpus.iter().map(|gpu| gpu.predictions.first())),
+            whole_run: !gpus.is_empty() && gpus.iter().all(|gpu| gpu.whole_run),
+            notes: notes::of_job(question, &gpus, cards).into_iter().chain(problems).collect(),
+            gpus,
+        }
+    }
+}
+
+/// The refusal that it died of, or that it caught and then did no more.
+fn last_request(process: &Process) -> Option<Failed> {
+    let gave_up =
+        || process.failures.last_out_of_memory().filter(|it| process.failures.successes_after(it) == 0);
+    process.fatal_failure().or_else(gave_up).cloned()
+}
+
+impl Gpu {
+    fn of(question: Question, process: &mut Process, device: u32, last_request: Option<&Failed>) -> Self {
+        let about = &process.devices[&device];
+        let has_finished = last_request.is_none()
+            && process.fate == Fate::DidNotFail
+            && !matches!(process.ending, Ending::Running | Ending::Unknown)
+            && !process.lacks_tail
+            && process.stopped.is_none();
+        let died_of =
+            last_request.filter(|it| !it.is_attempt && it.failure.device.is_none_or(|on| on == device));
+        let refused_pytorch = died_of.is_some_and(|it| it.failure.layer == vramwhy_format::Layer::Torch);
+        let (in_environment, left_out) = Settings::of(process);
+        let mut gpu = Self {
+            pid: process.identity.pid,
+            rank: process.rank(),
+            device,
+            total_bytes: about.total(),
+            uses_pytorch: about.torch_allocated || about.tensor_allocations > 0 || refused_pytorch,
+            reproduced: false,
+            reason: None,
+            recorded_conf: in_environment,
+            allocations: 0,
+            whole_run: has_finished && process.gaps.is_empty(),
+            from_seconds: process.gaps.last().map(|&(_, end)| seconds(end)),
+            died_of_bytes: died_of.and_then(|failed| failed.failure.size),
+            outside_bytes: 0,
+            predictions: Vec::new(),
+            notes: Vec::new(),
+        };
+        let about_recording = notes::of_recording(process, &gpu, has_finished);
+        let outcome = Replay::check(process, device, last_request).and_then(|mut replay| {
+            let recorded = replay.recorded;
+            let mut choices = vec![question.conf.unwrap_or(recorded)];
+            choices.extend(match question.conf {
+                _ if !gpu.uses_pytorch => Vec::new(),
+                Some(asked) => Vec::from_iter((asked != recorded).then_some(recorded)),
+                None => recorded.alternatives(),
+            });
+            let card = question.capacity_bytes.unwrap_or(replay.card());
+            gpu.predictions = replay.predict(&choices, card, Some(gpu.whole_run))?;
+            (gpu.recorded_conf, gpu.reproduced) = (recorded, true);
+            (gpu.allocations, gpu.outside_bytes) = (replay.totals.allocations, replay.totals.most_outside);
+            gpu.notes = about_recording;
+            gpu.notes.extend(notes::of_replay(&replay, &gpu.predictions, in_environment, &left_out));
+            Ok(())
+        });
+        gpu.reason = outcome.err();
+        gpu
+    }
+}

@@ -1,0 +1,83 @@
+//! Expandable segments: a range of addresses for each pool, with pages mapped into it as needed.
+
+use super::allocator::{Allocator, LARGE_SEGMENT, SMALL_SEGMENT};
+use super::blocks::{Id, State};
+use super::step::Pool;
+
+fn page(pool: Pool) -> u64 {
+    if pool.is_small() { SMALL_SEGMENT } else { LARGE_SEGMENT }
+}
+
+impl Allocator {
+    pub(super) fn range_size(&self, pool: Pool) -> u64 {
+        (self.card + self.card / 8).max(1).next_multiple_of(page(pool))
+    }
+
+    /// A free block's size together with the unmapped addresses after it.
+    #[inline]
+    pub(super) fn reach(&self, id: Id) -> u64 {
+        let next = self.blocks[id].next().map(|next| &self.blocks[next]);
+        self.blocks[id].size + next.filter(|next| next.state == State::Unmapped).map_or(0, |next| next.size)
+    }
+
+    /// Maps pages at the first place where that makes a free block of `size`.
+    pub(super) fn expand(&mut self, pool: Pool, size: u64) -> Option<Id> {
+        let mut id = self.first_stretch(pool, size).unwrap_or_else(|| {
+            let range = self.add_segment(pool, self.range_size(pool));
+            self.blocks.settle(range, State::Unmapped)
+        });
+        if self.blocks[id].state == State::Unmapped {
+            id = self.map(id, size)?;
+        }
+        while self.blocks[id].size < size {
+            id = self.map(self.blocks[id].next()?, size - self.blocks[id].size)?;
+        }
+        Some(id)
+    }
+
+    /// Where the first run of `size` addresses begins that no tensor uses and that is not all mapped.
+    fn first_stretch(&self, pool: Pool, size: u64) -> Option<Id> {
+        let blocks = &self.blocks;
+        let is_vacant = |id: &Id| blocks[*id].state != State::Live;
+        let is_long_enough = |start: &Id| {
+            std::iter::successors(Some(*start), |&id| blocks[id].next().filter(is_vacant))
+                .any(|id| blocks[id].offset + blocks[id].size - blocks[*start].offset >= size)
+        };
+        blocks
+            .unmapped_in(pool)
+            .map(|id| blocks[id].previous().filter(is_vacant).unwrap_or(id))
+            .find(is_long_enough)
+    }
+
+    /// Maps up to `size` at the start of an unmapped block. Returns the free block that this is part of.
+    fn map(&mut self, id: Id, size: u64) -> Option<Id> {
+        let mapped = size.next_multiple_of(page(self.blocks[id].pool)).min(self.blocks[id].size);
+        self.reserve(self.reserved + mapped).then(|| {
+            self.blocks.take(id);
+            self.blocks.trim(id, mapped, State::Unmapped);
+            self.blocks.settle(id, State::Free)
+        })
+    }
+
+    /// Gives back the pages that lie wholly inside a free block.
+    pub(super) fn unmap(&mut self, mut id: Id) {
+        let block = self.blocks[id];
+        let page = page(block.pool);
+        let (start, end) = (block.offset.next_multiple_of(page), (block.offset + block.size) / page * page);
+        if start >= end {
+            return;
+        }
+        self.blocks.take(id);
+        if start > block.offset {
+            let head = id;
+            id = self.blocks.split(head, start - block.offset);
+            self.blocks.settle(head, State::Free);
+        }
+        self.blocks.trim(id, end - start, State::Free);
+        self.note_reserved(self.reserved - (end - start));
+        id = self.blocks.settle(id, State::Unmapped);
+        if self.blocks[id].is_whole_segment() {
+            self.remove_segment(id);
+        }
+    }
+}

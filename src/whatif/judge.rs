@@ -1,0 +1,168 @@
+//! Which trials a verdict and a smallest card need, and what they come to.
+//!
+//! A long script is read again for each round of trials, so nothing here runs one. Each question
+//! either has its answer, or names the trials that it lacks and is asked again after the next round.
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::MIB;
+use super::addresses::Ties;
+use super::trial::Outcome;
+
+/// Addresses in a run that never happened are unknown, and a slightly larger card can fail where a
+/// smaller one did not. So a verdict must hold on every card within this share of the one asked about.
+const MARGIN: f64 = 0.05;
+/// The smallest card is found to one part in this.
+const PRECISION: u64 = 200;
+const LARGEST_CARD: u64 = 1 << 50;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    Fits,
+    TooClose,
+    DoesNotFit,
+}
+
+/// A card's size, and how ties are broken on it.
+pub type Case = (u64, Ties);
+pub type Lacking = Vec<Case>;
+
+/// All that is known about one choice of settings.
+pub struct Evidence {
+    pub outcomes: FxHashMap<Case, Outcome>,
+    pub likely_ties: Ties,
+    pub other_ties: Vec<Ties>,
+    /// No card below this can do.
+    pub least_card: u64,
+    pub has_limit: bool,
+}
+
+fn scaled(card: u64, factor: f64) -> u64 {
+    (card as f64 * factor) as u64
+}
+
+impl Evidence {
+    pub fn outcome(&self, card: u64) -> Result<Outcome, Lacking> {
+        let case = (card, self.likely_ties);
+        self.outcomes.get(&case).copied().ok_or_else(|| vec![case])
+    }
+
+    pub fn fits(&self, card: u64) -> Result<bool, Lacking> {
+        Ok(self.results(vec![(card, self.likely_ties)])?[0].1)
+    }
+
+    pub fn verdict(&self, card: u64) -> Result<Verdict, Lacking> {
+        let fits = self.fits(card)?;
+        let edge = scaled(card, if fits { 1.0 - MARGIN } else { 1.0 + MARGIN });
+        Ok(match self.results(self.band(card, edge))?.iter().all(|&(_, also)| also == fits) {
+            true if fits => Verdict::Fits,
+            true => Verdict::DoesNotFit,
+            false => Verdict::TooClose,
+        })
+    }
+
+    /// With `is_firm`, the run also fits on the cards up to the margin above it.
+    pub fn smallest_card(&self, is_firm: bool) -> Result<Option<u64>, Lacking> {
+        let mut too_small = self.least_card.saturating_sub(1);
+        while let Some(card) = self.fitting_card_above(too_small)? {
+            let above =
+                if is_firm { self.band(scaled(card, 1.0 / (1.0 - MARGIN)), card) } else { Vec::new() };
+            match self.results(above)?.iter().filter(|(_, fits)| !fits).map(|&(card, _)| card).max() {
+                Some(failed) => too_small = failed.max(card),
+                None => return Ok(Some(card)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Works upwards, since a trial that fails is over sooner.
+    fn fitting_card_above(&self, mut too_small: u64) -> Result<Option<u64>, Lacking> {
+        let unit = (too_small / PRECISION).max(1).next_multiple_of(2 * MIB);
+        too_small -= too_small % (2 * MIB);
+        let mut stride = unit;
+        loop {
+            match too_small.saturating_add(stride) {
+                card if card > LARGEST_CARD => return Ok(None),
+                card if self.fits(card)? => break,
+                card => (too_small, stride) = (card, stride * 2),
+            }
+        }
+        while stride > unit {
+            stride /= 2;
+            if !self.fits(too_small + stride)? {
+                too_small += stride;
+            }
+        }
+        Ok(Some(too_small + stride))
+    }
+
+    /// The cases that stand for every card from `card` to `edge`.
+    fn band(&self, card: u64, edge: u64) -> Vec<Case> {
+        let cards = [card, (2 * card + edge) / 3, (card + 2 * edge) / 3, edge];
+        let others = self.other_ties.iter().flat_map(|&ties| [(cards[0], ties), (cards[1], ties)]);
+        cards.iter().map(|&card| (card, self.likely_ties)).chain(others).collect()
+    }
+
+    /// Each case's card, and whether the run fits on it.
+    fn results(&self, mut cases: Vec<Case>) -> Result<Vec<(u64, bool)>, Lacking> {
+        let results: Option<_> = cases.iter().map(|&case| Some((case.0, self.known(case)?))).collect();
+        cases.retain(|&case| self.known(case).is_none());
+        results.ok_or(cases)
+    }
+
+    fn known(&self, case @ (card, _): Case) -> Option<bool> {
+        let has_room = |outcome: &Outcome| outcome.unforced_peak.is_some_and(|peak| peak <= card);
+        if card < self.least_card {
+            Some(false)
+        } else if let Some(outcome) = self.outcomes.get(&case) {
+            Some(outcome.shortage.is_none())
+        } else {
+            let mut alike = self.outcomes.iter().filter(|((_, ties), _)| *ties == case.1);
+            (!self.has_limit && alike.any(|(_, outcome)| has_room(outcome))).then_some(true)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::trial::Shortage;
+    use super::*;
+
+    fn settle<T>(fits: impl Fn(u64) -> bool, question: impl Fn(&Evidence) -> Result<T, Lacking>) -> T {
+        let mut evidence = Evidence {
+            outcomes: FxHashMap::default(),
+            likely_ties: Ties::Oldest,
+            other_ties: Vec::new(),
+            least_card: 500 * MIB,
+            has_limit: false,
+        };
+        loop {
+            for case in match question(&evidence) {
+                Ok(answer) => return answer,
+                Err(lacking) => lacking,
+            } {
+                let shortage = Shortage { is_fatal_request: false, allocations_before: 0 };
+                let shortage = (!fits(case.0 / MIB)).then_some(shortage);
+                evidence.outcomes.insert(case, Outcome { shortage, ..Outcome::default() });
+            }
+        }
+    }
+
+    #[test]
+    fn within_a_twentieth_of_the_need_is_too_close() {
+        let verdicts =
+            [940, 960, 1000, 1040, 1060].map(|card| settle(|mib| mib >= 1000, |it| it.verdict(card * MIB)));
+        use Verdict::*;
+        assert_eq!(verdicts, [DoesNotFit, TooClose, TooClose, TooClose, Fits]);
+    }
+
+    #[test]
+    fn the_smallest_card_is_above_any_failure_within_the_margin() {
+        let fits = |mib| (500..510).contains(&mib) || mib >= 540;
+        let smallest = |is_firm| settle(fits, |it| it.smallest_card(is_firm)).unwrap() / MIB;
+        assert!((500..505).contains(&smallest(false)) && (540..545).contains(&smallest(true)));
+        assert_eq!(settle(|_| false, |it| it.smallest_card(true)), None);
+    }
+}

@@ -1,0 +1,110 @@
+//! What a prediction rests on, and what it could not take into account.
+
+use super::{Gpu, Prediction, Question, Replay, Settings, Verdict};
+use crate::model::{Ending, Process};
+use crate::units::{counted, duration, size};
+
+pub fn of_job(question: Question, gpus: &[Gpu], mut cards: Vec<String>) -> Vec<String> {
+    let mut notes = Vec::new();
+    if question.conf.is_some() && !gpus.is_empty() && gpus.iter().all(|gpu| !gpu.uses_pytorch) {
+        notes.push("PyTorch's allocator was not used, so its settings change nothing.");
+    }
+    if question.conf.is_some_and(|conf| conf.expandable && conf.max_split_mb.is_some()) {
+        notes.push(
+            "PyTorch 2.4 fails an internal assertion when it runs short with both expandable_segments and \
+             max_split_size_mb. Use one of them.",
+        );
+    }
+    cards.sort();
+    if cards.windows(2).any(|pair| pair[0] == pair[1]) {
+        notes.push("Processes that shared a card are replayed one at a time, each beside the others as they were recorded.");
+    }
+    notes.into_iter().map(str::to_owned).collect()
+}
+
+pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<String> {
+    let mut notes = Vec::new();
+    let mut say = |note: &str| notes.push(note.to_owned());
+    if gpu.died_of_bytes.is_some() {
+        say(
+            "What it would have asked for after the request that failed is not known, so each card is a lower bound.",
+        );
+    } else if process.ending == Ending::Running {
+        say("It is still running. This covers the run so far, so each card is a lower bound.");
+    } else if !has_finished {
+        say("It was not seen to finish. This covers what was recorded, so each card is a lower bound.");
+    }
+    if let Some(start) = gpu.from_seconds {
+        let cause = if process.losses.is_empty() { "VRAMWHY_MAX_SIZE" } else { "damage" };
+        say(&format!(
+            "Events were lost to {cause}, so the replay starts after the last gap, {} into the run. Other \
+             settings start there from a cache with no holes, which flatters them. Of the time before, only \
+             the peak in use is counted.",
+            duration(start)
+        ));
+    }
+    if process.devices.get(&gpu.device).is_some_and(|device| device.reading.is_none()) {
+        say("Free memory was never measured, so contexts and other processes are not counted.");
+    }
+    if !gpu.uses_pytorch {
+        say(
+            "Its requests to the driver are taken as fixed. A library that fills its own pool may need less than it took.",
+        );
+    }
+    notes
+}
+
+pub fn of_replay(
+    replay: &Replay<'_>,
+    predictions: &[Prediction],
+    in_environment: Settings,
+    left_out: &[String],
+) -> Vec<String> {
+    let (mut notes, totals) = (Vec::new(), &replay.totals);
+    if replay.recorded != in_environment {
+        notes.push("The allocator's settings were not those in its environment, so the program probably sets them in code.".to_owned());
+    }
+    if !left_out.is_empty() {
+        notes.push(format!(
+            "It ran with {}, which had no effect here and is left out.",
+            left_out.join(" and ")
+        ));
+    }
+    if let Some(limit) = replay.own_limit {
+        let share = format!("{:.1}% of the card", limit.fraction * 100.0);
+        notes.push(match limit.is_stated {
+            true => format!("The program limits itself to {share}, and does so in every replay."),
+            false => format!("The program limits itself to {share} or more. Every replay assumes the least, and so may ask for too large a card."),
+        });
+    }
+    if totals.caught > 0 {
+        let granted = match predictions.iter().any(|it| it.grants_caught_request) {
+            true => " With more room it is granted what it was refused, and would go another way.",
+            false => "",
+        };
+        notes.push(format!(
+            "The program caught {}, so it may adapt to the memory that it finds. The replay follows the path that it took.{granted}",
+            counted(totals.caught, "out-of-memory error")
+        ));
+    }
+    if totals.most_in_graph_pools > 0 {
+        notes.push(format!(
+            "The private pools of CUDA graphs, up to {}, are taken as recorded.",
+            size(totals.most_in_graph_pools)
+        ));
+    }
+    if totals.inexact > 0 {
+        notes.push(format!(
+            "The requested size of {} was not seen, and the size of the block stands in for it.",
+            counted(totals.inexact, "tensor")
+        ));
+    }
+    let fails_on_more = |it: &Prediction| {
+        it.verdict == Verdict::DoesNotFit
+            && it.smallest_card_bytes.is_some_and(|smallest| smallest < it.capacity_bytes)
+    };
+    if predictions.iter().any(fails_on_more) {
+        notes.push("A smaller card can fit where a larger one does not, since it makes PyTorch empty its cache sooner.".to_owned());
+    }
+    notes
+}

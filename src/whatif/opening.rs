@@ -1,0 +1,81 @@
+//! The cache as it stood where the events resume after a gap.
+
+use std::collections::BTreeMap;
+
+use super::blocks::State;
+use super::step::{Pool, Step};
+use crate::model::{Cache, CacheSegment, Ledger};
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Piece {
+    pub size: u64,
+    pub state: State,
+    /// Of the tensor, if it is one.
+    pub slot: u32,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct HeldSegment {
+    pub address: u64,
+    pub pool: Pool,
+    pub pieces: Vec<Piece>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Opening {
+    /// Oldest first.
+    pub segments: Vec<HeldSegment>,
+    pub reserved: u64,
+    pub is_expandable: bool,
+    /// The requests of the live tensors, oldest first. Other settings start from these.
+    pub requests: Vec<Step>,
+}
+
+impl Opening {
+    /// `slot_of` takes a tensor's serial.
+    pub fn of(
+        ledger: &Ledger,
+        device: u32,
+        requests: Vec<Step>,
+        slot_of: impl Fn(u64) -> Option<u32>,
+        pool_of: impl Fn(&CacheSegment) -> Pool,
+    ) -> Self {
+        let cache = Cache::rebuild(ledger, device);
+        let stretches = || cache.on_card().filter(|stretch| !stretch.captured);
+        // The ids of allocations count up, and so give the ages of segments.
+        let claimed = ledger.segments.keys().filter_map(|id| ledger.allocations.get(id));
+        let ids: BTreeMap<u64, u64> = claimed.map(|allocation| (allocation.address, allocation.id)).collect();
+
+        let mut segments = Vec::<HeldSegment>::new();
+        let mut end = 0;
+        for stretch in stretches() {
+            let address = stretch.expandable_range.unwrap_or(stretch.address);
+            if segments.last().is_none_or(|last| last.address != address) {
+                segments.push(HeldSegment { address, pool: pool_of(stretch), pieces: Vec::new() });
+                end = address;
+            }
+            let Some(HeldSegment { pieces, .. }) = segments.last_mut() else { continue };
+            let mut extend_to = |address: u64, state, slot| {
+                if address > end {
+                    pieces.push(Piece { size: (address - end).min(1 << 48), state, slot });
+                    end = address;
+                }
+            };
+            extend_to(stretch.address, State::Unmapped, 0);
+            for tensor in &stretch.tensors {
+                let Some(slot) = slot_of(tensor.serial) else { continue };
+                extend_to(tensor.address, State::Free, 0);
+                extend_to(tensor.address.saturating_add(tensor.size), State::Live, slot);
+            }
+            extend_to(stretch.address.saturating_add(stretch.size), State::Free, 0);
+        }
+        segments.retain(|segment| !segment.pieces.is_empty());
+        segments.sort_by_key(|segment| ids.range(segment.address..).next().map(|(_, &id)| id));
+        Self {
+            segments,
+            reserved: stretches().map(|stretch| stretch.size).sum(),
+            is_expandable: stretches().any(|stretch| stretch.expandable_range.is_some()),
+            requests,
+        }
+    }
+}

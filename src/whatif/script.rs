@@ -1,0 +1,163 @@
+//! Keeps steps in bounded memory, and plays them to trials.
+//!
+//! Steps are cut into passages at places chosen by their content, so that each turn of a loop is made
+//! of the same passages. Those are kept once, and a trial can skip what it has been through already.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
+
+use super::step::{Pool, Step, mark};
+use super::transcribe::{Source, Totals, Transcriber};
+use super::trial::Trial;
+use crate::model::Process;
+
+/// 64 MiB of them. A script with more that differ is read again for each round of trials.
+const STEPS_KEPT: usize = 4 << 20;
+const SHORTEST_PASSAGE: usize = 128;
+const LONGEST_PASSAGE: usize = 4096;
+/// A passage ends after one step in 2 to the power of this.
+const CUT_BITS: u32 = 9;
+
+/// One occurrence of a passage.
+pub struct Cue {
+    pub passage: usize,
+    pub allocations_before: u64,
+    /// The sum of the marks of its tensors' addresses in the recording.
+    pub placing: u64,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub passages: Vec<Arc<[Step]>>,
+    pub cues: Vec<Cue>,
+}
+
+impl Batch {
+    fn play(&self, trials: &mut [Trial]) {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(trials.len());
+        let waiting = Mutex::new(trials.iter_mut());
+        let next = || waiting.lock().ok()?.next();
+        let work = || std::iter::from_fn(next).for_each(|trial| trial.play(self));
+        std::thread::scope(|scope| {
+            // Threads that cannot be had only leave more for this one.
+            (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
+            work();
+        });
+    }
+}
+
+pub struct Writer<'a> {
+    trials: &'a mut [Trial],
+    batch: Batch,
+    known: FxHashMap<Arc<[Step]>, usize>,
+    held: usize,
+    is_first_batch: bool,
+    is_wanted: bool,
+    passage: Vec<Step>,
+    /// A hash of the latest 64 steps.
+    recent: u64,
+    allocations: u64,
+    allocations_before: u64,
+    placing: u64,
+}
+
+impl<'a> Writer<'a> {
+    fn new(trials: &'a mut [Trial]) -> Self {
+        Self {
+            trials,
+            batch: Batch::default(),
+            known: FxHashMap::default(),
+            held: 0,
+            is_first_batch: true,
+            is_wanted: true,
+            passage: Vec::new(),
+            recent: 0,
+            allocations: 0,
+            allocations_before: 0,
+            placing: 0,
+        }
+    }
+
+    #[inline]
+    pub fn push_allocation(&mut self, slot: u32, pool: Pool, size: u64, address: u64) {
+        self.allocations += 1;
+        self.placing = self.placing.wrapping_add(mark(slot, address));
+        self.push(Step::Allocate { slot, pool, size });
+    }
+
+    #[inline]
+    pub fn push(&mut self, step: Step) {
+        self.recent = (self.recent << 1).wrapping_add(match step {
+            Step::Allocate { slot, size, .. } => mark(slot, size),
+            Step::Free { slot } => mark(slot, 0),
+            _ => 0,
+        });
+        self.passage.push(step);
+        let length = self.passage.len();
+        if length >= LONGEST_PASSAGE
+            || (length >= SHORTEST_PASSAGE && self.recent.leading_zeros() >= CUT_BITS)
+        {
+            self.end_passage();
+        }
+    }
+
+    /// Breaks once every trial has ended.
+    #[inline]
+    pub fn flow(&self) -> ControlFlow<()> {
+        if self.is_wanted { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    }
+
+    fn end_passage(&mut self) {
+        let passage = self.known.get(&self.passage[..]).copied().unwrap_or_else(|| {
+            let steps: Arc<[Step]> = self.passage[..].into();
+            self.held += steps.len();
+            self.known.insert(steps.clone(), self.batch.passages.len());
+            self.batch.passages.push(steps);
+            self.batch.passages.len() - 1
+        });
+        self.passage.clear();
+        let allocations_before = std::mem::replace(&mut self.allocations_before, self.allocations);
+        self.batch.cues.push(Cue { passage, allocations_before, placing: std::mem::take(&mut self.placing) });
+        self.held += size_of::<Cue>().div_ceil(size_of::<Step>());
+        if self.held >= STEPS_KEPT {
+            std::mem::take(&mut self.batch).play(self.trials);
+            self.known.clear();
+            (self.held, self.is_first_batch) = (0, false);
+            self.is_wanted = !self.trials.iter().all(Trial::has_ended);
+        }
+    }
+
+    /// Returns the whole script, if it is short enough to keep.
+    fn finish(mut self) -> Option<Batch> {
+        self.end_passage();
+        self.batch.play(self.trials);
+        self.is_first_batch.then_some(self.batch)
+    }
+}
+
+pub struct Script<'a> {
+    process: &'a mut Process,
+    pub source: Source,
+    kept: Option<(Batch, Totals)>,
+}
+
+impl<'a> Script<'a> {
+    pub fn new(process: &'a mut Process, source: Source) -> Self {
+        Self { process, source, kept: None }
+    }
+
+    /// The totals cover the whole script if any trial got to its end.
+    pub fn play(&mut self, trials: &mut [Trial]) -> Totals {
+        if let Some((batch, totals)) = &self.kept {
+            batch.play(trials);
+            return totals.clone();
+        }
+        let mut transcriber = Transcriber::new(&self.source, Writer::new(trials));
+        let ledger = self.process.retrace(|visit| transcriber.visit(visit));
+        let (totals, writer) = transcriber.finish(&ledger);
+        self.kept = writer.finish().map(|batch| (batch, totals.clone()));
+        totals
+    }
+}
