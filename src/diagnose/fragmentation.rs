@@ -1,6 +1,5 @@
 //! Enough memory is idle, but in pieces, inside segments that small live tensors keep from being freed.
 
-use super::advice::has_expandable_segments;
 use super::finding::{Finding, Kind, subject};
 use super::scene::{Refusal, Scene};
 use crate::model::CacheSegment;
@@ -67,19 +66,8 @@ pub fn find(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> {
         "Live tensors of {} keep the emptiest of them from being given back{of}.",
         size(pinning)
     ));
-    finding.fix = match has_expandable_segments(scene, refusal) {
-        true => "Make the long-lived tensors before the large temporary ones, or keep them on the host.",
-        false => "Set PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. Or make the long-lived tensors before the large temporary ones.",
-    }
-    .into();
-    // PyTorch 2.4 fails an internal assertion when it has both.
-    if scene
-        .process
-        .settings
-        .iter()
-        .any(|(name, value)| name.ends_with("ALLOC_CONF") && value.contains("max_split_size_mb"))
-    {
-        finding.fix += " Leave max_split_size_mb out when you do.";
-    }
+    // The settings that help are put before this once they have been tested.
+    finding.fix =
+        "Make the long-lived tensors before the large temporary ones, or keep them on the host.".into();
     Some(finding)
 }

@@ -52,8 +52,12 @@ pub fn explain(
     };
     let limit = memory_limit::find(&mut scene);
     let mut findings = scene.refusal.as_ref().map_or_else(Vec::new, |refusal| rank(&scene, refusal, limit));
+    if let Some((refusal, cause)) = scene.refusal.as_ref().zip(findings.first()) {
+        let advice = advice::Advice::gather(&scene, refusal, cause);
+        advice.give(process, failed, &mut findings);
+    }
     for finding in &mut findings {
-        (finding.device, finding.is_out_of_memory) = (Some(scene.device), true);
+        (finding.device, finding.is_out_of_memory) = (Some(device), true);
     }
     findings
 }
@@ -122,6 +126,6 @@ fn rank(scene: &Scene<'_>, refusal: &Refusal<'_>, limit: Option<Finding>) -> Vec
         let is_waste = finding.kind.is_growth() || finding.kind == Kind::StaleObject;
         finding.severity = if is_waste && !is_fragmented { Severity::Warning } else { Severity::Note };
     }
-    found[0].advice = advice::what_will_not_help(scene, refusal, &found[0]);
+
     found
 }

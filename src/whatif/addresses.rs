@@ -22,20 +22,27 @@ pub enum Ties {
 pub struct Addresses {
     is_falling: bool,
     used: Option<Range<u64>>,
+    /// The ends of segments, and of the holes that they have left, by their starts.
+    segments: BTreeMap<u64, u64>,
     holes: BTreeMap<u64, u64>,
     holes_by_size: BTreeSet<(u64, u64)>,
 }
 
 impl Addresses {
     pub fn new(ties: Ties) -> Self {
-        let (holes, holes_by_size) = Default::default();
-        Self { is_falling: ties == Ties::Falling, used: None, holes, holes_by_size }
+        let (segments, holes, holes_by_size) = Default::default();
+        Self { is_falling: ties == Ties::Falling, used: None, segments, holes, holes_by_size }
     }
 
-    /// `recorded` is what the driver really answered, while that is still known.
+    /// `recorded` is what the driver really answered. It may be taken here, by a segment that the
+    /// recording had just given back.
     pub fn take(&mut self, size: u64, recorded: Option<u64>) -> u64 {
-        let start = recorded.map_or_else(|| self.guess(size), |address| address.min(MIDDLE) + MIDDLE);
+        let is_vacant =
+            |start: &u64| self.segments.range(..start + size).next_back().is_none_or(|(_, end)| end <= start);
+        let recorded = recorded.map(|address| address.min(MIDDLE) + MIDDLE).filter(is_vacant);
+        let start = recorded.unwrap_or_else(|| self.guess(size));
         let end = start + size;
+        self.segments.insert(start, end);
         while let Some((&from, &to)) = self.holes.range(..end).next_back().filter(|(_, to)| **to > start) {
             self.remove_hole(from);
             self.add_hole(from..start);
@@ -63,6 +70,7 @@ impl Addresses {
     }
 
     pub fn give_back(&mut self, address: u64, size: u64) {
+        self.segments.remove(&address);
         let before = self.holes.range(..address).next_back().filter(|(_, end)| **end == address);
         let start = before.map_or(address, |(&start, _)| start);
         self.remove_hole(start);
@@ -104,5 +112,12 @@ mod tests {
             taken[..2].iter().for_each(|&address| addresses.give_back(address, 10));
             assert_eq!([30, 15].map(|size| Addresses::as_recorded(addresses.take(size, None))), expected);
         }
+    }
+
+    #[test]
+    fn a_recorded_address_is_not_given_twice() {
+        let mut addresses = Addresses::new(Ties::Rising);
+        let taken = [1000, 1005].map(|address| Addresses::as_recorded(addresses.take(10, Some(address))));
+        assert_eq!(taken, [1000, 1010]);
     }
 }

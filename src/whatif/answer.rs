@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Prediction, Replay, Settings, Verdict, notes};
+use super::{Prediction, Replay, Search, Settings, Verdict, notes};
 use crate::model::{Ending, Failed, Fate, Process};
 use crate::units::seconds;
 
@@ -156,7 +156,8 @@ impl Gpu {
                 None => recorded.alternatives(),
             });
             let card = question.capacity_bytes.unwrap_or(replay.card());
-            gpu.predictions = replay.predict(&choices, card, Some(gpu.whole_run))?;
+            let search = if gpu.whole_run { Search::Firm } else { Search::LowerBound };
+            gpu.predictions = replay.predict(&choices, card, search)?;
             (gpu.recorded_conf, gpu.reproduced) = (recorded, true);
             (gpu.allocations, gpu.outside_bytes) = (replay.totals.allocations, replay.totals.most_outside);
             gpu.notes = about_recording;

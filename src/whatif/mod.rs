@@ -24,7 +24,7 @@ mod trial;
 
 pub use answer::{Answer, Gpu, Question, Summary};
 pub use judge::Verdict;
-pub use replay::{Prediction, Replay};
+pub use replay::{Prediction, Replay, Search};
 pub use settings::Settings;
 
 const MIB: u64 = 1 << 20;

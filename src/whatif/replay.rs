@@ -32,6 +32,16 @@ pub struct Prediction {
     pub grants_caught_request: bool,
 }
 
+/// Whether to look for the smallest card too.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Search {
+    None,
+    /// The first that the run fits on.
+    LowerBound,
+    /// The first that can be relied on, once the margin is added.
+    Firm,
+}
+
 /// A recording that the model has been seen to reproduce.
 pub struct Replay<'a> {
     script: Script<'a>,
@@ -121,13 +131,12 @@ impl<'a> Replay<'a> {
         self.script.source.total
     }
 
-    /// One prediction for each of `choices`. `search` is whether to find the smallest card, and holds
-    /// whether that must be firm.
+    /// One prediction for each of `choices`.
     pub fn predict(
         &mut self,
         choices: &[Settings],
         card: u64,
-        search: Option<bool>,
+        search: Search,
     ) -> Result<Vec<Prediction>, String> {
         let mut evidence: Vec<Evidence> = choices.iter().map(|&settings| self.evidence(settings)).collect();
         loop {
@@ -213,7 +222,7 @@ impl<'a> Replay<'a> {
         settings: Settings,
         evidence: &Evidence,
         card: u64,
-        search: Option<bool>,
+        search: Search,
     ) -> Result<Prediction, Lacking> {
         let outcome = evidence.outcome(card)?;
         let as_recorded = (settings, card) == (self.recorded, self.card());
@@ -222,7 +231,10 @@ impl<'a> Replay<'a> {
             true => Ok(if fits { Verdict::Fits } else { Verdict::DoesNotFit }),
             false => evidence.verdict(card),
         };
-        let smallest = search.map_or(Ok(None), |is_firm| evidence.smallest_card(is_firm));
+        let smallest = match search {
+            Search::None => Ok(None),
+            _ => evidence.smallest_card(search == Search::Firm),
+        };
         let (verdict, smallest) = match (verdict, smallest) {
             (Ok(verdict), Ok(smallest)) => (verdict, smallest),
             (verdict, smallest) => {

@@ -44,7 +44,7 @@ pub struct Settings {
 
 impl Settings {
     /// What the process's environment asked for, and the options in it that the model cannot follow.
-    pub(super) fn of(process: &Process) -> (Self, Vec<String>) {
+    pub fn of(process: &Process) -> (Self, Vec<String>) {
         // PyTorch reads the old name first, and does not merge the two.
         let text = ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"].map(|name| process.settings.get(name));
         let mut settings = Self::default();

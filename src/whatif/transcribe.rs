@@ -49,7 +49,7 @@ pub struct Totals {
     pub least_limit: u64,
     pub most_outside: u64,
     pub most_in_graph_pools: u64,
-    /// How many more segments lay above the one before them than below.
+    /// How many more segments lay above all earlier ones than below them all.
     pub rise: i64,
     /// Whether events were missing that the first reading had.
     pub was_cut: bool,
@@ -89,7 +89,7 @@ pub struct Transcriber<'a> {
     /// Whether the driver has refused the request that is being served.
     is_retrying: bool,
     new_segment: Option<u64>,
-    previous_segment: Option<u64>,
+    lowest_and_highest: Option<(u64, u64)>,
     /// Whether anything but tensors has come or gone since the last request.
     has_news: bool,
     /// The figures that the steps so far have given.
@@ -114,7 +114,7 @@ impl<'a> Transcriber<'a> {
             released: None,
             is_retrying: false,
             new_segment: None,
-            previous_segment: None,
+            lowest_and_highest: None,
             has_news: true,
             told: [0; 3],
         }
@@ -238,8 +238,9 @@ impl<'a> Transcriber<'a> {
         }
         self.reserved += memory.size;
         let address = if memory.kind == Kind::Mapping { memory.range } else { memory.address };
-        self.totals.rise +=
-            self.previous_segment.replace(address).map_or(0, |last| address.cmp(&last) as i64);
+        let (lowest, highest) = self.lowest_and_highest.unwrap_or((address, address));
+        self.totals.rise += i64::from(address > highest) - i64::from(address < lowest);
+        self.lowest_and_highest = Some((lowest.min(address), highest.max(address)));
         self.new_segment = Some(address);
     }
 
