@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 
 use super::choice::{Choice, parse_size};
 use crate::report::text;
-use crate::whatif::{Answer, Question, Settings};
+use crate::units::size;
+use crate::whatif::{Answer, LARGEST_CARD, Question, Settings};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -30,7 +31,7 @@ pub struct Arguments {
 fn parse_capacity(text: &str) -> Result<u64, String> {
     match parse_size(text)? {
         ..0x10_0000 => Err("that is under 1 MiB. Give a unit, as in 24G or 24576MiB".to_owned()),
-        0x4_0000_0000_0000.. => Err("that is over 1,000 TiB".to_owned()),
+        LARGEST_CARD.. => Err(format!("that is not under {}", size(LARGEST_CARD))),
         bytes => Ok(bytes),
     }
 }

@@ -63,6 +63,7 @@ impl Allocator {
     /// `size` is a multiple of the smallest block. `None` is an out-of-memory error.
     #[inline]
     pub fn allocate(&mut self, pool: Pool, size: u64) -> Option<Id> {
+        self.blocks.open(pool);
         let id = self.best_fit(pool, size).or_else(|| self.make_room(pool, size))?;
         self.blocks.take(id);
         let rest = self.blocks[id].size - size;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Index;
 
+use super::free_list::{Entry, FreeList};
 use super::step::Pool;
 
 pub type Id = u32;
@@ -53,8 +54,7 @@ impl Block {
 
 #[derive(Default)]
 struct Lists {
-    /// By size, and then by place.
-    free: BTreeMap<(u64, u64), Id>,
+    free: FreeList,
     unmapped: BTreeMap<u64, Id>,
 }
 
@@ -76,11 +76,17 @@ impl Index<Id> for Blocks {
 }
 
 impl Blocks {
-    /// The new block is the whole segment, and is taken.
-    pub fn add_segment(&mut self, pool: Pool, base: u64, rank: u64, size: u64) -> Id {
+    /// A pool must be opened before it is looked in.
+    #[inline]
+    pub fn open(&mut self, pool: Pool) {
         if self.lists.len() <= pool.index() {
             self.lists.resize_with(pool.index() + 1, Lists::default);
         }
+    }
+
+    /// The new block is the whole segment, and is taken.
+    pub fn add_segment(&mut self, pool: Pool, base: u64, rank: u64, size: u64) -> Id {
+        self.open(pool);
         self.add(Block { base, offset: 0, size, rank, previous: NONE, next: NONE, pool, state: State::Live })
     }
 
@@ -92,16 +98,15 @@ impl Blocks {
     /// The free blocks of at least `size`, best fit first.
     #[inline]
     pub fn free_in(&self, pool: Pool, size: u64) -> impl DoubleEndedIterator<Item = Id> {
-        let list = self.lists.get(pool.index()).map(|lists| lists.free.range((size, 0)..));
-        list.unwrap_or_default().map(|(_, &id)| id)
+        self.lists[pool.index()].free.at_least(size)
     }
 
     pub fn unmapped_in(&self, pool: Pool) -> impl Iterator<Item = Id> {
-        self.lists.get(pool.index()).into_iter().flat_map(|lists| lists.unmapped.values().copied())
+        self.lists[pool.index()].unmapped.values().copied()
     }
 
     pub fn all_free(&self) -> Vec<Id> {
-        self.lists.iter().flat_map(|lists| lists.free.values().copied()).collect()
+        self.lists.iter().flat_map(|lists| lists.free.at_least(0)).collect()
     }
 
     #[inline]
@@ -109,10 +114,10 @@ impl Blocks {
         let block = &mut self.all[id as usize];
         let lists = &mut self.lists[block.pool.index()];
         match std::mem::replace(&mut block.state, State::Live) {
-            State::Free => lists.free.remove(&(block.size, block.place())),
-            State::Unmapped => lists.unmapped.remove(&block.place()),
-            State::Live => None,
-        };
+            State::Free => lists.free.remove(Entry::new(block.size, block.place(), id)),
+            State::Unmapped => _ = lists.unmapped.remove(&block.place()),
+            State::Live => {}
+        }
     }
 
     /// Cuts a taken block down to `size`, and returns the rest, also taken.
@@ -152,9 +157,9 @@ impl Blocks {
         block.state = state;
         let lists = &mut self.lists[block.pool.index()];
         match state {
-            State::Unmapped => lists.unmapped.insert(block.place(), id),
-            _ => lists.free.insert((block.size, block.place()), id),
-        };
+            State::Unmapped => _ = lists.unmapped.insert(block.place(), id),
+            _ => lists.free.insert(Entry::new(block.size, block.place(), id)),
+        }
         id
     }
 

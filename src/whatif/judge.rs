@@ -6,16 +6,15 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::MIB;
 use super::addresses::Ties;
 use super::trial::Outcome;
+use super::{LARGEST_CARD, MIB};
 
 /// Addresses in a run that never happened are unknown, and a slightly larger card can fail where a
 /// smaller one did not. So a verdict must hold on every card within this share of the one asked about.
 const MARGIN: f64 = 0.05;
 /// The smallest card is found to one part in this.
 const PRECISION: u64 = 200;
-const LARGEST_CARD: u64 = 1 << 50;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -37,6 +36,8 @@ pub struct Evidence {
     /// No card below this can do.
     pub least_card: u64,
     pub has_limit: bool,
+    /// Whether trials take so long that only the top of the margin above a smallest card is tried.
+    pub is_long: bool,
 }
 
 fn scaled(card: u64, factor: f64) -> u64 {
@@ -67,8 +68,9 @@ impl Evidence {
     pub fn smallest_card(&self, is_firm: bool) -> Result<Option<u64>, Lacking> {
         let mut too_small = self.least_card.saturating_sub(1);
         while let Some(card) = self.fitting_card_above(too_small)? {
-            let above =
-                if is_firm { self.band(scaled(card, 1.0 / (1.0 - MARGIN)), card) } else { Vec::new() };
+            let top = scaled(card, 1.0 / (1.0 - MARGIN));
+            let mut above = self.band(top, card);
+            above.retain(|&(card, _)| is_firm && (card == top || !self.is_long));
             match self.results(above)?.iter().filter(|(_, fits)| !fits).map(|&(card, _)| card).max() {
                 Some(failed) => too_small = failed.max(card),
                 None => return Ok(Some(card)),
@@ -137,6 +139,7 @@ mod tests {
             other_ties: Vec::new(),
             least_card: 500 * MIB,
             has_limit: false,
+            is_long: false,
         };
         loop {
             for case in match question(&evidence) {

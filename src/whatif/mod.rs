@@ -10,6 +10,7 @@ mod allocator;
 mod answer;
 mod blocks;
 mod expandable;
+mod free_list;
 mod judge;
 mod limit;
 mod notes;
@@ -17,6 +18,7 @@ mod opening;
 mod outside;
 mod replay;
 mod script;
+mod segments;
 mod settings;
 mod step;
 mod transcribe;
@@ -28,3 +30,5 @@ pub use replay::{Prediction, Replay, Search};
 pub use settings::Settings;
 
 const MIB: u64 = 1 << 20;
+/// 256 TiB, which keeps every sum and address of the model in range.
+pub const LARGEST_CARD: u64 = 1 << 48;

@@ -1,6 +1,6 @@
 //! What a prediction rests on, and what it could not take into account.
 
-use super::{Gpu, Prediction, Question, Replay, Settings, Verdict};
+use super::{Gpu, Prediction, Question, Replay, Settings};
 use crate::model::{Ending, Process};
 use crate::units::{counted, duration, size};
 
@@ -100,8 +100,7 @@ pub fn of_replay(
         ));
     }
     let fails_on_more = |it: &Prediction| {
-        it.verdict == Verdict::DoesNotFit
-            && it.smallest_card_bytes.is_some_and(|smallest| smallest < it.capacity_bytes)
+        !it.fits && it.smallest_card_bytes.is_some_and(|smallest| smallest < it.capacity_bytes)
     };
     if predictions.iter().any(fails_on_more) {
         notes.push("A smaller card can fit where a larger one does not, since it makes PyTorch empty its cache sooner.".to_owned());

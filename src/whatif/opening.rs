@@ -38,7 +38,7 @@ impl Opening {
         device: u32,
         requests: Vec<Step>,
         slot_of: impl Fn(u64) -> Option<u32>,
-        pool_of: impl Fn(&CacheSegment) -> Pool,
+        mut pool_of: impl FnMut(&CacheSegment) -> Pool,
     ) -> Self {
         let cache = Cache::rebuild(ledger, device);
         let stretches = || cache.on_card().filter(|stretch| !stretch.captured);

@@ -1,18 +1,22 @@
 //! Holds the model to one GPU's recording, and only then asks it what else would have happened.
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 use vramwhy_format::Layer;
 
-use super::Settings;
 use super::addresses::Ties;
+use super::allocator::{LARGE_SEGMENT, segment_size};
 use super::judge::{Evidence, Lacking, Verdict};
 use super::limit::{self, OwnLimit};
 use super::script::Script;
 use super::transcribe::{Source, Totals};
 use super::trial::{Conditions, Difference, Outcome, Trial};
+use super::{LARGEST_CARD, Settings};
 use crate::model::{Failed, Process};
 use crate::units::{number, size};
 
+/// In allocations.
+const LONG_RUN: u64 = 200_000;
 const CUT_MEANWHILE: &str = "the size cap took some of its events while they were being read. Try again";
 
 #[derive(Debug, Clone, Serialize)]
@@ -64,7 +68,7 @@ impl<'a> Replay<'a> {
         last_request: Option<&Failed>,
     ) -> Result<Self, String> {
         let about = process.devices.get(&device).ok_or("this GPU was not used")?;
-        let total = about.total().ok_or("the size of its card was never seen")?.min(1 << 50);
+        let total = about.total().ok_or("the size of its card was never seen")?.min(LARGEST_CARD);
         if about.torch_allocated
             && about.tensor_allocations == 0
             && last_request.is_none_or(|it| it.failure.layer != Layer::Torch)
@@ -138,28 +142,44 @@ impl<'a> Replay<'a> {
         card: u64,
         search: Search,
     ) -> Result<Vec<Prediction>, String> {
-        let mut evidence: Vec<Evidence> = choices.iter().map(|&settings| self.evidence(settings)).collect();
+        let mut evidence = Vec::<(Settings, Evidence)>::new();
+        let mut share = |settings: Settings| {
+            let settings = self.in_effect(settings);
+            evidence.iter().position(|(same, _)| *same == settings).unwrap_or_else(|| {
+                evidence.push((settings, self.evidence(settings)));
+                evidence.len() - 1
+            })
+        };
+        let places: Vec<usize> = choices.iter().map(|&settings| share(settings)).collect();
         loop {
-            let (mut predictions, mut wanted) = (Vec::new(), Vec::new());
-            for (index, (&settings, evidence)) in choices.iter().zip(&evidence).enumerate() {
-                match self.conclude(settings, evidence, card, search) {
+            let (mut predictions, mut wanted) = (Vec::new(), FxHashSet::default());
+            for (&settings, &place) in choices.iter().zip(&places) {
+                match self.conclude(settings, &evidence[place].1, card, search) {
                     Ok(prediction) => predictions.push(prediction),
-                    Err(lacking) => wanted.extend(lacking.into_iter().map(|case| (index, case))),
+                    Err(lacking) => wanted.extend(lacking.into_iter().map(|case| (place, case))),
                 }
             }
             if wanted.is_empty() {
                 return Ok(predictions);
             }
             let conditions =
-                wanted.iter().map(|&(index, (card, ties))| self.conditions(choices[index], card, ties));
+                wanted.iter().map(|&(place, (card, ties))| self.conditions(evidence[place].0, card, ties));
             let mut trials: Vec<Trial> = conditions.map(Trial::new).collect();
             if self.script.play(&mut trials).was_cut {
                 return Err(CUT_MEANWHILE.into());
             }
-            for ((index, case), trial) in wanted.into_iter().zip(trials) {
-                evidence[index].outcomes.insert(case, trial.finish());
+            for (&(place, case), trial) in wanted.iter().zip(trials) {
+                evidence[place].1.outcomes.insert(case, trial.finish());
             }
         }
+    }
+
+    /// A limit on splitting that no segment reaches is no limit, and needs no trials of its own.
+    fn in_effect(&self, settings: Settings) -> Settings {
+        let largest = segment_size(self.totals.largest_request).max(LARGE_SEGMENT);
+        let is_idle =
+            !settings.expandable && largest < settings.max_split() && self.script.source.resumes_at.is_none();
+        if is_idle { Settings { max_split_mb: None, ..settings } } else { settings }
     }
 
     /// On failure, gives the outcome that got furthest.
@@ -177,8 +197,11 @@ impl<'a> Replay<'a> {
         let best = outcomes.iter().filter(is_exact).min_by_key(|outcome| outcome.misplaced);
         self.checked = *best.ok_or(std::cmp::max_by_key(by_address, by_age, progress))?;
         let is_as_good = |it: &Outcome| is_exact(&it) && it.misplaced == self.checked.misplaced;
-        let [likely, reversed] =
-            if self.totals.rise >= 0 { [Ties::Rising, Ties::Falling] } else { [Ties::Falling, Ties::Rising] };
+        let [likely, reversed] = if self.totals.addresses_fall {
+            [Ties::Falling, Ties::Rising]
+        } else {
+            [Ties::Rising, Ties::Falling]
+        };
         let allowed = [(likely, &by_address), (Ties::Oldest, &by_age), (reversed, &by_address)];
         self.ties =
             allowed.into_iter().filter(|(_, outcome)| is_as_good(outcome)).map(|(ties, _)| ties).collect();
@@ -206,7 +229,8 @@ impl<'a> Replay<'a> {
     fn evidence(&self, settings: Settings) -> Evidence {
         let under_limit =
             self.fraction(settings).map_or(0, |it| (self.totals.least_limit as f64 / it) as u64);
-        let checked = (settings == self.recorded).then_some(((self.card(), self.ties[0]), self.checked));
+        let checked = (settings == self.in_effect(self.recorded))
+            .then_some(((self.card(), self.ties[0]), self.checked));
         Evidence {
             outcomes: checked.into_iter().collect(),
             likely_ties: self.ties[0],
@@ -214,6 +238,7 @@ impl<'a> Replay<'a> {
             other_ties: if settings.expandable { Vec::new() } else { self.ties[1..].to_vec() },
             least_card: self.totals.least_card.max(under_limit).max(self.earlier_need),
             has_limit: self.fraction(settings).is_some(),
+            is_long: self.totals.allocations > LONG_RUN,
         }
     }
 

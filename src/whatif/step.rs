@@ -10,7 +10,7 @@ use super::opening::Opening;
 pub struct Pool(u16);
 
 impl Pool {
-    /// Streams are numbered as they are first seen. Any beyond the 32,768th share the last pools.
+    /// Any streams beyond the 32,768th share the last pools.
     pub fn new(stream: usize, is_small: bool) -> Self {
         Self((stream.min(usize::from(u16::MAX / 2)) as u16) << 1 | u16::from(is_small))
     }
