@@ -156,9 +156,11 @@ impl Allocator {
         }
         let (oversize, blocks) = (self.settings.max_split(), &self.blocks);
         let mut wanted = size.max(oversize);
-        let single = blocks.free_in(pool, wanted).next();
-        let in_order = single.into_iter().chain(blocks.free_in(pool, oversize).rev());
-        for id in in_order.filter(|&id| blocks[id].is_whole_segment()).collect::<Vec<_>>() {
+        let whole = |least| blocks.free_in(pool, least).filter(|&id| blocks[id].is_whole_segment());
+        // One that is large enough, or else the largest first.
+        let candidates: Vec<Id> =
+            whole(wanted).next().map_or_else(|| whole(oversize).collect(), |id| vec![id]);
+        for id in candidates.into_iter().rev() {
             wanted = wanted.saturating_sub(self.blocks[id].size);
             self.release(id);
             if wanted == 0 {

@@ -97,7 +97,7 @@ impl Blocks {
 
     /// The free blocks of at least `size`, best fit first.
     #[inline]
-    pub fn free_in(&self, pool: Pool, size: u64) -> impl DoubleEndedIterator<Item = Id> {
+    pub fn free_in(&self, pool: Pool, size: u64) -> impl Iterator<Item = Id> {
         self.lists[pool.index()].free.at_least(size)
     }
 

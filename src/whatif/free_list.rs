@@ -1,12 +1,14 @@
 //! One pool's free blocks, by size and then by place. A replay spends most of its time here.
 //!
-//! A pool mostly has a few dozen, for which a sorted array of integers is much faster than a
-//! `BTreeMap`. It is cut into runs so that a pool with very many stays fast too.
+//! They are sorted into bins by size. A bin mostly has one or two, and only a crowded one needs a tree.
+
+use std::collections::BTreeSet;
 
 use super::allocator::SMALLEST_BLOCK;
 use super::blocks::Id;
 
-const LONGEST_RUN: usize = 128;
+const BINS: usize = u128::BITS as usize;
+const FEW: usize = 8;
 const PLACE_BITS: u32 = u64::BITS - SMALLEST_BLOCK.ilog2();
 
 /// A block's size, place and id, from the high bits down. There is room for sizes below 1 PiB.
@@ -22,50 +24,95 @@ impl Entry {
                 | u128::from(id),
         )
     }
+
+    /// There are four for each power of two.
+    #[inline]
+    fn bin(self) -> usize {
+        let size = ((self.0 >> (PLACE_BITS + Id::BITS)) as u64 + 1) << 2;
+        let power = size.ilog2() - 2;
+        ((power * 4 + (size >> power) as u32 % 4) as usize).min(BINS - 1)
+    }
 }
 
-/// Only the last run may be empty.
-pub struct FreeList(Vec<Vec<Entry>>);
+pub struct FreeList {
+    bins: [Bin; BINS],
+    /// A bit for each bin that is not empty.
+    filled: u128,
+}
+
+/// Its lowest few entries, from the highest down, and any others.
+#[derive(Default)]
+struct Bin {
+    lowest: Vec<Entry>,
+    others: BTreeSet<Entry>,
+}
 
 impl Default for FreeList {
     fn default() -> Self {
-        Self(vec![Vec::new()])
+        Self { bins: std::array::from_fn(|_| Bin::default()), filled: 0 }
     }
 }
 
 impl FreeList {
-    /// The run that `entry` belongs in, and its index there.
     #[inline]
-    fn find(&self, entry: Entry) -> (usize, usize) {
-        let run = self.0[..self.0.len() - 1].partition_point(|run| run[run.len() - 1] < entry);
-        (run, self.0[run].partition_point(|&other| other < entry))
-    }
-
-    #[inline]
-    pub fn insert(&mut self, entry: Entry) {
-        let (run, index) = self.find(entry);
-        self.0[run].insert(index, entry);
-        if self.0[run].len() > LONGEST_RUN {
-            let upper = self.0[run].split_off(LONGEST_RUN / 2);
-            self.0.insert(run + 1, upper);
+    pub fn insert(&mut self, mut entry: Entry) {
+        self.filled |= 1 << entry.bin();
+        let Bin { lowest, others } = &mut self.bins[entry.bin()];
+        if lowest.len() == FEW {
+            if entry > lowest[0] {
+                others.insert(entry);
+                return;
+            }
+            others.insert(lowest.remove(0));
         }
+        // Carrying each entry along by hand saves a call to memmove.
+        for place in lowest.iter_mut() {
+            (*place, entry) = (entry.max(*place), entry.min(*place));
+        }
+        lowest.push(entry);
     }
 
     /// `entry` must be there.
     #[inline]
     pub fn remove(&mut self, entry: Entry) {
-        let (run, index) = self.find(entry);
-        self.0[run].remove(index);
-        if self.0[run].is_empty() && self.0.len() > 1 {
-            self.0.remove(run);
+        let Bin { lowest, others } = &mut self.bins[entry.bin()];
+        if entry > lowest[0] {
+            others.remove(&entry);
+            return;
         }
+        let mut carried = lowest.pop().unwrap_or(entry);
+        for place in lowest.iter_mut().rev() {
+            if carried == entry {
+                break;
+            }
+            carried = std::mem::replace(place, carried);
+        }
+        if !others.is_empty() {
+            lowest.splice(..0, others.pop_first());
+        } else if lowest.is_empty() {
+            self.filled &= !(1 << entry.bin());
+        }
+    }
+
+    /// The first entry that is not below `least`.
+    #[inline]
+    fn first_from(&self, least: Entry) -> Option<Entry> {
+        let Bin { lowest, others } = &self.bins[least.bin()];
+        let in_bin = lowest.iter().rev().find(|&&entry| entry >= least);
+        let found = in_bin.or_else(|| if others.is_empty() { None } else { others.range(least..).next() });
+        let later = (self.filled & !1 << least.bin()).trailing_zeros() as usize;
+        found.or_else(|| self.bins.get(later)?.lowest.last()).copied()
     }
 
     /// The blocks of at least `size`, in order.
     #[inline]
-    pub fn at_least(&self, size: u64) -> impl DoubleEndedIterator<Item = Id> {
-        let (run, index) = self.find(Entry::new(size, 0, 0));
-        self.0[run][index..].iter().chain(self.0[run + 1..].iter().flatten()).map(|entry| entry.0 as Id)
+    pub fn at_least(&self, size: u64) -> impl Iterator<Item = Id> {
+        let mut least = Entry::new(size, 0, 0);
+        std::iter::from_fn(move || {
+            let entry = self.first_from(least)?;
+            least = Entry(entry.0 + 1);
+            Some(entry.0 as Id)
+        })
     }
 }
 
@@ -79,7 +126,7 @@ mod tests {
     #[test]
     fn it_orders_as_a_tree_does_while_it_grows_and_shrinks() {
         let (mut list, mut tree) = (FreeList::default(), BTreeSet::new());
-        let block = |id: Id| (mark(id, 1) % 40 * SMALLEST_BLOCK, mark(id, 2) / 512 * 512, id);
+        let block = |id: Id| (mark(id, 1) % 400 * SMALLEST_BLOCK, mark(id, 2) / 512 * 512, id);
         for id in (0..1000).chain(0..1000) {
             let (size, place, _) = block(id);
             match tree.insert(block(id)) || !tree.remove(&block(id)) {
