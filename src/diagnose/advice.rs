@@ -3,13 +3,15 @@
 
 use super::finding::{Finding, Kind};
 use super::scene::{Refusal, Scene, bytes_of};
-use crate::model::{Failed, Process};
+use crate::model::{Failed, Fate, Process};
 use crate::units::size;
 use crate::whatif::{Prediction, Replay, Search, Settings, Verdict};
 
 /// A longer run is not replayed unasked. Fragmentation is given more, since the settings are its fix.
 const MOST_ALLOCATIONS: u64 = 250_000;
-const MOST_IF_FRAGMENTED: u64 = 2_500_000;
+const MOST_IF_FRAGMENTED: u64 = 1_000_000;
+/// The ranks that fail after the first mostly repeat it, and may be many.
+const MOST_IF_NOT_FIRST: u64 = 25_000;
 
 /// What the scene says about the remedies. It is taken out, since a replay needs the process to itself.
 pub struct Advice {
@@ -83,11 +85,13 @@ impl Advice {
         findings[0].advice = Some(self.about_batch.map_or(String::new(), |text| text + " ") + about_cache);
     }
 
+    /// With `tries_all`, it goes on to the other settings if the first are not clearly enough.
     fn test(&self, process: &mut Process, failed: &Failed, most: u64, tries_all: bool) -> Tested {
         // After a gap, other settings would start from a cache with no holes, and so always seem to help.
         if !process.gaps.is_empty() {
             return Err("the recording has gaps");
         }
+        let most = if process.fate == Fate::FailedLater { MOST_IF_NOT_FIRST } else { most };
         if process.devices.values().map(|device| device.tensor_allocations).sum::<u64>() > most {
             return Err("the run is long; `vramwhy whatif` tests it");
         }
@@ -95,8 +99,12 @@ impl Advice {
         let mut replay = Replay::check(process, self.device, Some(failed)).map_err(unreproduced)?;
         let mut choices = replay.recorded.alternatives();
         choices.sort_by_key(|settings| !settings.expandable);
-        choices.retain(|settings| tries_all || settings.expandable);
-        replay.predict(&choices, replay.card(), Search::None).map_err(unreproduced)
+        let (first, others) = choices.split_at(1);
+        let mut tested = replay.predict(first, replay.card(), Search::None).map_err(unreproduced)?;
+        if tries_all && tested[0].verdict != Verdict::Fits {
+            tested.extend(replay.predict(others, replay.card(), Search::None).map_err(unreproduced)?);
+        }
+        Ok(tested)
     }
 
     fn prescribe(&self, finding: &mut Finding, tested: &Tested) {

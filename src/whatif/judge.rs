@@ -66,7 +66,7 @@ impl Evidence {
 
     /// With `is_firm`, the run also fits on the cards up to the margin above it.
     pub fn smallest_card(&self, is_firm: bool) -> Result<Option<u64>, Lacking> {
-        let mut too_small = self.least_card.saturating_sub(1);
+        let mut too_small = self.least_card.saturating_sub(1).min(LARGEST_CARD);
         while let Some(card) = self.fitting_card_above(too_small)? {
             let top = scaled(card, 1.0 / (1.0 - MARGIN));
             let mut above = self.band(top, card);
@@ -82,7 +82,11 @@ impl Evidence {
     /// Works upwards, since a trial that fails is over sooner.
     fn fitting_card_above(&self, mut too_small: u64) -> Result<Option<u64>, Lacking> {
         let unit = (too_small / PRECISION).max(1).next_multiple_of(2 * MIB);
-        too_small -= too_small % (2 * MIB);
+        // Often nothing is wasted, and the very next card is the answer.
+        too_small = (too_small + 1).next_multiple_of(2 * MIB);
+        if too_small <= LARGEST_CARD && self.fits(too_small)? {
+            return Ok(Some(too_small));
+        }
         let mut stride = unit;
         loop {
             match too_small.saturating_add(stride) {

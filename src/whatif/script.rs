@@ -53,6 +53,7 @@ pub struct Writer<'a> {
     batch: Batch,
     known: FxHashMap<Arc<[Step]>, usize>,
     held: usize,
+    most_held: usize,
     is_first_batch: bool,
     is_wanted: bool,
     passage: Vec<Step>,
@@ -70,6 +71,7 @@ impl<'a> Writer<'a> {
             batch: Batch::default(),
             known: FxHashMap::default(),
             held: 0,
+            most_held: STEPS_KEPT,
             is_first_batch: true,
             is_wanted: true,
             passage: Vec::new(),
@@ -121,7 +123,7 @@ impl<'a> Writer<'a> {
         let allocations_before = std::mem::replace(&mut self.allocations_before, self.allocations);
         self.batch.cues.push(Cue { passage, allocations_before, placing: std::mem::take(&mut self.placing) });
         self.held += size_of::<Cue>().div_ceil(size_of::<Step>());
-        if self.held >= STEPS_KEPT {
+        if self.held >= self.most_held {
             std::mem::take(&mut self.batch).play(self.trials);
             self.known.clear();
             (self.held, self.is_first_batch) = (0, false);
@@ -159,5 +161,63 @@ impl<'a> Script<'a> {
         let (totals, writer) = transcriber.finish(&ledger);
         self.kept = writer.finish().map(|batch| (batch, totals.clone()));
         totals
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::addresses::Ties;
+    use super::super::allocator::Allocator;
+    use super::super::step::rounded;
+    use super::super::trial::Conditions;
+    use super::super::{MIB, Settings};
+    use super::*;
+
+    /// A loop that replaces tensors in 40 slots, and whose sizes change twice.
+    fn requests() -> impl Iterator<Item = (u32, u64)> {
+        let turn = |phase: u64| {
+            (0..300).map(move |line| ((line * 7 % 40), rounded(mark(line, phase) % (phase * 9 * MIB))))
+        };
+        [(1, 200), (2, 3), (3, 100)]
+            .into_iter()
+            .flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
+    }
+
+    #[test]
+    fn skipping_passages_and_playing_in_batches_change_nothing() {
+        for (card, expandable) in [(4096, false), (4096, true), (900, false), (500, false)] {
+            let (card, settings) = (card * MIB, Settings { expandable, ..Settings::default() });
+            let mut allocator = Allocator::new(settings, Ties::Rising, card);
+            let mut slots = [None; 40];
+            let fails_at = requests().position(|(slot, size)| {
+                slots[slot as usize].inspect(|&id| allocator.free(id));
+                slots[slot as usize] = allocator.allocate(Pool::serving(0, size), size);
+                slots[slot as usize].is_none()
+            });
+            assert_eq!(fails_at.is_some(), card == 500 * MIB);
+
+            for most_held in [STEPS_KEPT, 2000] {
+                let (fraction, ties) = (None, Ties::Rising);
+                let conditions = Conditions {
+                    settings,
+                    card,
+                    fraction,
+                    ties,
+                    has_recorded_settings: true,
+                    is_check: false,
+                };
+                let mut trials = [Trial::new(conditions)];
+                let mut writer = Writer { most_held, ..Writer::new(&mut trials) };
+                for (slot, size) in requests() {
+                    writer.push(Step::Free { slot });
+                    writer.push_allocation(slot, Pool::serving(0, size), size, 0);
+                }
+                let is_brief = writer.finish().map(|batch| batch.passages.len() * 4 < batch.cues.len());
+                assert_eq!(is_brief, (most_held == STEPS_KEPT).then_some(true));
+                let [outcome] = trials.map(Trial::finish);
+                assert_eq!(outcome.shortage.map(|it| it.allocations_before as usize), fails_at);
+                assert_eq!(outcome.peak_reserved, allocator.peak);
+            }
+        }
     }
 }

@@ -14,7 +14,9 @@ from . import launch, scores
 def main() -> int:
     built = Path(__file__).parents[2] / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "vramwhy"
     parser = argparse.ArgumentParser(prog="scripts/whatif-check", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="functions of tests/whatif_check/workloads.py [default: all]")
+    parser.add_argument(
+        "workloads", nargs="*", help="functions of tests/whatif_check/workloads.py [default: all]"
+    )
     parser.add_argument("--env", action="append", choices=launch.VERSIONS, help="[default: all]")
     parser.add_argument("--binary", type=Path, default=built, help="[default: %(default)s]")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the recordings here")

@@ -37,7 +37,9 @@ class Run:
 
     def whatif(self, conf: str | None = None, card: int | None = None) -> Any:
         options = [] if conf is None else ["--conf", conf]
-        return json.loads(self.vramwhy("whatif", "--json", *options, *(["--capacity", str(card)] if card else [])))
+        return json.loads(
+            self.vramwhy("whatif", "--json", *options, *(["--capacity", str(card)] if card else []))
+        )
 
 
 def _work(workload: Callable[[], object], conf: str) -> tuple[bool, int, int]:

@@ -20,7 +20,7 @@ SHARES_OF_SMALLEST = [0.93, 1 / 0.95]
 def compare(name: str, source: Run, real: Run) -> Comparison:
     answer: Any = source.whatif(real.conf, real.card)
     return Comparison(
-        case=f"{name}, {source.conf!r} on {source.card // MIB} MiB to {real.conf!r} on {real.card // MIB} MiB",
+        case=f"{name}, " + " to ".join(f"{run.conf!r} on {run.card // MIB} MiB" for run in (source, real)),
         kind="recorded" if source is real else "predicted" if source.finished else "after death",
         verdict=answer["verdict"],
         fits=answer["fits"],
@@ -36,10 +36,17 @@ def compare(name: str, source: Run, real: Run) -> Comparison:
 def comparisons(workload: Callable[[], None], is_short: bool) -> Iterator[Comparison]:
     settings = SETTINGS[:3] if is_short else SETTINGS
     roomy = [forks.run(workload, conf) for conf in settings]
-    smallest = {each["conf"]: each["smallest_card_bytes"] for each in roomy[0].whatif()["gpus"][0]["predictions"]}
-    cards = {conf: [int(smallest[conf] * share) // MIB * MIB + MIB for share in SHARES_OF_SMALLEST] for conf in settings}
+    smallest = {
+        each["conf"]: each["smallest_card_bytes"] for each in roomy[0].whatif()["gpus"][0]["predictions"]
+    }
+    cards = {
+        conf: [int(smallest[conf] * share) // MIB * MIB + MIB for share in SHARES_OF_SMALLEST]
+        for conf in settings
+    }
     if is_short:
-        cases = {(conf, cards[conf][1]) for conf in settings} | {(conf, cards[""][0]) for conf in settings[:2]}
+        cases = {(conf, cards[conf][1]) for conf in settings} | {
+            (conf, cards[""][0]) for conf in settings[:2]
+        }
     else:
         cases = {(conf, card) for conf in settings for some in cards.values() for card in some}
     runs = roomy + [forks.run(workload, conf, card) for conf, card in sorted(cases)]
@@ -49,7 +56,6 @@ def comparisons(workload: Callable[[], None], is_short: bool) -> Iterator[Compar
     sources = roomy[:1] if is_short else [*roomy[:3], *[tight] * tight.finished]
     sources += [run for run in runs if not run.conf and not run.finished][-1:]
     for real in runs:
-        
         for source in [real, *(run for run in sources if run is not real)]:
             yield compare(workload.__name__, source, real)
 

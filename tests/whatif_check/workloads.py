@@ -45,7 +45,9 @@ def transformer() -> None:
 def convnet() -> None:
     """Training on ever larger images, with an evaluation and empty_cache() after each size."""
     widths = [(3, 48), (48, 96), (96, 192)]
-    stages = [[nn.Conv2d(a, b, 3, 2, device="cuda"), nn.BatchNorm2d(b, device="cuda"), nn.GELU()] for a, b in widths]
+    stages = [
+        [nn.Conv2d(a, b, 3, 2, device="cuda"), nn.BatchNorm2d(b, device="cuda"), nn.GELU()] for a, b in widths
+    ]
     model = nn.Sequential(*(layer for stage in stages for layer in stage))
     step = _trainer(model)
     for side in range(160, 449, 72):
