@@ -7,6 +7,7 @@ use crate::model::{Ending, Failed, Fate, Process};
 use crate::units::seconds;
 
 const SCHEMA: u32 = 1;
+const TRIES: u32 = 16;
 
 /// What is left out stays as it was in the recording.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -95,7 +96,15 @@ impl Answer {
             });
             let used: Vec<_> = used.map(|(&ordinal, device)| (ordinal, device.card.clone())).collect();
             for (ordinal, card) in used {
-                gpus.push(Gpu::of(question, process, ordinal, last_request.as_ref()));
+                // A running job's size cap may cut the very chunk that the replay starts in.
+                for tries_left in (0..TRIES).rev() {
+                    let gaps = process.gaps.len();
+                    let gpu = Gpu::of(question, process, ordinal, last_request.as_ref());
+                    if process.gaps.len() == gaps || tries_left == 0 {
+                        gpus.push(gpu);
+                        break;
+                    }
+                }
                 cards.extend(card.map(|card| card.uuid));
             }
         }

@@ -120,7 +120,7 @@ impl<'a> Replay<'a> {
             .chain(Some(Settings::default()).filter(|&it| it != settings && it != flipped))
         {
             match replay.reproduce_with(candidate) {
-                _ if replay.totals.was_cut => return Err(CUT_MEANWHILE.into()),
+                _ if replay.totals.new_gap.is_some() => return Err(CUT_MEANWHILE.into()),
                 Ok(()) => return Ok(replay),
                 Err(outcome) if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) => {
                     furthest = Some(outcome)
@@ -165,7 +165,7 @@ impl<'a> Replay<'a> {
             let conditions =
                 wanted.iter().map(|&(place, (card, ties))| self.conditions(evidence[place].0, card, ties));
             let mut trials: Vec<Trial> = conditions.map(Trial::new).collect();
-            if self.script.play(&mut trials).was_cut {
+            if self.script.play(&mut trials).new_gap.is_some() {
                 return Err(CUT_MEANWHILE.into());
             }
             for (&(place, case), trial) in wanted.iter().zip(trials) {

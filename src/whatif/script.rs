@@ -150,7 +150,7 @@ impl<'a> Script<'a> {
         Self { process, source, kept: None }
     }
 
-    /// The totals cover the whole script if any trial got to its end.
+    /// The totals cover the whole script if any trial got to its end. A new gap is added to the process's.
     pub fn play(&mut self, trials: &mut [Trial]) -> Totals {
         if let Some((batch, totals)) = &self.kept {
             batch.play(trials);
@@ -159,6 +159,7 @@ impl<'a> Script<'a> {
         let mut transcriber = Transcriber::new(&self.source, Writer::new(trials));
         let ledger = self.process.retrace(|visit| transcriber.visit(visit));
         let (totals, writer) = transcriber.finish(&ledger);
+        self.process.gaps.extend(totals.new_gap.map(|end| (end, end)));
         self.kept = writer.finish().map(|batch| (batch, totals.clone()));
         totals
     }

@@ -52,8 +52,8 @@ pub struct Totals {
     pub most_in_graph_pools: u64,
     pub largest_request: u64,
     pub addresses_fall: bool,
-    /// Whether events were missing that the first reading had.
-    pub was_cut: bool,
+    /// When a gap ends that the size cap has made since the first reading.
+    pub new_gap: Option<u64>,
 }
 
 /// The figures that the steps so far have given.
@@ -111,7 +111,7 @@ impl<'a> Transcriber<'a> {
         }
         match event {
             None if self.has_begun => {
-                self.totals.was_cut = true;
+                self.totals.new_gap = Some(time);
                 return ControlFlow::Break(());
             }
             None if self.source.resumes_at.is_none_or(|start| time >= start) => self.begin(ledger, stacks),
