@@ -2,13 +2,14 @@
 //! another card.
 //!
 //! [`transcribe`] reduces one GPU's events to a [`script`] of what the program asked for. A [`trial`]
-//! plays that to the [`allocator`]. [`replay`] first holds the model to the recording, and then runs
+//! plays that to the [`allocator`]. [`check`] holds the model to the recording, and then [`replay`] runs
 //! the trials that [`judge`] wants for a verdict.
 
 mod addresses;
 mod allocator;
 mod answer;
 mod blocks;
+mod check;
 mod expandable;
 mod free_list;
 mod judge;

@@ -94,6 +94,18 @@ def server() -> None:
             live.pop(random.randrange(len(live)))
 
 
+def tidy_server() -> None:
+    """Buffers of a few sizes, so that free blocks often tie, and empty_cache() now and then."""
+    live: list[Any] = []
+    for request in range(1500):
+        live.append(_empty(random.choice([0.3, 3, 6, 24, 48, 96, 200]) * MIB))
+        if len(live) > 60:
+            live.pop(random.randrange(len(live)))
+        if request % 250 == 249:
+            del live[::2]
+            torch.cuda.empty_cache()
+
+
 def other_library() -> None:
     """Training beside a library that takes a workspace from the driver after each epoch."""
     driver, workspace = ctypes.CDLL("libcuda.so.1"), ctypes.c_uint64()
@@ -119,7 +131,5 @@ def graphs() -> None:
         outputs.append((_empty(random.uniform(20, 500) * MIB) + 1)[: 9 * MIB].clone())
 
 
-ALL = {
-    workload.__name__: workload
-    for workload in (transformer, convnet, generation, streams, survivors, server, other_library, graphs)
-}
+_WORKLOADS = transformer, convnet, generation, streams, survivors, server, tidy_server, other_library, graphs
+ALL = {workload.__name__: workload for workload in _WORKLOADS}
