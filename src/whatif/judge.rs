@@ -1,6 +1,6 @@
 //! Which trials a verdict and a smallest card need, and what they come to.
 //!
-//! A long script is read again for each round of trials, so nothing here runs one. Each question
+//! A long script may be read again for each round of trials, so nothing here runs one. Each question
 //! either has its answer, or names the trials that it lacks and is asked again after the next round.
 
 use rustc_hash::FxHashMap;

@@ -13,8 +13,9 @@ use super::transcribe::{Source, Totals, Transcriber};
 use super::trial::Trial;
 use crate::model::Process;
 
-/// 64 MiB of them. A script with more that differ is read again for each round of trials.
+/// 64 MiB of them. The rest of a script with more that differ is read again for any trial that gets there.
 const STEPS_KEPT: usize = 4 << 20;
+const STEPS_IN_LATER_BATCHES: usize = 1 << 20;
 const SHORTEST_PASSAGE: usize = 128;
 const LONGEST_PASSAGE: usize = 4096;
 /// A passage ends after one step in 2 to the power of this.
@@ -54,7 +55,9 @@ pub struct Writer<'a> {
     known: FxHashMap<Arc<[Step]>, usize>,
     held: usize,
     most_held: usize,
-    is_first_batch: bool,
+    first_batch: Option<Batch>,
+    /// How many passages the trials have been through already.
+    to_skip: usize,
     is_wanted: bool,
     passage: Vec<Step>,
     /// A hash of the latest 64 steps.
@@ -65,14 +68,16 @@ pub struct Writer<'a> {
 }
 
 impl<'a> Writer<'a> {
-    fn new(trials: &'a mut [Trial]) -> Self {
+    /// `first_batch` has been played to the trials, if it is given.
+    fn new(trials: &'a mut [Trial], first_batch: Option<Batch>) -> Self {
         Self {
             trials,
             batch: Batch::default(),
             known: FxHashMap::default(),
             held: 0,
-            most_held: STEPS_KEPT,
-            is_first_batch: true,
+            most_held: if first_batch.is_some() { STEPS_IN_LATER_BATCHES } else { STEPS_KEPT },
+            to_skip: first_batch.as_ref().map_or(0, |batch| batch.cues.len()),
+            first_batch,
             is_wanted: true,
             passage: Vec::new(),
             recent: 0,
@@ -112,6 +117,12 @@ impl<'a> Writer<'a> {
     }
 
     fn end_passage(&mut self) {
+        let allocations_before = std::mem::replace(&mut self.allocations_before, self.allocations);
+        let placing = std::mem::take(&mut self.placing);
+        if self.to_skip > 0 {
+            self.to_skip -= 1;
+            return self.passage.clear();
+        }
         let passage = self.known.get(&self.passage[..]).copied().unwrap_or_else(|| {
             let steps: Arc<[Step]> = self.passage[..].into();
             self.held += steps.len();
@@ -120,47 +131,52 @@ impl<'a> Writer<'a> {
             self.batch.passages.len() - 1
         });
         self.passage.clear();
-        let allocations_before = std::mem::replace(&mut self.allocations_before, self.allocations);
-        self.batch.cues.push(Cue { passage, allocations_before, placing: std::mem::take(&mut self.placing) });
+        self.batch.cues.push(Cue { passage, allocations_before, placing });
         self.held += size_of::<Cue>().div_ceil(size_of::<Step>());
         if self.held >= self.most_held {
-            std::mem::take(&mut self.batch).play(self.trials);
+            self.batch.play(self.trials);
+            self.first_batch.get_or_insert(std::mem::take(&mut self.batch));
             self.known.clear();
-            (self.held, self.is_first_batch) = (0, false);
+            (self.held, self.most_held) = (0, self.most_held.min(STEPS_IN_LATER_BATCHES));
             self.is_wanted = !self.trials.iter().all(Trial::has_ended);
         }
     }
 
-    /// Returns the whole script, if it is short enough to keep.
-    fn finish(mut self) -> Option<Batch> {
+    /// Returns the first batch, and whether that is the whole script.
+    fn finish(mut self) -> (Batch, bool) {
         self.end_passage();
         self.batch.play(self.trials);
-        self.is_first_batch.then_some(self.batch)
+        self.first_batch.map_or((self.batch, true), |first| (first, false))
     }
 }
 
 pub struct Script<'a> {
     process: &'a mut Process,
     pub source: Source,
-    kept: Option<(Batch, Totals)>,
+    first_batch: Option<Batch>,
+    is_all_kept: bool,
+    totals: Totals,
 }
 
 impl<'a> Script<'a> {
     pub fn new(process: &'a mut Process, source: Source) -> Self {
-        Self { process, source, kept: None }
+        Self { process, source, first_batch: None, is_all_kept: false, totals: Totals::default() }
     }
 
     /// The totals cover the whole script if any trial got to its end. A new gap is added to the process's.
     pub fn play(&mut self, trials: &mut [Trial]) -> Totals {
-        if let Some((batch, totals)) = &self.kept {
+        if let Some(batch) = &self.first_batch {
             batch.play(trials);
-            return totals.clone();
+            if self.is_all_kept || trials.iter().all(Trial::has_ended) {
+                return self.totals.clone();
+            }
         }
-        let mut transcriber = Transcriber::new(&self.source, Writer::new(trials));
+        let mut transcriber = Transcriber::new(&self.source, Writer::new(trials, self.first_batch.take()));
         let ledger = self.process.retrace(|visit| transcriber.visit(visit));
         let (totals, writer) = transcriber.finish(&ledger);
         self.process.gaps.extend(totals.new_gap.map(|end| (end, end)));
-        self.kept = writer.finish().map(|batch| (batch, totals.clone()));
+        let (first_batch, is_all_kept) = writer.finish();
+        (self.first_batch, self.is_all_kept, self.totals) = (Some(first_batch), is_all_kept, totals.clone());
         totals
     }
 }
@@ -197,7 +213,8 @@ mod tests {
             });
             assert_eq!(fails_at.is_some(), card == 500 * MIB);
 
-            for most_held in [STEPS_KEPT, 2000] {
+            let mut first_batch = None;
+            for most_held in [STEPS_KEPT, 2000, 2000] {
                 let (fraction, ties) = (None, Ties::Rising);
                 let conditions = Conditions {
                     settings,
@@ -208,13 +225,16 @@ mod tests {
                     is_check: false,
                 };
                 let mut trials = [Trial::new(conditions)];
-                let mut writer = Writer { most_held, ..Writer::new(&mut trials) };
+                first_batch.iter().for_each(|batch: &Batch| batch.play(&mut trials));
+                let mut writer = Writer { most_held, ..Writer::new(&mut trials, first_batch) };
                 for (slot, size) in requests() {
                     writer.push(Step::Free { slot });
                     writer.push_allocation(slot, Pool::serving(0, size), size, 0);
                 }
-                let is_brief = writer.finish().map(|batch| batch.passages.len() * 4 < batch.cues.len());
-                assert_eq!(is_brief, (most_held == STEPS_KEPT).then_some(true));
+                let (batch, is_whole) = writer.finish();
+                assert_eq!(is_whole, most_held == STEPS_KEPT);
+                assert!(!is_whole || batch.passages.len() * 4 < batch.cues.len());
+                first_batch = (!is_whole).then_some(batch);
                 let [outcome] = trials.map(Trial::finish);
                 assert_eq!(outcome.shortage.map(|it| it.allocations_before as usize), fails_at);
                 assert_eq!(outcome.peak_reserved, allocator.peak);

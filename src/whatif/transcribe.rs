@@ -110,11 +110,11 @@ impl<'a> Transcriber<'a> {
             self.note_other_requests(ledger);
         }
         match event {
-            None if self.has_begun => {
+            None if self.has_begun || self.source.resumes_at.is_some_and(|start| time > start) => {
                 self.totals.new_gap = Some(time);
                 return ControlFlow::Break(());
             }
-            None if self.source.resumes_at.is_none_or(|start| time >= start) => self.begin(ledger, stacks),
+            None if self.source.resumes_at.is_none_or(|start| time == start) => self.begin(ledger, stacks),
             Some(Event::Reading(reading)) if reading.device == self.source.device => {
                 self.outside.measure(reading, ledger);
                 self.has_news = true;
