@@ -22,7 +22,7 @@ mod survived;
 mod working_set;
 mod wrong_gpu;
 
-pub use finding::{Finding, Severity};
+pub use finding::{Finding, Kind, Severity};
 
 use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
 use crate::trace::Lookup;
@@ -44,7 +44,7 @@ pub fn diagnose(job: &mut Job, lookup: &mut Lookup) -> Vec<Finding> {
             }),
         );
     }
-    if findings.iter().all(|(_, finding)| finding.kind != finding::Kind::WrongGpu) {
+    if findings.iter().all(|(_, finding)| finding.kind != Kind::WrongGpu) {
         findings
             .extend(wrong_gpu::survey(job, &tenancy, lookup).map(|finding| ((Fate::DidNotFail, 0), finding)));
     }
