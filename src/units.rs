@@ -1,5 +1,7 @@
 //! Sizes, times, counts and codes in words.
 
+use unicode_width::UnicodeWidthChar;
+
 /// Three significant digits, in binary units.
 pub fn size(bytes: u64) -> String {
     const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];
@@ -46,11 +48,33 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", number(count))
 }
 
+/// Terminals disagree on emoji sequences, so each part of one counts, as on those that draw them widest.
+fn columns_of(character: char) -> usize {
+    const AS_EMOJI: char = '\u{fe0f}';
+    if character == AS_EMOJI { 1 } else { character.width().unwrap_or(1) }
+}
+
+/// How many columns of a terminal `text` takes.
+pub fn columns(text: &str) -> usize {
+    text.chars().map(columns_of).sum()
+}
+
+/// As much of `text` as fits in `width` columns, and the rest.
+pub fn split_at_column(text: &str, width: usize) -> (&str, &str) {
+    let mut used = 0;
+    let overflow = text.char_indices().find(|&(_, character)| {
+        used += columns_of(character);
+        used > width
+    });
+    text.split_at(overflow.map_or(text.len(), |(index, _)| index))
+}
+
+/// To at most `width` columns.
 pub fn shorten(text: &str, width: usize) -> String {
-    if text.chars().count() <= width {
+    if columns(text) <= width {
         text.to_owned()
     } else {
-        text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+        format!("{}…", split_at_column(text, width.saturating_sub(1)).0)
     }
 }
 

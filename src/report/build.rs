@@ -31,7 +31,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn includes(&self, process: &Process) -> bool {
+    pub(super) fn includes(&self, process: &Process) -> bool {
         self.rank.is_none_or(|rank| process.rank() == Some(rank))
             && self.pid.is_none_or(|pid| process.identity.pid == pid)
             && (self.at != Some(At::Oom) || process.failures.last_out_of_memory().is_some())
@@ -122,8 +122,9 @@ fn process(process: &mut Process, lookup: &mut Lookup, options: Options) -> valu
     }
 }
 
-fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
-    let device = process.devices[&ordinal].clone();
+/// The moments of a device that the report shows.
+pub(super) fn moments_of(process: &Process, ordinal: u32, options: Options) -> Vec<(When, Moment)> {
+    let device = &process.devices[&ordinal];
     let oom = process.failures.last_out_of_memory().filter(|failed| failed.failure.device == Some(ordinal));
     let candidates: [(When, bool, Option<Moment>); 4] = [
         (When::Oom, options.at.is_none_or(|at| at == At::Oom), oom.map(|failed| failed.moment)),
@@ -135,10 +136,13 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
         (When::End, options.at.is_none_or(|at| at == At::End), Some(device.end)),
         (When::Time, true, device.at_time),
     ];
+    candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?))).collect()
+}
+
+fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
+    let device = process.devices[&ordinal].clone();
     let mut moments = BTreeMap::new();
-    for (when, moment) in
-        candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?)))
-    {
+    for (when, moment) in moments_of(process, ordinal, options) {
         let Some(ledger) = process.ledger_at(moment.position) else { continue };
         // Who held a block at one moment says little about another, but its role stays.
         let holders = process.holders_at(moment.position);
@@ -174,6 +178,7 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
             peak_reserved_bytes: device.reserved_peak,
         },
         moments,
+        outline: device.trend.highs(value::OUTLINE_COLUMNS),
     }
 }
 

@@ -5,6 +5,7 @@ pub mod diff;
 pub mod export;
 pub mod html;
 mod job;
+pub mod json;
 mod notes;
 mod rows;
 pub mod text;

@@ -148,7 +148,13 @@ pub struct Device {
     pub driver: Counts,
     pub tensors: TensorCounts,
     pub moments: BTreeMap<When, Moment>,
+    #[serde(skip)]
+    pub outline: Outline,
 }
+
+/// The most in use during each of a few equal parts of the run. `None` where its events are missing.
+pub type Outline = Vec<Option<u64>>;
+pub const OUTLINE_COLUMNS: usize = 66;
 
 #[derive(Serialize)]
 pub struct Counts {

@@ -1,6 +1,6 @@
 //! The verdict, and the lesser findings.
 
-use super::page::{self, Page};
+use super::page::{self, Page, Tone};
 use crate::diagnose::{Finding, Severity};
 use crate::report::value::Report;
 use crate::units::counted;
@@ -25,21 +25,24 @@ pub fn heading(finding: &Finding, report: &Report) -> String {
     }
 }
 
-fn culprit(page: &mut Page, finding: &Finding, report: &Report, most: usize) {
-    let directory = report
+/// The working directory of the finding's process.
+pub fn directory<'a>(finding: &Finding, report: &'a Report) -> &'a str {
+    report
         .processes
         .iter()
         .find(|process| process.pid == finding.pid)
-        .map_or("", |process| &process.directory);
-    page::sites(page, 6, &finding.sites[..finding.culprit_sites.min(most)], directory);
+        .map_or("", |process| &process.directory)
 }
 
-pub fn write_verdict(page: &mut Page, report: &Report) {
-    let serious: Vec<&Finding> =
-        report.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
-    // The ranks of a job often all say the same.
+fn culprit(page: &mut Page, finding: &Finding, report: &Report, most: usize) {
+    let sites = &finding.sites[..finding.culprit_sites.min(most)];
+    page.in_tone(Tone::Code, |page| page::sites(page, 6, sites, directory(finding, report)));
+}
+
+/// The first of each kind and line, since the ranks of a job often all say the same.
+pub fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a Finding> {
     let mut distinct = Vec::<&Finding>::new();
-    for finding in &serious {
+    for finding in findings {
         if !distinct
             .iter()
             .any(|seen| (seen.kind, seen.sites.first()) == (finding.kind, finding.sites.first()))
@@ -47,13 +50,21 @@ pub fn write_verdict(page: &mut Page, report: &Report) {
             distinct.push(finding);
         }
     }
+    distinct
+}
+
+pub fn write_verdict(page: &mut Page, report: &Report) {
+    let serious: Vec<&Finding> =
+        report.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
+    let distinct = distinct(serious.iter().copied());
     for finding in distinct.iter().take(IN_FULL) {
         page.gap();
-        page.paragraph(0, &heading(finding, report));
+        let tone = if finding.severity == Severity::Cause { Tone::Failure } else { Tone::Warning };
+        page.in_tone(tone, |page| page.paragraph(0, &heading(finding, report)));
         page.gap();
         page.paragraph(2, &finding.summary);
         culprit(page, finding, report, 3);
-        page.paragraph(2, &format!("Fix: {}", finding.fix));
+        page.in_tone(Tone::Remedy, |page| page.paragraph(2, &format!("Fix: {}", finding.fix)));
         finding.advice.iter().for_each(|advice| page.paragraph(2, advice));
     }
     if let more @ 1.. = serious.len() - distinct.len().min(IN_FULL) {

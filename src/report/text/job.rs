@@ -1,8 +1,8 @@
 //! The table of a job's processes.
 
-use super::page::{self, Page};
+use super::page::{self, Page, Tone};
 use crate::model::Fate;
-use crate::report::value::{Group, Job, Report};
+use crate::report::value::{Group, Job, OddRank, Report};
 use crate::units::{counted, ranges, size};
 
 const GROUPS: usize = 8;
@@ -17,13 +17,12 @@ fn name(group: &Group) -> String {
     if name.len() <= LONGEST_NAME { name } else { counted(group.pids.len() as u64, counted_as) }
 }
 
-fn outcome(group: &Group) -> String {
-    let exit = group
-        .exit
+pub fn outcome(fate: Fate, exit: &str) -> String {
+    let exit = exit
         .replace("exited with status", "status")
         .replace(", after an uncaught", ",")
         .replace("is still running", "still running");
-    match group.fate {
+    match fate {
         Fate::FailedFirst if exit.starts_with("ended without") => "vanished, and probably first".to_owned(),
         Fate::FailedFirst if exit == "exited normally" => "failed first, and handled the error".to_owned(),
         Fate::FailedFirst => format!("failed first: {exit}"),
@@ -32,6 +31,15 @@ fn outcome(group: &Group) -> String {
         Fate::Ended => "vanished, probably ended by the job".to_owned(),
         Fate::DidNotFail => exit,
     }
+}
+
+pub fn odd_one_out(odd: &OddRank) -> String {
+    format!(
+        "Rank {} is the odd one out: {}, against {} for a typical rank.",
+        odd.rank,
+        size(odd.peak_bytes),
+        size(odd.typical_peak_bytes)
+    )
 }
 
 pub fn write(page: &mut Page, job: &Job, report: &Report) {
@@ -66,7 +74,7 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
         page.line_with_extra(
             2,
             &format!("{:>9}  {:width$}", size(group.peak_bytes), name(group)),
-            &outcome(group),
+            &outcome(group.fate, &group.exit),
         );
     }
     if let more @ 1.. = groups[shown.len()..].iter().map(|group| group.pids.len() as u64).sum() {
@@ -75,15 +83,7 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
 
     let Some(odd) = &job.odd_rank else { return };
     page.gap();
-    page.paragraph(
-        0,
-        &format!(
-            "Rank {} is the odd one out: {}, against {} for a typical rank.",
-            odd.rank,
-            size(odd.peak_bytes),
-            size(odd.typical_peak_bytes)
-        ),
-    );
+    page.in_tone(Tone::Heading, |page| page.paragraph(0, &odd_one_out(odd)));
     let directory = report
         .processes
         .iter()

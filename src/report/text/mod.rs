@@ -1,14 +1,16 @@
 //! The report for a terminal. What went wrong comes first.
 
-mod findings;
-mod job;
+pub(super) mod findings;
+pub(super) mod job;
 pub(super) mod moment;
-pub(super) mod page;
-mod process;
+pub mod page;
+pub(super) mod process;
+pub(super) mod timeline;
 
 use super::value::{Process, Report, Run};
 use crate::model::Fate;
 use page::Page;
+pub use page::Palette;
 
 /// Of a job with more processes than this, the summary shows the table alone.
 const SMALL_JOB: usize = 3;
@@ -21,8 +23,8 @@ pub enum Length {
     Full,
 }
 
-pub fn render(report: &Report, length: Length) -> String {
-    let mut page = Page::default();
+pub fn render(report: &Report, length: Length, palette: Palette) -> String {
+    let mut page = Page::new(palette);
     findings::write_verdict(&mut page, report);
     match (&report.job, report.processes.iter().min_by_key(|process| lack_of_interest(process))) {
         (Some(job), Some(chief)) => {
@@ -71,7 +73,7 @@ pub fn headline(report: &Report) -> Option<String> {
     Some(page.finish())
 }
 
-fn lack_of_interest(process: &Process) -> impl Ord {
+pub(super) fn lack_of_interest(process: &Process) -> impl Ord + use<> {
     (
         process.fate,
         process.attempt,

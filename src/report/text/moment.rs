@@ -24,7 +24,7 @@ pub fn what(row: &Row, owner: &Owner) -> String {
     }
 }
 
-fn unowned(row: &Row, moment: &Moment) -> String {
+pub fn unowned(row: &Row, moment: &Moment) -> String {
     match row.kind {
         RowKind::IdleCache => {
             let cache = moment.cache.as_ref();
@@ -65,12 +65,11 @@ fn owned_rows(
         (label(row, owner), place)
     });
     let cells: Vec<(String, String)> = cells.collect();
-    let widest = |cell: fn(&(String, String)) -> &String| {
-        cells.iter().map(|it| cell(it).chars().count()).max().unwrap_or(0)
-    };
-    let (label_width, place_width) = (widest(|cells| &cells.0), widest(|cells| &cells.1));
+    let label_width = page::widest(cells.iter().map(|(label, _)| label));
+    let place_width = page::widest(cells.iter().map(|(_, place)| place));
     for ((row, owner), (label, place)) in shown.iter().zip(&cells) {
-        let text = format!("{:>9}  {label:label_width$}  {place:place_width$}", size(row.bytes));
+        let (label, place) = (page::pad(label, label_width), page::pad(place, place_width));
+        let text = format!("{:>9}  {label}  {place}", size(row.bytes));
         page.line_with_extra(2, &text, &owner.site.as_ref().map(page::gloss).unwrap_or_default());
     }
     if !rest.is_empty() {

@@ -1,60 +1,153 @@
 //! Lays text out in 80 columns, and keeps a recording's strings from controlling the terminal.
 
+use std::io::IsTerminal;
 use std::path::Path;
 
 use crate::model::Site;
 pub use crate::units::shorten;
+use crate::units::{columns, split_at_column};
 
 pub const WIDTH: usize = 80;
 const LONGEST_COMMAND: usize = 50;
 const LONGEST_PATH: usize = 36;
 
+/// Whether to write in colour.
+#[derive(Default, Clone, Copy, PartialEq, Eq)]
+pub enum Palette {
+    #[default]
+    Plain,
+    Colour,
+}
+
+impl Palette {
+    /// Colour on a terminal that has it, unless NO_COLOR is set.
+    pub fn of(stream: &impl IsTerminal) -> Self {
+        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+            || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+        if stream.is_terminal() && !is_unwanted { Self::Colour } else { Self::Plain }
+    }
+}
+
+/// Only the terminal's own eight colours, which its theme keeps readable on light and on dark.
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Failure,
+    Warning,
+    Remedy,
+    Code,
+    Heading,
+}
+
+impl Tone {
+    fn code(self) -> &'static str {
+        match self {
+            Self::Failure => "1;31",
+            Self::Warning => "1;33",
+            Self::Remedy => "32",
+            Self::Code => "36",
+            Self::Heading => "1",
+        }
+    }
+}
+
 #[derive(Default)]
-pub struct Page(String);
+pub struct Page {
+    text: String,
+    palette: Palette,
+    tone: Option<Tone>,
+}
+
+/// Whether it could command a terminal, break a line, or change the order in which text is shown.
+pub fn is_control(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{206f}')
+}
 
 pub fn printable(text: &str) -> String {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().flat_map(|c| if is_unsafe(c) { c.escape_default().collect() } else { vec![c] }).collect()
+    let mut shown = String::with_capacity(text.len());
+    text.chars().for_each(|c| if is_control(c) { shown.extend(c.escape_default()) } else { shown.push(c) });
+    shown
+}
+
+/// `text` in at least `width` columns.
+pub fn pad(text: &str, width: usize) -> String {
+    let text = printable(text);
+    format!("{text}{}", " ".repeat(width.saturating_sub(columns(&text))))
+}
+
+/// The columns that the widest of `texts` will take.
+pub fn widest<'a>(texts: impl Iterator<Item = &'a String>) -> usize {
+    texts.map(|text| columns(&printable(text))).max().unwrap_or(0)
+}
+
+/// Breaks at a space. A word is split only if it is wider than a line, and then after a slash if it has one.
+fn break_line(text: &str, width: usize) -> (&str, &str) {
+    let (fitting, rest) = split_at_column(text, width);
+    if rest.is_empty() || rest.starts_with(' ') {
+        return (fitting, rest.trim_start());
+    }
+    let margin = fitting.len() - fitting.trim_start().len();
+    let after_last = |mark| fitting.rfind(mark).filter(|&index| index > margin).map(|index| index + 1);
+    text.split_at(after_last(' ').or_else(|| after_last('/')).unwrap_or(fitting.len()))
 }
 
 impl Page {
+    pub fn new(palette: Palette) -> Self {
+        Self { palette, ..Self::default() }
+    }
+
+    /// Colours the lines that `write` adds.
+    pub fn in_tone(&mut self, tone: Tone, write: impl FnOnce(&mut Self)) {
+        let outer = self.tone.replace(tone);
+        write(self);
+        self.tone = outer;
+    }
+
+    fn fold(&mut self, indent: usize, hanging: usize, text: &str) {
+        let text = printable(text);
+        let (mut rest, mut margin) = (text.trim_end(), indent);
+        loop {
+            let line;
+            (line, rest) = break_line(rest, WIDTH.saturating_sub(margin).max(2));
+            let line = line.trim_end();
+            self.text += &match self.tone.filter(|_| self.palette == Palette::Colour) {
+                Some(tone) => format!("{:margin$}\x1b[{}m{line}\x1b[0m\n", "", tone.code()),
+                None => format!("{:margin$}{line}\n", ""),
+            };
+            margin = hanging;
+            if rest.is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// What does not fit goes on below, since a cut could make a figure wrong.
     pub fn line(&mut self, indent: usize, text: &str) {
-        self.0 += &format!("{:indent$}{}\n", "", printable(text).trim_end());
+        self.fold(indent, indent + 4, text);
     }
 
     /// `text`, and as much of `extra` as fits after it.
     pub fn line_with_extra(&mut self, indent: usize, text: &str, extra: &str) {
         const SHORTEST_USEFUL: usize = 10;
-        let room = WIDTH.saturating_sub(indent + text.chars().count() + 2);
-        let extra = if room < SHORTEST_USEFUL { String::new() } else { shorten(extra, room) };
+        let room = WIDTH.saturating_sub(indent + columns(&printable(text)) + 2);
+        let extra = if room < SHORTEST_USEFUL { String::new() } else { shorten(&printable(extra), room) };
         self.line(indent, &format!("{text}  {extra}"));
     }
 
-    /// Wraps at spaces. A word is never split, so that a path can be copied.
+    /// Wraps at spaces.
     pub fn paragraph(&mut self, indent: usize, text: &str) {
-        let hanging = indent + if text.starts_with("- ") { 2 } else { 0 };
-        let (mut line, mut margin) = (String::new(), indent);
-        for word in text.split(' ') {
-            if !line.is_empty() && margin + line.chars().count() + 1 + word.chars().count() > WIDTH {
-                self.line(margin, &std::mem::take(&mut line));
-                margin = hanging;
-            }
-            line += if line.is_empty() { "" } else { " " };
-            line += word;
-        }
-        self.line(margin, &line);
+        self.fold(indent, indent + if text.starts_with("- ") { 2 } else { 0 }, text.trim_start_matches(' '));
     }
 
     /// One blank line, however often it is asked for.
     pub fn gap(&mut self) {
-        if !self.0.is_empty() && !self.0.ends_with("\n\n") {
-            self.0.push('\n');
+        if !self.text.is_empty() && !self.text.ends_with("\n\n") {
+            self.text.push('\n');
         }
     }
 
     pub fn finish(self) -> String {
-        format!("{}\n", self.0.trim_end())
+        format!("{}\n", self.text.trim_end())
     }
 }
 
@@ -78,7 +171,7 @@ pub fn place(site: &Site, directory: &str) -> String {
     let mut file = in_package
         .or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str())
         .unwrap_or(&site.file);
-    while let Some((_, rest)) = file.split_once('/').filter(|_| file.chars().count() > LONGEST_PATH) {
+    while let Some((_, rest)) = file.split_once('/').filter(|_| columns(file) > LONGEST_PATH) {
         file = rest;
     }
     format!("{file}:{line}")
@@ -96,8 +189,26 @@ pub fn gloss(site: &Site) -> String {
 /// A list of sites, with their code aligned.
 pub fn sites(page: &mut Page, indent: usize, sites: &[Site], directory: &str) {
     let places: Vec<String> = sites.iter().map(|site| place(site, directory)).collect();
-    let width = places.iter().map(|place| place.chars().count()).max().unwrap_or(0);
+    let width = widest(places.iter());
     for (site, place) in sites.iter().zip(places) {
-        page.line_with_extra(indent, &format!("{place:width$}"), &gloss(site));
+        page.line_with_extra(indent, &pad(&place, width), &gloss(site));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_line_is_too_wide_and_nothing_is_lost() {
+        let path = format!("/{}/{}.py", "d".repeat(70), "名".repeat(60));
+        for text in [path.as_str(), &"\x1b".repeat(50), &"語 ❤\u{fe0f}".repeat(40), "short"] {
+            let mut page = Page::default();
+            page.paragraph(2, text);
+            page.line(6, text);
+            let written = page.finish();
+            assert!(written.lines().all(|line| columns(line) <= WIDTH), "{written}");
+            assert_eq!(written.replace([' ', '\n'], ""), printable(text).replace(' ', "").repeat(2));
+        }
     }
 }

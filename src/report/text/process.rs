@@ -1,7 +1,7 @@
 //! The section of one process: how it ended, what failed, and its moments.
 
-use super::page::{self, Page};
-use super::{Length, moment};
+use super::page::{self, Page, Tone};
+use super::{Length, moment, timeline};
 use crate::report::value::{Device, FailedCall, Moment, OutOfMemory, Process, When};
 use crate::units::{counted, duration, size};
 
@@ -23,7 +23,7 @@ pub fn write_failure(page: &mut Page, process: &Process) {
     if let Some(oom) = &process.oom {
         out_of_memory(page, oom, process);
     }
-    other_failures(page, process);
+    write_other_failures(page, process);
 }
 
 pub fn write(page: &mut Page, process: &Process, length: Length) {
@@ -41,7 +41,7 @@ pub fn write(page: &mut Page, process: &Process, length: Length) {
     process.notes.iter().for_each(|note| page.paragraph(0, &format!("Note: {note}")));
 }
 
-fn request(call: &FailedCall) -> String {
+pub fn request(call: &FailedCall) -> String {
     match (call.layer, call.requested_bytes, call.memory) {
         ("pytorch", Some(bytes), _) if call.backward => {
             format!("a tensor of {} during backward", size(bytes))
@@ -69,7 +69,8 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     let times = if oom.count > 1 { format!(" {}, last", counted(oom.count, "time")) } else { String::new() };
     let by = if call.layer == "pytorch" { String::new() } else { format!(" by {}", call.library) };
     page.gap();
-    page.line(0, &format!("{gpu} ran out of memory{times} at {}.", duration(call.time_seconds)));
+    let heading = format!("{gpu} ran out of memory{times} at {}.", duration(call.time_seconds));
+    page.in_tone(Tone::Heading, |page| page.line(0, &heading));
     page.paragraph(2, &format!("Failed: {}{by}, {room}.", request(call)));
     call_sites(page, call, SITES_OF_A_FAILURE, process);
     if oom.allocations_after > 0 {
@@ -80,24 +81,34 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     }
 }
 
-/// Failures of other sorts, in order, with repeats folded.
-fn other_failures(page: &mut Page, process: &Process) {
+/// The first few failures of other sorts, in order, with repeats folded.
+pub fn other_failures(process: &Process) -> Vec<&FailedCall> {
     let mut distinct = Vec::<&FailedCall>::new();
     for call in process.failed_calls.iter().filter(|call| !call.out_of_memory) {
         if !distinct.iter().any(|seen| (&seen.api, seen.code) == (&call.api, call.code)) {
             distinct.push(call);
         }
     }
-    if !distinct.is_empty() {
+    distinct.truncate(OTHER_FAILURES);
+    distinct
+}
+
+pub fn complaint(call: &FailedCall) -> String {
+    let meaning = call.meaning.map(|meaning| format!(": {meaning}")).unwrap_or_default();
+    format!("{} gave error {}{meaning}.", request(call), call.code)
+}
+
+fn write_other_failures(page: &mut Page, process: &Process) {
+    let calls = other_failures(process);
+    if !calls.is_empty() {
         page.gap();
         page.line(
             0,
             if process.oom.is_some() { "Other CUDA calls that failed:" } else { "CUDA calls that failed:" },
         );
     }
-    for call in distinct.into_iter().take(OTHER_FAILURES) {
-        let meaning = call.meaning.map(|meaning| format!(": {meaning}")).unwrap_or_default();
-        page.paragraph(2, &format!("{} gave error {}{meaning}.", request(call), call.code));
+    for call in calls {
+        page.paragraph(2, &complaint(call));
         call_sites(page, call, 1, process);
     }
 }
@@ -138,10 +149,14 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
             Some((When::Oom, _)) => page.paragraph(0, &format!("{heading}, as at the failure.")),
             Some(_) => page.paragraph(0, &format!("{heading}, as at the peak.")),
             None => {
-                page.paragraph(0, &heading);
+                page.in_tone(Tone::Heading, |page| page.paragraph(0, &heading));
                 moment::write(page, moment, &process.directory, length);
                 shown.push((when, moment));
             }
+        }
+        // After the first table, which a heading such as "at that moment" ties to what went before.
+        if device.moments.keys().next() == Some(&when) {
+            timeline::write(page, device, process);
         }
     }
 }

@@ -7,6 +7,7 @@ use crate::launch::now_us;
 use crate::model::Course;
 use crate::model::live::{Growth, Shares};
 use crate::report::text::page::printable;
+use crate::report::text::timeline;
 use crate::units::{duration, seconds, size};
 
 pub type Ink = (&'static str, Color);
@@ -87,20 +88,8 @@ pub fn bar(shares: &Shares, width: usize) -> Vec<Span<'static>> {
 
 /// From the top row down, on a scale from zero to the peak.
 pub fn chart(course: &Course, width: usize, height: usize) -> Vec<Span<'static>> {
-    const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let (highs, peak) = (course.highs(width), course.peak().max(1));
-    let glyph = |high: Option<u64>, row: usize| match high {
-        None if row == 0 && !course.extents.is_empty() => '?',
-        None => ' ',
-        Some(bytes) => {
-            let eighths = (u128::from(bytes) * 8 * height as u128).div_ceil(peak.into()) as usize;
-            EIGHTHS[eighths.saturating_sub(8 * row).min(8)]
-        }
-    };
-    (0..height)
-        .rev()
-        .map(|row| highs.iter().map(|&high| glyph(high, row)).collect::<String>().blue())
-        .collect()
+    let highs = if course.extents.is_empty() { vec![Some(0); width] } else { course.highs(width) };
+    timeline::rows(&highs, height).into_iter().map(Stylize::blue).collect()
 }
 
 pub fn growth(growth: Option<Growth>) -> Span<'static> {

@@ -1,0 +1,50 @@
+// The inks of a lane, and the whole card at one moment as a bar.
+
+// A class of memory has an `ink` (a CSS class), a `name`, and perhaps a `number` and a line of `code`.
+function inksOf(lane) {
+  let cool = 0;
+  const lines = lane.gpu.bands.map(({ place, code, culprit }, index) => ({
+    ink: culprit === null ? `cool${cool++}` : `hot${culprit}`,
+    number: String(lane.gpu.bands.length - index),
+    name: place,
+    code,
+    isBlamed: culprit !== null,
+  }));
+  const kind = lane.finding?.is_own && lane.finding.kind;
+  const blamesIdle = ["fragmentation", "stranded-cache"].includes(kind);
+  const blamesOutside = ["other-process", "wrong-gpu"].includes(kind);
+  return {
+    line: (band) => lines[band] ?? { ink: "rest", name: "other lines" },
+    idle: { ink: blamesIdle ? "idle blamed" : "idle", name: "reserved but idle", isBlamed: blamesIdle },
+    outside: { ink: blamesOutside ? "hot0" : "outside", name: "contexts, other processes", isBlamed: blamesOutside },
+  };
+}
+
+const badge = (kind) => span(`badge ${kind.ink}`, kind.number);
+
+// The styles drop its words, then its size and then its number as the room for it shrinks.
+const label = (number, bytes, words) =>
+  span("label", number && span("number", number), html("b", {}, size(bytes)), span("words", words));
+
+function overheadInk(kind, inks) {
+  if (["idle-cache", "graph-pools", "pool-reserve"].includes(kind)) return inks.idle.ink;
+  if (["other-processes", "unattributed"].includes(kind)) return inks.outside.ink;
+  return { context: "outside", rounding: "idle" }[kind] ?? "free";
+}
+
+function cardPanel(lane, moment, inks) {
+  const [pointer, total] = [new Pointer(), sum(moment.parts.map((part) => part.bytes))];
+  const parts = moment.parts.map(({ band, kind, words, bytes }) => {
+    const { ink, number, name, code } = kind ? { ink: overheadInk(kind, inks), name: words } : inks.line(band);
+    const element = html("div", { class: ink, style: { width: percent(bytes, total) } }, label(number, bytes, name));
+    return pointer.add({ element, describe: () => [`${size(bytes)}  ${name}`, code && span("code", code)] });
+  });
+  const refusal = moment.when === "oom" && lane.refusal;
+  const failure = refusal && [
+    span("blame", `✕ Failed: ${refusal.request}`),
+    refusal.site && [" at ", span("code", refusal.site.place)],
+    refusal.free !== null && `, with ${size(refusal.free)} free`,
+  ];
+  const title = `${size(moment.in_use)} in use${lane.gpu.total ? ` of ${size(lane.gpu.total)}` : ""}`;
+  return [heading(title, failure), html("div", { class: "card", ...pointer.attributes("The card, by line. Arrow keys move.") }, parts)];
+}

@@ -1,0 +1,179 @@
+//! The classes that memory is divided into. A line keeps its number and colour in every picture.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use crate::model::{Names, Role, Site};
+use crate::report::text::page;
+use crate::trace::{Frame, Origin, StackId, Stacks};
+
+/// The lines with a band of their own. One more band has all the others.
+pub const LINES: usize = 8;
+/// A line that never holds this share of what the largest does could not be seen.
+const VISIBLE: u64 = 500;
+
+/// The first four are what a census found. The others only say where a block was made.
+pub const ROLES: [&str; 10] = [
+    "weights",
+    "gradients",
+    "optimizer state",
+    "activations",
+    "made in setting up a model",
+    "made in backward",
+    "made by an optimizer",
+    "made in a forward pass",
+    "other tensors",
+    "outside PyTorch's cache",
+];
+
+/// The stacks behind a block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub python: StackId,
+    pub native: StackId,
+    pub is_tensor: bool,
+}
+
+impl Source {
+    pub fn of_tensor(stack: StackId) -> Self {
+        Self { python: stack, native: StackId::default(), is_tensor: true }
+    }
+
+    pub fn of_driver(origin: &Origin) -> Self {
+        Self { python: origin.python, native: origin.native, is_tensor: false }
+    }
+
+    /// An index into [`ROLES`], for a block that no census has given a role.
+    pub fn role(self, stacks: &Stacks) -> usize {
+        let is_in = |folder: &str, functions: &[&str]| {
+            stacks.frames(self.python).any(|frame| {
+                matches!(frame, Frame::Python { file, function, .. }
+                    if file.contains(folder) && (functions.is_empty() || functions.contains(&&**function)))
+            })
+        };
+        match () {
+            _ if !self.is_tensor => self.unknown_role(),
+            _ if stacks.frames(self.python).any(|frame| *frame == Frame::Backward) => 5,
+            // An optimizer may run the forward pass, through its closure.
+            _ if is_in("/torch/nn/modules/module.py", &["_call_impl"]) => 7,
+            _ if is_in("/torch/optim/", &[]) => 6,
+            _ if is_in("/torch/nn/modules/", &["__init__", "_apply"]) => 4,
+            _ => self.unknown_role(),
+        }
+    }
+
+    pub fn unknown_role(self) -> usize {
+        if self.is_tensor { 8 } else { 9 }
+    }
+}
+
+/// An index into [`ROLES`].
+pub fn of_role(role: Role) -> usize {
+    match role {
+        Role::Weight => 0,
+        Role::Gradient => 1,
+        Role::OptimizerState => 2,
+        Role::SavedForBackward => 3,
+    }
+}
+
+/// What one source did over the whole run.
+#[derive(Default, Clone, Copy)]
+pub struct Record {
+    pub peak: u64,
+    /// How many events came before its first block.
+    pub debut: u64,
+}
+
+/// A line in words.
+#[derive(Serialize, Clone, Default)]
+pub struct Label {
+    pub place: String,
+    pub code: String,
+}
+
+impl Label {
+    pub fn of(site: Option<&Site>, directory: &str) -> Self {
+        let place = site.map_or("(no stack)".to_owned(), |site| page::place(site, directory));
+        Self { place, code: site.map(page::gloss).unwrap_or_default() }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Band {
+    #[serde(flatten)]
+    label: Label,
+    /// Its place among the lines that the diagnosis blames.
+    culprit: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Bands {
+    /// From the bottom up: in the order that they appeared, and the culprits on top.
+    pub lines: Vec<Band>,
+    sites: Vec<Option<Site>>,
+    /// Every line, in words and as a band.
+    all: Vec<(Label, usize)>,
+    by_source: FxHashMap<Source, usize>,
+}
+
+impl Bands {
+    /// `held` has the bytes of each line at the moments that the report shows.
+    pub fn choose(
+        records: &FxHashMap<Source, Record>,
+        held: &HashMap<Option<&Site>, u64>,
+        culprits: &[&Site],
+        names: &Names<'_>,
+        directory: &str,
+    ) -> Self {
+        let (mut bands, mut lines) = (Self::default(), HashMap::<Option<Site>, (usize, Record)>::new());
+        for (&source, record) in records {
+            let origin = Origin { python: source.python, native: source.native, ..Origin::default() };
+            let count = lines.len();
+            let (line, all) = lines.entry(names.site(&origin)).or_insert((count, *record));
+            *all = Record { peak: all.peak.max(record.peak), debut: all.debut.min(record.debut) };
+            bands.by_source.insert(source, *line);
+        }
+        bands.all.resize(lines.len(), Default::default());
+        let mut ranked = Vec::new();
+        for (site, (line, record)) in lines {
+            bands.all[line] = (Label::of(site.as_ref(), directory), LINES);
+            let culprit = culprits.iter().position(|&culprit| Some(culprit) == site.as_ref());
+            let bytes = record.peak.max(held.get(&site.as_ref()).copied().unwrap_or(0));
+            ranked.push((culprit, bytes, record.debut, site, line));
+        }
+        ranked.sort_by_key(|&(culprit, bytes, debut, .., line)| {
+            (culprit.is_none(), Reverse(bytes), debut, line)
+        });
+        let least = ranked.iter().map(|it| it.1).max().unwrap_or(0) / VISIBLE;
+        ranked.retain(|&(culprit, bytes, ..)| culprit.is_some() || bytes >= least);
+        ranked.truncate(LINES);
+        ranked.sort_by_key(|&(culprit, _, debut, ..)| (culprit.map(Reverse), debut));
+        for (culprit, _, _, site, line) in ranked {
+            bands.all[line].1 = bands.lines.len();
+            bands.lines.push(Band { label: bands.all[line].0.clone(), culprit });
+            bands.sites.push(site);
+        }
+        bands
+    }
+
+    /// A number that is equal for sources of one line.
+    pub fn line(&self, source: Source) -> Option<usize> {
+        self.by_source.get(&source).copied()
+    }
+
+    pub fn label(&self, source: Source) -> Label {
+        self.line(source).map_or_else(|| Label::of(None, ""), |line| self.all[line].0.clone())
+    }
+
+    pub fn of_source(&self, source: Source) -> usize {
+        self.line(source).map_or(LINES, |line| self.all[line].1)
+    }
+
+    pub fn of_site(&self, site: &Option<Site>) -> usize {
+        self.sites.iter().position(|each| each == site).unwrap_or(LINES)
+    }
+}

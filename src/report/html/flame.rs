@@ -1,0 +1,127 @@
+//! Live memory as a tree of calls: Python's frames, and under them the native ones.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::bands::{Bands, Source};
+use crate::model::{Group, Names, Site, Use};
+use crate::report::text::page;
+use crate::trace::Origin;
+use crate::units::counted;
+
+/// Of a deeper stack, this many frames are kept at each end.
+const ENDS: usize = 48;
+
+#[derive(Serialize, Clone, PartialEq, Eq, Hash)]
+struct Frame {
+    function: String,
+    place: String,
+    code: String,
+    is_own: bool,
+    is_native: bool,
+}
+
+#[derive(Serialize, Clone)]
+struct Node {
+    parent: Option<usize>,
+    #[serde(flatten)]
+    frame: Frame,
+    bytes: u64,
+    blocks: u64,
+    /// If all under it is of one band.
+    band: Option<usize>,
+}
+
+/// The largest first, which puts each after its parent.
+#[derive(Default)]
+pub struct Tree(Vec<Node>);
+
+#[derive(Serialize)]
+pub struct View<'a> {
+    nodes: &'a [Node],
+    left_out: usize,
+}
+
+fn is_interpreter(site: &Site) -> bool {
+    site.binary.as_ref().is_some_and(|name| name.starts_with("python") || name.starts_with("libpython"))
+}
+
+/// Outermost first.
+fn frames(origin: &Origin, names: &Names<'_>, directory: &str) -> Vec<Frame> {
+    let (own, python) = (names.own_lines(origin), names.frames(origin.python));
+    // Python's frames stand for the interpreter's, and for all outside them.
+    let native =
+        names.frames(origin.native).into_iter().take_while(|it| python.is_empty() || !is_interpreter(it));
+    let frame = |site: Site| {
+        let is_same =
+            |it: &&Site| (&it.file, it.line, &it.function) == (&site.file, site.line, &site.function);
+        let own = own.iter().find(is_same);
+        Frame {
+            place: match site.line {
+                Some(_) => page::place(&site, directory),
+                None => site.file.rsplit('/').next().unwrap_or_default().to_owned(),
+            },
+            code: own.and_then(|own| own.source.clone()).unwrap_or_default(),
+            is_own: own.is_some(),
+            is_native: site.binary.is_some(),
+            function: site.function,
+        }
+    };
+    let mut frames: Vec<Frame> = native.chain(python.iter().cloned()).map(frame).collect();
+    frames.reverse();
+    if let hidden @ 2.. = frames.len().saturating_sub(2 * ENDS) {
+        frames.splice(ENDS..ENDS + hidden, [remark(format!("… {}", counted(hidden as u64, "frame")), false)]);
+    }
+    frames
+}
+
+fn remark(function: String, is_own: bool) -> Frame {
+    Frame { function, place: String::new(), code: String::new(), is_own, is_native: false }
+}
+
+impl Tree {
+    pub fn of(groups: &[Group], bands: &Bands, names: &Names<'_>, directory: &str) -> Self {
+        let (mut nodes, mut children) = (Vec::<Node>::new(), HashMap::new());
+        for Group { what, origin, bytes, count, .. } in groups {
+            let mut frames = frames(origin, names, directory);
+            let source = match what {
+                Use::Driver(_) => {
+                    frames.push(Frame { is_native: true, ..remark(names.api(origin), frames.is_empty()) });
+                    Source::of_driver(origin)
+                }
+                _ => Source::of_tensor(origin.python),
+            };
+            if frames.is_empty() {
+                frames.push(remark("(no stack)".to_owned(), true));
+            }
+            let (band, mut parent) = (Some(bands.of_source(source)), None);
+            for frame in frames {
+                let index = *children.entry((parent, frame)).or_insert_with_key(|(_, frame)| {
+                    nodes.push(Node { parent, frame: frame.clone(), bytes: 0, blocks: 0, band });
+                    nodes.len() - 1
+                });
+                let node = &mut nodes[index];
+                (node.bytes, node.blocks) = (node.bytes + bytes, node.blocks + count);
+                node.band = node.band.filter(|_| node.band == band);
+                parent = Some(index);
+            }
+        }
+        let mut sorted: Vec<(usize, Node)> = nodes.into_iter().enumerate().collect();
+        sorted.sort_by_key(|(_, node)| Reverse(node.bytes));
+        let mut places = vec![0; sorted.len()];
+        sorted.iter().enumerate().for_each(|(place, &(index, _))| places[index] = place);
+        Self(
+            sorted
+                .into_iter()
+                .map(|(_, node)| Node { parent: node.parent.map(|it| places[it]), ..node })
+                .collect(),
+        )
+    }
+
+    pub fn view(&self, most: usize) -> View<'_> {
+        let (nodes, rest) = self.0.split_at(most.min(self.0.len()));
+        View { nodes, left_out: rest.len() }
+    }
+}

@@ -1,0 +1,136 @@
+//! The table of what is live at one moment: by the variable that holds it, its role and its line.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::bands::{self, Bands, Label, ROLES, Source};
+use crate::model::{Breakdown, Holders, Role};
+use crate::report::text;
+use crate::report::value::{Moment, RowKind};
+use crate::trace::Tensor;
+
+/// Where one line's blocks have more paths than this, their keys are left open too.
+const MOST_PATHS: usize = 32;
+
+#[derive(Serialize)]
+struct Row {
+    bytes: u64,
+    blocks: u64,
+    holder: String,
+    what: String,
+    #[serde(flatten)]
+    label: Label,
+    /// `None` for memory that is not part of the card's sum.
+    band: Option<usize>,
+}
+
+/// The largest first.
+pub struct Table(Vec<Row>);
+
+#[derive(Serialize)]
+pub struct View<'a> {
+    rows: &'a [Row],
+    /// How many rows are not listed, and their bytes on the card.
+    left_out: (usize, u64),
+}
+
+/// `path` with a star for each index, and for each key too if `opens_keys`.
+fn open(path: &str, opens_keys: bool) -> String {
+    let mut pieces = path.split('[');
+    let mut opened = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        opened += &match piece.split_once(']') {
+            Some((key, rest)) if opens_keys || key.parse::<i64>().is_ok() => format!("[*]{rest}"),
+            _ => format!("[{piece}"),
+        };
+    }
+    opened
+}
+
+/// The bytes and the count of each path, and one of the paths as it was.
+fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u64)> {
+    let first_path = |block: &&Tensor| holders.and_then(|it| it.paths(block.serial).into_iter().next());
+    let paths: Vec<String> = blocks.iter().map(|block| first_path(block).unwrap_or_default()).collect();
+    let group = |opens_keys| {
+        let mut groups = BTreeMap::<String, (Option<&String>, u64, u64)>::new();
+        for (block, path) in blocks.iter().zip(&paths) {
+            let (only, bytes, count) = groups.entry(open(path, opens_keys)).or_insert((Some(path), 0, 0));
+            (*only, *bytes, *count) = (only.filter(|&only| only == path), *bytes + block.size, *count + 1);
+        }
+        groups
+    };
+    let groups = Some(group(false)).filter(|it| it.len() <= MOST_PATHS).unwrap_or_else(|| group(true));
+    groups
+        .into_iter()
+        .map(|(opened, (only, bytes, count))| (only.cloned().unwrap_or(opened), bytes, count))
+        .collect()
+}
+
+impl Table {
+    pub fn of(
+        breakdown: &Breakdown,
+        moment: &Moment,
+        bands: &Bands,
+        holders: Option<&Holders>,
+        directory: &str,
+    ) -> Self {
+        let cache = &breakdown.cache;
+        let are_unbacked = moment.apart.iter().any(|row| row.kind == RowKind::UnbackedTensors);
+        let homeless = cache.homeless.iter().filter(|_| !are_unbacked);
+        let mut groups = BTreeMap::<(Option<usize>, Option<Role>), Vec<&Tensor>>::new();
+        for block in cache.on_card().flat_map(|segment| &segment.tensors).chain(homeless) {
+            let role = holders.and_then(|holders| holders.role(block.serial));
+            groups.entry((bands.line(Source::of_tensor(block.stack)), role)).or_default().push(block);
+        }
+        let mut rows = Vec::new();
+        for ((_, role), blocks) in groups {
+            let source = Source::of_tensor(blocks[0].stack);
+            let what = role.map_or("tensors", |role| ROLES[bands::of_role(role)]);
+            rows.extend(by_path(&blocks, holders).into_iter().map(|(holder, bytes, blocks)| Row {
+                bytes,
+                blocks,
+                holder,
+                what: what.to_owned(),
+                label: bands.label(source),
+                band: Some(bands.of_source(source)),
+            }));
+        }
+        let of_driver = moment.rows.iter().filter(|row| row.kind == RowKind::Driver).map(|row| (row, true));
+        for (row, is_on_card) in of_driver.chain(moment.apart.iter().map(|row| (row, false))) {
+            let Some(owner) = &row.owner else { continue };
+            let call = owner.api.clone().unwrap_or_else(|| text::moment::what(row, owner));
+            let memory = owner.memory.filter(|_| !is_on_card).map(|memory| format!(", {memory}"));
+            rows.push(Row {
+                bytes: row.bytes,
+                blocks: owner.count,
+                holder: String::new(),
+                what: format!("{call} by {}{}", owner.library, memory.unwrap_or_default()),
+                label: Label::of(owner.site.as_ref(), directory),
+                band: is_on_card.then(|| bands.of_site(&owner.site)),
+            });
+        }
+        rows.sort_by_key(|row| Reverse(row.bytes));
+        Self(rows)
+    }
+
+    pub fn view(&self, most: usize) -> View<'_> {
+        let (rows, rest) = self.0.split_at(most.min(self.0.len()));
+        View {
+            rows,
+            left_out: (rest.len(), rest.iter().filter(|it| it.band.is_some()).map(|it| it.bytes).sum()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::open;
+
+    #[test]
+    fn indices_are_opened_before_keys() {
+        assert_eq!(open("log[12]['loss'].grad[", false), "log[*]['loss'].grad[");
+        assert_eq!(open("log[12]['loss'].grad", true), "log[*][*].grad");
+    }
+}

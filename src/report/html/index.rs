@@ -1,0 +1,174 @@
+//! The list of lanes, and their heat map.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use serde::Serialize;
+
+use super::document::{self, Document};
+use crate::model::{Course, Fate, Process};
+use crate::report::text;
+use crate::report::value::{self, Device, Report};
+
+const MOST_LANES: usize = 8192;
+const HOTTEST: u64 = 100;
+
+/// One process on one GPU, or on none if it never got as far.
+pub struct Entry<'a> {
+    /// An index into the report's processes.
+    pub process: usize,
+    pub device: Option<&'a Device>,
+    pub id: String,
+}
+
+impl Entry<'_> {
+    pub fn ordinal(&self) -> Option<u32> {
+        self.device.map(|device| device.index)
+    }
+
+    fn peak(&self) -> u64 {
+        self.device.map_or(0, |device| device.peak_in_use_bytes)
+    }
+}
+
+#[derive(Serialize)]
+struct Index<'a> {
+    /// The most telling first.
+    lanes: Vec<Row<'a>>,
+    unlisted: usize,
+    /// What the heat map's width and its hottest colour stand for.
+    duration: u64,
+    hottest: u64,
+    odd_rank: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    id: &'a str,
+    name: String,
+    rank: Option<u32>,
+    pid: u32,
+    order: (u32, u32, bool, u32, Option<u32>),
+    outcome: String,
+    has_failed: bool,
+    peak: u64,
+    oom_time: Option<u64>,
+    /// In hundredths of `hottest`, rounded up; -1 in a gap. It ends where the process did.
+    heat: Vec<i8>,
+}
+
+fn is_used(device: &&Device) -> bool {
+    device.driver.allocations + device.tensors.counts.allocations > 0
+        || device.moments.iter().any(|(&when, it)| when == value::When::Oom || !it.apart.is_empty())
+}
+
+/// The most telling first, and those of one process together.
+fn entries(report: &Report) -> Vec<Entry<'_>> {
+    let blamed = report.findings.first().map(|finding| (finding.pid, finding.rank, finding.device));
+    let odd = report.job.as_ref().and_then(|job| job.odd_rank.as_ref()).map(|odd| (odd.pid, Some(odd.rank)));
+    let mut processes: Vec<(usize, &value::Process)> = report.processes.iter().enumerate().collect();
+    // A launcher that only asked how many GPUs there are is not worth a row.
+    if processes.iter().any(|(_, process)| process.rank.is_some()) {
+        processes.retain(|(_, it)| {
+            it.rank.is_some() || it.fate < Fate::Followed || it.devices.iter().any(|it| is_used(&it))
+        });
+    }
+    processes.sort_by_cached_key(|(_, it)| {
+        let who = Some((it.pid, it.rank));
+        (who != blamed.map(|(pid, rank, _)| (pid, rank)), who != odd, text::lack_of_interest(it))
+    });
+    let (mut entries, mut taken) = (Vec::new(), HashMap::<String, u32>::new());
+    for (place, process) in processes {
+        let mut devices: Vec<_> = process.devices.iter().filter(is_used).map(Some).collect();
+        if devices.is_empty() {
+            devices.push(process.devices.first());
+        }
+        let failed_on = process.oom.as_ref().and_then(|oom| oom.call.device);
+        let chosen = blamed.filter(|it| it.0 == process.pid).and_then(|it| it.2).or(failed_on);
+        devices.sort_by_key(|it| it.map(|it| (Some(it.index) != chosen, Reverse(it.peak_in_use_bytes))));
+        for &device in &devices {
+            let who = process.rank.filter(|_| !process.is_worker);
+            let mut id = who.map_or(format!("pid-{}", process.pid), |rank| format!("rank-{rank}"));
+            id.extend(device.filter(|_| devices.len() > 1).map(|it| format!("-gpu-{}", it.index)));
+            let count = taken.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
+            id.extend((*count > 1).then(|| format!("-{count}")));
+            entries.push(Entry { process: place, device, id });
+        }
+    }
+    entries
+}
+
+pub fn name(process: &value::Process) -> String {
+    let name = match process.rank {
+        Some(rank) if process.is_worker => format!("worker of rank {rank}"),
+        Some(rank) => format!("rank {rank}"),
+        None => format!("pid {}", process.pid),
+    };
+    if process.attempt > 0 { format!("{name}, restart {}", process.attempt) } else { name }
+}
+
+/// Each cell has the most of any step that touches it, so that no peak is lost.
+fn heat(course: &Course, own_duration: u64, index: &Index<'_>, columns: u64) -> Vec<i8> {
+    let width = index.duration / columns + 1;
+    let cell = |column: u64| {
+        let [first, last] = [column * width, (column + 1) * width - 1].map(|time| time / course.step.max(1));
+        let steps = course.extents.iter().take(last as usize + 1).skip(first as usize);
+        let high = steps.flatten().map(|extent| extent.high).max();
+        high.map_or(-1, |high| high.saturating_mul(HOTTEST).div_ceil(index.hottest.max(1)).min(HOTTEST) as i8)
+    };
+    (0..=own_duration / width).map(cell).collect()
+}
+
+fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&mut Process]) -> String {
+    const COLUMNS: u64 = 120;
+    let mut index = Index {
+        lanes: Vec::new(),
+        unlisted,
+        duration: entries.iter().map(|entry| processes[entry.process].duration).max().unwrap_or(0),
+        hottest: entries.iter().map(Entry::peak).max().unwrap_or(0),
+        odd_rank: report.job.as_ref().and_then(|job| job.odd_rank.as_ref()).map(text::job::odd_one_out),
+    };
+    let mut seen = HashSet::new();
+    let names_gpus = entries.iter().any(|entry| !seen.insert(entry.process));
+    let row = |entry: &'_ Entry<'_>| {
+        let (process, model) = (&report.processes[entry.process], &processes[entry.process]);
+        let gpu = entry.ordinal().filter(|_| names_gpus).map(|ordinal| format!(" · GPU {ordinal}"));
+        let oom = model.failures.last_out_of_memory().filter(|it| it.failure.device == entry.ordinal());
+        let course = entry.ordinal().map(|ordinal| &model.devices[&ordinal].trend);
+        Row {
+            id: "",
+            name: name(process) + &gpu.unwrap_or_default(),
+            rank: process.rank,
+            pid: process.pid,
+            order: (
+                process.attempt,
+                process.rank.unwrap_or(u32::MAX),
+                process.is_worker,
+                process.pid,
+                entry.ordinal(),
+            ),
+            outcome: text::job::outcome(process.fate, &process.exit.description),
+            has_failed: process.fate <= Fate::FailedLater,
+            peak: entry.peak(),
+            oom_time: oom.map(|failed| failed.failure.time),
+            heat: course.map(|course| heat(course, model.duration, &index, COLUMNS)).unwrap_or_default(),
+        }
+    };
+    index.lanes = entries.iter().map(|entry| Row { id: &entry.id, ..row(entry) }).collect();
+    document::pack(&index)
+}
+
+/// Returns the lanes that it has listed.
+pub fn write<'a>(document: &mut Document, report: &'a Report, processes: &[&mut Process]) -> Vec<Entry<'a>> {
+    let mut entries = entries(report);
+    let all = entries.len();
+    entries.truncate(MOST_LANES);
+    loop {
+        let packed = pack(&entries, all - entries.len(), report, processes);
+        if packed.len() <= document.room() / 3 || entries.is_empty() {
+            document.add_if_it_fits("index", &packed);
+            return entries;
+        }
+        entries.truncate(entries.len() / 2);
+    }
+}

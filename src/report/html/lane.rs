@@ -1,0 +1,134 @@
+//! All that the page shows of one process on one GPU.
+
+use serde::Serialize;
+
+use super::bands::{Band, Label};
+use super::detail::Detail;
+use super::moment::{self, Moment};
+use super::timeline::{self, Timeline};
+use crate::diagnose::{Finding, Kind};
+use crate::model::Process;
+use crate::report::build::{Options, moments_of};
+use crate::report::text::{self, findings, page};
+use crate::report::value::{self, Device, Report};
+use crate::trace::Lookup;
+use crate::units::counted;
+
+pub struct Lane<'a> {
+    report: &'a Report,
+    process: &'a value::Process,
+    device: Option<(&'a Device, Timeline)>,
+    finding: Option<&'a Finding>,
+    moments: Vec<Moment<'a>>,
+}
+
+#[derive(Serialize)]
+struct View<'a> {
+    command: String,
+    host: Option<&'a str>,
+    exit: &'a str,
+    end: &'a str,
+    finding: Option<Blame>,
+    refusal: Option<Refusal>,
+    notes: Vec<String>,
+    is_reduced: bool,
+    gpu: Option<Gpu<'a>>,
+}
+
+#[derive(Serialize)]
+struct Blame {
+    heading: String,
+    /// Whether it is about this process, and not about a neighbour that it crowded.
+    is_own: bool,
+    kind: Kind,
+}
+
+#[derive(Serialize)]
+struct Refusal {
+    request: String,
+    bytes: Option<u64>,
+    is_tensor: bool,
+    free: Option<u64>,
+    site: Option<Label>,
+}
+
+#[derive(Serialize)]
+struct Gpu<'a> {
+    index: u32,
+    name: Option<&'a str>,
+    total: Option<u64>,
+    bands: &'a [Band],
+    timeline: timeline::View<'a>,
+    moments: Vec<moment::View<'a>>,
+    moments_left_out: usize,
+}
+
+impl<'a> Lane<'a> {
+    pub fn gather(
+        model: &mut Process,
+        process: &'a value::Process,
+        device: Option<(&'a Device, Timeline)>,
+        report: &'a Report,
+        lookup: &mut Lookup,
+        options: Options,
+    ) -> Self {
+        let (mut moments, mut finding) = (Vec::new(), None);
+        if let Some((device, timeline)) = &device {
+            finding = timeline::blame(report, model, device.index);
+            let wanted = moments_of(model, device.index, options).into_iter();
+            moments
+                .extend(wanted.filter_map(|it| Moment::gather(model, device, it, &timeline.bands, lookup)));
+        }
+        Self { report, process, device, finding, moments }
+    }
+
+    fn refusal(&self) -> Option<Refusal> {
+        let ordinal = self.device.as_ref().map(|(device, _)| device.index);
+        let oom =
+            self.process.oom.as_ref().filter(|oom| oom.call.device.is_none_or(|it| Some(it) == ordinal))?;
+        Some(Refusal {
+            request: text::process::request(&oom.call),
+            bytes: oom.call.requested_bytes,
+            is_tensor: oom.call.layer == "pytorch",
+            free: oom.call.free_bytes,
+            site: oom.call.sites.first().map(|site| Label::of(Some(site), &self.process.directory)),
+        })
+    }
+
+    fn notes(&self, most: usize) -> Vec<String> {
+        let failures = text::process::other_failures(self.process).into_iter().map(text::process::complaint);
+        let mut notes: Vec<String> = failures.chain(self.process.notes.iter().cloned()).collect();
+        if notes.len() > most {
+            let more = counted(notes.split_off(most).len() as u64, "more note");
+            notes.push(format!("--json has {more}."));
+        }
+        notes
+    }
+
+    pub fn view(&self, detail: Detail) -> impl Serialize {
+        let (process, shown) = (self.process, self.moments.len().min(detail.moments()));
+        View {
+            command: page::command(&process.command),
+            host: self.report.processes.iter().any(|it| it.host != process.host).then_some(&process.host),
+            exit: &process.exit.description,
+            end: process.end,
+            finding: self.finding.map(|finding| Blame {
+                heading: findings::heading(finding, self.report),
+                is_own: (finding.pid, finding.rank) == (process.pid, process.rank),
+                kind: finding.kind,
+            }),
+            refusal: self.refusal(),
+            notes: self.notes(detail.notes()),
+            is_reduced: detail != Detail::FULL,
+            gpu: self.device.as_ref().map(|(device, timeline)| Gpu {
+                index: device.index,
+                name: device.name.as_deref(),
+                total: device.total_bytes,
+                bands: &timeline.bands.lines,
+                timeline: timeline.view(detail),
+                moments: self.moments[..shown].iter().map(|it| it.view(timeline, detail)).collect(),
+                moments_left_out: self.moments.len() - shown,
+            }),
+        }
+    }
+}

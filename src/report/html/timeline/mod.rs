@@ -1,0 +1,249 @@
+//! Memory over time, by line and by role, in a bounded number of points.
+
+mod flow;
+mod sieve;
+mod tallies;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::ControlFlow;
+
+use serde::Serialize;
+
+use super::bands::{Bands, LINES, ROLES};
+use super::detail::Detail;
+use crate::diagnose::{Finding, Severity};
+use crate::model::{Moment, Names, Process, Rhythm, Site, is_out_of_memory};
+use crate::report::build::{Options, moments_of};
+use crate::report::value::{self, Report, RowKind, When};
+use crate::trace::{Event, Lookup};
+use flow::{Flow, Tally};
+use sieve::{Point, Sieve, Span};
+use tallies::{Drawing, Survey};
+
+const CULPRITS: usize = 3;
+
+pub struct Timeline {
+    pub bands: Bands,
+    /// The clock of the event of each moment that the report shows.
+    pub clocks: BTreeMap<When, u64>,
+    points: Vec<Point>,
+    span: Span,
+    /// The time and the clock of each out-of-memory error that the report lists.
+    refusals: Vec<(u64, u64)>,
+    steps_are_turns: bool,
+}
+
+/// Each list has the differences between one point and the next, which pack far smaller.
+#[derive(Serialize)]
+pub struct View<'a> {
+    clock: Vec<i64>,
+    time: Vec<i64>,
+    reserved: Vec<i64>,
+    outside: Vec<i64>,
+    steps: Vec<i64>,
+    follows_gap: Vec<i64>,
+    lines: Vec<Vec<i64>>,
+    roles: Vec<(&'static str, Vec<i64>)>,
+    events: u64,
+    duration: u64,
+    refusals: &'a [(u64, u64)],
+    steps_are_turns: bool,
+}
+
+/// The finding that says what is wrong with a process on a device, or with its part in another's trouble.
+pub fn blame<'a>(report: &'a Report, process: &Process, ordinal: u32) -> Option<&'a Finding> {
+    let who = (Some(process.identity.pid), process.rank());
+    report.findings.iter().filter(|it| it.severity != Severity::Note).find(|finding| {
+        let is_involved = (Some(finding.pid), finding.rank) == who
+            || finding.neighbours.iter().any(|it| (it.pid, it.rank) == who);
+        is_involved && finding.device.is_none_or(|device| device == ordinal)
+    })
+}
+
+fn described<'a>(
+    report: &'a Report,
+    process: &Process,
+    ordinal: u32,
+) -> impl Iterator<Item = (&'a When, &'a value::Moment)> {
+    let who = (process.identity.pid, process.rank());
+    let devices =
+        report.processes.iter().filter(move |it| (it.pid, it.rank) == who).flat_map(|it| &it.devices);
+    devices.filter(move |device| device.index == ordinal).flat_map(|device| &device.moments)
+}
+
+fn refusal_times(process: &Process, ordinal: u32) -> impl Iterator<Item = u64> {
+    let errors = process.failures.kept.iter().filter(|it| !it.is_attempt && is_out_of_memory(&it.failure));
+    let failures = errors.chain(process.failures.last_out_of_memory()).map(|failed| &failed.failure);
+    failures.filter(move |failure| failure.device == Some(ordinal)).map(|failure| failure.time)
+}
+
+/// Where a program never calls `backward()`: the turns of the loop around its largest tensor.
+fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
+    let device = &process.devices[&ordinal];
+    if device.tensor_allocations == 0 {
+        return Vec::new();
+    }
+    let history = process.history(ordinal, device.end.position);
+    let mut bytes = HashMap::new();
+    for life in history.recent().iter().filter(|_| history.backward.is_empty()) {
+        *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
+    }
+    let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
+    let around =
+        busiest.and_then(|(stack, _)| Rhythm::new(&history, &process.stacks, None).loops(stack).pop());
+    around.iter().flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
+}
+
+/// Python frees everything as it shuts down, which is not the program's doing and is left out.
+fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], stops_at_shutdown: bool) {
+    process.retrace(|visit| {
+        if stops_at_shutdown && matches!(visit.event, Some(Event::PythonShutdown(_))) {
+            return ControlFlow::Break(());
+        }
+        flows.iter_mut().for_each(|flow| flow.visit(&visit));
+        ControlFlow::Continue(())
+    });
+}
+
+/// One for each of `ordinals`, from two readings of the process.
+pub fn trace(
+    process: &mut Process,
+    ordinals: &[u32],
+    report: &Report,
+    lookup: &mut Lookup,
+    options: Options,
+) -> Vec<Timeline> {
+    let moments: Vec<Vec<(When, Moment)>> =
+        ordinals.iter().map(|&it| moments_of(process, it, options)).collect();
+    let ends = ordinals.iter().map(|ordinal| process.devices[ordinal].end);
+    let end = ends.max_by_key(|end| end.position).unwrap_or_default();
+    let stops_at_shutdown = moments.iter().flatten().all(|(_, moment)| moment.position <= end.position);
+    let duration = if stops_at_shutdown { end.time } else { process.duration };
+    let turns: Vec<Vec<u64>> = ordinals.iter().map(|&ordinal| turns(process, ordinal)).collect();
+    fn flow<T: Tally>(process: &Process, ordinal: u32, turns: &[u64], tally: T) -> Flow<T> {
+        Flow::new(ordinal, process.devices[&ordinal].tensor_allocations > 0, turns.to_vec(), tally)
+    }
+
+    let survey = |place: usize| {
+        let times = moments[place].iter().map(|(_, moment)| moment.time);
+        flow(
+            process,
+            ordinals[place],
+            &turns[place],
+            Survey::new(times, refusal_times(process, ordinals[place])),
+        )
+    };
+    let mut surveys: Vec<_> = (0..ordinals.len()).map(survey).collect();
+    read(process, &mut surveys, stops_at_shutdown);
+
+    let holders: Vec<_> = moments.iter().map(|it| process.holders_at(it.first()?.1.position)).collect();
+    let (mut timelines, mut drawings) = (Vec::new(), Vec::new());
+    for (place, Flow { tally: survey, .. }) in surveys.into_iter().enumerate() {
+        let ordinal = ordinals[place];
+        let bands = choose_bands(&survey, process, ordinal, report, lookup);
+        let clocks = clocks(&survey, &moments[place], stops_at_shutdown);
+        let mut focus: Vec<u64> = clocks.values().copied().chain([survey.peak.clock]).collect();
+        focus.sort_unstable();
+        let span = Span { events: survey.last.clock + 1, time: duration, focus };
+        let classes = survey.records.keys().map(|&it| (it, (bands.of_source(it), it.role(&process.stacks))));
+        let sieve = Sieve::new(span.clone(), Detail::FULL.slices());
+        let drawing = Drawing::new(classes.collect(), holders[place].as_ref(), sieve);
+        drawings.push(flow(process, ordinal, &turns[place], drawing));
+        let refusals = survey.refusals.iter().filter_map(|(&time, &clock)| Some((time, clock?))).collect();
+        let steps_are_turns = !turns[place].is_empty();
+        timelines.push(Timeline { bands, clocks, points: Vec::new(), span, refusals, steps_are_turns });
+    }
+    read(process, &mut drawings, stops_at_shutdown);
+
+    for ((timeline, drawing), &ordinal) in timelines.iter_mut().zip(drawings).zip(ordinals) {
+        timeline.points = drawing.tally.sieve.finish();
+        described(report, process, ordinal).for_each(|(when, moment)| timeline.take_reading(when, moment));
+    }
+    timelines
+}
+
+fn choose_bands(
+    survey: &Survey,
+    process: &Process,
+    ordinal: u32,
+    report: &Report,
+    lookup: &mut Lookup,
+) -> Bands {
+    let mut held = HashMap::<Option<&Site>, u64>::new();
+    for (_, moment) in described(report, process, ordinal) {
+        let mut here = HashMap::<Option<&Site>, u64>::new();
+        for (row, owner) in moment.rows.iter().filter_map(|row| Some((row, row.owner.as_ref()?))) {
+            let bytes = here.entry(owner.site.as_ref()).or_default();
+            *bytes += row.bytes;
+            held.entry(owner.site.as_ref()).and_modify(|most| *most = (*most).max(*bytes)).or_insert(*bytes);
+        }
+    }
+    let culprits: Vec<&Site> = blame(report, process, ordinal)
+        .map(|finding| finding.sites.iter().take(finding.culprit_sites.min(CULPRITS)).collect())
+        .unwrap_or_default();
+    Bands::choose(
+        &survey.records,
+        &held,
+        &culprits,
+        &Names::new(process, lookup),
+        &process.identity.directory,
+    )
+}
+
+fn clocks(survey: &Survey, moments: &[(When, Moment)], stops_at_shutdown: bool) -> BTreeMap<When, u64> {
+    let clock = |(&(when, moment), &(_, by_time)): (&(When, Moment), &(u64, u64))| match when {
+        When::Oom => (when, survey.refusals.get(&moment.time).copied().flatten().unwrap_or(by_time)),
+        When::Peak if survey.peak.time == moment.time => (when, survey.peak.clock),
+        When::End if stops_at_shutdown => (when, survey.last.clock),
+        _ => (when, by_time),
+    };
+    moments.iter().zip(&survey.by_time).map(clock).collect()
+}
+
+impl Timeline {
+    /// The report may know better what lay outside the process at a moment: from a reading just after it.
+    fn take_reading(&mut self, when: &When, moment: &value::Moment) {
+        let is_outside =
+            |kind| matches!(kind, RowKind::Context | RowKind::OtherProcesses | RowKind::Unattributed);
+        let clock = self.clocks.get(when).copied();
+        if let Some(point) = self.points.iter_mut().find(|point| Some(point.level.clock) == clock) {
+            point.level.outside =
+                moment.rows.iter().filter(|row| is_outside(row.kind)).map(|row| row.bytes).sum();
+        }
+    }
+
+    pub fn view(&self, detail: Detail) -> View<'_> {
+        let mut sieve = Sieve::new(self.span.clone(), detail.slices());
+        self.points.iter().for_each(|point| sieve.offer(point));
+        let points = if detail == Detail::FULL { self.points.clone() } else { sieve.finish() };
+        // A list that would be all zeros is left empty.
+        let column = |value: &dyn Fn(&Point) -> u64| -> Vec<i64> {
+            let mut previous = 0;
+            let difference =
+                |point| value(point).wrapping_sub(std::mem::replace(&mut previous, value(point))) as i64;
+            if points.iter().all(|point| value(point) == 0) {
+                Vec::new()
+            } else {
+                points.iter().map(difference).collect()
+            }
+        };
+        View {
+            clock: column(&|point| point.level.clock),
+            time: column(&|point| point.level.time),
+            reserved: column(&|point| point.level.reserved),
+            outside: column(&|point| point.level.outside),
+            steps: column(&|point| point.level.steps),
+            follows_gap: column(&|point| point.level.follows_gap.into()),
+            lines: (0..=LINES).map(|line| column(&|point| point.lines[line])).collect(),
+            roles: ROLES
+                .iter()
+                .enumerate()
+                .map(|(role, &name)| (name, column(&|point| point.roles[role])))
+                .collect(),
+            events: self.span.events,
+            duration: self.span.time,
+            refusals: &self.refusals,
+            steps_are_turns: self.steps_are_turns,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Keeps a bounded number of a run's points. Each is the exact state after one event, never a mean.
+//!
+//! The run is cut into slices, by time and by events, which grow finer towards each moment that the
+//! report is about. Of a slice it keeps the points with the most in use, the most of the card taken
+//! and the least in use, and the last. So a peak survives however often the points are sifted.
+
+use super::flow::Level;
+use crate::report::html::bands::{LINES, ROLES};
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Point {
+    pub level: Level,
+    pub lines: [u64; LINES + 1],
+    pub roles: [u64; ROLES.len()],
+}
+
+/// The extent of a run, and the clocks of the events that must be kept, in order.
+#[derive(Default, Clone)]
+pub struct Span {
+    pub events: u64,
+    pub time: u64,
+    pub focus: Vec<u64>,
+}
+
+struct Slice {
+    clock_limit: u64,
+    time_limit: u64,
+    most: Point,
+    most_reserved: Point,
+    fullest: Point,
+    least: Point,
+    last: Point,
+}
+
+pub struct Sieve {
+    span: Span,
+    slices: u64,
+    open: Option<Slice>,
+    kept: Vec<Point>,
+}
+
+impl Sieve {
+    pub fn new(span: Span, slices: u64) -> Self {
+        Self { span, slices, open: None, kept: Vec::new() }
+    }
+
+    fn begin(&self, point: &Point) -> Slice {
+        let (Level { clock, time, .. }, Span { events, focus, .. }) = (point.level, &self.span);
+        let distance = focus.iter().map(|at| at.abs_diff(clock)).min().unwrap_or(u64::MAX);
+        let near_focus = distance.checked_div(self.slices / 32).unwrap_or(u64::MAX);
+        let next_focus = focus.iter().find(|&&at| at >= clock).map_or(u64::MAX, |at| at + 1);
+        let duration = self.span.time / self.slices + 1;
+        Slice {
+            clock_limit: (clock + (events / self.slices).min(near_focus).max(1)).min(next_focus),
+            time_limit: (time / duration + 1).saturating_mul(duration),
+            most: *point,
+            most_reserved: *point,
+            fullest: *point,
+            least: *point,
+            last: *point,
+        }
+    }
+
+    #[inline]
+    pub fn offer(&mut self, point: &Point) {
+        let level = &point.level;
+        let is_inside = |slice: &&mut Slice| {
+            level.clock < slice.clock_limit
+                && level.time < slice.time_limit
+                && level.follows_gap == slice.last.level.follows_gap
+        };
+        let Some(slice) = self.open.as_mut().filter(is_inside) else {
+            self.close();
+            self.open = Some(self.begin(point));
+            return;
+        };
+        let taken = |level: &Level| level.reserved.saturating_add(level.outside);
+        for (is_beaten, kept) in [
+            (level.in_use > slice.most.level.in_use, &mut slice.most),
+            (level.reserved > slice.most_reserved.level.reserved, &mut slice.most_reserved),
+            (taken(level) > taken(&slice.fullest.level), &mut slice.fullest),
+            (level.in_use < slice.least.level.in_use, &mut slice.least),
+            (true, &mut slice.last),
+        ] {
+            if is_beaten {
+                *kept = *point;
+            }
+        }
+    }
+
+    fn close(&mut self) {
+        let Some(Slice { most, most_reserved, fullest, least, last, .. }) = self.open.take() else { return };
+        let mut points = vec![most, most_reserved, fullest, least, last];
+        points.sort_by_key(|point| point.level.clock);
+        points.dedup_by_key(|point| point.level.clock);
+        self.kept.append(&mut points);
+    }
+
+    pub fn finish(mut self) -> Vec<Point> {
+        self.close();
+        self.kept
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sift(points: impl Iterator<Item = Point>, slices: u64) -> Vec<Point> {
+        let mut sieve = Sieve::new(Span { events: 200_000, time: 600_000, focus: vec![150_000] }, slices);
+        points.for_each(|point| sieve.offer(&point));
+        sieve.finish()
+    }
+
+    #[test]
+    fn one_instant_a_gap_and_the_focus_survive_every_sifting() {
+        let point = |clock: u64| {
+            let in_use = if clock == 31_337 { 900 } else { clock * 7 % 13 };
+            let reserved = if clock == 77_777 { 2000 } else { 1000 };
+            let follows_gap = clock == 99_001;
+            Point {
+                level: Level { clock, time: 3 * clock, in_use, reserved, follows_gap, ..Level::default() },
+                ..Point::default()
+            }
+        };
+        let mut points = sift((0..200_000).map(point), 1024);
+        let clocks = |points: &[Point]| points.iter().map(|it| it.level.clock).collect::<Vec<_>>();
+        assert!((149_980..150_020).all(|clock| clocks(&points).contains(&clock)));
+        for slices in [1024, 64, 4] {
+            points = sift(points.into_iter(), slices);
+            assert!(points.len() as u64 <= 14 * slices + 20, "{} points of {slices} slices", points.len());
+            assert!([31_337, 77_777, 99_001, 150_000, 199_999].iter().all(|it| clocks(&points).contains(it)));
+            assert!(clocks(&points).is_sorted());
+        }
+    }
+}

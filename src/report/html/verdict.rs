@@ -1,0 +1,118 @@
+//! The top of the page. It is markup and needs no script, so a mail program's preview shows it.
+
+use super::document::escape;
+use crate::diagnose::{Finding, Severity};
+use crate::report::text::{findings, page};
+use crate::report::value::{Process, Report};
+use crate::units::{counted, size};
+
+const LESSER_FINDINGS: usize = 12;
+const NOTES: usize = 12;
+const SITES: usize = 3;
+const ALL_IS_WELL: &str = "No memory problem was found";
+
+fn chief(report: &Report) -> Option<&Finding> {
+    report.findings.first().filter(|finding| finding.severity != Severity::Note)
+}
+
+fn command(report: &Report) -> String {
+    let commands = report.runs.iter().map(|run| &run.command);
+    let first = commands.chain(report.processes.iter().map(|process| &process.command)).next();
+    first.map(|command| page::command(command)).unwrap_or_default()
+}
+
+pub fn title(report: &Report) -> String {
+    let verdict = chief(report).map_or("vramwhy".to_owned(), |finding| findings::heading(finding, report));
+    format!("{verdict} · {}", command(report))
+}
+
+/// A finding's sentences, in which backticks enclose code.
+fn prose(text: &str) -> String {
+    let escaped = escape(text);
+    let pieces: Vec<&str> = escaped.split('`').collect();
+    if pieces.len().is_multiple_of(2) {
+        return escaped;
+    }
+    let piece = |(index, text): (usize, &&str)| match index % 2 {
+        0 => (*text).to_owned(),
+        _ => format!("<code>{text}</code>"),
+    };
+    pieces.iter().enumerate().map(piece).collect()
+}
+
+fn explanation(finding: &Finding, report: &Report) -> String {
+    let directory = findings::directory(finding, report);
+    let sites: String = finding.sites[..finding.culprit_sites.min(SITES)]
+        .iter()
+        .map(|site| {
+            let (place, code) = (escape(&page::place(site, directory)), escape(&page::gloss(site)));
+            format!("<li><b>{place}</b> <span>{code}</span></li>")
+        })
+        .collect();
+    let advice = finding.advice.as_deref().map(|advice| format!("<p class=\"quiet\">{}</p>", prose(advice)));
+    format!(
+        "<div class=\"explanation\"><div><p>{}</p><ul class=\"sites\">{sites}</ul></div>\
+         <div class=\"fix\"><p><b>Fix</b> {}</p>{}</div></div>",
+        prose(&finding.summary),
+        prose(&finding.fix),
+        advice.unwrap_or_default()
+    )
+}
+
+fn headline(tone: &str, lead: &str, title: &str, rest: &str) -> String {
+    let (lead, title) = (escape(lead), escape(title));
+    format!(
+        "<section class=\"verdict {tone}\" id=\"verdict\"><p class=\"lead\">{lead}</p><h1>{title}</h1>{rest}"
+    )
+}
+
+fn of_finding(finding: &Finding, report: &Report) -> String {
+    let heading = findings::heading(finding, report);
+    let (lead, title) = match heading.split_once(": ") {
+        Some(parts) if finding.is_out_of_memory || finding.severity != Severity::Cause => parts,
+        _ => ("The program failed", heading.as_str()),
+    };
+    let tone = if finding.severity == Severity::Cause { "cause" } else { "warning" };
+    headline(tone, lead, title, &explanation(finding, report))
+}
+
+fn without_finding(report: &Report) -> String {
+    let peak = |process: &Process| process.devices.iter().map(|it| it.peak_in_use_bytes).max().unwrap_or(0);
+    let Some(process) = report.processes.iter().min_by_key(|it| (it.fate, !it.exit.is_failure)) else {
+        return headline("neutral", "No verdict", "Nothing was recorded", "");
+    };
+    let most = report.processes.iter().map(peak).max().unwrap_or(0);
+    let sentences = format!(
+        "`{}` {}. The most that a process had in use on one GPU was {}.",
+        page::command(&process.command),
+        process.exit.description,
+        size(most)
+    );
+    let (tone, lead) = match process.exit.kind {
+        "running" => ("neutral", "So far"),
+        _ if process.exit.is_failure || process.exit.kind == "unknown" => ("neutral", "Verdict"),
+        _ => ("well", "Verdict"),
+    };
+    headline(tone, lead, ALL_IS_WELL, &format!("<p>{}</p>", prose(&sentences)))
+}
+
+pub fn markup(report: &Report) -> String {
+    let mut markup = format!("<p class=\"command\">{}</p>", escape(&command(report)));
+    markup += &chief(report).map_or_else(|| without_finding(report), |finding| of_finding(finding, report));
+    let distinct = findings::distinct(report.findings.iter());
+    let shown = &distinct[..distinct.len().min(LESSER_FINDINGS + 1)];
+    for finding in shown.iter().skip(usize::from(chief(report).is_some())) {
+        let heading = escape(&findings::heading(finding, report));
+        markup += &format!("<details><summary>{heading}</summary>{}</details>", explanation(finding, report));
+    }
+    let mut remarks: Vec<String> = report.notes.iter().flat_map(|it| it.lines()).map(str::to_owned).collect();
+    if remarks.len() > NOTES {
+        let more = counted(remarks.split_off(NOTES).len() as u64, "more note");
+        remarks.push(format!("`--json` has {more}."));
+    }
+    if let more @ 1.. = report.findings.len() - shown.len() {
+        remarks.push(format!("`--json` has {}.", counted(more as u64, "more finding")));
+    }
+    markup.extend(remarks.iter().map(|remark| format!("<p class=\"quiet remark\">{}</p>", prose(remark))));
+    markup + "</section>"
+}
