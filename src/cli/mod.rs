@@ -17,6 +17,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::report::text::page::printable;
+
 /// Bad use, or input that cannot be read. clap exits with it too.
 const BAD_USE: u8 = 2;
 
@@ -64,7 +66,7 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Arguments::parse().command {
+    let outcome = match Arguments::try_parse().unwrap_or_else(|error| refuse(error)).command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),
         Command::Sample { folder } => {
@@ -91,7 +93,23 @@ pub fn main() -> ExitCode {
 
 /// Unlike `eprintln!`, this does not panic when the terminal has gone.
 fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "vramwhy: {message}");
+    let _ = writeln!(io::stderr(), "vramwhy: {}", printable_lines(message));
+}
+
+fn printable_lines(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// clap quotes a bad argument as it is, so one with control characters is refused as it will be shown.
+fn refuse(error: clap::Error) -> ! {
+    let shown = std::env::args_os().map(|argument| printable(&argument.to_string_lossy()));
+    match Arguments::try_parse_from(shown) {
+        Err(harmless) => harmless.exit(),
+        Ok(_) => {
+            complain(&error.to_string());
+            std::process::exit(BAD_USE.into())
+        }
+    }
 }
 
 /// A reader that has seen enough, as `head` does, is no error.

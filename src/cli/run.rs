@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use super::complain;
 use crate::launch::{self, RunRecord, Turn};
 use crate::model::{Ending, Job, Names};
-use crate::report::text::{self, Length};
+use crate::report::text::{self, Length, Palette};
 use crate::report::{self, Options};
 use crate::sys;
 use crate::trace::{Chunk, Folder, Lookup};
@@ -77,7 +77,7 @@ fn explain_failed_start(program: &Path, error: &io::Error) -> ExitCode {
 
 /// Leaves the folder complete enough to be read on another machine, and prints the report.
 fn conclude(folder: &Path, record: &RunRecord) -> Result<()> {
-    let name = folder.display();
+    let name = text::page::printable(&folder.to_string_lossy());
     let mut listing = Folder::open(folder)?;
     listing.narrow_to_this_node();
     let (mut job, mut lookup) = (Job::read_runs(listing, vec![record.clone()])?, Lookup::new(folder));
@@ -90,12 +90,14 @@ fn conclude(folder: &Path, record: &RunRecord) -> Result<()> {
             if runs.len() > 1 {
                 job = Job::read_runs(listing, runs)?;
             }
-            let text =
-                text::render(&report::build(&mut job, &mut lookup, Options::default()), Length::Summary);
+            let report = report::build(&mut job, &mut lookup, Options::default());
+            let text = text::render(&report, Length::Summary, Palette::of(&io::stderr()));
             let more = if job.processes.is_empty() {
                 String::new()
             } else {
-                format!("\nEvery row: vramwhy report {name} --at peak\n")
+                format!(
+                    "\nEvery row: vramwhy report {name} --at peak\nPictures:  vramwhy report {name} --html report.html\n"
+                )
             };
             format!("\n{:─<80}\n{text}{more}", "── vramwhy ")
         }
