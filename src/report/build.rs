@@ -7,7 +7,9 @@ use vramwhy_format::{Layer, fact};
 use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::diagnose::diagnose;
-use crate::model::{Breakdown, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory};
+use crate::model::{
+    Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory,
+};
 use crate::trace::{Exception, Lookup};
 use crate::units::{cuda_version, seconds, signal_name};
 
@@ -139,6 +141,16 @@ pub(super) fn moments_of(process: &Process, ordinal: u32, options: Options) -> V
     candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?))).collect()
 }
 
+/// It stops where Python began to shut down and free everything, unless something that matters came later.
+fn outline(process: &Process, device: &Device) -> value::Outline {
+    const COLUMNS: usize = 66;
+    let oom = process.failures.last_out_of_memory().map_or(0, |failed| failed.failure.time);
+    let end = device.end.time.max(device.peak().moment.time).max(oom);
+    let mut trend = device.trend.clone();
+    trend.extents.truncate((end / trend.step.max(1)) as usize + 1);
+    value::Outline { highs: trend.highs(COLUMNS), seconds: seconds(end) }
+}
+
 fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
     let device = process.devices[&ordinal].clone();
     let mut moments = BTreeMap::new();
@@ -178,7 +190,7 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
             peak_reserved_bytes: device.reserved_peak,
         },
         moments,
-        outline: device.trend.highs(value::OUTLINE_COLUMNS),
+        outline: outline(process, &device),
     }
 }
 

@@ -152,9 +152,12 @@ pub struct Device {
     pub outline: Outline,
 }
 
-/// The most in use during each of a few equal parts of the run. `None` where its events are missing.
-pub type Outline = Vec<Option<u64>>;
-pub const OUTLINE_COLUMNS: usize = 66;
+/// A device's use over the run, in little.
+pub struct Outline {
+    /// The most during each of a few equal parts. `None` where its events are missing.
+    pub highs: Vec<Option<u64>>,
+    pub seconds: f64,
+}
 
 #[derive(Serialize)]
 pub struct Counts {

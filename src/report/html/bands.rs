@@ -14,6 +14,8 @@ use crate::trace::{Frame, Origin, StackId, Stacks};
 pub const LINES: usize = 8;
 /// A line that never holds this share of what the largest does could not be seen.
 const VISIBLE: u64 = 500;
+/// A line comes and goes if it has allocated this many times what it ever held.
+const RESTLESS: u64 = 4;
 
 /// The first four are what a census found. The others only say where a block was made.
 pub const ROLES: [&str; 10] = [
@@ -84,6 +86,8 @@ pub fn of_role(role: Role) -> usize {
 #[derive(Default, Clone, Copy)]
 pub struct Record {
     pub peak: u64,
+    /// The bytes of all its blocks, freed or not.
+    pub turnover: u64,
     /// How many events came before its first block.
     pub debut: u64,
 }
@@ -106,13 +110,15 @@ impl Label {
 pub struct Band {
     #[serde(flatten)]
     label: Label,
+    /// From 1: the culprits, and then the others by size.
+    number: usize,
     /// Its place among the lines that the diagnosis blames.
     culprit: Option<usize>,
 }
 
 #[derive(Default)]
 pub struct Bands {
-    /// From the bottom up: in the order that they appeared, and the culprits on top.
+    /// From the bottom up: what stays, the culprits, and what comes and goes.
     pub lines: Vec<Band>,
     sites: Vec<Option<Site>>,
     /// Every line, in words and as a band.
@@ -125,7 +131,7 @@ impl Bands {
     pub fn choose(
         records: &FxHashMap<Source, Record>,
         held: &HashMap<Option<&Site>, u64>,
-        culprits: &[&Site],
+        culprits: &[Site],
         names: &Names<'_>,
         directory: &str,
     ) -> Self {
@@ -133,28 +139,36 @@ impl Bands {
         for (&source, record) in records {
             let origin = Origin { python: source.python, native: source.native, ..Origin::default() };
             let count = lines.len();
-            let (line, all) = lines.entry(names.site(&origin)).or_insert((count, *record));
-            *all = Record { peak: all.peak.max(record.peak), debut: all.debut.min(record.debut) };
+            let (line, all) =
+                lines.entry(names.site(&origin)).or_insert((count, Record { turnover: 0, ..*record }));
+            *all = Record {
+                peak: all.peak.max(record.peak),
+                turnover: all.turnover.saturating_add(record.turnover),
+                debut: all.debut.min(record.debut),
+            };
             bands.by_source.insert(source, *line);
         }
         bands.all.resize(lines.len(), Default::default());
         let mut ranked = Vec::new();
         for (site, (line, record)) in lines {
             bands.all[line] = (Label::of(site.as_ref(), directory), LINES);
-            let culprit = culprits.iter().position(|&culprit| Some(culprit) == site.as_ref());
+            let culprit = culprits.iter().position(|culprit| Some(culprit) == site.as_ref());
             let bytes = record.peak.max(held.get(&site.as_ref()).copied().unwrap_or(0));
-            ranked.push((culprit, bytes, record.debut, site, line));
+            ranked.push((culprit, bytes, record, site, line));
         }
-        ranked.sort_by_key(|&(culprit, bytes, debut, .., line)| {
-            (culprit.is_none(), Reverse(bytes), debut, line)
+        ranked.sort_by_key(|&(culprit, bytes, record, ..)| {
+            (culprit.unwrap_or(LINES), Reverse(bytes), record.debut)
         });
         let least = ranked.iter().map(|it| it.1).max().unwrap_or(0) / VISIBLE;
         ranked.retain(|&(culprit, bytes, ..)| culprit.is_some() || bytes >= least);
-        ranked.truncate(LINES);
-        ranked.sort_by_key(|&(culprit, _, debut, ..)| (culprit.map(Reverse), debut));
-        for (culprit, _, _, site, line) in ranked {
+        let mut chosen: Vec<_> = (1..=LINES).zip(ranked).collect();
+        chosen.sort_by_key(|&(_, (culprit, bytes, record, ..))| {
+            let is_restless = culprit.is_none() && record.turnover / RESTLESS > bytes;
+            (is_restless, culprit.map(Reverse), record.debut)
+        });
+        for (number, (culprit, _, _, site, line)) in chosen {
             bands.all[line].1 = bands.lines.len();
-            bands.lines.push(Band { label: bands.all[line].0.clone(), culprit });
+            bands.lines.push(Band { label: bands.all[line].0.clone(), number, culprit });
             bands.sites.push(site);
         }
         bands

@@ -36,6 +36,14 @@ pub struct View<'a> {
     left_out: (usize, u64),
 }
 
+/// Of the paths that lead to `block`, the one that a finding would name.
+pub fn path_of(block: &Tensor, holders: &Holders) -> Option<String> {
+    let mut paths = holders.paths(block.serial);
+    let best = (paths.len() > 1).then(|| holders.of(&[*block]).into_iter().next()).flatten();
+    let place = best.and_then(|best| paths.iter().position(|path| path.ends_with(&best.owner)));
+    (!paths.is_empty()).then(|| paths.swap_remove(place.unwrap_or(0)))
+}
+
 /// `path` with a star for each index, and for each key too if `opens_keys`.
 fn open(path: &str, opens_keys: bool) -> String {
     let mut pieces = path.split('[');
@@ -49,10 +57,10 @@ fn open(path: &str, opens_keys: bool) -> String {
     opened
 }
 
-/// The bytes and the count of each path, and one of the paths as it was.
+/// Each path with its bytes and its count. Paths that differ only in an index become one.
 fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u64)> {
-    let first_path = |block: &&Tensor| holders.and_then(|it| it.paths(block.serial).into_iter().next());
-    let paths: Vec<String> = blocks.iter().map(|block| first_path(block).unwrap_or_default()).collect();
+    let paths: Vec<String> =
+        blocks.iter().map(|block| holders.and_then(|it| path_of(block, it)).unwrap_or_default()).collect();
     let group = |opens_keys| {
         let mut groups = BTreeMap::<String, (Option<&String>, u64, u64)>::new();
         for (block, path) in blocks.iter().zip(&paths) {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+use super::blame::Blame;
 use super::document::{self, Document};
 use crate::model::{Course, Fate, Process};
 use crate::report::text;
@@ -19,10 +20,11 @@ pub struct Entry<'a> {
     pub process: usize,
     pub device: Option<&'a Device>,
     pub id: String,
+    pub blame: Blame<'a>,
 }
 
 impl Entry<'_> {
-    pub fn ordinal(&self) -> Option<u32> {
+    fn ordinal(&self) -> Option<u32> {
         self.device.map(|device| device.index)
     }
 
@@ -51,6 +53,7 @@ struct Row<'a> {
     order: (u32, u32, bool, u32, Option<u32>),
     outcome: String,
     has_failed: bool,
+    intrusion: Option<&'static str>,
     peak: u64,
     oom_time: Option<u64>,
     /// In hundredths of `hottest`, rounded up; -1 in a gap. It ends where the process did.
@@ -92,13 +95,14 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
             id.extend(device.filter(|_| devices.len() > 1).map(|it| format!("-gpu-{}", it.index)));
             let count = taken.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
             id.extend((*count > 1).then(|| format!("-{count}")));
-            entries.push(Entry { process: place, device, id });
+            let blame = device.map(|device| Blame::of(report, process, device)).unwrap_or_default();
+            entries.push(Entry { process: place, device, id, blame });
         }
     }
     entries
 }
 
-pub fn name(process: &value::Process) -> String {
+fn name(process: &value::Process) -> String {
     let name = match process.rank {
         Some(rank) if process.is_worker => format!("worker of rank {rank}"),
         Some(rank) => format!("rank {rank}"),
@@ -149,6 +153,7 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&m
             ),
             outcome: text::job::outcome(process.fate, &process.exit.description),
             has_failed: process.fate <= Fate::FailedLater,
+            intrusion: entry.blame.intrusion,
             peak: entry.peak(),
             oom_time: oom.map(|failed| failed.failure.time),
             heat: course.map(|course| heat(course, model.duration, &index, COLUMNS)).unwrap_or_default(),

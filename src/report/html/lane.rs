@@ -3,10 +3,11 @@
 use serde::Serialize;
 
 use super::bands::{Band, Label};
+use super::blame::{self, Blame};
 use super::detail::Detail;
+use super::index::Entry;
 use super::moment::{self, Moment};
 use super::timeline::{self, Timeline};
-use crate::diagnose::{Finding, Kind};
 use crate::model::Process;
 use crate::report::build::{Options, moments_of};
 use crate::report::text::{self, findings, page};
@@ -18,7 +19,7 @@ pub struct Lane<'a> {
     report: &'a Report,
     process: &'a value::Process,
     device: Option<(&'a Device, Timeline)>,
-    finding: Option<&'a Finding>,
+    blame: &'a Blame<'a>,
     moments: Vec<Moment<'a>>,
 }
 
@@ -28,19 +29,13 @@ struct View<'a> {
     host: Option<&'a str>,
     exit: &'a str,
     end: &'a str,
-    finding: Option<Blame>,
+    blame: &'a Blame<'a>,
+    /// Where there are several processes, the verdict may be about another.
+    findings: Vec<String>,
     refusal: Option<Refusal>,
     notes: Vec<String>,
     is_reduced: bool,
     gpu: Option<Gpu<'a>>,
-}
-
-#[derive(Serialize)]
-struct Blame {
-    heading: String,
-    /// Whether it is about this process, and not about a neighbour that it crowded.
-    is_own: bool,
-    kind: Kind,
 }
 
 #[derive(Serialize)]
@@ -66,20 +61,19 @@ struct Gpu<'a> {
 impl<'a> Lane<'a> {
     pub fn gather(
         model: &mut Process,
-        process: &'a value::Process,
-        device: Option<(&'a Device, Timeline)>,
+        entry: &'a Entry<'a>,
+        timeline: Option<Timeline>,
         report: &'a Report,
         lookup: &mut Lookup,
         options: Options,
     ) -> Self {
-        let (mut moments, mut finding) = (Vec::new(), None);
+        let (mut moments, device) = (Vec::new(), entry.device.zip(timeline));
         if let Some((device, timeline)) = &device {
-            finding = timeline::blame(report, model, device.index);
             let wanted = moments_of(model, device.index, options).into_iter();
             moments
                 .extend(wanted.filter_map(|it| Moment::gather(model, device, it, &timeline.bands, lookup)));
         }
-        Self { report, process, device, finding, moments }
+        Self { report, process: &report.processes[entry.process], device, blame: &entry.blame, moments }
     }
 
     fn refusal(&self) -> Option<Refusal> {
@@ -112,11 +106,12 @@ impl<'a> Lane<'a> {
             host: self.report.processes.iter().any(|it| it.host != process.host).then_some(&process.host),
             exit: &process.exit.description,
             end: process.end,
-            finding: self.finding.map(|finding| Blame {
-                heading: findings::heading(finding, self.report),
-                is_own: (finding.pid, finding.rank) == (process.pid, process.rank),
-                kind: finding.kind,
-            }),
+            blame: self.blame,
+            findings: blame::findings(self.report, process)
+                .filter(|_| self.report.processes.len() > 1)
+                .take(detail.notes())
+                .map(|finding| format!("{}. {}", findings::heading(finding, self.report), finding.summary))
+                .collect(),
             refusal: self.refusal(),
             notes: self.notes(detail.notes()),
             is_reduced: detail != Detail::FULL,

@@ -4,6 +4,7 @@
 //! lane being one process on one GPU. A browser unpacks only the lane that is being looked at.
 
 mod bands;
+mod blame;
 mod card;
 mod detail;
 mod document;
@@ -22,7 +23,6 @@ use crate::model::{Job, Process};
 use crate::trace::Lookup;
 use detail::Detail;
 use document::Document;
-use index::Entry;
 use lane::Lane;
 
 /// The lanes that matter most may each take this share of the room, however many others wait.
@@ -41,13 +41,11 @@ pub fn render(job: &mut Job, lookup: &mut Lookup, report: &Report, options: Opti
         if document.room() < LEAST_USEFUL {
             break;
         }
-        let place = of_process[0].process;
-        let (process, described) = (&mut *processes[place], &report.processes[place]);
-        let ordinals: Vec<u32> = of_process.iter().filter_map(Entry::ordinal).collect();
-        let mut timelines = timeline::trace(process, &ordinals, report, lookup, options).into_iter();
+        let process = &mut *processes[of_process[0].process];
+        let devices: Vec<_> = of_process.iter().filter_map(|it| Some((it.device?, it.blame.lines))).collect();
+        let mut timelines = timeline::trace(process, &devices, lookup, options).into_iter();
         for entry in of_process {
-            let device = entry.device.zip(timelines.next());
-            let lane = Lane::gather(process, described, device, report, lookup, options);
+            let lane = Lane::gather(process, entry, timelines.next(), report, lookup, options);
             let sharers = if done < FAVOURED.0 { FAVOURED.1 } else { usize::MAX };
             let share = document.room() / sharers.min(entries.len() - done);
             // Lanes tend to be alike, so the search begins near where the last one ended.

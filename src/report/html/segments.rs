@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::bands::{self, Bands, Label, ROLES, Source};
 use super::detail::Detail;
+use super::holders::path_of;
 use crate::model::{Cache, CacheSegment, Holders};
 use crate::trace::Tensor;
 
@@ -86,7 +87,7 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
         label: bands.label(source),
         born: largest.born,
         role: holders.and_then(|holders| holders.role(serial)).map(|role| ROLES[bands::of_role(role)]),
-        holder: holders.and_then(|holders| holders.paths(serial).into_iter().next()),
+        holder: holders.and_then(|holders| path_of(largest, holders)),
         shape: view.and_then(|view| Some(format!("{} {:?}", view.dtype.as_ref()?, view.shape.as_ref()?))),
     }
 }

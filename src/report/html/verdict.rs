@@ -8,6 +8,7 @@ use crate::units::{counted, size};
 
 const LESSER_FINDINGS: usize = 12;
 const NOTES: usize = 12;
+const LONGEST_COMMAND: usize = 120;
 const SITES: usize = 3;
 const ALL_IS_WELL: &str = "No memory problem was found";
 
@@ -18,7 +19,9 @@ fn chief(report: &Report) -> Option<&Finding> {
 fn command(report: &Report) -> String {
     let commands = report.runs.iter().map(|run| &run.command);
     let first = commands.chain(report.processes.iter().map(|process| &process.command)).next();
-    first.map(|command| page::command(command)).unwrap_or_default()
+    let (program, arguments) = first.and_then(|it| it.split_first()).unzip();
+    let program = program.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    page::shorten(&format!("{program} {}", arguments.unwrap_or_default().join(" ")), LONGEST_COMMAND)
 }
 
 pub fn title(report: &Report) -> String {

@@ -10,6 +10,7 @@ use crate::units::{columns, split_at_column};
 pub const WIDTH: usize = 80;
 const LONGEST_COMMAND: usize = 50;
 const LONGEST_PATH: usize = 36;
+const LONGEST_FILE_NAME: usize = 44;
 
 /// Whether to write in colour.
 #[derive(Default, Clone, Copy, PartialEq, Eq)]
@@ -174,7 +175,11 @@ pub fn place(site: &Site, directory: &str) -> String {
     while let Some((_, rest)) = file.split_once('/').filter(|_| columns(file) > LONGEST_PATH) {
         file = rest;
     }
-    format!("{file}:{line}")
+    let shown = printable(file);
+    match columns(&shown).saturating_sub(LONGEST_FILE_NAME) {
+        0 => format!("{file}:{line}"),
+        excess => format!("…{}:{line}", split_at_column(&shown, excess + 2).1),
+    }
 }
 
 /// What to show beside a place: its code, or else its function.

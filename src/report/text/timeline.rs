@@ -1,7 +1,7 @@
 //! Bytes in use over time, in block characters.
 
 use super::page::{Page, Tone};
-use crate::report::value::{Device, OUTLINE_COLUMNS, Process};
+use crate::report::value::{Device, Outline, Process};
 use crate::units::{duration, size};
 
 const HEIGHT: usize = 3;
@@ -22,31 +22,30 @@ pub fn rows(highs: &[Option<u64>], height: usize) -> Vec<String> {
 }
 
 /// The time axis, with a cross under the last out-of-memory error.
-fn axis(oom_seconds: Option<f64>, duration_seconds: f64) -> String {
-    let column = |seconds: f64| (seconds / duration_seconds * OUTLINE_COLUMNS as f64) as usize;
-    let marked = oom_seconds.map(|seconds| column(seconds).min(OUTLINE_COLUMNS - 1));
-    (0..OUTLINE_COLUMNS).map(|column| if Some(column) == marked { '×' } else { '─' }).collect()
+fn axis(oom_seconds: Option<f64>, outline: &Outline) -> String {
+    let width = outline.highs.len();
+    let column = |seconds: f64| (seconds / outline.seconds * width as f64) as usize;
+    let marked = oom_seconds.map(|seconds| column(seconds).min(width - 1));
+    (0..width).map(|column| if Some(column) == marked { '×' } else { '─' }).collect()
 }
 
 pub fn write(page: &mut Page, device: &Device, process: &Process) {
-    let Some(highest) = device.outline.iter().flatten().copied().max().filter(|&bytes| bytes > 0) else {
+    let outline = &device.outline;
+    let Some(highest) = outline.highs.iter().flatten().copied().max().filter(|&bytes| bytes > 0) else {
         return;
     };
     let oom = process.oom.as_ref().filter(|oom| oom.call.device == Some(device.index));
-    let keys = [(oom.is_some(), "× out of memory"), (device.outline.contains(&None), "? not recorded")];
+    let keys = [(oom.is_some(), "× out of memory"), (outline.highs.contains(&None), "? not recorded")];
     let keys: Vec<&str> = keys.into_iter().filter_map(|(is_used, key)| is_used.then_some(key)).collect();
     let keys = if keys.is_empty() { String::new() } else { format!(" ({})", keys.join(", ")) };
     page.gap();
-    let heading = format!("GPU {} in use over {}{keys}", device.index, duration(process.duration_seconds));
+    let heading = format!("GPU {} in use over {}{keys}", device.index, duration(outline.seconds));
     page.in_tone(Tone::Heading, |page| page.line(0, &heading));
     page.in_tone(Tone::Code, |page| {
-        for (index, row) in rows(&device.outline, HEIGHT).iter().enumerate() {
+        for (index, row) in rows(&outline.highs, HEIGHT).iter().enumerate() {
             let (label, tick) = if index == 0 { (size(highest), '┤') } else { (String::new(), '│') };
             page.line(2, &format!("{label:>9} {tick}{row}"));
         }
-        page.line(
-            2,
-            &format!("{:>9} └{}", 0, axis(oom.map(|it| it.call.time_seconds), process.duration_seconds)),
-        );
+        page.line(2, &format!("{:>9} └{}", 0, axis(oom.map(|it| it.call.time_seconds), outline)));
     });
 }

@@ -3,28 +3,26 @@
 // A class of memory has an `ink` (a CSS class), a `name`, and perhaps a `number` and a line of `code`.
 function inksOf(lane) {
   let cool = 0;
-  const lines = lane.gpu.bands.map(({ place, code, culprit }, index) => ({
+  const lines = lane.gpu.bands.map(({ place, code, number, culprit }) => ({
     ink: culprit === null ? `cool${cool++}` : `hot${culprit}`,
-    number: String(lane.gpu.bands.length - index),
+    number: String(number),
     name: place,
     code,
     isBlamed: culprit !== null,
   }));
-  const kind = lane.finding?.is_own && lane.finding.kind;
-  const blamesIdle = ["fragmentation", "stranded-cache"].includes(kind);
-  const blamesOutside = ["other-process", "wrong-gpu"].includes(kind);
+  const { idle, outside } = lane.blame;
   return {
     line: (band) => lines[band] ?? { ink: "rest", name: "other lines" },
-    idle: { ink: blamesIdle ? "idle blamed" : "idle", name: "reserved but idle", isBlamed: blamesIdle },
-    outside: { ink: blamesOutside ? "hot0" : "outside", name: "contexts, other processes", isBlamed: blamesOutside },
+    idle: { ink: idle ? "idle blamed" : "idle", name: "reserved but idle", isBlamed: idle },
+    outside: { ink: outside ? "hot0" : "outside", name: "contexts, other processes", isBlamed: outside },
   };
 }
 
 const badge = (kind) => span(`badge ${kind.ink}`, kind.number);
 
-// The styles drop its words, then its size and then its number as the room for it shrinks.
-const label = (number, bytes, words) =>
-  span("label", number && span("number", number), html("b", {}, size(bytes)), span("words", words));
+// What does not fit is dropped whole, from the end, since a cut figure would be a wrong one.
+const label = (number, bytes, words, name) =>
+  span("label", span("start"), number && span("number", number), html("b", {}, size(bytes)), name && span("name clipped", name), words && span("words", words));
 
 function overheadInk(kind, inks) {
   if (["idle-cache", "graph-pools", "pool-reserve"].includes(kind)) return inks.idle.ink;
@@ -36,7 +34,8 @@ function cardPanel(lane, moment, inks) {
   const [pointer, total] = [new Pointer(), sum(moment.parts.map((part) => part.bytes))];
   const parts = moment.parts.map(({ band, kind, words, bytes }) => {
     const { ink, number, name, code } = kind ? { ink: overheadInk(kind, inks), name: words } : inks.line(band);
-    const element = html("div", { class: ink, style: { width: percent(bytes, total) } }, label(number, bytes, name));
+    const brief = kind ? words.split(/[;:]/)[0] : name;
+    const element = html("div", { class: ink, style: { width: percent(bytes, total) } }, label(number, bytes, brief));
     return pointer.add({ element, describe: () => [`${size(bytes)}  ${name}`, code && span("code", code)] });
   });
   const refusal = moment.when === "oom" && lane.refusal;

@@ -65,7 +65,7 @@ function flameGraph(root, inks) {
     const classes = [kind.ink, !node.is_own && "library", node.is_native && "native"].filter(Boolean).join(" ");
     const style = { left: percent(left, 1), width: percent(width, 1), top: `${node.depth * FRAME_HEIGHT}px` };
     const words = [node.function, node.place].filter(Boolean).join(" · ");
-    const element = html("div", { class: classes, style, onclick: () => draw(node) }, width > 0.015 && label(node.is_own && kind.number, node.bytes, words));
+    const element = html("div", { class: classes, style, onclick: () => draw(node) }, width > 0.015 && label(node.is_own && kind.number, node.bytes, node.place, node.function));
     const figures = `${size(node.bytes)}${node.blocks ? ` in ${counted(node.blocks, "block")}` : ""}`;
     return pointer.add({ element, node, describe: () => [figures, span("code", words), node.code && span("code quiet", node.code)] });
   }

@@ -12,7 +12,7 @@ function holderRow(row, most, inks, hasHolders) {
     html("td", { class: "figure" }, number(row.blocks)),
     hasHolders && html("td", { class: "code" }, row.holder),
     html("td", {}, row.what, row.band === null && span("quiet", " (not part of the card's sum)")),
-    html("td", { class: "code" }, badge(kind), row.place, " ", span("quiet", row.code)),
+    html("td", { class: "code", title: row.code }, html("div", { class: "site" }, badge(kind), span("", row.place), span("quiet clipped", row.code))),
   );
 }
 
@@ -38,7 +38,7 @@ function holdersPanel(moment, inks, state) {
   };
   list(ROWS_AT_ONCE);
   const column = (name, classes) => html("th", { scope: "col", class: classes }, name);
-  const columns = [column("Size", "figure"), column("Share"), column("Blocks", "figure"), hasHolders && column("Held by"), column("What"), column("Made at")];
+  const columns = [column("Size", "figure size"), column("Share", "share"), column("Blocks", "figure size"), hasHolders && column("Held by", "holder"), column("What", "what"), column("Made at")];
   return [
     heading("Holders", tally, html("input", { id: "search", type: "search", value: state.query, placeholder: "Search variables and lines ( / )", "aria-label": "Search the holders", oninput })),
     html("div", { class: "scroller", tabindex: 0, role: "region", "aria-label": "The holders" }, html("table", {}, html("thead", {}, html("tr", {}, columns)), body), more),

@@ -65,7 +65,8 @@ function axes({ series, axis, from, to, x, y, ceiling, right }) {
   ]);
   const step = roundStep(((to - from) * 120) / (right - PLOT.left), axis === "time" ? CLOCKLIKE : DECIMAL);
   const timeOf = (clock) => series.time[series.at("clock", clock)] ?? 0;
-  const ticks = multiples(step, from, to).filter((position) => x(position) < right - 24);
+  const isNew = (position, index, all) => axis === "time" || !index || timeOf(position) > timeOf(all[index - 1]);
+  const ticks = multiples(step, from, to).filter((position) => x(position) < right - 24).filter(isNew);
   const gaps = ticks.slice(1).map((clock, index) => timeOf(clock) - timeOf(ticks[index]));
   const precision = Math.max(1, Math.min(1e6, ...gaps));
   const words = (position) => (axis === "time" ? instant(position, step) : instant(timeOf(position), precision));
@@ -89,7 +90,7 @@ function marks({ series, gpu, axis, from, to, x, y, ceiling, right, momentPoint 
     gpu.total && svg("text", { class: "strong", x: PLOT.left, y: PLOT.top - 8 }, `capacity ${size(gpu.total)}${gpu.total > ceiling ? " ↑" : ""}`),
     isInSight(moment) && rule("moment", middle(moment), middle(moment), PLOT.top, PLOT.bottom),
     refusals.map((at) => rule("oom", at, at, PLOT.top - 18, PLOT.bottom)),
-    refusals.length > 0 && flag("alarm", "✕ out of memory", Math.max(refusals.at(-1), 0), PLOT.top - 8, Math.min(right, 540)),
+    refusals.length > 0 && flag("alarm", "✕ out of memory", Math.max(refusals.at(-1), PLOT.left + 110), PLOT.top - 8, Math.min(right, 540)),
     isInSight(peak) && series.inUse[series.peak] > 0 && [
       svg("circle", { class: "peak", cx: middle(peak), cy: peakY, r: 3.5 }),
       flag("strong", `peak ${size(series.inUse[series.peak])}`, middle(peak), peakY + (peakY < PLOT.top + 20 ? 16 : -7), right),

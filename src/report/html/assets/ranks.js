@@ -39,7 +39,7 @@ function rankRow(lane, index, current) {
     span("clipped", lane.name),
     html("div", { class: "strip" }, heatStrip([[lane]], index)),
     span("figure", size(lane.peak)),
-    html("span", { class: lane.has_failed ? "clipped blame" : "clipped quiet", title: lane.outcome }, lane.outcome),
+    html("span", { class: lane.has_failed || lane.intrusion ? "blame" : "quiet" }, lane.intrusion ? `⚠ ${lane.intrusion}` : lane.outcome),
   );
 }
 

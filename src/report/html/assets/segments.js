@@ -37,14 +37,16 @@ function drawSegment(segment, width, inks, pointer, isWorthPinning) {
     const share = piece.bytes / segment.bytes;
     const classes = [kind.ink, piece.kind, hasPins && piece.kind === "block" && "pin", share * width > 0.004 && piece.kind !== "hole" && "edged"];
     const words = piece.kind === "hole" ? "hole" : (piece.holder ?? piece.place);
-    const text = share * width > 0.015 && html("div", { class: "fit" }, label(kind.number, piece.bytes, words));
+    const text = share * width > 0.015 && label(kind.number, piece.bytes, words);
     return html("div", { class: classes.filter(Boolean).join(" "), style: { width: percent(share, 1) } }, text);
   });
+  let offset = 0;
   pieces.forEach((piece, index) => {
     const beside = (list) => [list[index - 1], list[index + 1]].filter(Boolean);
     const isHole = piece.kind === "hole";
     const describe = () => [...(isHole ? describeHole(piece, segment, beside(pieces)) : describeBlock(piece, inks)), describeSegment(segment)];
-    pointer.add({ element: elements[index], describe, related: isHole ? beside(elements) : [], isFirst: index === 0 });
+    pointer.add({ element: elements[index], describe, related: isHole ? beside(elements) : [], piece, isFirst: index === 0, isLate: offset * width > segment.bytes / 2 });
+    offset += piece.bytes;
   });
   return html("div", { class: "segment", style: { width: `calc(${percent(width, 1)} - ${width > 0.05 ? 5 : 0}px)` } }, elements);
 }
@@ -57,6 +59,8 @@ function drawMap(lane, moment, inks, isToScale) {
   const drawn = segments.map((it) => drawSegment(it, isToScale ? it.bytes / row : 0.25, inks, pointer, it.idle > moment.cache.reserved_bytes / 200));
   const toSegment = (direction) => () => pointer.move(direction, pointer.parts.filter((part) => part.isFirst || part === pointer.part));
   const keys = pointer.attributes("The segments. Arrow keys move among blocks and holes.", { ArrowUp: toSegment(-1), ArrowDown: toSegment(1) });
+  const pin = inks.idle.isBlamed && pointer.parts.find((part) => part.element.matches(".pin") && drawn[0].contains(part.element));
+  if (pin) pin.element.append(span(pin.isLate ? "callout late" : "callout", `${pin.piece.holder ?? pin.piece.place} (${size(pin.piece.bytes)}) pins this segment`));
   return [
     request && html(
       "div",

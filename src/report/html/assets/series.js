@@ -1,5 +1,7 @@
 // The points of a timeline. Each is the exact state after one event, and lasts until the next.
 
+const NARROW_STEP = 14;
+
 class Series {
   constructor(timeline) {
     this.length = Math.max(1, timeline.clock.length);
@@ -32,7 +34,7 @@ class Series {
   // For each column of pixels, the point in it with the most in use, and the most that any point in it
   // had reserved and taken. So a peak is drawn however brief it was. `point` is -1 in a gap.
   columns(axis, from, to, count) {
-    return Array.from({ length: count }, (_, column) => {
+    const columns = Array.from({ length: count }, (_, column) => {
       const [start, end] = [column, column + 1].map((edge) => from + ((to - from) * edge) / count);
       const found = { point: -1, reserved: 0, taken: 0, hasStep: false, hasGap: false };
       let first = this.at(axis, start);
@@ -48,6 +50,20 @@ class Series {
       }
       found.hasGap ||= found.point < 0;
       return found;
+    });
+    this.levelSteps(columns);
+    return columns;
+  }
+
+  // A step of a few pixels would be a tooth in a comb, so all of it is drawn at its highest.
+  levelSteps(columns) {
+    const starts = columns.flatMap((column, index) => (column.hasStep ? [index] : []));
+    starts.slice(1).forEach((end, index) => {
+      const step = columns.slice(starts[index], end);
+      if (step.length > NARROW_STEP || step.some((column) => column.hasGap)) return;
+      const { point } = step.reduce((one, other) => (this.inUse[other.point] > this.inUse[one.point] ? other : one));
+      const [reserved, taken] = ["reserved", "taken"].map((name) => highest(step.map((column) => column[name])));
+      step.forEach((column) => Object.assign(column, { point, reserved, taken }));
     });
   }
 

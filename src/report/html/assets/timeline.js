@@ -1,6 +1,6 @@
 // Memory over time: its controls, its zoom, and the legend that reads out the point under the cursor.
 
-const ROLE_INKS = ["cool0", "cool4", "cool2", "hot0", "cool1", "cool5", "cool3", "hot1", "rest", "cool6"];
+const ROLE_INKS = ["cool0", "cool4", "cool2", "rose0", "cool1", "cool5", "cool3", "rose1", "rest", "cool6"];
 // Each role that a census found lies next to the blocks that were only made in its place.
 const ROLE_ORDER = [9, 0, 4, 2, 6, 1, 5, 8, 7, 3];
 
@@ -46,7 +46,7 @@ class Timeline {
     return [
       caption(
         "Drag to zoom. Keys: + − zoom, ← → read, Shift ← → pan, 0 all.",
-        series.steps.at(-1) > 0 && ` Ticks under the axis are steps: ${steps}.`,
+        series.steps.at(-1) > 0 && ` Ticks under the axis are steps: ${steps}. A narrow step is drawn at its highest.`,
         series.hasGaps && " Dots mark where events are missing from the recording.",
       ),
       series.length < gpu.timeline.events &&
@@ -184,7 +184,7 @@ function legend({ series, layers, inks, gpu }, point) {
       span("figure", point < 0 ? "?" : size(bytes)),
     );
   const [inUse, reserved] = [series.inUse[point], Math.max(series.reserved[point], series.inUse[point])];
-  const when = point < 0 ? "Not recorded" : `In use at ${instant(series.time[point], 1000)}`;
+  const when = point < 0 ? "Not recorded" : `In use at ${instant(series.time[point], Math.min(1000, series.extent.time / 100))}`;
   const outside = clamp((gpu.total ?? Infinity) - reserved, 0, series.outside[point]);
   return [
     html("li", { class: "total" }, span("clipped", when), span("figure", point < 0 ? "?" : size(inUse))),

@@ -11,16 +11,13 @@ use serde::Serialize;
 
 use super::bands::{Bands, LINES, ROLES};
 use super::detail::Detail;
-use crate::diagnose::{Finding, Severity};
 use crate::model::{Moment, Names, Process, Rhythm, Site, is_out_of_memory};
 use crate::report::build::{Options, moments_of};
-use crate::report::value::{self, Report, RowKind, When};
+use crate::report::value::{self, RowKind, When};
 use crate::trace::{Event, Lookup};
 use flow::{Flow, Tally};
 use sieve::{Point, Sieve, Span};
 use tallies::{Drawing, Survey};
-
-const CULPRITS: usize = 3;
 
 pub struct Timeline {
     pub bands: Bands,
@@ -48,27 +45,6 @@ pub struct View<'a> {
     duration: u64,
     refusals: &'a [(u64, u64)],
     steps_are_turns: bool,
-}
-
-/// The finding that says what is wrong with a process on a device, or with its part in another's trouble.
-pub fn blame<'a>(report: &'a Report, process: &Process, ordinal: u32) -> Option<&'a Finding> {
-    let who = (Some(process.identity.pid), process.rank());
-    report.findings.iter().filter(|it| it.severity != Severity::Note).find(|finding| {
-        let is_involved = (Some(finding.pid), finding.rank) == who
-            || finding.neighbours.iter().any(|it| (it.pid, it.rank) == who);
-        is_involved && finding.device.is_none_or(|device| device == ordinal)
-    })
-}
-
-fn described<'a>(
-    report: &'a Report,
-    process: &Process,
-    ordinal: u32,
-) -> impl Iterator<Item = (&'a When, &'a value::Moment)> {
-    let who = (process.identity.pid, process.rank());
-    let devices =
-        report.processes.iter().filter(move |it| (it.pid, it.rank) == who).flat_map(|it| &it.devices);
-    devices.filter(move |device| device.index == ordinal).flat_map(|device| &device.moments)
 }
 
 fn refusal_times(process: &Process, ordinal: u32) -> impl Iterator<Item = u64> {
@@ -105,14 +81,14 @@ fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], stops_at_shutdow
     });
 }
 
-/// One for each of `ordinals`, from two readings of the process.
+/// One for each of `devices`, from two readings of the process. Each comes with the lines that are blamed.
 pub fn trace(
     process: &mut Process,
-    ordinals: &[u32],
-    report: &Report,
+    devices: &[(&value::Device, &[Site])],
     lookup: &mut Lookup,
     options: Options,
 ) -> Vec<Timeline> {
+    let ordinals: Vec<u32> = devices.iter().map(|(device, _)| device.index).collect();
     let moments: Vec<Vec<(When, Moment)>> =
         ordinals.iter().map(|&it| moments_of(process, it, options)).collect();
     let ends = ordinals.iter().map(|ordinal| process.devices[ordinal].end);
@@ -140,7 +116,7 @@ pub fn trace(
     let (mut timelines, mut drawings) = (Vec::new(), Vec::new());
     for (place, Flow { tally: survey, .. }) in surveys.into_iter().enumerate() {
         let ordinal = ordinals[place];
-        let bands = choose_bands(&survey, process, ordinal, report, lookup);
+        let bands = choose_bands(&survey, devices[place], process, lookup);
         let clocks = clocks(&survey, &moments[place], stops_at_shutdown);
         let mut focus: Vec<u64> = clocks.values().copied().chain([survey.peak.clock]).collect();
         focus.sort_unstable();
@@ -155,22 +131,21 @@ pub fn trace(
     }
     read(process, &mut drawings, stops_at_shutdown);
 
-    for ((timeline, drawing), &ordinal) in timelines.iter_mut().zip(drawings).zip(ordinals) {
+    for ((timeline, drawing), (device, _)) in timelines.iter_mut().zip(drawings).zip(devices) {
         timeline.points = drawing.tally.sieve.finish();
-        described(report, process, ordinal).for_each(|(when, moment)| timeline.take_reading(when, moment));
+        device.moments.iter().for_each(|(when, moment)| timeline.take_reading(when, moment));
     }
     timelines
 }
 
 fn choose_bands(
     survey: &Survey,
+    (device, culprits): (&value::Device, &[Site]),
     process: &Process,
-    ordinal: u32,
-    report: &Report,
     lookup: &mut Lookup,
 ) -> Bands {
     let mut held = HashMap::<Option<&Site>, u64>::new();
-    for (_, moment) in described(report, process, ordinal) {
+    for moment in device.moments.values() {
         let mut here = HashMap::<Option<&Site>, u64>::new();
         for (row, owner) in moment.rows.iter().filter_map(|row| Some((row, row.owner.as_ref()?))) {
             let bytes = here.entry(owner.site.as_ref()).or_default();
@@ -178,16 +153,7 @@ fn choose_bands(
             held.entry(owner.site.as_ref()).and_modify(|most| *most = (*most).max(*bytes)).or_insert(*bytes);
         }
     }
-    let culprits: Vec<&Site> = blame(report, process, ordinal)
-        .map(|finding| finding.sites.iter().take(finding.culprit_sites.min(CULPRITS)).collect())
-        .unwrap_or_default();
-    Bands::choose(
-        &survey.records,
-        &held,
-        &culprits,
-        &Names::new(process, lookup),
-        &process.identity.directory,
-    )
+    Bands::choose(&survey.records, &held, culprits, &Names::new(process, lookup), &process.identity.directory)
 }
 
 fn clocks(survey: &Survey, moments: &[(When, Moment)], stops_at_shutdown: bool) -> BTreeMap<When, u64> {

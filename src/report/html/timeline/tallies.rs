@@ -39,8 +39,10 @@ impl Tally for Survey {
         let live = self.live.entry(source).or_default();
         *live = live.saturating_add_signed(bytes);
         if bytes >= 0 {
-            let record = self.records.entry(source).or_insert(Record { peak: 0, debut: self.last.clock });
+            let record =
+                self.records.entry(source).or_insert(Record { debut: self.last.clock, ..Record::default() });
             record.peak = record.peak.max(*live);
+            record.turnover = record.turnover.saturating_add_signed(bytes);
         }
     }
 
