@@ -94,8 +94,13 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
 
 pub fn map(cache: &Cache, bands: &Bands, holders: Option<&Holders>, detail: Detail) -> Map {
     let mut all: Vec<&CacheSegment> = cache.on_card().collect();
-    all.sort_by_cached_key(|segment| Reverse((segment.idle(), segment.size)));
-    let (drawn, rest) = all.split_at(all.len().min(detail.segments()));
+    let by_idleness = |segment: &&CacheSegment| Reverse((segment.idle(), segment.size));
+    // Half of the room goes to the most idle, and the rest to the largest.
+    all.sort_by_cached_key(by_idleness);
+    all.get_mut(detail.segments() / 2..).unwrap_or_default().sort_by_key(|it| Reverse(it.size));
+    let rest = all.split_off(all.len().min(detail.segments()));
+    let mut drawn = all;
+    drawn.sort_by_cached_key(by_idleness);
     let contents: Vec<Vec<Stretch<'_>>> = drawn.iter().map(|segment| stretches(segment)).collect();
 
     // The largest stretches stay whole, and so does a small block between two of them: that is a pin.

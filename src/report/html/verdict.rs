@@ -85,18 +85,25 @@ fn without_finding(report: &Report) -> String {
         return headline("neutral", "No verdict", "Nothing was recorded", "");
     };
     let most = report.processes.iter().map(peak).max().unwrap_or(0);
-    let sentences = format!(
-        "`{}` {}. The most that a process had in use on one GPU was {}.",
-        page::command(&process.command),
-        process.exit.description,
-        size(most)
-    );
+    let whose = if report.processes.len() > 1 { "The highest peak of a process" } else { "Its peak" };
+    let (command, exit) = (page::command(&process.command), &process.exit.description);
+    let mut sentences = format!("`{command}` {exit}. {whose} on one GPU was {}.", size(most));
+    if let errors @ 1.. = report.processes.iter().filter_map(|it| Some(it.oom.as_ref()?.count)).sum() {
+        sentences += &format!(" It met {}.", counted(errors, "out-of-memory error"));
+    }
+    // The other ranks may have been left out, with their findings.
+    let scope = process.rank.filter(|_| report.processes.len() == 1).map(|rank| format!(" in rank {rank}"));
     let (tone, lead) = match process.exit.kind {
         "running" => ("neutral", "So far"),
         _ if process.exit.is_failure || process.exit.kind == "unknown" => ("neutral", "Verdict"),
         _ => ("well", "Verdict"),
     };
-    headline(tone, lead, ALL_IS_WELL, &format!("<p>{}</p>", prose(&sentences)))
+    headline(
+        tone,
+        lead,
+        &format!("{ALL_IS_WELL}{}", scope.unwrap_or_default()),
+        &format!("<p>{}</p>", prose(&sentences)),
+    )
 }
 
 pub fn markup(report: &Report) -> String {

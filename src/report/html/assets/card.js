@@ -30,6 +30,16 @@ function overheadInk(kind, inks) {
   return { context: "outside", rounding: "idle" }[kind] ?? "free";
 }
 
+// A large request, drawn from where the free memory begins so that it is seen to stick out.
+function requestBeside({ bytes, free }, moment, total) {
+  const start = total - (moment.parts.find((part) => part.kind === "free")?.bytes ?? NaN);
+  if (!(bytes > total / 40 && bytes > free && start + bytes > total)) return null;
+  const end = Math.min(start + bytes, 1.6 * total);
+  const style = { left: percent(start, end), width: percent(end - start, end) };
+  const classes = end < start + bytes ? "request endless" : "request";
+  return { end, element: html("div", { class: classes, style }, label(null, bytes, "asked for")) };
+}
+
 function cardPanel(lane, moment, inks) {
   const [pointer, total] = [new Pointer(), sum(moment.parts.map((part) => part.bytes))];
   const parts = moment.parts.map(({ band, kind, words, bytes }) => {
@@ -45,5 +55,8 @@ function cardPanel(lane, moment, inks) {
     refusal.free !== null && `, with ${size(refusal.free)} free`,
   ];
   const title = `${size(moment.in_use)} in use${lane.gpu.total ? ` of ${size(lane.gpu.total)}` : ""}`;
-  return [heading(title, failure), html("div", { class: "card", ...pointer.attributes("The card, by line. Arrow keys move.") }, parts)];
+  const name = "The card, by line. Arrow keys move.";
+  const request = refusal && requestBeside(refusal, moment, total);
+  const card = html("div", { class: "card", style: { width: percent(total, request?.end || total) }, ...pointer.attributes(name) }, parts);
+  return [heading(title, failure), html("div", { class: "card-frame" }, card, request?.element)];
 }

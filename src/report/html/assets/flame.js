@@ -89,7 +89,7 @@ function flamePanel(moment, inks) {
   return [
     heading("Live memory by call", "", choice("Frames", options, first, (which) => show(body, flameGraph(trees[which].root, inks)))),
     body,
-    caption("Width is bytes. Pale frames are libraries', and slanted ones are native. Click to zoom. Keys: arrows, Enter, Esc."),
+    caption("Width is bytes. Pale frames are libraries', and slanted ones are native. Click to zoom, which brings out frames too narrow to draw. Keys: arrows, Enter, Esc."),
     moment.flame.left_out > 0 && thinned(`the ${counted(moment.flame.left_out, "smallest frame")} are left out. Their bytes are in their callers'.`),
   ];
 }

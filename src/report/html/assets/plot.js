@@ -109,12 +109,14 @@ function plot(element, view) {
   const y = (bytes) => PLOT.bottom - (bytes / ceiling) * (PLOT.bottom - PLOT.top);
   const [frame, stacked] = [{ ...view, x, y, ceiling, right }, stack(layers, inks, columns, ceiling)];
   const where = (has, shape) => columns.map((column, index) => (column[has] ? `M${PLOT.left + index} ${shape}` : "")).join("");
+  const gapWidth = axis === "time" ? 1 : 6;
+  const gaps = where("hasGap", `${PLOT.top}h${gapWidth}V${PLOT.bottom}h${-gapWidth}z`);
   show(
     element,
     axes(frame),
     stacked.toReversed().map((layer) => area(layer.tops, layer.ink, PLOT.left, y)),
     svg("path", { class: "reserved", d: skyline(stacked.at(-2).tops, PLOT.left, y) }),
-    series.hasGaps && svg("path", { class: "gap", d: where("hasGap", `${PLOT.top}h${axis === "time" ? 1 : 6}V${PLOT.bottom}h${axis === "time" ? -1 : -6}z`) }),
+    ["veil", "gap"].map((classes) => gaps && svg("path", { class: classes, d: gaps })),
     svg("path", { class: "step", d: where("hasStep", `${PLOT.bottom + 3}v6`) }),
     stacked.map((layer) => nameBand(layer, y)),
     marks(frame),

@@ -55,7 +55,7 @@ function drawMap(lane, moment, inks, isToScale) {
   const [{ segments }, pointer] = [moment.map, new Pointer()];
   const request = isToScale && moment.when === "oom" && lane.refusal?.is_tensor && lane.refusal.bytes;
   const sizes = segments.map((segment) => segment.bytes);
-  const row = Math.max(highest(sizes), sum(sizes) / MAP_ROWS, Math.min(request || 0, 2 * sum(sizes)));
+  const row = Math.max(highest(sizes), sum(sizes) / MAP_ROWS, request <= 1.5 * sum(sizes) ? request : 0);
   const drawn = segments.map((it) => drawSegment(it, isToScale ? it.bytes / row : 0.25, inks, pointer, it.idle > moment.cache.reserved_bytes / 200));
   const toSegment = (direction) => () => pointer.move(direction, pointer.parts.filter((part) => part.isFirst || part === pointer.part));
   const keys = pointer.attributes("The segments. Arrow keys move among blocks and holes.", { ArrowUp: toSegment(-1), ArrowDown: toSegment(1) });
@@ -86,7 +86,7 @@ function segmentsPanel(lane, moment, inks) {
     ),
     body,
     caption("Each box is a segment, the most idle first. Stripes are holes. ▼ marks a block that pins a mostly idle segment. Point at one, or use the arrow keys."),
-    count > 0 && thinned(`the ${counted(count, "least idle segment")} (${size(bytes)}, with ${size(idle)} idle) are not drawn.`),
+    count > 0 && thinned(`the most idle and the largest segments are drawn, and not the other ${number(count)} (${size(bytes)}, with ${size(idle)} idle).`),
     map.grain > 0 && thinned(`neighbouring blocks and holes of up to ${size(map.grain - 1)} are drawn as one.`),
   ];
 }

@@ -32,7 +32,8 @@ class Series {
   }
 
   // For each column of pixels, the point in it with the most in use, and the most that any point in it
-  // had reserved and taken. So a peak is drawn however brief it was. `point` is -1 in a gap.
+  // had reserved and taken. So a peak is drawn however brief it was. In a gap the point is the last that is
+  // known, and before the first it is -1.
   columns(axis, from, to, count) {
     const columns = Array.from({ length: count }, (_, column) => {
       const [start, end] = [column, column + 1].map((edge) => from + ((to - from) * edge) / count);
@@ -41,12 +42,11 @@ class Series {
       while (first > 0 && this[axis][first - 1] === start) first--;
       for (let index = Math.max(0, first); index < this.length && this[axis][index] < end; index++) {
         const beginsHere = this[axis][index] >= start;
-        if (!beginsHere && axis === "time" && this.followsGap[index + 1]) continue;
         if (found.point < 0 || this.inUse[index] > this.inUse[found.point]) found.point = index;
         found.reserved = Math.max(found.reserved, this.reserved[index], this.inUse[index]);
         found.taken = Math.max(found.taken, found.reserved, this.reserved[index] + this.outside[index]);
         found.hasStep ||= beginsHere && this.steps[index] > (this.steps[index - 1] ?? 0);
-        found.hasGap ||= beginsHere && this.followsGap[index] > 0;
+        found.hasGap ||= axis === "time" ? this.followsGap[index + 1] > 0 : beginsHere && this.followsGap[index] > 0;
       }
       found.hasGap ||= found.point < 0;
       return found;

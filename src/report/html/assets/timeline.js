@@ -3,6 +3,8 @@
 const ROLE_INKS = ["cool0", "cool4", "cool2", "rose0", "cool1", "cool5", "cool3", "rose1", "rest", "cool6"];
 // Each role that a census found lies next to the blocks that were only made in its place.
 const ROLE_ORDER = [9, 0, 4, 2, 6, 1, 5, 8, 7, 3];
+// The legend drops the folders of a longer one, since its end says the most.
+const LONGEST_NAME = 26;
 
 class Timeline {
   constructor(lane, inks) {
@@ -12,7 +14,7 @@ class Timeline {
     const lines = series.lines.map((values, band) => ({ ...inks.line(band), values }));
     const stackings = {
       line: [lines.at(-1), ...lines.slice(0, -1)].filter(isUsed),
-      role: roles.filter(isUsed).map((layer, index, all) => ({ ...layer, number: String(all.length - index) })),
+      role: roles.filter(isUsed).map((layer, index, all) => ({ ...layer, number: String.fromCharCode(64 + all.length - index) })),
     };
     Object.assign(this, { gpu, inks, series, layers: stackings.line, cursor: null, momentPoint: series.length - 1 });
     this.axis = series.isBursty() && !series.hasGaps ? "clock" : "time";
@@ -47,7 +49,7 @@ class Timeline {
       caption(
         "Drag to zoom. Keys: + − zoom, ← → read, Shift ← → pan, 0 all.",
         series.steps.at(-1) > 0 && ` Ticks under the axis are steps: ${steps}. A narrow step is drawn at its highest.`,
-        series.hasGaps && " Dots mark where events are missing from the recording.",
+        series.hasGaps && " Under the dots, events are missing from the recording, and the last known level is drawn.",
       ),
       series.length < gpu.timeline.events &&
         thinned(`${number(series.length)} of ${counted(gpu.timeline.events, "event")} are drawn: the highest, lowest and last of each stretch, so the peaks are exact.`),
@@ -170,21 +172,21 @@ class Timeline {
       column !== null && rule("cursor", x, x, PLOT.top, PLOT.bottom),
       anchor !== null && svg("rect", { class: "window", x: PLOT.left + Math.min(anchor, column), y: PLOT.top, width: Math.abs(anchor - column), height: PLOT.bottom - PLOT.top }),
     );
-    show(this.legend, legend(this, column === null ? this.momentPoint : this.columns[column].point));
+    show(this.legend, legend(this, column === null ? { point: this.momentPoint } : this.columns[column]));
   }
 }
 
-function legend({ series, layers, inks, gpu }, point) {
+function legend({ series, layers, inks, gpu }, { point, hasGap }) {
   const row = (kind, bytes) =>
     html(
       "li",
       { title: [kind.name, kind.code].filter(Boolean).join("\n") },
       badge(kind),
-      span(kind.isBlamed ? "clipped blame" : "clipped", kind.name),
+      span(kind.isBlamed ? "clipped blame" : "clipped", kind.name.length > LONGEST_NAME ? kind.name.split("/").at(-1) : kind.name),
       span("figure", point < 0 ? "?" : size(bytes)),
     );
   const [inUse, reserved] = [series.inUse[point], Math.max(series.reserved[point], series.inUse[point])];
-  const when = point < 0 ? "Not recorded" : `In use at ${instant(series.time[point], Math.min(1000, series.extent.time / 100))}`;
+  const when = point < 0 ? "Not recorded" : `${hasGap ? "Last known at" : "In use at"} ${instant(series.time[point], Math.min(1000, series.extent.time / 100))}`;
   const outside = clamp((gpu.total ?? Infinity) - reserved, 0, series.outside[point]);
   return [
     html("li", { class: "total" }, span("clipped", when), span("figure", point < 0 ? "?" : size(inUse))),

@@ -1,0 +1,370 @@
+"""`report --html`, in a real browser. Its figures are held against those of `report --json`."""
+
+import contextlib
+import os
+import re
+import resource
+import shutil
+import signal
+from collections import Counter
+
+import pytest
+from browser import SHIFT, Browser
+from harness import GIB, MIB, PROGRAMS, ROOT, line_of, outside_bytes
+from terminal import CONTROLS, check_text, on_terminal
+
+CASES = ROOT / "tests" / "cases"
+LARGEST_PAGE = 5_000_000
+MOMENTS = {"oom": "At the failure", "peak": "At the peak", "end": "At the end"}
+CHART = "#timeline svg[tabindex]"
+
+
+@pytest.fixture(scope="module")
+def chromium(tmp_path_factory):
+    with contextlib.closing(Browser(tmp_path_factory.mktemp("chromium"))) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(machine, chromium):
+    """Writes the page and opens it. It may log nothing, and ask for nothing."""
+
+    def open_page(*arguments, **options):
+        path = machine.directory / f"{len(list(machine.directory.glob('*.html')))}.html"
+        result = machine.vramwhy("report", machine.folder, "--html", path, *arguments)
+        assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+        assert path.stat().st_size < LARGEST_PAGE
+        chromium.open(path, **options)
+        return chromium
+
+    chromium.problems.clear()
+    yield open_page
+    chromium.evaluate("new Promise(requestAnimationFrame)")
+    assert chromium.problems == []
+
+
+def size(count):
+    if count < 1024:
+        return f"{count} B"
+    scaled = ((count / 1024**power, unit) for power, unit in enumerate(["KiB", "MiB", "GiB", "TiB"], 1))
+    value, unit = next(it for it in scaled if it[0] < 999.5)
+    return f"{value:.{2 if value < 9.995 else 1 if value < 99.95 else 0}f} {unit}"
+
+
+def legend(browser):
+    return dict(browser.each(".legend li", "[...it.children].slice(-2).map((cell) => cell.textContent)"))
+
+
+def share_in_sight(browser):
+    words = browser.text(".stretch")
+    return 100 if words.startswith("the whole run") else float(words.split("%")[0])
+
+
+def check_figures(browser, device, when):
+    """Each picture of a moment adds up to the report's figure, and the legend has its lines."""
+    moment = device["moments"][when]
+    in_use, shown, lines = size(moment["in_use_bytes"]), legend(browser), Counter()
+    for row in moment["rows"]:
+        if row.get("site"):
+            lines[f"{os.path.basename(row['site']['file'])}:{row['site']['line']}"] += row["bytes"]
+    named = {os.path.basename(name): figure for name, figure in shown.items() if re.search(r":\d+$", name)}
+    assert named == {name: size(lines[name]) for name in named}
+    assert all(name in named for name, _ in lines.most_common(1))
+    assert next(iter(shown.values())) == in_use
+    assert shown["contexts, other processes"] == size(outside_bytes(moment))
+    idle = ("idle-cache", "graph-pools", "pool-reserve", "rounding")
+    assert shown["reserved but idle"] == size(sum(it["bytes"] for it in moment["rows"] if it["kind"] in idle))
+    assert browser.text("#card h3") == f"{in_use} in use of {size(device['total_bytes'])}"
+    if moment["in_use_bytes"]:
+        exact = browser.each(
+            "#holders tbody tr", "it.textContent.includes('not part') ? '0' : it.cells[0].title"
+        )
+        assert sum(int(re.sub(r"\D", "", title)) for title in exact) == moment["in_use_bytes"]
+
+
+def check_peak(browser, device):
+    """The areas themselves, and not only the mark, reach the peak."""
+    browser.click("#timeline button", "All")
+    assert f"peak {size(device['peak_in_use_bytes'])}" in browser.texts(f"{CHART} text")
+    tops = browser.each(f"{CHART} .area:not(.idle, .outside)", "it.getBBox().y")
+    assert min(tops) == pytest.approx(browser.each(f"{CHART} .peak", "it.cy.baseVal.value")[0], abs=0.1)
+
+
+def record_failure(machine, program, *arguments, packages="torch-2.4", **options):
+    """From a copy, so that its lines read the same wherever the repository lies."""
+    shutil.copy(program, machine.directory)
+    machine.run("python", program.name, *arguments, packages=packages, status=1, **options)
+
+
+def test_a_leak_by_mouse_and_by_keyboard(machine, page):
+    record_failure(machine, CASES / "train_classifier.py", packages="torch-2.11")
+    browser, report = page(), machine.report()
+    (device,) = report["processes"][0]["devices"]
+    assert browser.text("h1") == report["findings"][0]["title"] and browser.texts("#ranks *") == []
+    assert "val_loss" in browser.texts("#verdict code")
+    assert browser.texts(".legend .blame") == ["train_classifier.py:20", "train_classifier.py:13"]
+    assert {"✕ out of memory", "capacity 16.0 GiB"} <= set(browser.texts(f"{CHART} text"))
+    for when, name in reversed(MOMENTS.items()):
+        browser.click(".bar-of-lane button", name)
+        check_figures(browser, device, when)
+    check_peak(browser, device)
+    assert browser.each(f"{CHART} .step", "it.getAttribute('d')")[0].count("M") == 30
+
+    browser.click("#timeline button", "By role")
+    for name, role in ("activations", "saved-for-backward"), ("weights", "weight"):
+        rows = device["moments"]["oom"]["rows"]
+        assert legend(browser)[name] == size(sum(row["bytes"] for row in rows if row.get("role") == role))
+
+    browser.click("#timeline button", "Events")
+    browser.drag(CHART, 0.5, 0.7)
+    assert 18 < share_in_sight(browser) < 26 and "✕ out of memory" not in browser.texts(f"{CHART} text")
+    browser.hover("h1")
+    browser.tab_to(CHART)
+    browser.press("0", "+", "+")
+    assert share_in_sight(browser) == 25 and "✕ out of memory" in browser.texts(f"{CHART} text")
+    browser.press("ArrowLeft", modifiers=SHIFT)
+    assert "✕ out of memory" not in browser.texts(f"{CHART} text")
+    browser.press("Home", "ArrowRight")
+    first = legend(browser)
+    browser.press("ArrowRight", "ArrowRight", "-")
+    assert legend(browser) != first and share_in_sight(browser) == 50
+
+    browser.click("#flame button", "All frames")
+    browser.tab_to(".flame")
+    browser.press("ArrowDown", "ArrowDown", "ArrowDown")
+    assert "validate · train_classifier.py:20" in browser.text("#tip")
+    browser.press("ArrowRight", "Enter")
+    assert not any("train_classifier.py:20" in frame for frame in browser.texts(".flame > div"))
+    browser.press("Escape")
+    frames = browser.texts(".flame > div")
+    assert any("torch/nn/modules/linear.py" in frame for frame in frames)
+
+    everything = len(browser.texts("#holders tbody tr"))
+    browser.press("/", *"VAL_LOSS graph :20")
+    (row,) = browser.texts("#holders tbody tr")
+    assert everything > 1 and row.startswith(size(device["moments"]["oom"]["rows"][0]["bytes"]))
+
+    def background():
+        return browser.evaluate("getComputedStyle(document.body).backgroundColor")
+
+    light = background()
+    browser.click("#theme")
+    dark = background()
+    page(theme="dark", size=(400, 800))
+    assert light != dark == background() and browser.evaluate("document.documentElement.scrollWidth") == 400
+
+
+def test_fragmentation_shows_its_holes_and_their_pins(machine, page):
+    record_failure(machine, CASES / "more" / "chat_backend.py")
+    browser, process = page(), machine.process("--details")
+    oom = process["devices"][0]["moments"]["oom"]
+    (segment,) = oom["segments"]
+    assert browser.each("#lane section", "it.id")[:3] == ["card", "segments", "timeline"]
+    holes, pins = (
+        browser.each(f".map {part}", "it.getBoundingClientRect().width") for part in (".hole", ".pin")
+    )
+    scale = (sum(holes) + sum(pins)) / segment["bytes"]
+    assert len(pins) == len(segment["blocks"]) == 10
+    assert max(holes) == pytest.approx(scale * oom["cache"]["largest_hole_bytes"], rel=0.02)
+    request = browser.box("#segments .request")["width"]
+    assert request == pytest.approx(scale * process["oom"]["requested_bytes"], rel=0.03) and request > max(
+        holes
+    )
+
+    browser.hover(".map .hole")
+    assert re.search(
+        r"Pinned by engine.conversations\[0\] .* and engine.conversations\[2\]", browser.text("#tip")
+    )
+    assert len(browser.texts(".pinning")) == 2
+    browser.hover("h1")
+    browser.tab_to(".map")
+    browser.press("End", "ArrowLeft")
+    last = segment["blocks"][-1]
+    assert all(
+        it in browser.text("#tip") for it in [size(last["bytes"]), last["holders"][0], "chat_backend.py:14"]
+    )
+
+    browser.click(".bar-of-lane button", MOMENTS["peak"])
+    blocks = sum(len(each["blocks"]) for each in process["devices"][0]["moments"]["peak"]["segments"])
+    assert (
+        len(browser.texts(".map .block")) == blocks != len(pins) and browser.texts("#segments .request") == []
+    )
+    check_figures(browser, process["devices"][0], "peak")
+
+
+def test_a_crowded_expandable_cache_is_thinned_and_says_so(machine, page):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    record_failure(machine, PROGRAMS / "crowded_cache.py", 2100, env=env)
+    browser, device = page(), machine.device()
+    assert all(browser.texts(f"#{panel} .thinned") for panel in ["timeline", "segments", "flame", "holders"])
+    assert "the 100 smallest rows" in browser.text("#holders .thinned")
+    assert next(iter(legend(browser).values())) == size(device["moments"]["oom"]["in_use_bytes"])
+    check_peak(browser, device)
+    assert browser.evaluate("document.querySelectorAll('*').length") < 10_000
+
+
+def record_ranks(machine, ranks, allocations):
+    program = machine.compile("restless_ranks.c", "-l:libcuda.so.1")
+    machine.preloaded(program, ranks, allocations, env={"SIMGPU_COUNT": 2}, check=True)
+
+
+def arrive_at(browser, lane):
+    browser.until(f"document.getElementById('lane').dataset.id === '{lane}'")
+
+
+def test_the_heat_map_leads_to_each_rank_and_gpu(machine, page):
+    record_ranks(machine, 4, 50)
+    browser = page()
+    assert "(rank 2)" in browser.text("h1") and browser.text(".bar-of-lane h2") == "rank 2 · GPU 1"
+    check_figures(browser, machine.process("--rank", 2)["devices"][1], "oom")
+    assert f"restless_ranks.c:{line_of('restless_ranks.c', '/* leak')}" in browser.text(".legend .blame")
+    assert any("cuMemAlloc" in frame for frame in browser.texts(".flame .native"))
+    lanes = ["#rank-0", "#rank-1", "#rank-2-gpu-0", "#rank-2-gpu-1", "#rank-3"]
+    assert browser.each(".ranks a", "it.hash") == lanes
+    reds = "it.getContext('2d').getImageData(0, 0, it.width, 1).data.filter((_, index) => index % 4 === 0)"
+    hottest = browser.each(".ranks a canvas", f"Math.max(...{reds})")
+    assert hottest[3] == 255 and max(hottest[:3] + hottest[4:]) < 64
+    assert browser.each(".ranks a:has(.cross)", "it.hash") == ["#rank-2-gpu-1"]
+
+    browser.click(".ranks a", "rank 3")
+    arrive_at(browser, "rank-3")
+    check_figures(browser, machine.device("--rank", 3), "peak")
+    browser.tab_to("a[href='#rank-1']")
+    browser.press("Enter")
+    arrive_at(browser, "rank-1")
+    assert browser.evaluate("document.activeElement.hash") == "#rank-1"
+    browser.evaluate("history.back()")
+    arrive_at(browser, "rank-3")
+
+    page("--rank", 0)
+    assert browser.text("h1") == "No memory problem was found in rank 0" and browser.texts(".ranks") == []
+    time = machine.device("--rank", 0)["moments"]["peak"]["time_seconds"]
+    page("--rank", 0, "--at", time)
+    assert len(browser.texts(".bar-of-lane button")) == 1
+    check_figures(browser, machine.device("--rank", 0, "--at", time), "time")
+
+
+def test_1024_ranks_fit_and_each_keeps_its_peak(machine, page):
+    record_ranks(machine, 1024, 600)
+    browser = page()
+    assert browser.text(".bar-of-lane h2") == "rank 2 · GPU 1" and "highest of 5" in browser.text(
+        ".ranks .thinned"
+    )
+    assert len(browser.texts("script[id^=data-rank-]")) == 1025
+    browser.click("#go")
+    browser.press(*"128", "Enter")
+    arrive_at(browser, "rank-128")
+    assert "--rank 128" in browser.text("#notes .thinned")
+    # An exact half, which the page must round as the text does.
+    assert size(GIB + 128 * MIB) == "1.12 GiB"
+    check_peak(browser, {"peak_in_use_bytes": GIB + 128 * MIB})
+    browser.tab_to(".all-ranks")
+    browser.press("End", "ArrowUp", "Enter")
+    arrive_at(browser, "rank-1022")
+    check_peak(browser, {"peak_in_use_bytes": GIB + 1022 * MIB})
+    browser.click(".all-ranks", down=0.001)
+    arrive_at(browser, "rank-2-gpu-1")
+
+
+def test_a_run_past_the_size_cap_shows_its_gaps_and_its_peak(machine, page):
+    machine.run(machine.compile("lifecycle.c", "-l:libcuda.so.1"), "long", env={"VRAMWHY_MAX_SIZE": "1MiB"})
+    browser, device = page(), machine.device()
+    check_figures(browser, device, "peak")
+    check_peak(browser, device)
+    assert len(browser.texts(f"{CHART} .gap")) == 1 and "missing from the middle" in browser.text("#notes")
+    browser.click(".bar-of-lane button", MOMENTS["end"])
+    check_figures(browser, device, "end")
+
+
+@pytest.mark.parametrize(
+    "habit, cards, status, verdict, words",
+    [
+        ("kill", 1, -signal.SIGKILL, "killed by SIGKILL", "4.00 MiB in use"),
+        ("return", 0, -signal.SIGABRT, "", "no CUDA device is visible"),
+        (None, 1, 0, "Nothing was recorded", "No process used CUDA"),
+    ],
+)
+def test_runs_with_little_to_draw(machine, page, habit, cards, status, verdict, words):
+    command = [machine.compile("lifecycle.c", "-l:libcuda.so.1"), habit] if habit else ["true"]
+    machine.run(*command, env={"SIMGPU_COUNT": cards}, status=status)
+    browser = page()
+    assert (verdict or machine.report()["findings"][0]["title"]) in browser.text("h1")
+    assert words in browser.text("main")
+
+
+def test_hostile_names_stay_text_in_every_output(machine, page):
+    argument = os.fsdecode(b"<p>\xff\x1b[9m\xc2\x9b")
+    record_failure(machine, PROGRAMS / "hostile_names.py", argument, errors="replace")
+    variable = "</script><img src=x onerror=console.log(1)>\"'&amp;"
+    names = [
+        variable + r"\u{1b}[2J",
+        r"<u>\u{1b}[7m\u{9b}\u{202e}",
+        r"<s>`\x1b",
+        r"<i>\u{1b}[2J",
+        "<p>\ufffd",
+    ]
+
+    browser = page()
+    browser.hover(".map .block")
+    shown = browser.text("main") + browser.text("#tip") + browser.evaluate("document.title")
+    assert all(name in shown for name in [*names, r"<b>\u{1b}[5m", "名.py"]) and not CONTROLS.search(shown)
+    assert variable in browser.text("#verdict") and variable in browser.text("#holders")
+    assert browser.texts("img, i, u, s, q") == [] and browser.text("#verdict .sites b").startswith("<i>")
+
+    text = machine.vramwhy("report", machine.folder, check=True).stdout
+    check_text(text)
+    assert all("".join(name.split()) in "".join(text.split()) for name in names)
+    assert re.sub(r"\x1b\[[\d;]+m", "", on_terminal(machine, "report", machine.folder)) == text
+
+    assert not CONTROLS.search(machine.vramwhy("report", machine.folder, "--json", "--details").stdout)
+    assert (
+        f"{variable}\x1b[2J\x1b]0;x\x07\x9b2J\u202e\u2066\u200f"
+        in machine.report()["findings"][0]["holders"][0]
+    )
+
+    top = on_terminal(machine, "top", machine.folder, until=b"onerror")
+    assert r"\u{1b}]0;x\u{7}\u{9b}2J" in top and not re.search("\x1b]|[\x07\x80-\x9f\u200f\u202e\u2066]", top)
+
+
+def test_the_policy_stops_a_script_or_a_request_that_got_in(machine, page):
+    machine.run("true")
+    browser = page()
+    browser.evaluate("""{
+        window.blocked = [];
+        addEventListener("securitypolicyviolation", (event) => blocked.push(event.effectiveDirective));
+        document.body.append(Object.assign(document.createElement("script"), { text: "window.ran = true" }));
+        document.body.append(Object.assign(new Image(), { src: "beside-the-page.png" }));
+    }""")
+    browser.evaluate(
+        "new Promise(function wait(done) { blocked.length > 1 ? done() : setTimeout(wait, 9, done) })"
+    )
+    assert browser.evaluate("[window.ran, ...blocked.sort()]") == [None, "img-src", "script-src-elem"]
+    browser.problems.clear()
+
+
+def test_a_page_is_written_whole_or_not_at_all(machine):
+    machine.run("true")
+    path, link = machine.directory / "page.html", machine.directory / "link.html"
+    path.write_text("earlier")
+    link.symlink_to(path)
+
+    def limit_files():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    before = set(machine.directory.iterdir())
+    for arguments, options, words in [
+        (["missing", "--html", path], {}, "missing does not exist"),
+        ([machine.folder, "--html", path], {"preexec_fn": limit_files}, "File too large"),
+        ([machine.folder, "--html", "no/page.html"], {}, "there is no folder no"),
+        (["--html", machine.folder], {}, "is a folder"),
+        ([machine.folder, "--html", path, "--json"], {}, "cannot be used with"),
+    ]:
+        result = machine.vramwhy("report", *arguments, **options)
+        assert result.returncode == 2 and words in result.stderr
+        assert path.read_text() == "earlier" and set(machine.directory.iterdir()) == before
+
+    machine.vramwhy("report", machine.folder, "--html", link, check=True)
+    assert link.is_symlink() and "Nothing was recorded" in path.read_text()
+    for name in "-", "/dev/stdout":
+        assert machine.vramwhy("report", machine.folder, "--html", name).stdout == path.read_text()
