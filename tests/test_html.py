@@ -137,7 +137,7 @@ def test_a_leak_by_mouse_and_by_keyboard(machine, page):
     assert not any("train_classifier.py:20" in frame for frame in browser.texts(".flame > div"))
     browser.press("Escape")
     frames = browser.texts(".flame > div")
-    assert any("torch/nn/modules/linear.py" in frame for frame in frames)
+    assert any("torch/nn/modules/activation.py" in frame for frame in frames)
 
     everything = len(browser.texts("#holders tbody tr"))
     browser.press("/", *"VAL_LOSS graph :20")

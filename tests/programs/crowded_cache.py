@@ -7,7 +7,7 @@ import torch
 
 random.seed(1)
 kept = {}
-for index in range(int(sys.argv[1])):
+for _ in range(int(sys.argv[1])):
     name = f"f{random.getrandbits(200):x}"
     source = f"def {name}(count): return (lambda: torch.empty(count, dtype=torch.uint8, device='cuda'))()"
     exec(compile(source, f"{name}.py", "exec"))

@@ -30,6 +30,7 @@ const SCRIPT: &str = assets!(
     "card.js",
     "series.js",
     "plot.js",
+    "legend.js",
     "timeline.js",
     "segments.js",
     "flame.js",

@@ -14,7 +14,11 @@ function inksOf(lane) {
   return {
     line: (band) => lines[band] ?? { ink: "rest", name: "other lines" },
     idle: { ink: idle ? "idle blamed" : "idle", name: "reserved but idle", isBlamed: idle },
-    outside: { ink: outside ? "hot0" : "outside", name: "contexts, other processes", isBlamed: outside },
+    outside: {
+      ink: outside ? "outside blamed" : "outside",
+      name: "contexts, other processes",
+      isBlamed: outside,
+    },
   };
 }
 
@@ -22,7 +26,14 @@ const badge = (kind) => span(`badge ${kind.ink}`, kind.number);
 
 // What does not fit is dropped whole, from the end, since a cut figure would be a wrong one.
 const label = (number, bytes, words, name) =>
-  span("label", span("start"), number && span("number", number), html("b", {}, size(bytes)), name && span("name clipped", name), words && span("words", words));
+  span(
+    "label",
+    span("start"),
+    number && span("number", number),
+    html("b", {}, size(bytes)),
+    name && span("name clipped", name),
+    words && span("words", words),
+  );
 
 function overheadInk(kind, inks) {
   if (["idle-cache", "graph-pools", "pool-reserve"].includes(kind)) return inks.idle.ink;
@@ -43,9 +54,15 @@ function requestBeside({ bytes, free }, moment, total) {
 function cardPanel(lane, moment, inks) {
   const [pointer, total] = [new Pointer(), sum(moment.parts.map((part) => part.bytes))];
   const parts = moment.parts.map(({ band, kind, words, bytes }) => {
-    const { ink, number, name, code } = kind ? { ink: overheadInk(kind, inks), name: words } : inks.line(band);
+    const { ink, number, name, code } = kind
+      ? { ink: overheadInk(kind, inks), name: words }
+      : inks.line(band);
     const brief = kind ? words.split(/[;:]/)[0] : name;
-    const element = html("div", { class: ink, style: { width: percent(bytes, total) } }, label(number, bytes, brief));
+    const element = html(
+      "div",
+      { class: ink, style: { width: percent(bytes, total) } },
+      label(number, bytes, brief),
+    );
     return pointer.add({ element, describe: () => [`${size(bytes)}  ${name}`, code && span("code", code)] });
   });
   const refusal = moment.when === "oom" && lane.refusal;
@@ -57,6 +74,10 @@ function cardPanel(lane, moment, inks) {
   const title = `${size(moment.in_use)} in use${lane.gpu.total ? ` of ${size(lane.gpu.total)}` : ""}`;
   const name = "The card, by line. Arrow keys move.";
   const request = refusal && requestBeside(refusal, moment, total);
-  const card = html("div", { class: "card", style: { width: percent(total, request?.end || total) }, ...pointer.attributes(name) }, parts);
+  const card = html(
+    "div",
+    { class: "card", style: { width: percent(total, request?.end || total) }, ...pointer.attributes(name) },
+    parts,
+  );
   return [heading(title, failure), html("div", { class: "card-frame" }, card, request?.element)];
 }

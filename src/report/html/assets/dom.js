@@ -20,7 +20,8 @@ const html = (tag, attributes = {}, ...children) => fill(document.createElement(
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const span = (classes, ...children) => html("span", { class: classes }, children);
-const button = (label, onclick, name) => html("button", { type: "button", onclick, "aria-label": name, title: name }, label);
+const button = (label, onclick, name) =>
+  html("button", { type: "button", onclick, "aria-label": name, title: name }, label);
 const caption = (...text) => html("p", { class: "caption" }, text);
 const thinned = (text) => html("p", { class: "thinned" }, `Thinned: ${text}`);
 const heading = (title, aside, ...controls) =>
@@ -34,7 +35,8 @@ function choice(name, options, chosen, onchoose) {
       onchoose(value);
     }),
   );
-  const press = (value) => buttons.forEach((each, index) => each.setAttribute("aria-pressed", options[index][0] === value));
+  const press = (value) =>
+    buttons.forEach((each, index) => each.setAttribute("aria-pressed", options[index][0] === value));
   press(chosen);
   return html("div", { class: "choice", role: "group", "aria-label": name }, buttons);
 }

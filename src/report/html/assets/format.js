@@ -27,8 +27,17 @@ function instant(time, step) {
   const decimals = clamp(Math.ceil(6 - Math.log10(step) - 1e-9), 0, 6);
   if (time < 100e6 && step < 60e6) return `${(time / 1e6).toFixed(decimals)} s`;
   const minutes = Math.floor(time / 60e6);
-  const parts = [[Math.floor(minutes / 60), "h"], [minutes % 60, "min"], [((time % 60e6) / 1e6).toFixed(decimals), "s"]];
-  return parts.filter(([value]) => Number(value)).map((part) => part.join(" ")).join(" ") || "0";
+  const parts = [
+    [Math.floor(minutes / 60), "h"],
+    [minutes % 60, "min"],
+    [((time % 60e6) / 1e6).toFixed(decimals), "s"],
+  ];
+  return (
+    parts
+      .filter(([value]) => Number(value))
+      .map((part) => part.join(" "))
+      .join(" ") || "0"
+  );
 }
 
 const number = (value) => value.toLocaleString("en-US");

@@ -12,7 +12,8 @@ async function start() {
   const markRank = showRanks(document.getElementById("ranks"), index);
 
   // A rank with several GPUs also answers to its name alone.
-  const named = (id) => index.lanes.find((row) => row.id === id) ?? index.lanes.find((row) => row.id.startsWith(`${id}-`));
+  const named = (id) =>
+    index.lanes.find((row) => row.id === id) ?? index.lanes.find((row) => row.id.startsWith(`${id}-`));
   const wanted = () => named(location.hash.slice(1)) ?? index.lanes[0];
   async function open() {
     const row = wanted();
@@ -31,4 +32,9 @@ async function start() {
   await open();
 }
 
-await start();
+// The verdict stands whatever becomes of the pictures, and the reader is told why there are none.
+await start().catch((error) => {
+  const words = `This browser could not draw the pictures (${error.message}). They need one from 2024 or later, and the whole file.`;
+  show(document.getElementById("lane"), html("section", {}, words));
+  throw error;
+});

@@ -4,7 +4,10 @@ const tip = document.getElementById("tip");
 const hideTip = () => show(tip);
 
 function showTip(lines, x, box) {
-  show(tip, lines.filter(Boolean).map((line) => html("p", {}, line)));
+  show(
+    tip,
+    lines.filter(Boolean).map((line) => html("p", {}, line)),
+  );
   tip.style.left = "0";
   const [width, height] = [tip.offsetWidth, tip.offsetHeight];
   tip.style.left = `${clamp(x - width / 2, 4, document.documentElement.clientWidth - width - 4)}px`;
@@ -25,7 +28,10 @@ class Pointer {
   }
 
   point(part, x) {
-    for (const [each, isOn] of [[this.part, false], [part, true]]) {
+    for (const [each, isOn] of [
+      [this.part, false],
+      [part, true],
+    ]) {
       each?.element.classList.toggle("chosen", isOn);
       each?.related?.forEach((element) => element.classList.toggle("pinning", isOn));
     }
@@ -45,6 +51,9 @@ class Pointer {
   attributes(name, keys = {}) {
     const moves = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity };
     const usual = Object.fromEntries(Object.entries(moves).map(([key, by]) => [key, () => this.move(by)]));
-    return { ...keyboard(name, { ...usual, Escape: () => this.point(null), ...keys }), onblur: () => this.point(null) };
+    return {
+      ...keyboard(name, { ...usual, Escape: () => this.point(null), ...keys }),
+      onblur: () => this.point(null),
+    };
   }
 }

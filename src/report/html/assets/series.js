@@ -46,7 +46,8 @@ class Series {
         found.reserved = Math.max(found.reserved, this.reserved[index], this.inUse[index]);
         found.taken = Math.max(found.taken, found.reserved, this.reserved[index] + this.outside[index]);
         found.hasStep ||= beginsHere && this.steps[index] > (this.steps[index - 1] ?? 0);
-        found.hasGap ||= axis === "time" ? this.followsGap[index + 1] > 0 : beginsHere && this.followsGap[index] > 0;
+        found.hasGap ||=
+          axis === "time" ? this.followsGap[index + 1] > 0 : beginsHere && this.followsGap[index] > 0;
       }
       found.hasGap ||= found.point < 0;
       return found;
@@ -61,15 +62,22 @@ class Series {
     starts.slice(1).forEach((end, index) => {
       const step = columns.slice(starts[index], end);
       if (step.length > NARROW_STEP || step.some((column) => column.hasGap)) return;
-      const { point } = step.reduce((one, other) => (this.inUse[other.point] > this.inUse[one.point] ? other : one));
-      const [reserved, taken] = ["reserved", "taken"].map((name) => highest(step.map((column) => column[name])));
+      const { point } = step.reduce((one, other) =>
+        this.inUse[other.point] > this.inUse[one.point] ? other : one,
+      );
+      const [reserved, taken] = ["reserved", "taken"].map((name) =>
+        highest(step.map((column) => column[name])),
+      );
       step.forEach((column) => Object.assign(column, { point, reserved, taken }));
     });
   }
 
   // Whether an axis of time would squeeze most events into a sliver, as when most of a run is imports.
   isBursty() {
-    const edges = Array.from({ length: 51 }, (_, part) => this.clock[this.at("time", (this.extent.time * part) / 50)] ?? 0);
+    const edges = Array.from(
+      { length: 51 },
+      (_, part) => this.clock[this.at("time", (this.extent.time * part) / 50)] ?? 0,
+    );
     const events = edges.slice(1).map((edge, part) => edge - edges[part]);
     return sum(events.sort((one, other) => other - one).slice(0, 10)) > 0.7 * this.extent.clock;
   }

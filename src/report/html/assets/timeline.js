@@ -1,27 +1,43 @@
-// Memory over time: its controls, its zoom, and the legend that reads out the point under the cursor.
+// Memory over time: its controls, its zoom and its cursor.
 
 const ROLE_INKS = ["cool0", "cool4", "cool2", "rose0", "cool1", "cool5", "cool3", "rose1", "rest", "cool6"];
 // Each role that a census found lies next to the blocks that were only made in its place.
 const ROLE_ORDER = [9, 0, 4, 2, 6, 1, 5, 8, 7, 3];
-// The legend drops the folders of a longer one, since its end says the most.
-const LONGEST_NAME = 26;
 
 class Timeline {
   constructor(lane, inks) {
     const [gpu, series] = [lane.gpu, new Series(lane.gpu.timeline)];
     const isUsed = (layer) => layer.values.some(Boolean);
-    const roles = ROLE_ORDER.map((role) => ({ name: gpu.timeline.roles[role][0], ink: ROLE_INKS[role], values: series.roles[role] }));
+    const roles = ROLE_ORDER.map((role) => ({
+      name: gpu.timeline.roles[role][0],
+      ink: ROLE_INKS[role],
+      values: series.roles[role],
+    }));
     const lines = series.lines.map((values, band) => ({ ...inks.line(band), values }));
     const stackings = {
       line: [lines.at(-1), ...lines.slice(0, -1)].filter(isUsed),
-      role: roles.filter(isUsed).map((layer, index, all) => ({ ...layer, number: String.fromCharCode(64 + all.length - index) })),
+      role: roles
+        .filter(isUsed)
+        .map((layer, index, all) => ({ ...layer, number: String.fromCharCode(64 + all.length - index) })),
     };
-    Object.assign(this, { gpu, inks, series, layers: stackings.line, cursor: null, momentPoint: series.length - 1 });
+    Object.assign(this, {
+      gpu,
+      inks,
+      series,
+      layers: stackings.line,
+      cursor: null,
+      momentPoint: series.length - 1,
+    });
     this.axis = series.isBursty() && !series.hasGaps ? "clock" : "time";
     [this.from, this.to] = this.openingStretch();
 
     this.chart = svg("svg", { height: PLOT.height, ...this.keys(), ...this.gestures() });
-    this.overview = svg("svg", { height: PLOT.overview, "aria-hidden": true, onpointerdown: (it) => this.jump(it), onpointermove: (it) => it.buttons && this.jump(it) });
+    this.overview = svg("svg", {
+      height: PLOT.overview,
+      "aria-hidden": true,
+      onpointerdown: (it) => this.jump(it),
+      onpointermove: (it) => it.buttons && this.jump(it),
+    });
     [this.legend, this.stretch] = [html("ul", { class: "legend", "aria-live": "polite" }), span("stretch")];
     const restack = (by) => Object.assign(this, { layers: stackings[by] }).draw();
     this.element = html(
@@ -30,8 +46,24 @@ class Timeline {
       heading(
         "Memory over time",
         this.stretch,
-        choice("Stack by", [["line", "By line"], ["role", "By role"]], "line", restack),
-        choice("Axis", [["time", "Time"], ["clock", "Events"]], this.axis, (axis) => this.changeAxis(axis)),
+        choice(
+          "Stack by",
+          [
+            ["line", "By line"],
+            ["role", "By role"],
+          ],
+          "line",
+          restack,
+        ),
+        choice(
+          "Axis",
+          [
+            ["time", "Time"],
+            ["clock", "Events"],
+          ],
+          this.axis,
+          (axis) => this.changeAxis(axis),
+        ),
         button("−", () => this.zoom(2), "Zoom out"),
         button("+", () => this.zoom(0.5), "Zoom in"),
         button("All", () => this.look(0, Infinity), "Show the whole run"),
@@ -44,15 +76,21 @@ class Timeline {
 
   captions() {
     const { series, gpu } = this;
-    const steps = gpu.timeline.steps_are_turns ? "the latest turns of the program's loop" : "calls to backward()";
+    const steps = gpu.timeline.steps_are_turns
+      ? "the latest turns of the program's loop"
+      : "calls to backward()";
     return [
       caption(
         "Drag to zoom. Keys: + − zoom, ← → read, Shift ← → pan, 0 all.",
-        series.steps.at(-1) > 0 && ` Ticks under the axis are steps: ${steps}. A narrow step is drawn at its highest.`,
-        series.hasGaps && " Under the dots, events are missing from the recording, and the last known level is drawn.",
+        series.steps.at(-1) > 0 &&
+          ` Ticks under the axis are steps: ${steps}. A narrow step is drawn at its highest.`,
+        series.hasGaps &&
+          " Under the dots, events are missing from the recording, and the last known level is drawn.",
       ),
       series.length < gpu.timeline.events &&
-        thinned(`${number(series.length)} of ${counted(gpu.timeline.events, "event")} are drawn: the highest, lowest and last of each stretch, so the peaks are exact.`),
+        thinned(
+          `${number(series.length)} of ${counted(gpu.timeline.events, "event")} are drawn: the highest, lowest and last of each stretch, so the peaks are exact.`,
+        ),
     ];
   }
 
@@ -65,15 +103,29 @@ class Timeline {
     const top = held.indexOf(most);
     const start = held.subarray(0, top).findLastIndex((bytes) => bytes < 0.15 * most);
     const rise = series[axis][top] - series[axis][start];
-    if (!(top - start > 8 && rise > 0 && rise < 0.2 * extent && most > 0.3 * series.inUse[series.peak])) return [0, extent];
+    if (!(top - start > 8 && rise > 0 && rise < 0.2 * extent && most > 0.3 * series.inUse[series.peak]))
+      return [0, extent];
     return [Math.max(0, series[axis][top] - 2.6 * rise), Math.min(extent, series[axis][top] + 0.1 * rise)];
   }
 
   keys() {
-    const across = (direction) => (event) => (event.shiftKey ? this.pan(direction / 5) : this.step(direction));
+    const across = (direction) => (event) =>
+      event.shiftKey ? this.pan(direction / 5) : this.step(direction);
     const [zoomIn, all] = [() => this.zoom(0.5), () => this.look(0, Infinity)];
-    const keys = { "+": zoomIn, "=": zoomIn, "-": () => this.zoom(2), 0: all, Escape: all, Home: () => this.pan(-Infinity), End: () => this.pan(Infinity) };
-    return keyboard("Memory over time. Plus and minus zoom, and arrow keys read it.", { ...keys, ArrowLeft: across(-1), ArrowRight: across(1) });
+    const keys = {
+      "+": zoomIn,
+      "=": zoomIn,
+      "-": () => this.zoom(2),
+      0: all,
+      Escape: all,
+      Home: () => this.pan(-Infinity),
+      End: () => this.pan(Infinity),
+    };
+    return keyboard("Memory over time. Plus and minus zoom, and arrow keys read it.", {
+      ...keys,
+      ArrowLeft: across(-1),
+      ArrowRight: across(1),
+    });
   }
 
   gestures() {
@@ -103,7 +155,12 @@ class Timeline {
     };
   }
 
-  columnOf = (event) => clamp(Math.floor(event.clientX - this.chart.getBoundingClientRect().left - PLOT.left), 0, this.columns.length - 1);
+  columnOf = (event) =>
+    clamp(
+      Math.floor(event.clientX - this.chart.getBoundingClientRect().left - PLOT.left),
+      0,
+      this.columns.length - 1,
+    );
   positionOf = (column) => this.from + ((this.to - this.from) * column) / this.columns.length;
 
   look(from, to) {
@@ -145,7 +202,8 @@ class Timeline {
     const { columns } = this;
     if (this.cursor === null) return this.read(direction > 0 ? 0 : columns.length - 1);
     let column = this.cursor;
-    while (columns[column + direction] && columns[column].point === columns[this.cursor].point) column += direction;
+    while (columns[column + direction] && columns[column].point === columns[this.cursor].point)
+      column += direction;
     this.read(column);
   }
 
@@ -159,7 +217,11 @@ class Timeline {
     plotOverview(this.overview, this, this.columns.length);
     this.guide = this.chart.appendChild(svg("g"));
     const share = (100 * (this.to - this.from)) / this.series.extent[this.axis];
-    show(this.stretch, share < 99.95 ? `${Number(share.toPrecision(2))}% of the run` : "the whole run", this.axis === "clock" && ", with events evenly spaced");
+    show(
+      this.stretch,
+      share < 99.95 ? `${Number(share.toPrecision(2))}% of the run` : "the whole run",
+      this.axis === "clock" && ", with events evenly spaced",
+    );
     this.read(this.cursor === null ? null : Math.min(this.cursor, this.columns.length - 1));
   }
 
@@ -170,28 +232,15 @@ class Timeline {
     show(
       this.guide,
       column !== null && rule("cursor", x, x, PLOT.top, PLOT.bottom),
-      anchor !== null && svg("rect", { class: "window", x: PLOT.left + Math.min(anchor, column), y: PLOT.top, width: Math.abs(anchor - column), height: PLOT.bottom - PLOT.top }),
+      anchor !== null &&
+        svg("rect", {
+          class: "window",
+          x: PLOT.left + Math.min(anchor, column),
+          y: PLOT.top,
+          width: Math.abs(anchor - column),
+          height: PLOT.bottom - PLOT.top,
+        }),
     );
     show(this.legend, legend(this, column === null ? { point: this.momentPoint } : this.columns[column]));
   }
-}
-
-function legend({ series, layers, inks, gpu }, { point, hasGap }) {
-  const row = (kind, bytes) =>
-    html(
-      "li",
-      { title: [kind.name, kind.code].filter(Boolean).join("\n") },
-      badge(kind),
-      span(kind.isBlamed ? "clipped blame" : "clipped", kind.name.length > LONGEST_NAME ? kind.name.split("/").at(-1) : kind.name),
-      span("figure", point < 0 ? "?" : size(bytes)),
-    );
-  const [inUse, reserved] = [series.inUse[point], Math.max(series.reserved[point], series.inUse[point])];
-  const when = point < 0 ? "Not recorded" : `${hasGap ? "Last known at" : "In use at"} ${instant(series.time[point], Math.min(1000, series.extent.time / 100))}`;
-  const outside = clamp((gpu.total ?? Infinity) - reserved, 0, series.outside[point]);
-  return [
-    html("li", { class: "total" }, span("clipped", when), span("figure", point < 0 ? "?" : size(inUse))),
-    series.outside.some(Boolean) && row(inks.outside, outside),
-    row(inks.idle, reserved - inUse),
-    layers.toReversed().map((layer) => row(layer, layer.values[point])),
-  ];
 }
