@@ -3,7 +3,7 @@
 const FRAME_HEIGHT = 22;
 const NARROWEST_FRAME = 0.002;
 // A deeper tree opens with the libraries' frames left out.
-const DEEP = 12;
+const DEEP = 24;
 
 // A tree of the nodes that `keeps` accepts. The others hand their children to their parents.
 function growTree(moment, keeps) {

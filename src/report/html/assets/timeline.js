@@ -102,10 +102,12 @@ class Timeline {
     const [most, extent] = [highest(held), series.extent[axis]];
     const top = held.indexOf(most);
     const start = held.subarray(0, top).findLastIndex((bytes) => bytes < 0.15 * most);
-    const rise = series[axis][top] - series[axis][start];
-    if (!(top - start > 8 && rise > 0 && rise < 0.2 * extent && most > 0.3 * series.inUse[series.peak]))
-      return [0, extent];
-    return [Math.max(0, series[axis][top] - 2.6 * rise), Math.min(extent, series[axis][top] + 0.1 * rise)];
+    const [summit, rise] = [series[axis][top], series[axis][top] - series[axis][start]];
+    const isSliver = top - start > 8 && rise > 0 && rise < 0.2 * extent;
+    if (!isSliver || most < 0.3 * series.inUse[series.peak]) return [0, extent];
+    const refusal = this.gpu.timeline.refusals.at(-1)?.[axis === "time" ? 0 : 1] ?? 0;
+    const [from, to] = [summit - 2.6 * rise, Math.max(summit, refusal + 1) + 0.1 * rise];
+    return [Math.max(0, from), Math.min(extent, to)];
   }
 
   keys() {
@@ -220,7 +222,7 @@ class Timeline {
     show(
       this.stretch,
       share < 99.95 ? `${Number(share.toPrecision(2))}% of the run` : "the whole run",
-      this.axis === "clock" && ", with events evenly spaced",
+      this.axis === "clock" && "'s events, evenly spaced",
     );
     this.read(this.cursor === null ? null : Math.min(this.cursor, this.columns.length - 1));
   }
