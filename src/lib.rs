@@ -9,6 +9,8 @@ mod diagnose;
 mod doctor;
 mod launch;
 mod model;
+mod parallel;
+mod progress;
 mod report;
 #[allow(unsafe_code)]
 mod sys;
@@ -17,3 +19,5 @@ mod units;
 mod whatif;
 
 pub use cli::main;
+#[cfg(feature = "fuzz")]
+pub use cli::main_with;

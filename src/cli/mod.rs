@@ -27,9 +27,11 @@ const BAD_USE: u8 = 2;
 #[command(
     version,
     after_help = "Examples:
-  vramwhy run -- python train.py     record a program, and print its report
-  vramwhy report --at peak           every line that held memory at the latest run's peak
-  vramwhy report DIR --json          the same figures for a script"
+  vramwhy doctor                   check that tracing works on this machine
+  vramwhy run -- python train.py   record a program, and print its report
+  vramwhy top                      watch it from another terminal
+  vramwhy report --at peak         every line that held memory at its peak
+  vramwhy help COMMAND             a command's options, and more examples"
 )]
 struct Arguments {
     #[command(subcommand)]
@@ -39,10 +41,23 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Record a command, then print its report on stderr and exit as it did
+    #[command(after_help = "Examples:
+  vramwhy run -- python train.py --epochs 3
+  vramwhy run -o runs/big-batch -- ./server
+  vramwhy run -- torchrun --nproc-per-node=8 train.py
+  srun vramwhy run -- python train.py")]
     Run(run::Arguments),
     /// Print the report of a recorded run
+    #[command(after_help = "Examples:
+  vramwhy report                     the latest run made from this folder
+  vramwhy report --at peak           every line that held memory at the peak
+  vramwhy report DIR --rank 3        one rank of a job
+  vramwhy report DIR --json          the same figures, for a script")]
     Report(report::Arguments),
     /// Watch a running job: each GPU and rank, its trend, its top lines, and findings
+    #[command(after_help = "Examples:
+  vramwhy top                  the latest run made from this folder
+  vramwhy top runs/big-batch   a job started with `vramwhy run -o`")]
     Top(top::Arguments),
     /// Test allocator settings or another card on a recorded run, without running it again
     Whatif(whatif::Arguments),
@@ -57,16 +72,26 @@ enum Command {
     /// Print a completion script for a shell
     Completions(completions::Arguments),
     /// Print the path of the library, for use with LD_PRELOAD
-    #[command(after_help = "Example:\n  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py")]
+    #[command(after_help = "Examples:
+  LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py
+  vramwhy report DIR")]
     Lib,
     #[command(hide = true, name = crate::launch::SAMPLER_SUBCOMMAND)]
     Sample { folder: std::path::PathBuf },
     #[command(hide = true, name = crate::launch::WITNESS_SUBCOMMAND)]
     Witness { job: Vec<std::ffi::OsString> },
+    #[command(hide = true, name = crate::doctor::PROBE_SUBCOMMAND)]
+    Probe { question: String },
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match Arguments::try_parse().unwrap_or_else(|error| refuse(error)).command {
+    main_with(std::env::args_os())
+}
+
+pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + Clone>) -> ExitCode {
+    let arguments: Vec<std::ffi::OsString> = arguments.into_iter().map(Into::into).collect();
+    let parsed = Arguments::try_parse_from(&arguments).unwrap_or_else(|error| refuse(error, &arguments));
+    let outcome = match parsed.command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),
         Command::Sample { folder } => {
@@ -76,6 +101,7 @@ pub fn main() -> ExitCode {
             crate::launch::stand_witness();
             Ok(ExitCode::SUCCESS)
         }
+        Command::Probe { question } => crate::doctor::answer(&question).map(|()| ExitCode::SUCCESS),
         Command::Top(arguments) => top::main(arguments),
         Command::Whatif(arguments) => whatif::main(arguments),
         Command::Diff(arguments) => diff::main(arguments),
@@ -101,8 +127,8 @@ fn printable_lines(text: &str) -> String {
 }
 
 /// clap quotes a bad argument as it is, so one with control characters is refused as it will be shown.
-fn refuse(error: clap::Error) -> ! {
-    let shown = std::env::args_os().map(|argument| printable(&argument.to_string_lossy()));
+fn refuse(error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
+    let shown = arguments.iter().map(|argument| printable(&argument.to_string_lossy()));
     match Arguments::try_parse_from(shown) {
         Err(harmless) => harmless.exit(),
         Ok(_) => {

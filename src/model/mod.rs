@@ -2,8 +2,10 @@
 //! two add up to the card.
 
 mod breakdown;
+mod by_device;
 mod cache;
 mod cards;
+mod changes;
 mod ending;
 mod failures;
 mod fates;
@@ -18,13 +20,16 @@ mod names;
 mod neighbours;
 mod process;
 mod ranks;
+mod repetition;
 mod replay;
 mod retrace;
+mod revisit;
 mod steps;
 mod trend;
 
 pub use breakdown::{Breakdown, Group, Use};
 pub use cache::{Cache, CacheSegment};
+pub use changes::{Block, Change, Close, Edge, Level, Refusal, Span, Step};
 pub use ending::Ending;
 pub use failures::{Failed, explain_code, is_out_of_memory};
 pub use fates::Fate;
@@ -36,6 +41,7 @@ pub use libraries::{PYTORCH, is_loading_a_file, is_torch_allocator, keeps_own_po
 pub use names::{Names, Site};
 pub use neighbours::{Neighbour, Relation, Tenancy};
 pub use process::{Device, Moment, Process};
+pub use repetition::Repetition;
 pub use retrace::Visit;
-pub use steps::{Repetition, Rhythm};
+pub use steps::Rhythm;
 pub use trend::Course;

@@ -8,7 +8,11 @@ use super::libraries::is_torch_allocator;
 use super::process::{Outside, Position, Sums};
 use super::trend::Coverage;
 use super::{Device, Ending, Ledger, Moment, Process};
+use crate::progress::Progress;
 use crate::trace::{Chunk, ChunkError, Decoder, Event, Series};
+
+/// Past this many frames, the stacks of earlier chunks are forgotten. Each chunk defines its own.
+const MOST_FRAMES: usize = 200_000;
 
 struct Replay {
     process: Process,
@@ -27,7 +31,11 @@ struct Replay {
 
 impl Process {
     /// `Ok(Err(_))` says in words why nothing of this process could be read.
-    pub fn read(series: Series, wanted_time: Option<u64>) -> Result<Result<Self, Vec<String>>> {
+    pub fn read(
+        series: Series,
+        wanted_time: Option<u64>,
+        progress: &Progress,
+    ) -> Result<Result<Self, Vec<String>>> {
         let mut replay = Replay {
             process: Self::new(series),
             ledger: Ledger::default(),
@@ -42,8 +50,9 @@ impl Process {
         };
         // The index of the chunk that would follow on without a gap, if the last one was whole.
         let mut expected = Some(0);
-        let mut any_read = false;
+        let (mut any_read, mut newer) = (false, None);
         for (index, name) in replay.process.chunks.clone().iter().enumerate() {
+            progress.advance();
             match Chunk::read(&replay.process.folder, name) {
                 Ok(chunk) => {
                     let is_whole = replay.chunk(index, &chunk, expected == Some(chunk.header.index));
@@ -52,14 +61,21 @@ impl Process {
                 }
                 Err(ChunkError::Absent) => {}
                 Err(ChunkError::Unreadable(why)) => replay.process.losses.push(why),
-                Err(ChunkError::Newer(version)) => bail!(
-                    "{name} is in recording format {version}, and this vramwhy reads up to format {VERSION}. \
-                     Upgrade vramwhy to read it."
-                ),
+                // A process writes one format, so beside a chunk that can be read this is damage.
+                Err(ChunkError::Newer(version)) => {
+                    newer = Some((name.to_string(), version));
+                    let path = replay.process.folder.join(name.to_string());
+                    replay.process.losses.push(format!("{} is damaged", path.display()));
+                }
             }
         }
-        if !any_read {
-            return Ok(Err(replay.process.losses));
+        match newer {
+            _ if any_read => {}
+            Some((name, version)) => bail!(
+                "{name} is in recording format {version}, and this vramwhy reads up to format {VERSION}. \
+                 Upgrade vramwhy to read it."
+            ),
+            None => return Ok(Err(replay.process.losses)),
         }
         (replay.process.duration, replay.process.last_position) = (replay.time, replay.position);
         if !replay.process.python_shut_down {
@@ -74,48 +90,6 @@ impl Process {
         }
         Ok(Ok(replay.process))
     }
-
-    /// Gives `visit` a chunk's first `count` events, each with whether it only restates the ledger.
-    /// `None` if the size cap has removed them since they were first read.
-    pub(super) fn revisit(
-        &mut self,
-        chunk: usize,
-        count: Option<u64>,
-        mut visit: impl FnMut(Event, bool, u64),
-    ) -> Option<()> {
-        let chunk = Chunk::read(&self.folder, self.chunks.get(chunk)?).ok()?;
-        let (mut decoder, mut left) = (Decoder::default(), count.unwrap_or(u64::MAX));
-        for (mut input, is_restated) in [(chunk.ledger(), true), (chunk.events(), false)] {
-            while left > 0
-                && let Some(event) = decoder.next(&mut input, &mut self.stacks)
-            {
-                visit(event, is_restated, decoder.time);
-                left -= 1;
-            }
-        }
-        (left == 0 || (count.is_none() && chunk.loss.is_none() && chunk.header.flags & Header::CUT == 0))
-            .then_some(())
-    }
-
-    /// What was live at `position`.
-    pub fn ledger_at(&mut self, position: Position) -> Option<Ledger> {
-        let mut ledger = Ledger::default();
-        self.revisit(position.chunk, Some(position.events), |event, _, _| ledger.apply(&event))?;
-        Some(ledger)
-    }
-
-    /// What was live at `time`, and the time of the last event by then.
-    pub fn ledger_at_time(&mut self, time: u64) -> Option<(Ledger, u64)> {
-        let &(chunk, mut last_event) = self.chunk_times.iter().rev().find(|(_, began)| *began <= time)?;
-        let mut ledger = Ledger::default();
-        self.revisit(chunk, None, |event, is_restated, at| {
-            if is_restated || at <= time {
-                ledger.apply(&event);
-                last_event = last_event.max(at);
-            }
-        })?;
-        Some((ledger, last_event))
-    }
 }
 
 impl Replay {
@@ -124,6 +98,9 @@ impl Replay {
         let (previous_time, mut decoder) = (self.time, Decoder::default());
         let before = self.position;
         self.ledger = Ledger::default();
+        if self.process.stacks.frame_count() > MOST_FRAMES {
+            self.process.stacks.retain(|visit| self.process.failures.visit_stacks(visit));
+        }
         self.position = Position { chunk: index, events: 0 };
         self.is_restating = true;
         let ledger_is_sound = self.events(chunk.ledger(), &mut decoder);
@@ -153,7 +130,7 @@ impl Replay {
         let path = || process.folder.join(process.chunks[index].to_string());
         process.losses.extend(loss.map(|loss| format!("{} {loss}", path().display())));
         process.unreached_spool.clone_from(&chunk.unreached_spool);
-        let is_whole = loss.is_none() && chunk.header.flags & Header::CUT == 0;
+        let is_whole = loss.is_none() && chunk.is_whole();
         process.lacks_tail = !is_whole || chunk.header.flags & Header::SEALED != 0;
         if !is_whole {
             self.coverage.break_after(chunk.header.index);
@@ -176,20 +153,11 @@ impl Replay {
             if !self.is_restating {
                 self.levels.follow(&event, &self.ledger, &self.process.stacks, self.time, &mut self.trends);
             }
-            if !self.is_restating
-                && matches!(
-                    event,
-                    Event::Allocation(_) | Event::Free { .. } | Event::PoolReserve(_) | Event::Reading(_)
-                )
-            {
-                for (&ordinal, device) in &mut self.process.devices {
-                    device.note_explained(
-                        self.ledger.usage(ordinal).map_or(0, |usage| usage.explained()),
-                        self.time,
-                    );
-                }
+            match event {
+                Event::Tensor(tensor) => self.note_tensor(tensor.device),
+                Event::TensorFree { .. } => {}
+                other => self.note(other),
             }
-            self.note(event);
         }
         input.is_empty()
     }
@@ -220,7 +188,7 @@ impl Replay {
     #[inline]
     fn offer_peaks(&mut self, ordinal: u32, of_use: bool, of_driver: bool) {
         let Some(usage) = self.ledger.usage(ordinal).filter(|_| !self.is_restating) else { return };
-        let device = self.process.devices.entry(ordinal).or_default();
+        let Some(device) = self.process.devices.get_mut(&ordinal) else { return };
         let moment = Moment { position: self.position, time: self.time, reading: device.reading };
         device.tensor_peak = device.tensor_peak.max(usage.tensors);
         device.driver_peak = device.driver_peak.max(usage.driver);
@@ -234,16 +202,32 @@ impl Replay {
     }
 
     #[inline]
+    fn note_tensor(&mut self, ordinal: u32) {
+        let happens = !self.is_restating;
+        self.device(ordinal).tensor_allocations += u64::from(happens);
+        self.offer_peaks(ordinal, true, false);
+        if happens {
+            self.process.failures.note_success(true);
+        }
+    }
+
+    #[inline(never)]
     fn note(&mut self, event: Event) {
         let happens = !self.is_restating;
-        match event {
-            Event::Tensor(tensor) => {
-                self.device(tensor.device).tensor_allocations += u64::from(happens);
-                self.offer_peaks(tensor.device, true, false);
-                if happens {
-                    self.process.failures.note_success(true);
-                }
+        if happens
+            && matches!(
+                event,
+                Event::Allocation(_) | Event::Free { .. } | Event::PoolReserve(_) | Event::Reading(_)
+            )
+        {
+            for (&ordinal, device) in &mut self.process.devices {
+                device.note_explained(
+                    self.ledger.usage(ordinal).map_or(0, |usage| usage.explained()),
+                    self.time,
+                );
             }
+        }
+        match event {
             Event::Allocation(allocation) => {
                 // An allocation is written again when freeing it fails.
                 let is_new = happens && allocation.id > self.last_allocation;
@@ -317,6 +301,7 @@ impl Replay {
             }
             Event::Stopped { reason } => self.process.stopped = Some(reason),
             Event::Free { .. }
+            | Event::Tensor(_)
             | Event::TensorFree { .. }
             | Event::Segment(_)
             | Event::PoolReserve(_)

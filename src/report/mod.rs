@@ -1,6 +1,7 @@
 //! One report value, and the forms that it is shown in.
 
 mod build;
+pub mod check;
 pub mod diff;
 pub mod export;
 pub mod html;

@@ -3,6 +3,8 @@
 /// The format that this build writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 pub const HEADER_LEN: usize = 40;
+/// No writer makes a longer file, and no reader takes one into memory.
+pub const LARGEST_CHUNK: u32 = 512 << 20;
 const MAGIC: &[u8; 8] = b"VRAMWHY\0";
 
 /// A length of the chunk's body, with the checksum of that much of it.
@@ -20,11 +22,10 @@ impl Mark {
     #[inline]
     #[must_use]
     pub fn after(self, bytes: &[u8]) -> Self {
-        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(65_599).wrapping_add(u32::from(byte) + 1);
-        Self {
-            len: self.len.wrapping_add(bytes.len() as u32),
-            checksum: bytes.iter().fold(self.checksum, step),
-        }
+        let (blocks, rest) = bytes.as_chunks();
+        let sum = if blocks.is_empty() { self.checksum } else { sum_of_blocks(self.checksum, blocks) };
+        let step = |sum: u32, &byte: &u8| sum.wrapping_mul(FACTOR).wrapping_add(u32::from(byte) + 1);
+        Self { len: self.len.wrapping_add(bytes.len() as u32), checksum: rest.iter().fold(sum, step) }
     }
 
     #[inline]
@@ -35,6 +36,20 @@ impl Mark {
     fn from_word(word: u64) -> Self {
         Self { len: word as u32, checksum: (word >> 32) as u32 }
     }
+}
+
+const FACTOR: u32 = 65_599;
+const BLOCK: usize = 32;
+
+/// The same checksum, without each byte waiting for the one before.
+#[inline(never)]
+fn sum_of_blocks(sum: u32, blocks: &[[u8; BLOCK]]) -> u32 {
+    let weights: [u32; BLOCK] = std::array::from_fn(|at| FACTOR.wrapping_pow((BLOCK - 1 - at) as u32));
+    blocks.iter().fold(sum, |sum, block| {
+        let terms =
+            block.iter().zip(weights).map(|(&byte, weight)| (u32::from(byte) + 1).wrapping_mul(weight));
+        terms.fold(0, u32::wrapping_add).wrapping_add(sum.wrapping_mul(FACTOR.wrapping_pow(BLOCK as u32)))
+    })
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -114,6 +129,15 @@ mod tests {
         assert_eq!(Header::parse(b"PK\x03\x04"), Err(HeaderError::NotARecording));
         bytes[8] = 2;
         assert_eq!(Header::parse(&bytes), Err(HeaderError::Newer(2)));
+    }
+
+    #[test]
+    fn the_checksum_is_the_same_however_the_bytes_are_divided() {
+        let bytes: Vec<u8> = (0..=255).cycle().step_by(7).take(100).collect();
+        let one_by_one = bytes.chunks(1).fold(Mark::default(), Mark::after);
+        for cut in 0..bytes.len() {
+            assert_eq!(Mark::default().after(&bytes[..cut]).after(&bytes[cut..]), one_by_one);
+        }
     }
 
     #[test]

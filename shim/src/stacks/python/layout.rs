@@ -2,6 +2,7 @@
 //! hold throughout a minor version. All differences between versions are data in this file.
 
 use super::lines::LineTable;
+use crate::hash::{mix, stir};
 use crate::raw::read;
 
 #[derive(Clone, Copy)]
@@ -184,6 +185,37 @@ pub struct Frames {
 impl Frames {
     pub fn layout(&self) -> &'static Layout {
         self.layout
+    }
+
+    /// A hash of where each frame is. Every tensor pays for it, so it reads as little as it can.
+    #[inline]
+    pub fn fingerprint(&self, seed: u64) -> u64 {
+        let code = self.layout.code;
+        // SAFETY: `hash` passes this thread's own frames. The interpreter's entry frames have these
+        // fields too.
+        unsafe {
+            match self.layout.position {
+                // The pointer is into the code object, and so names that too.
+                Position::Pointer { at, copies: None, .. } => self.hash(seed, |frame| read(frame, at)),
+                Position::Pointer { at, .. } => {
+                    self.hash(seed, |frame| mix(0, read(frame, code)) ^ read::<u64>(frame, at))
+                }
+                Position::Index { at, .. } => {
+                    self.hash(seed, |frame| mix(0, read(frame, code)) ^ u64::from(read::<u32>(frame, at)))
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn hash(&self, seed: u64, word_of: impl Fn(usize) -> u64) -> u64 {
+        let (mut hash, mut frame) = (mix(0, seed), self.next);
+        while frame != 0 {
+            hash = stir(hash, word_of(frame));
+            // SAFETY: `frame` is on this thread's own stack of frames, by the promise of `frames`.
+            frame = unsafe { read(frame, self.layout.previous) };
+        }
+        mix(0, hash)
     }
 }
 
