@@ -17,6 +17,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::report::text::page::printable;
+
 /// Bad use, or input that cannot be read. clap exits with it too.
 const BAD_USE: u8 = 2;
 
@@ -87,7 +89,9 @@ pub fn main() -> ExitCode {
 }
 
 pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + Clone>) -> ExitCode {
-    let outcome = match Arguments::parse_from(arguments).command {
+    let arguments: Vec<std::ffi::OsString> = arguments.into_iter().map(Into::into).collect();
+    let parsed = Arguments::try_parse_from(&arguments).unwrap_or_else(|error| refuse(error, &arguments));
+    let outcome = match parsed.command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),
         Command::Sample { folder } => {
@@ -115,7 +119,23 @@ pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + C
 
 /// Unlike `eprintln!`, this does not panic when the terminal has gone.
 fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "vramwhy: {message}");
+    let _ = writeln!(io::stderr(), "vramwhy: {}", printable_lines(message));
+}
+
+fn printable_lines(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// clap quotes a bad argument as it is, so one with control characters is refused as it will be shown.
+fn refuse(error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
+    let shown = arguments.iter().map(|argument| printable(&argument.to_string_lossy()));
+    match Arguments::try_parse_from(shown) {
+        Err(harmless) => harmless.exit(),
+        Ok(_) => {
+            complain(&error.to_string());
+            std::process::exit(BAD_USE.into())
+        }
+    }
 }
 
 /// A reader that has seen enough, as `head` does, is no error.

@@ -7,7 +7,9 @@ use vramwhy_format::{Layer, fact};
 use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::diagnose::diagnose;
-use crate::model::{Breakdown, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory};
+use crate::model::{
+    Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory,
+};
 use crate::trace::{Exception, Lookup};
 use crate::units::{cuda_version, seconds, signal_name};
 
@@ -31,7 +33,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn includes(&self, process: &Process) -> bool {
+    pub(super) fn includes(&self, process: &Process) -> bool {
         self.rank.is_none_or(|rank| process.rank() == Some(rank))
             && self.pid.is_none_or(|pid| process.identity.pid == pid)
             && (self.at != Some(At::Oom) || process.failures.last_out_of_memory().is_some())
@@ -122,8 +124,9 @@ fn process(process: &mut Process, lookup: &mut Lookup, options: Options) -> valu
     }
 }
 
-fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
-    let device = process.devices[&ordinal].clone();
+/// The moments of a device that the report shows.
+pub(super) fn moments_of(process: &Process, ordinal: u32, options: Options) -> Vec<(When, Moment)> {
+    let device = &process.devices[&ordinal];
     let oom = process.failures.last_out_of_memory().filter(|failed| failed.failure.device == Some(ordinal));
     let candidates: [(When, bool, Option<Moment>); 4] = [
         (When::Oom, options.at.is_none_or(|at| at == At::Oom), oom.map(|failed| failed.moment)),
@@ -135,10 +138,23 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
         (When::End, options.at.is_none_or(|at| at == At::End), Some(device.end)),
         (When::Time, true, device.at_time),
     ];
+    candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?))).collect()
+}
+
+/// It stops where Python began to shut down and free everything, unless something that matters came later.
+fn outline(process: &Process, device: &Device) -> value::Outline {
+    const COLUMNS: usize = 66;
+    let oom = process.failures.last_out_of_memory().map_or(0, |failed| failed.failure.time);
+    let end = device.end.time.max(device.peak().moment.time).max(oom);
+    let mut trend = device.trend.clone();
+    trend.extents.truncate((end / trend.step.max(1)) as usize + 1);
+    value::Outline { highs: trend.highs(COLUMNS), seconds: seconds(end) }
+}
+
+fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
+    let device = process.devices[&ordinal].clone();
     let mut moments = BTreeMap::new();
-    for (when, moment) in
-        candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?)))
-    {
+    for (when, moment) in moments_of(process, ordinal, options) {
         let Some(ledger) = process.ledger_at(moment.position) else { continue };
         // Who held a block at one moment says little about another, but its role stays.
         let holders = process.holders_at(moment.position);
@@ -174,6 +190,7 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
             peak_reserved_bytes: device.reserved_peak,
         },
         moments,
+        outline: outline(process, &device),
     }
 }
 

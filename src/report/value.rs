@@ -148,6 +148,15 @@ pub struct Device {
     pub driver: Counts,
     pub tensors: TensorCounts,
     pub moments: BTreeMap<When, Moment>,
+    #[serde(skip)]
+    pub outline: Outline,
+}
+
+/// A device's use over the run, in little.
+pub struct Outline {
+    /// The most during each of a few equal parts. `None` where its events are missing.
+    pub highs: Vec<Option<u64>>,
+    pub seconds: f64,
 }
 
 #[derive(Serialize)]
