@@ -1,6 +1,6 @@
 """Everything the tests need beyond the repository, provisioned into a cache on first use."""
 
-from .conda import cpython, mpirun
+from .conda import cpython, jemalloc, mpirun
 from .environment import environ
 from .nvidia import nvidia_driver, nvidia_runtime
 from .simulator import sim_lib_dir
@@ -11,6 +11,7 @@ __all__ = [
     "ProvisionError",
     "cpython",
     "environ",
+    "jemalloc",
     "mpirun",
     "nvidia_driver",
     "nvidia_runtime",

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from . import ProvisionError, cpython, mpirun, nvidia_driver, nvidia_runtime, pins, sim_lib_dir, tools
-from .conda import portable_cxx, sysroot
+from .conda import jemalloc, portable_cxx, sysroot
 from .stubs import stub_lib_dir
 from .venvs import venv
 from .viewers import export_readers, go
@@ -32,6 +32,7 @@ ITEMS: dict[str, Callable[[], Path]] = {
     **{name: partial(_environment, name) for name in pins.ENVIRONMENTS},
     **{f"cpython-{version}": partial(cpython, version) for version in pins.CPYTHONS},
     **{f"nvidia-runtime-{major}": partial(nvidia_runtime, major) for major in pins.NVIDIA_RUNTIMES},
+    "jemalloc": jemalloc,
     "nvidia-driver": nvidia_driver,
     "open-mpi": mpirun,
     "export-readers": export_readers,

@@ -39,6 +39,11 @@ def mpirun() -> Path:
     )
 
 
+def jemalloc() -> Path:
+    prefix = provision("jemalloc", [pins.JEMALLOC], lambda folder: create_prefix(folder, pins.JEMALLOC))
+    return prefix / "lib/libjemalloc.so.2"
+
+
 def sysroot() -> Path:
     """The oldest glibc that the wheel supports: its headers, its libraries and its loader."""
     prefix = provision("sysroot", [pins.SYSROOT], lambda it: create_prefix(it, pins.SYSROOT, "--no-deps"))

@@ -53,6 +53,8 @@ NVIDIA_STATIC_RUNTIMES = {12: "cuda-cudart-static_linux-64=12.8.90"}
 
 NVIDIA_DRIVER = "cuda-compat-impl=595.45.04"
 
+JEMALLOC = "libjemalloc=5.3.1"
+
 # The glibc that the wheel is linked against, and a C++ runtime that PyTorch can use there.
 SYSROOT = "sysroot_linux-64=2.17=h0157908_18"
 PORTABLE_CXX = "libstdcxx=16.2.0"
