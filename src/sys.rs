@@ -6,6 +6,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// We want an error from a write that fails, and not these. A job wants what our parent chose.
+const WRITE_SIGNALS: [c_int; 2] = [libc::SIGPIPE, libc::SIGXFSZ];
+static INHERITED: [AtomicUsize; 2] = [const { AtomicUsize::new(libc::SIG_DFL) }; 2];
+
+/// By `main`, Rust has overwritten what SIGPIPE was.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn ignore_write_signals() {
+        for (signal, inherited) in WRITE_SIGNALS.into_iter().zip(&INHERITED) {
+            inherited.store(set_disposition(signal, libc::SIG_IGN), Relaxed);
+        }
+    }
+    ignore_write_signals
+};
 
 pub fn user_id() -> u32 {
     // SAFETY: the call has no preconditions.
@@ -104,6 +121,9 @@ impl SignalSet {
     /// Has `command` start with exactly these signals blocked, and those in `ignored` ignored.
     pub fn give_to(self, command: &mut Command, ignored: Vec<c_int>) {
         let prepare = move || {
+            for (signal, inherited) in WRITE_SIGNALS.into_iter().zip(&INHERITED) {
+                set_disposition(signal, inherited.load(Relaxed));
+            }
             for &signal in &ignored {
                 set_disposition(signal, libc::SIG_IGN);
             }
