@@ -102,8 +102,12 @@ impl Breakdown {
         let usage = ledger.usage(ordinal).cloned().unwrap_or_default();
         let graph_pools =
             cache.on_card().filter(|segment| segment.captured).map(|segment| segment.idle()).sum();
-        let (idle, pool_reserve, rounding) = (cache.idle(), usage.pool_reserve(), usage.rounding());
-        let ours = groups.iter().map(|group| group.bytes).sum::<u64>() + idle + pool_reserve + rounding;
+        let (idle, rounding) = (cache.idle(), usage.rounding());
+        let certain = groups.iter().map(|group| group.bytes).sum::<u64>() + idle + rounding;
+        // Pools cannot be asked during a capture, and may have shrunk since they last were.
+        let room = device.total().map_or(u64::MAX, |total| total.saturating_sub(certain));
+        let pool_reserve = usage.pool_reserve().min(room);
+        let ours = certain + pool_reserve;
         let not_ours = device.total().and_then(|total| total.checked_sub(ours));
         // A neighbour may have left since the last reading. It cannot hold more than we leave it.
         let outside = moment.reading.zip(not_ours).map(|(reading, not_ours)| {
