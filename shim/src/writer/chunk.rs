@@ -66,18 +66,13 @@ impl Chunk {
         let mark = Mark::default().after(ledger);
         let header = Header { index, ledger: mark, committed: mark, flags: 0 };
         let start = [&header.to_bytes(), ledger].concat();
-        let create = |path| {
-            let (named, file) = NamedFile::create(path)?;
-            file::forbid_copy_on_write(&file);
-            file::write_at(&file, &start, 0).map_err(|error| discard(&named, error))?;
-            io::Result::Ok((named, file))
-        };
-        let in_folder = create(destination.path(index))?;
-        let ((mapped, file), copy) = match destination.spool_path(index) {
-            Some(path) => {
-                let spooled = create(path).inspect_err(|_| in_folder.0.remove())?;
-                (spooled, Some(Copy { file: in_folder.0, body_len: ledger.len() }))
-            }
+        // The spool's comes first, or a kill between the two would leave word of a file that never was.
+        let spooled =
+            destination.spool_path(index).map(|path| NamedFile::create(path, &start)).transpose()?;
+        let in_folder = NamedFile::create(destination.path(index), &start)
+            .inspect_err(|_| spooled.iter().for_each(|(spooled, _)| spooled.remove()))?;
+        let ((mapped, file), copy) = match spooled {
+            Some(spooled) => (spooled, Some(Copy { file: in_folder.0, body_len: ledger.len() })),
             None => (in_folder, None),
         };
         let mapping = Mapping::new(&file, ledger.len()).map_err(|error| {

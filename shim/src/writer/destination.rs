@@ -28,11 +28,11 @@ fn filesystem(folder: &Path) -> Option<libc::c_long> {
 }
 
 /// Whether a store to reserved blocks always succeeds there. On network and copy-on-write
-/// filesystems it may not, and the process would get SIGBUS. On btrfs we turn copying off.
+/// filesystems it may not, and the process would get SIGBUS. On a full btrfs it can hang in the page
+/// fault instead, even with copying turned off.
 fn is_safe_to_map(filesystem: libc::c_long) -> bool {
-    use libc::{BTRFS_SUPER_MAGIC, EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC};
-    [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC]
-        .contains(&filesystem)
+    use libc::{EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC};
+    [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC].contains(&filesystem)
 }
 
 impl Destination {

@@ -28,16 +28,35 @@ fn open(path: &CString, flags: libc::c_int) -> io::Result<File> {
     }
 }
 
+fn remove(path: &CString) {
+    // SAFETY: the path is a C string.
+    unsafe { libc::unlink(path.as_ptr()) };
+}
+
 fn identity(file: &File) -> io::Result<(u64, u64)> {
     file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
 impl NamedFile {
-    pub fn create(path: PathBuf) -> io::Result<(Self, File)> {
+    /// The file gets its name only once it holds all of `start`, since a kill can cut a write short.
+    pub fn create(path: PathBuf, start: &[u8]) -> io::Result<(Self, File)> {
+        let draft = CString::new(path.with_extension("new").into_os_string().into_vec())?;
         let path = CString::new(path.into_os_string().into_vec())?;
-        let explain = |error| explain(&path, error);
-        let file = open(&path, libc::O_CREAT | libc::O_EXCL).map_err(explain)?;
-        let identity = identity(&file).map_err(explain)?;
+        let file = open(&draft, libc::O_CREAT | libc::O_EXCL).map_err(|error| explain(&path, error))?;
+        forbid_copy_on_write(&file);
+        let finish = || {
+            write_at(&file, start, 0)?;
+            let identity = identity(&file)?;
+            // SAFETY: both paths are C strings.
+            match unsafe { libc::rename(draft.as_ptr(), path.as_ptr()) } {
+                0 => Ok(identity),
+                _ => Err(io::Error::last_os_error()),
+            }
+        };
+        let identity = finish().map_err(|error| {
+            remove(&draft);
+            explain(&path, error)
+        })?;
         Ok((Self { path, identity }, file))
     }
 
@@ -47,8 +66,7 @@ impl NamedFile {
     }
 
     pub fn remove(&self) {
-        // SAFETY: the path is a C string.
-        unsafe { libc::unlink(self.path.as_ptr()) };
+        remove(&self.path);
     }
 
     pub fn explain(&self, error: io::Error) -> io::Error {
@@ -90,8 +108,8 @@ pub fn reserve(file: &File, size: usize) -> io::Result<()> {
     }
 }
 
-/// Asks btrfs, which may lie under an overlay, to overwrite this empty file in place. Others refuse.
-pub fn forbid_copy_on_write(file: &File) {
+/// Asks btrfs, which may lie unseen under an overlay, to overwrite this empty file in place. Others refuse.
+fn forbid_copy_on_write(file: &File) {
     const FS_NOCOW_FL: libc::c_int = 0x0080_0000;
     let mut flags: libc::c_int = 0;
     // SAFETY: each request reads or writes one int.
