@@ -19,9 +19,9 @@ unsafe extern "C" {
 
 static DISABLED: AtomicBool = AtomicBool::new(false);
 
-/// From now on every hook only forwards its call.
-pub fn disable() {
-    DISABLED.store(true, Ordering::Relaxed);
+/// From now on every hook only forwards its call. Returns whether that is news.
+pub fn disable() -> bool {
+    !DISABLED.swap(true, Ordering::Relaxed)
 }
 
 #[inline]
@@ -86,11 +86,4 @@ pub fn wait_briefly_until(mut done: impl FnMut() -> bool) {
     {
         std::thread::yield_now();
     }
-}
-
-/// One line on stderr, without the lock of Rust's own stderr, which a fork could leave held.
-pub fn warn(message: std::fmt::Arguments<'_>) {
-    let line = format!("vramwhy: {message}\n");
-    // SAFETY: the pointer and length are those of `line`.
-    uncancellable(|| unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) });
 }

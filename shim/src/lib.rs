@@ -10,6 +10,7 @@ compile_error!("vramwhy supports x86-64 Linux with glibc only");
 mod census;
 mod guard;
 mod hash;
+mod heap;
 mod hooks;
 mod interpose;
 mod ledger;
@@ -18,15 +19,17 @@ mod raw;
 mod recorder;
 mod settings;
 mod stacks;
+mod stderr;
+mod unforked;
 mod writer;
 
 /// Runs when the library is loaded. Other libraries' constructors may have called hooks already,
 /// so nothing depends on it having run.
 extern "C" fn on_load() {
-    std::panic::set_hook(Box::new(|panic| {
-        guard::warn(format_args!("{}", panic.to_string().replace('\n', " ")))
-    }));
+    std::panic::set_hook(Box::new(recorder::note_panic));
     guard::protect(|| {
+        stderr::note_original();
+        loader::prepare();
         settings::anchor_folder();
         interpose::prepare();
         hooks::exit::watch();

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use once_cell::race::OnceBox;
 use vramwhy_format::{DEFAULT_RUNS_FOLDER, identity, parse_size, variable};
 
-use crate::guard::warn;
+use crate::stderr::warn;
 
 const DEFAULT_MAX_SIZE: u64 = 256 << 20;
 const SMALLEST_MAX_SIZE: u64 = 1 << 20;

@@ -8,14 +8,10 @@ use libc::{Elf64_Phdr, Elf64_Sym, PT_DYNAMIC, PT_LOAD, PT_NOTE, dl_phdr_info};
 use crate::raw::read;
 
 const DT_NEEDED: usize = 1;
-const DT_PLTRELSZ: usize = 2;
 const DT_HASH: usize = 4;
 const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
-const DT_RELA: usize = 7;
-const DT_RELASZ: usize = 8;
 const DT_SONAME: usize = 14;
-const DT_JMPREL: usize = 23;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 const DT_VERSYM: usize = 0x6fff_fff0;
 const DT_VERDEF: usize = 0x6fff_fffc;
@@ -45,7 +41,7 @@ impl<'a> Object<'a> {
         self.0.dlpi_addr as usize
     }
 
-    fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, &Elf64_Phdr)> {
+    pub(super) fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, &Elf64_Phdr)> {
         // SAFETY: the loader gives that many program headers.
         let headers = unsafe { std::slice::from_raw_parts(self.0.dlpi_phdr, self.0.dlpi_phnum.into()) };
         headers.iter().filter(move |header| header.p_type == kind).map(|header| {
@@ -67,7 +63,7 @@ impl<'a> Object<'a> {
         self.contains(super::note_close as *const () as usize)
     }
 
-    fn dynamic(&self, wanted: usize) -> impl Iterator<Item = usize> {
+    pub(super) fn dynamic(&self, wanted: usize) -> impl Iterator<Item = usize> {
         let entries = self.segments(PT_DYNAMIC).flat_map(|(range, _)| range.step_by(16));
         // SAFETY: each entry lies inside the dynamic segment.
         let entries = entries.map(|entry| unsafe { read::<[usize; 2]>(entry, 0) });
@@ -78,12 +74,12 @@ impl<'a> Object<'a> {
     }
 
     /// The loader relocates some of these entries in place, and leaves others as they were linked.
-    fn table(&self, tag: usize) -> Option<usize> {
+    pub(super) fn table(&self, tag: usize) -> Option<usize> {
         let value = self.dynamic(tag).next()?;
         [value, value.wrapping_add(self.bias())].into_iter().find(|&address| self.contains(address))
     }
 
-    fn string(&self, offset: usize) -> Option<&CStr> {
+    pub(super) fn string(&self, offset: usize) -> Option<&CStr> {
         // SAFETY: offsets come from the object's own tables, and point at C strings.
         Some(unsafe { CStr::from_ptr((self.table(DT_STRTAB)? + offset) as *const _) })
     }
@@ -99,52 +95,39 @@ impl<'a> Object<'a> {
         })
     }
 
-    /// The address of `name`, in `version` or else in the default version.
-    pub fn symbol(&self, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+    /// # Safety
+    /// `index` must come from one of the object's own tables.
+    pub(super) unsafe fn symbol_at(&self, index: u32) -> Option<Elf64_Sym> {
+        // SAFETY: the caller's promise.
+        Some(unsafe { read(self.table(DT_SYMTAB)?, index as usize * size_of::<Elf64_Sym>()) })
+    }
+
+    pub(super) fn definition(&self, name: &CStr, version: Option<&CStr>) -> Option<Elf64_Sym> {
         let matches = |index: u32| {
             // SAFETY: the index comes from the object's hash table.
-            let symbol: Elf64_Sym =
-                unsafe { read(self.table(DT_SYMTAB)?, index as usize * size_of::<Elf64_Sym>()) };
+            let symbol = unsafe { self.symbol_at(index) }?;
             let found = symbol.st_shndx != 0
                 && self.string(symbol.st_name as usize)? == name
                 && self.has_version(index as usize, version);
             found.then_some(symbol)
         };
-        let symbol = match self.table(DT_GNU_HASH) {
+        match self.table(DT_GNU_HASH) {
             // SAFETY: that is the object's GNU hash table.
             Some(table) => unsafe { search_gnu_hash(table, name, matches) },
             // SAFETY: that is the object's System V hash table.
             None => unsafe { search_sysv_hash(self.table(DT_HASH)?, name, matches) },
-        }?;
+        }
+    }
+
+    /// The address of `name`, in `version` or else in the default version.
+    pub fn symbol(&self, name: &CStr, version: Option<&CStr>) -> Option<usize> {
+        let symbol = self.definition(name, version)?;
         let address = self.bias().wrapping_add(symbol.st_value as usize);
         if symbol.st_info & 0xf == STT_GNU_IFUNC {
             // SAFETY: such a symbol is a function of no arguments that returns the real address.
             return Some(unsafe { crate::raw::function::<extern "C" fn() -> usize>(address) }());
         }
         Some(address)
-    }
-
-    /// The word in which the loader puts the address of `name` for this object's own calls.
-    pub fn import_slot(&self, name: &CStr) -> Option<usize> {
-        const RELOCATION_SIZE: usize = 24;
-        const GLOB_DAT: u32 = 6;
-        const JUMP_SLOT: u32 = 7;
-        let symbols = self.table(DT_SYMTAB)?;
-        let tables =
-            [(DT_JMPREL, DT_PLTRELSZ), (DT_RELA, DT_RELASZ)].into_iter().filter_map(|(table, size)| {
-                let start = self.table(table)?;
-                Some((start..start + self.dynamic(size).next()?).step_by(RELOCATION_SIZE))
-            });
-        tables.flatten().find_map(|relocation| {
-            // SAFETY: an Elf64_Rela is an offset, a type and a symbol's index; a symbol begins with its name.
-            unsafe {
-                let [kind, symbol] = read::<[u32; 2]>(relocation, 8);
-                let is_it = matches!(kind, GLOB_DAT | JUMP_SLOT)
-                    && self.string(read::<u32>(symbols, symbol as usize * size_of::<Elf64_Sym>()) as usize)?
-                        == name;
-                is_it.then(|| self.bias().wrapping_add(read(relocation, 0)))
-            }
-        })
     }
 
     fn has_version(&self, symbol: usize, wanted: Option<&CStr>) -> bool {

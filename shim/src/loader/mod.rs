@@ -4,6 +4,7 @@
 //! pending `dlerror`, it may allocate, and it waits for any `dlopen` that is running constructors.
 
 mod elf;
+mod relocations;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
@@ -12,9 +13,11 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 pub use elf::Object;
 
 use crate::guard::wait_briefly_until;
+use crate::unforked::Unforked;
 
-static READERS: AtomicUsize = AtomicUsize::new(0);
-static FORKS: AtomicUsize = AtomicUsize::new(0);
+static COUNTS: Unforked<[AtomicUsize; 2]> = Unforked([const { AtomicUsize::new(0) }; 2]);
+static READERS: &AtomicUsize = &COUNTS.0[0];
+static FORKS: &AtomicUsize = &COUNTS.0[1];
 
 /// Runs `work`, which takes the loader's list lock, at a time when no thread is forking. glibc
 /// does not release that lock in a child, whose next `dlopen` would then hang.
@@ -30,6 +33,10 @@ pub fn excluding_fork<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
+pub fn prepare() {
+    COUNTS.clear_in_children();
+}
+
 pub extern "C" fn before_fork() {
     FORKS.fetch_add(1, SeqCst);
     wait_briefly_until(|| READERS.load(SeqCst) == 0);
@@ -42,6 +49,26 @@ pub extern "C" fn after_fork() {
 pub fn reset_after_fork() {
     FORKS.store(0, SeqCst);
     READERS.store(0, SeqCst);
+}
+
+type Each = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
+type Iterate = unsafe extern "C" fn(Option<Each>, *mut c_void) -> c_int;
+
+/// glibc's own `dl_iterate_phdr`. A sanitizer's or an unwinder's would call our `dlsym` to find the
+/// real one, and our `dlsym` begins here. Asking for the version passes them by.
+fn iterate() -> Iterate {
+    static FOUND: AtomicUsize = AtomicUsize::new(0);
+    if FOUND.load(SeqCst) == 0 {
+        // SAFETY: both names are C strings.
+        let found =
+            unsafe { libc::dlvsym(libc::RTLD_DEFAULT, c"dl_iterate_phdr".as_ptr(), c"GLIBC_2.2.5".as_ptr()) };
+        FOUND.store(found as usize, SeqCst);
+    }
+    match FOUND.load(SeqCst) {
+        0 => libc::dl_iterate_phdr,
+        // SAFETY: that is its signature.
+        found => unsafe { crate::raw::function(found) },
+    }
 }
 
 /// Visits the loaded objects in load order, until `visit` returns something.
@@ -62,7 +89,7 @@ pub fn find<R>(mut visit: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> {
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     // SAFETY: `visitor` outlives the call, and has the type that `each` expects.
-    excluding_fork(|| unsafe { libc::dl_iterate_phdr(Some(each), (&raw mut visitor).cast()) });
+    excluding_fork(|| unsafe { iterate()(Some(each), (&raw mut visitor).cast()) });
     found
 }
 
@@ -86,7 +113,7 @@ pub fn first_definition(name: &CStr) -> Option<usize> {
     find(|object| object.symbol(name, None))
 }
 
-/// Visits the definitions of `name` that come after ours, until `visit` returns something.
+/// Visits the definitions of the function `name` that come after ours, until `visit` returns something.
 pub fn later_definitions<R>(
     name: &CStr,
     version: Option<&CStr>,
@@ -95,7 +122,8 @@ pub fn later_definitions<R>(
     let mut past_us = false;
     find(|object| {
         if past_us {
-            return object.symbol(name, version).and_then(&mut visit);
+            let function = object.symbol(name, version).filter(|_| !object.has_variable(name));
+            return function.and_then(&mut visit);
         }
         past_us = object.is_ours();
         None
@@ -107,6 +135,15 @@ pub fn next_definition(name: &CStr) -> Option<usize> {
     later_definitions(name, None, Some)
 }
 
+/// True only for the program, its preloads and its first libraries, which every lookup searches first.
+pub fn comes_before_libc(address: usize) -> bool {
+    let answer = find(|object| match object.soname() {
+        Some(name) if name == c"libc.so.6" => Some(false),
+        _ => object.contains(address).then_some(true),
+    });
+    answer == Some(true)
+}
+
 pub fn is_our_address(address: usize) -> bool {
     // The linker defines these at the start of our image and the end of its code.
     unsafe extern "C" {
@@ -116,36 +153,38 @@ pub fn is_our_address(address: usize) -> bool {
     (&raw const __ehdr_start as usize..&raw const etext as usize).contains(&address)
 }
 
-/// A file name copied out of the loader's list without allocating.
-pub struct ObjectName([u8; libc::PATH_MAX as usize]);
-
-impl ObjectName {
-    fn of(object: &Object<'_>) -> Option<Self> {
-        let mut copy = [0; libc::PATH_MAX as usize];
-        let name = object.path().to_bytes_with_nul();
-        copy.get_mut(..name.len())?.copy_from_slice(name);
-        Some(Self(copy))
+/// Takes a reference to the library at `address`. `None` for the program itself.
+#[inline(never)]
+pub fn open_again(address: usize) -> Option<*mut c_void> {
+    // Copied, since dlopen must not be called under the list's lock. PATH_MAX would be a quarter of
+    // the smallest stack.
+    let mut path = [0u8; 1024];
+    find(|object| {
+        let name = object.contains(address).then(|| object.path().to_bytes_with_nul())?;
+        path.get_mut(..name.len()).map(|copy| copy.copy_from_slice(name))
+    });
+    if path[0] == 0 {
+        return None;
     }
-
-    pub fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    // SAFETY: with RTLD_NOLOAD this only takes a reference to what is loaded already.
+    let handle = unsafe { libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+    if handle.is_null() {
+        // SAFETY: the call has no preconditions. It drops the error that the miss left behind.
+        unsafe { libc::dlerror() };
+        return None;
     }
+    Some(handle)
 }
 
 /// Makes sure that the object at `address` is never unloaded, for when we keep pointers into it.
-#[inline(never)]
 pub fn keep_loaded(address: usize) {
-    let name = find(|object| object.contains(address).then(|| ObjectName::of(object))).flatten();
-    if let Some(name) = name.filter(|name| !name.as_c_str().is_empty()) {
-        // SAFETY: with RTLD_NOLOAD this only takes a reference to what is loaded already.
-        unsafe { libc::dlopen(name.as_c_str().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-    }
+    open_again(address);
 }
 
-/// The object whose `dlopen` brought in the code at `address`. That object's dependencies are
+/// An address in the object whose `dlopen` brought in the code at `address`. Its dependencies are
 /// where the code's references are looked up when the global scope has no definition.
 #[inline(never)]
-pub fn scope_root(address: usize) -> Option<ObjectName> {
+pub fn scope_root(address: usize) -> Option<usize> {
     let mut member = address;
     loop {
         // The loader's lock is recursive, and holding it keeps `object` alive for the inner search.
@@ -163,7 +202,7 @@ pub fn scope_root(address: usize) -> Option<ObjectName> {
         })?;
         match loaded_by {
             Some(user) => member = user,
-            None => return find(|object| object.contains(member).then(|| ObjectName::of(object)))?,
+            None => return Some(member),
         }
     }
 }

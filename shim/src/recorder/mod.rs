@@ -7,13 +7,16 @@ mod process;
 mod state;
 
 use std::cell::UnsafeCell;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use once_cell::race::OnceBox;
 
 pub use state::Recorder;
 
-use crate::guard;
 use crate::stacks::Origin;
+use crate::unforked::Unforked;
+use crate::{guard, heap, stderr};
 
 struct Lock(UnsafeCell<Mutex<Option<Box<Recorder>>>>);
 
@@ -21,9 +24,15 @@ struct Lock(UnsafeCell<Mutex<Option<Box<Recorder>>>>);
 // are all made, used and dropped under the mutex.
 unsafe impl Sync for Lock {}
 
-static LOCK: Lock = Lock(UnsafeCell::new(Mutex::new(None)));
+static OWN: Unforked<(Lock, AtomicU32)> =
+    Unforked((Lock(UnsafeCell::new(Mutex::new(None))), AtomicU32::new(0)));
+static LOCK: &Lock = &OWN.0.0;
 /// The process that is recording, or 0. A `vfork` child shares our memory, and has another pid.
-static RECORDING_PID: AtomicU32 = AtomicU32::new(0);
+static RECORDING_PID: &AtomicU32 = &OWN.0.1;
+/// Keeps the recorder reachable after exit. A leak checker would otherwise fail the program.
+#[used]
+static ENDED: AtomicPtr<Recorder> = AtomicPtr::new(std::ptr::null_mut());
+static FIRST_PANIC: OnceBox<String> = OnceBox::new();
 
 fn mutex() -> &'static Mutex<Option<Box<Recorder>>> {
     // SAFETY: see `Sync` above.
@@ -58,7 +67,7 @@ pub fn if_recording<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     let mut slot = lock();
     let recorder = slot.as_mut()?;
     let result = work(recorder);
-    if !recorder.commit_in_place() {
+    if !recorder.commit_in_place() || heap::ran_out() {
         commit_with_system_calls(&mut slot);
     }
     Some(result)
@@ -69,6 +78,8 @@ fn commit_with_system_calls(slot: &mut Option<Box<Recorder>>) {
     guard::uncancellable(|| {
         if let Some(Err(error)) = slot.as_mut().map(|recorder| recorder.commit()) {
             stop(slot, &error.to_string());
+        } else if heap::ran_out() {
+            stop(slot, "the process is out of host memory");
         }
     });
 }
@@ -82,6 +93,9 @@ pub fn origin() -> Origin {
 
 #[cold]
 fn start() {
+    OWN.clear_in_children();
+    // This may be a child that no fork handler has run in.
+    crate::ledger::reset_after_fork();
     let mut slot = lock();
     if slot.is_some() || guard::is_disabled() {
         return;
@@ -97,18 +111,25 @@ fn start() {
 
 #[cold]
 fn stop(slot: &mut Option<Box<Recorder>>, reason: &str) {
-    guard::disable();
+    let is_first = guard::disable();
     RECORDING_PID.store(0, Ordering::Release);
     if let Some(mut recorder) = slot.take() {
         recorder.stop(reason);
     }
-    guard::warn(format_args!("recording stopped, and the program goes on: {reason}"));
+    if is_first {
+        stderr::warn(format_args!("recording stopped, and the program goes on: {reason}"));
+    }
+}
+
+/// Takes the place of Rust's own message, so that any number of panics come to one line.
+pub fn note_panic(panic: &std::panic::PanicHookInfo<'_>) {
+    FIRST_PANIC.get_or_init(|| Box::new(panic.to_string().replace('\n', " ")));
 }
 
 /// The ledger may be half updated, so nothing more can be trusted.
 #[cold]
 pub fn stop_after_panic() {
-    stop(&mut lock(), "an internal error");
+    stop(&mut lock(), &format!("an internal error ({})", FIRST_PANIC.get().map_or("", String::as_str)));
 }
 
 /// Safe in a signal handler and after `vfork`: it does not allocate, and its waits are bounded.
@@ -120,10 +141,12 @@ pub fn record_exit(status: u32) {
         // Other threads may still be running, and must not write after the last words.
         guard::disable();
         guard::wait_briefly_until(|| {
-            mutex()
-                .try_lock()
-                .map(|mut slot| slot.take().map(|recorder| Box::leak(recorder).exit(status)))
-                .is_ok()
+            let Ok(mut slot) = mutex().try_lock() else { return false };
+            if let Some(recorder) = slot.take().map(Box::leak) {
+                recorder.exit(status);
+                ENDED.store(recorder, Ordering::SeqCst);
+            }
+            true
         });
         // The end of a container would take an unfinished census with it.
         crate::census::finish();
@@ -131,10 +154,13 @@ pub fn record_exit(status: u32) {
 }
 
 pub fn reset_after_fork() {
-    RECORDING_PID.store(0, Ordering::Release);
-    // SAFETY: the child has one thread. The parent's recorder may be half updated by another, so
-    // it is left as it lies, not dropped.
-    unsafe { LOCK.0.get().write(Mutex::new(None)) };
+    // An earlier fork handler may have begun the child's own recording.
+    if RECORDING_PID.load(Ordering::Acquire) != std::process::id() {
+        RECORDING_PID.store(0, Ordering::Release);
+        // SAFETY: the child has one thread. The parent's recorder may be half updated by another, so
+        // it is left as it lies, not dropped.
+        unsafe { LOCK.0.get().write(Mutex::new(None)) };
+    }
     crate::ledger::reset_after_fork();
     crate::stacks::reset_after_fork();
 }
