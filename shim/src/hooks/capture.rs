@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::contexts::Current;
 use super::effect::{Effect, Failures, Family};
-use super::{Call, driver};
+use super::{Call, driver, measure};
 use crate::guard;
 use crate::recorder::{self, Recorder};
 
@@ -100,5 +100,7 @@ pub fn context_ended(recorder: &mut Recorder, id: u64) {
 fn ended(call: &Call<'_>) {
     if recorder::if_recording(|recorder| recorder.objects.captures.remove(&key(call))).flatten().is_some() {
         one_fewer();
+        // Other streams may have changed them while they could not be asked.
+        measure::read_pools();
     }
 }

@@ -20,7 +20,7 @@ const DEINITIALIZED: u32 = 4;
 #[derive(Clone, Copy)]
 struct Outer {
     hook: &'static Hook,
-    /// An exception or a `longjmp` can leave a call unfinished. The stack grows down, so only a
+    /// A `longjmp` can leave a call unfinished. The stack grows down, so only a
     /// frame below this address can be inside it.
     frame: usize,
     /// Whether a driver call of its family was made for it.
@@ -72,12 +72,22 @@ pub fn dispatch(hook: &'static Hook, frame: &Frame, forward: impl FnOnce() -> u3
     before(&call, &mut undo);
     let code = forward();
     after(&call, code, ManuallyDrop::into_inner(undo));
-    if changes_memory {
+    // An interposer under us may have caught an exception, which `abandon_call` took for ours.
+    if changes_memory && IN_DRIVER.get().is_some() {
         measure::change_ends();
         protect(measure::read_free_memory_if_due);
     }
     IN_DRIVER.set(None);
     code
+}
+
+/// The innermost call on this thread will not return.
+pub fn abandon_call() {
+    match IN_DRIVER.take() {
+        Some(call) if call.hook.effect.family != Family::Other => measure::change_ends(),
+        Some(_) => {}
+        None => IN_RUNTIME.set(None),
+    }
 }
 
 /// A free from a static destructor can come after CUDA has shut down. The program did its part.
@@ -105,8 +115,8 @@ fn after_failure(call: &Call<'_>, code: u32, mut undo: Undo) {
     let effect = &call.hook.effect;
     recorder::if_recording(|recorder| {
         recorder.driver.restore(&mut undo, &mut recorder.journal);
-        if let Some((handle, id)) = undo.handle {
-            recorder.objects.handles.entry(handle).or_default().push(id);
+        if let Some(forgotten) = undo.forgotten {
+            recorder.objects.restore(forgotten, &mut recorder.journal);
         }
     });
     if let Some(on_failure) = effect.on_failure {

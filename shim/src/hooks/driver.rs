@@ -90,6 +90,24 @@ pub fn primary_context_is_active(device: u32) -> Option<bool> {
     Some(active != 0)
 }
 
+/// For use once the program has asked that pool for memory, so that it exists. During a capture the
+/// question is put in relaxed mode, in which the driver forbids this thread nothing.
+pub fn current_pool(device: u32) -> Option<u64> {
+    const RELAXED: u32 = 2;
+    // SAFETY: cuDeviceGetMemPool(CUmemoryPool *, CUdevice).
+    let ask_for_pool = || unsafe { fetch(c"cuDeviceGetMemPool", |out| [out, device as usize]) };
+    if let Some(_quiet) = Quiet::get() {
+        return ask_for_pool();
+    }
+    let mut mode = RELAXED;
+    // SAFETY: cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *).
+    let mut exchange_mode = || unsafe { ask(c"cuThreadExchangeStreamCaptureMode", [&raw mut mode as usize]) };
+    exchange_mode()?;
+    let pool = ask_for_pool();
+    exchange_mode();
+    pool
+}
+
 pub enum MemoryNode {
     Allocates(u64),
     Frees(u64),
@@ -107,16 +125,17 @@ pub fn memory_nodes(graph: usize, found: &mut Vec<MemoryNode>) -> Option<()> {
         let mut nodes = vec![0usize; count];
         ask(c"cuGraphGetNodes", [graph, nodes.as_mut_ptr() as usize, &raw mut count as usize])?;
         for node in nodes.into_iter().take(count) {
-            match fetch(c"cuGraphNodeGetType", |out| [node, out])? {
-                ALLOCATION => {
-                    let parameters: [u64; 32] = fetch(c"cuGraphMemAllocNodeGetParams", |out| [node, out])?;
-                    found.push(MemoryNode::Allocates(parameters[14]));
-                }
-                FREE => {
-                    found.push(MemoryNode::Frees(fetch(c"cuGraphMemFreeNodeGetParams", |out| [node, out])?))
-                }
-                CHILD_GRAPH => {
-                    memory_nodes(fetch(c"cuGraphChildGraphNodeGetGraph", |out| [node, out])?, found)?
+            // A node that cannot be read is no reason to miss the others.
+            match fetch(c"cuGraphNodeGetType", |out| [node, out]) {
+                Some(ALLOCATION) => found.extend(
+                    fetch(c"cuGraphMemAllocNodeGetParams", |out| [node, out])
+                        .map(|parameters: [u64; 32]| MemoryNode::Allocates(parameters[14])),
+                ),
+                Some(FREE) => found
+                    .extend(fetch(c"cuGraphMemFreeNodeGetParams", |out| [node, out]).map(MemoryNode::Frees)),
+                Some(CHILD_GRAPH) => {
+                    fetch(c"cuGraphChildGraphNodeGetGraph", |out| [node, out])
+                        .and_then(|child| memory_nodes(child, found));
                 }
                 _ => {}
             }
@@ -160,11 +179,6 @@ impl Quiet {
         let [_, size]: [u64; 2] =
             unsafe { fetch(c"cuMemGetAddressRange_v2", |out| [out, out + 8, address as usize]) }?;
         Some(size)
-    }
-
-    pub fn current_pool(&self, device: u32) -> Option<u64> {
-        // SAFETY: cuDeviceGetMemPool(CUmemoryPool *, CUdevice).
-        unsafe { fetch(c"cuDeviceGetMemPool", |out| [out, device as usize]) }
     }
 
     pub fn reserved_by(&self, (device, pool): Pool) -> Option<u64> {

@@ -7,6 +7,8 @@ use crate::recorder;
 
 unsafe extern "C" {
     safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    /// What `at_quick_exit` calls. Unlike that, its handlers are told the status.
+    safe fn __cxa_at_quick_exit(handler: extern "C" fn(*mut c_void, c_int), library: *mut c_void) -> c_int;
 }
 
 /// `exit` reaches `_exit` inside libc, where no export can follow, so it needs a handler. One that is
@@ -16,7 +18,11 @@ pub fn watch() {
     extern "C" fn exiting(status: c_int, _: *mut c_void) {
         recorder::record_exit(status as u8 as u32);
     }
+    extern "C" fn exiting_quickly(argument: *mut c_void, status: c_int) {
+        exiting(status, argument);
+    }
     on_exit(exiting, std::ptr::null_mut());
+    __cxa_at_quick_exit(exiting_quickly, std::ptr::null_mut());
 }
 
 pub fn immediate(frame: &Frame) {

@@ -7,7 +7,7 @@ use vramwhy_format::Kind;
 
 use super::driver::{self, MemoryNode};
 use super::effect::{Effect, Failures, Family};
-use super::{Call, measure, pools};
+use super::{Call, capture, measure, pools};
 use crate::ledger::{GraphMemory, Place, Space, Undo};
 use crate::recorder;
 
@@ -84,6 +84,10 @@ pub const UPLOAD: Effect = resizing(|_| measure::read_pools());
 
 /// Launches are frequent and most have no memory nodes, so they do not prompt a reading.
 pub const LAUNCH: Effect = Effect::noting(|call| {
+    // A capturing stream runs nothing.
+    if capture::includes(call.stream(1)) {
+        return;
+    }
     let launched = recorder::if_recording(|recorder| {
         let memory = recorder.objects.graphs.get(&call.number(0))?.clone();
         for address in memory.frees {

@@ -18,7 +18,7 @@ pub mod torch;
 pub mod virtual_memory;
 
 pub use call::Call;
-pub use dispatch::dispatch;
+pub use dispatch::{abandon_call, dispatch};
 pub use effect::Effect;
 
 pub fn reset_after_fork() {

@@ -1,12 +1,11 @@
 //! Stream-ordered allocation. A pool keeps what is freed into it, and gives it back at a
 //! synchronisation, so its reserve is measured instead of derived.
 
-use vramwhy_format::{Kind, PoolReserve};
+use vramwhy_format::Kind;
 
 use super::call::release_at;
-use super::capture::{self, Quiet};
 use super::effect::{Effect, Failures, Family, Request};
-use super::{Call, driver, graphs, measure, torch};
+use super::{Call, capture, driver, graphs, measure, torch};
 use crate::ledger::{Place, Space};
 use crate::recorder;
 
@@ -39,16 +38,8 @@ fn device_of(stream: usize) -> Option<u32> {
 /// Which pool a call allocates from, where known, and where that pool keeps its memory.
 fn source(stream: usize, named_pool: Option<u64>) -> (Option<u64>, Option<Place>) {
     let device = device_of(stream);
-    let pool = named_pool.or_else(|| Quiet::get()?.current_pool(device?));
-    let remembered = recorder::if_recording(|recorder| {
-        let objects = &mut recorder.objects;
-        let pool = pool.or_else(|| objects.current_pools.get(&device?).copied())?;
-        if named_pool.is_none() {
-            objects.current_pools.extend(device.map(|device| (device, pool)));
-        }
-        Some((pool, objects.pool_places.get(&pool).copied()))
-    });
-    let (pool, place) = remembered.flatten().unzip();
+    let pool = named_pool.or_else(|| driver::current_pool(device?));
+    let place = recorder::if_recording(|recorder| recorder.objects.pool_places.get(&pool?).copied());
     (pool, place.flatten().or(device.map(Place::Device)))
 }
 
@@ -120,19 +111,9 @@ pub const OF_LOCATION: Effect =
 
 /// The handle must not be used again, so the pool is forgotten first. Its live allocations still count.
 pub const DESTROY: Effect = Effect {
-    before: Some(|call, _| {
-        let pool = call.number(0);
-        recorder::if_recording(|recorder| {
-            let objects = &mut recorder.objects;
-            objects.pool_places.remove(&pool);
-            objects.current_pools.retain(|_, current| *current != pool);
-            objects.pool_reserves.retain(|&(device, handle), _| {
-                let is_this = handle == pool && pool != 0;
-                if is_this {
-                    recorder.journal.event(PoolReserve { device, pool, bytes: 0 });
-                }
-                !is_this
-            });
+    before: Some(|call, undo| {
+        undo.forgotten = recorder::if_recording(|recorder| {
+            recorder.objects.forget_pool(call.number(0), &mut recorder.journal)
         });
         capture::let_queries_finish();
     }),

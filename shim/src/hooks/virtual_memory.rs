@@ -5,7 +5,7 @@ use vramwhy_format::Kind;
 
 use super::effect::{Effect, Family, Request};
 use super::{Call, driver, measure, pools, torch};
-use crate::ledger::Space;
+use crate::ledger::{Forgotten, Space};
 use crate::recorder::{self, Recorder};
 
 /// The entry that a handle value names now.
@@ -71,7 +71,7 @@ pub const RELEASE: Effect = Effect::freeing(|call, undo| {
         if references.is_empty() {
             recorder.objects.handles.remove(&handle);
         }
-        undo.handle = Some((handle, id));
+        undo.forgotten = Some(Forgotten::Handle { value: handle, entry: id });
         recorder.release(id, undo);
         Some(())
     });
@@ -110,8 +110,10 @@ pub const RESERVE: Effect = Effect::after(Family::Other, |call| {
 });
 
 pub const UNRESERVE: Effect = Effect {
-    before: Some(|call, _| {
-        recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&call.number(0)));
+    before: Some(|call, undo| {
+        let start = call.number(0);
+        let size = recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&start));
+        undo.forgotten = size.flatten().map(|size| Forgotten::AddressRange { start, size });
     }),
     ..Effect::noting(|_| ())
 };
@@ -130,8 +132,9 @@ pub fn set_backing(recorder: &mut Recorder, holder: u64, region: [u32; 9], memor
     recorder.objects.backing.retain(|&(holder, _), _| driver.get(holder).is_some());
 }
 
+/// Regions sort as their offsets do.
 fn multicast_region(device: u32, offset: u64) -> [u32; 9] {
-    [device, offset as u32, (offset >> 32) as u32, 0, 0, 0, 0, 0, 0]
+    [device, (offset >> 32) as u32, offset as u32, 0, 0, 0, 0, 0, 0]
 }
 
 /// `(multicast, offset, handle or address, ...)`. `OFFSET` is 2 in the variants that put a device first.
@@ -147,10 +150,15 @@ pub const fn bind_multicast<const OFFSET: usize, const BY_ADDRESS: bool>() -> Ef
     })
 }
 
-/// `(multicast, device, offset, size)`.
+/// `(multicast, device, offset, size)`, which may span many bindings.
 pub const UNBIND_MULTICAST: Effect = Effect::after(Family::Resize, |call| {
-    let region = multicast_region(call.argument(1) as u32, call.number(2));
+    let (device, offset) = (call.argument(1) as u32, call.number(2));
     recorder::if_recording(|recorder| {
-        entry_of(recorder, call.number(0)).map(|holder| set_backing(recorder, holder, region, None))
+        let holder = entry_of(recorder, call.number(0))?;
+        let [start, end] =
+            [offset, offset.saturating_add(call.number(3))].map(|at| (holder, multicast_region(device, at)));
+        let regions: Vec<_> = recorder.objects.backing.range(start..end).map(|(&(_, it), _)| it).collect();
+        regions.into_iter().for_each(|region| set_backing(recorder, holder, region, None));
+        Some(())
     });
 });

@@ -27,7 +27,7 @@ impl Frame {
 }
 
 macro_rules! entry_point {
-    ($name:literal, $handler:path, $($finish:literal),*) => {
+    ($name:literal, $handler:path, $personality:path, $($finish:literal),*) => {
         std::arch::global_asm!(
             ".text",
             ".p2align 4",
@@ -36,6 +36,8 @@ macro_rules! entry_point {
             concat!(".type ", $name, ", @function"),
             concat!($name, ":"),
             ".cfi_startproc",
+            // The address is given relative to the table, in four bytes.
+            ".cfi_personality 0x1b, {personality}",
             "push rbp",
             ".cfi_def_cfa_offset 16",
             ".cfi_offset rbp, -16",
@@ -49,18 +51,20 @@ macro_rules! entry_point {
             $($finish,)*
             ".cfi_endproc",
             handler = sym $handler,
+            personality = sym $personality,
         );
     };
 }
 
 // Calls the real function from inside `wrap`, which sees its result.
-entry_point!("vramwhy_private_wrap", wrap, "leave", ".cfi_def_cfa rsp, 8", "ret");
+entry_point!("vramwhy_private_wrap", wrap, unwinding::<true>, "leave", ".cfi_def_cfa rsp, 8", "ret");
 
 // Lets `observe` look, and then jumps to the address that it returns. The real function finds the
 // original caller's return address, and an exception from it never meets our code.
 entry_point!(
     "vramwhy_private_observe",
     observed::observe,
+    unwinding::<false>,
     "pop rdi",
     "pop rsi",
     "pop rdx",
@@ -71,6 +75,17 @@ entry_point!(
     ".cfi_def_cfa rsp, 8",
     "jmp rax"
 );
+
+/// The program's unwinder calls this as an exception or a cancellation passes through an entry
+/// point. A destructor would not do: it resumes with our copy of the unwinder, which aborts.
+extern "C" fn unwinding<const IN_CALL: bool>(_version: u32, actions: u32) -> u32 {
+    const CLEANUP_PHASE: u32 = 2;
+    const CONTINUE_UNWINDING: u32 = 8;
+    if IN_CALL && actions & CLEANUP_PHASE != 0 {
+        hooks::abandon_call();
+    }
+    CONTINUE_UNWINDING
+}
 
 extern "C-unwind" fn wrap(frame: &Frame, stub: u32, stack_arguments: usize) -> u32 {
     let (hook, target) = match stub & THUNK_BIT {

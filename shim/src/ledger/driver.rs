@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use vramwhy_format::{Allocation, Free, Kind, Segment, Totals};
 
-use super::Journal;
+use super::{Forgotten, Journal};
 use crate::stacks::StackId;
 use crate::writer::Landmark;
 
@@ -72,8 +72,7 @@ impl Entry {
 pub struct Undo {
     released: Vec<Entry>,
     stacks_edition: u32,
-    /// A handle value that stopped naming an entry.
-    pub handle: Option<(u64, u64)>,
+    pub forgotten: Option<Forgotten>,
 }
 
 #[derive(Default, Clone, Copy)]

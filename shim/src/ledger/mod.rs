@@ -8,5 +8,5 @@ mod tensors;
 
 pub use driver::{DriverLedger, NewEntry, Space, Undo};
 pub use journal::{Journal, reset_after_fork};
-pub use objects::{GraphMemory, Objects, Place, Pool};
+pub use objects::{Forgotten, GraphMemory, Objects, Place, Pool};
 pub use tensors::{Block, TensorLedger};

@@ -37,6 +37,13 @@ pub struct GraphMemory {
     pub frees: Vec<u64>,
 }
 
+/// What was dropped ahead of a call that ends it, and comes back if the driver refuses.
+pub enum Forgotten {
+    Handle { value: u64, entry: u64 },
+    AddressRange { start: u64, size: u64 },
+    Pool { handle: u64, place: Option<Place>, reserve: Option<(Pool, u64)> },
+}
+
 #[derive(Default)]
 pub struct Objects {
     pub context_devices: BTreeMap<u64, u32>,
@@ -50,8 +57,6 @@ pub struct Objects {
     pub backing: BTreeMap<(u64, [u32; 9]), u64>,
 
     pub pool_places: BTreeMap<u64, Place>,
-    /// The pool that each device last allocated from by default.
-    pub current_pools: BTreeMap<u32, u64>,
     /// The bytes last seen reserved by each pool in use.
     pub pool_reserves: BTreeMap<Pool, u64>,
 
@@ -69,6 +74,28 @@ pub struct Objects {
 }
 
 impl Objects {
+    pub fn forget_pool(&mut self, handle: u64, journal: &mut Journal) -> Forgotten {
+        let reserve = self.pool_reserves.extract_if(.., |&(_, pool), _| pool == handle && pool != 0).next();
+        if let Some(((device, pool), _)) = reserve {
+            journal.event(PoolReserve { device, pool, bytes: 0 });
+        }
+        Forgotten::Pool { handle, place: self.pool_places.remove(&handle), reserve }
+    }
+
+    pub fn restore(&mut self, forgotten: Forgotten, journal: &mut Journal) {
+        match forgotten {
+            Forgotten::Handle { value, entry } => self.handles.entry(value).or_default().push(entry),
+            Forgotten::AddressRange { start, size } => _ = self.address_ranges.insert(start, size),
+            Forgotten::Pool { handle, place, reserve } => {
+                self.pool_places.extend(place.map(|place| (handle, place)));
+                self.pool_reserves.extend(reserve);
+                if let Some(((device, pool), bytes)) = reserve {
+                    journal.event(PoolReserve { device, pool, bytes });
+                }
+            }
+        }
+    }
+
     pub fn restate(&self, journal: &mut Journal) {
         for (&(device, pool), &bytes) in &self.pool_reserves {
             journal.put(PoolReserve { device, pool, bytes });

@@ -171,8 +171,8 @@ impl Books {
                 Node::Other(_) => {}
             }
         }
-        allocated_here.into_iter().for_each(|address| self.release(address));
         self.upload(handle)?;
+        allocated_here.into_iter().for_each(|address| self.release(address));
         for node in executable.memory_nodes {
             match node {
                 Node::Allocate(GraphAllocation { address, bytes, device }) => {
