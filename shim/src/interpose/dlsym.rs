@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::{Frame, exports, observed, table, thunks};
+use super::{Frame, exports, observed, table, thunks, variables};
 use crate::guard::keeping_errno;
 use crate::{loader, raw};
 
@@ -52,6 +52,7 @@ extern "C" fn substitute_entry() {
 extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
     // SAFETY: `route` has read this C string already.
     let name = unsafe { CStr::from_ptr(name) };
+    keeping_errno(|| variables::give_back(caller, name));
     let mut found = real(handle, name);
     if loader::is_our_address(found) {
         found = next_or_error(name);

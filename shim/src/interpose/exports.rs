@@ -41,7 +41,9 @@ fn look_up(name: &CStr, version: Option<&CStr>, caller: usize) -> Option<usize> 
     let has_rival =
         loader::later_definitions(name, version, |address| first.replace(first.unwrap_or(address)));
     // Wheels bundle renamed copies of one runtime, and only the loader knows which is in scope.
-    has_rival.and_then(|_| in_scope_of(caller, name, version)).or(first)
+    // Asking it erases a pending `dlerror` and waits for any `dlopen`, so it is the last resort.
+    let is_in_doubt = has_rival.is_some_and(|first| !loader::comes_before_libc(first));
+    is_in_doubt.then(|| in_scope_of(caller, name, version)).flatten().or(first)
 }
 
 /// Asks the loader for `name` as the code at `caller` sees it, leaving ourselves out.
@@ -57,14 +59,7 @@ pub fn in_scope_of(caller: usize, name: &CStr, version: Option<&CStr>) -> Option
         Some(found).filter(|&found| found != 0 && !loader::is_our_address(found))
     };
     search(libc::RTLD_NEXT).or_else(|| {
-        let root = loader::scope_root(caller).filter(|root| !root.as_c_str().is_empty())?;
-        // SAFETY: with RTLD_NOLOAD this only takes a reference to what is loaded already.
-        let handle = unsafe { libc::dlopen(root.as_c_str().as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
-        if handle.is_null() {
-            // SAFETY: as above.
-            unsafe { libc::dlerror() };
-            return None;
-        }
+        let handle = loader::open_again(loader::scope_root(caller)?)?;
         let found = search(handle);
         // SAFETY: this gives back the reference taken above. It unloads nothing, so it goes past our hook.
         unsafe {

@@ -7,8 +7,10 @@ mod entry;
 mod exports;
 mod observed;
 pub mod proc_address;
+mod sanitizers;
 mod table;
 mod thunks;
+mod variables;
 
 pub use entry::Frame;
 pub use table::{Hook, c_name};

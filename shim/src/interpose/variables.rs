@@ -1,0 +1,17 @@
+//! Some libraries load the driver themselves, into global variables that have the functions' names.
+//! The loader binds such a variable to our export, and the library's store would then hit our code.
+
+use std::ffi::CStr;
+
+use crate::loader;
+
+/// To be called when the code at `caller` looks `name` up, and so before it stores the answer.
+pub fn give_back(caller: usize, name: &CStr) {
+    loader::find(|object| {
+        object.contains(caller).then(|| {
+            if object.has_variable(name) || object.has_variable(c"cuInit") {
+                object.rebind_own_variables(loader::is_our_address);
+            }
+        })
+    });
+}
