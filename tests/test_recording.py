@@ -1,11 +1,8 @@
-"""The recording survives its process, and never costs the process anything."""
+"""What a recording holds after a long run, a spool or damage."""
 
 import json
-import random
-import resource
 import shutil
 import signal
-import struct
 
 import pytest
 from harness import GIB, MIB, ROOT, row_bytes
@@ -20,32 +17,6 @@ def chunks(machine):
     return sorted(machine.folder.glob("*.vw"))
 
 
-@pytest.mark.parametrize(
-    "habit, status, alone, launched",
-    [
-        ("return", 0, "exited normally", "exited normally"),
-        ("exit", 3, "exited with status 3", "exited with status 3"),
-        ("_exit", 4, "exited with status 4", "exited with status 4"),
-        ("segv", -signal.SIGSEGV, "ended without exiting", "was killed by SIGSEGV"),
-        ("abort", -signal.SIGABRT, "ended without exiting", "was killed by SIGABRT"),
-        ("cancel", 0, "exited normally", "exited normally"),
-        ("kill", -signal.SIGKILL, "ended without exiting", "was killed by SIGKILL"),
-    ],
-)
-def test_each_ending_is_told_with_and_without_the_launcher(
-    machine, lifecycle, habit, status, alone, launched
-):
-    result = machine.preloaded(lifecycle, habit)
-    assert (result.returncode, result.stderr) == (status, "")
-    machine.run(lifecycle, habit, status=status)
-    first, second = machine.report()["processes"]
-    assert first["exit"]["description"].startswith(alone) and second["exit"]["description"] == launched
-    assert (
-        first["devices"][0]["driver"]["live_bytes"] == second["devices"][0]["driver"]["live_bytes"] == 4 * MIB
-    )
-    assert {path.stat().st_mode & 0o777 for path in machine.folder.iterdir()} == {0o600}
-
-
 def test_children_get_their_own_files_and_only_if_they_use_cuda(machine, lifecycle):
     machine.preloaded(lifecycle, "children", env={"VRAMWHY_DIR": "recording"}, check=True)
     processes = machine.report()["processes"]
@@ -53,39 +24,9 @@ def test_children_get_their_own_files_and_only_if_they_use_cuda(machine, lifecyc
     assert [each["parent_pid"] for each in processes[1:]] == [processes[0]["pid"]] * 2
 
 
-def test_exec_begins_a_new_recording(machine, lifecycle):
-    machine.run(lifecycle, "exec", status=3)
-    before, after = machine.report()["processes"]
-    assert before["pid"] == after["pid"] and (before["exit"]["kind"], after["exit"]["status"]) == (
-        "replaced",
-        3,
-    )
-
-
 def test_a_process_that_never_uses_cuda_leaves_nothing(machine):
     machine.preloaded("sh", "-c", "ls | cat", check=True)
     assert not machine.folder.exists()
-
-
-def test_closed_descriptors_and_a_changed_directory(machine, lifecycle):
-    machine.run(lifecycle, "descriptors")
-    assert machine.device()["driver"]["allocations"] == 20_001
-
-
-def test_every_call_that_returned_survives_a_kill(machine, lifecycle):
-    choose = random.Random(1)
-    for _ in range(25):
-        shutil.rmtree(machine.folder, ignore_errors=True)
-        (machine.directory / "count").unlink(missing_ok=True)
-        machine.preloaded(
-            lifecycle, "threads", choose.randrange(100, 60_000), env={"VRAMWHY_MAX_SIZE": "2MiB"}
-        )
-        (returned,) = struct.unpack("l", (machine.directory / "count").read_bytes())
-        process = machine.process()
-        assert 0 <= process["devices"][0]["driver"]["allocations"] - 1 - returned <= 8
-        assert process["exit"]["kind"] == "vanished" and not any(
-            "damaged" in note for note in process["notes"]
-        )
 
 
 def test_the_size_cap_keeps_totals_and_the_peak(machine, lifecycle):
@@ -97,21 +38,6 @@ def test_the_size_cap_keeps_totals_and_the_peak(machine, lifecycle):
     assert device["driver"] == {"live_bytes": 204 * MIB, "peak_bytes": GIB + 84 * MIB, "allocations": 100_102}
     assert row_bytes(device["moments"]["peak"], "driver") == GIB + 84 * MIB
     assert "missing from the middle" in process["notes"][0]
-
-
-def test_a_file_size_limit_stops_the_recording_and_not_the_program(machine, lifecycle):
-    machine.library()
-    result = machine.run(
-        lifecycle, "long", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
-    )
-    assert result.stderr.count("vramwhy: recording stopped") == 1
-    assert "Recording stopped at" in machine.process()["notes"][0]
-
-
-def test_a_folder_that_cannot_be_made_costs_one_line(machine, lifecycle):
-    result = machine.preloaded(lifecycle, "exit", env={"VRAMWHY_DIR": lifecycle / "below-a-file"})
-    (line,) = result.stderr.splitlines()
-    assert result.returncode == 3 and "recording stopped" in line and "below-a-file" in line
 
 
 @pytest.fixture

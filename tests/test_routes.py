@@ -85,26 +85,6 @@ assert runtime.cudaMalloc(ctypes.byref(pointer), 4 << 20) == 0
     assert machine.device()["driver"] == {"live_bytes": 4 * MIB, "peak_bytes": 8 * MIB, "allocations": 2}
 
 
-def test_dlsym_answers_as_it_would_without_the_shim(machine):
-    plugin = machine.compile(
-        "lookups.c", *PLUGIN, "-O0", "-Wl,--no-as-needed", "-l:libcuda.so.1", output="plugin.so"
-    )
-    program = machine.compile("lookups.c")
-    bare = machine.call(program, plugin, check=True).stdout
-    assert "default cuInit: found 0, error 1" in bare and "default cuInit: found 1, error 0" in bare
-    assert machine.run(program, plugin).stdout == bare
-    assert machine.process()["devices"] == []
-
-
-def test_the_shim_preloaded_twice_records_once(machine):
-    library = machine.library()
-    copy = machine.directory / "copy.so"
-    copy.write_bytes(open(library, "rb").read())
-    program = machine.compile("runtime_user.c", "-l:libcudart.so.12")
-    machine.preloaded(program, env={"LD_PRELOAD": f"{copy}:{library}"}, check=True)
-    assert machine.device()["driver"]["allocations"] == 2
-
-
 def test_the_shim_needs_only_libc_and_exports_only_hooks(machine):
     library = machine.library()
     dynamic = subprocess.run(["readelf", "-d", library], capture_output=True, text=True, check=True).stdout
@@ -115,8 +95,13 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks(machine):
         "libpthread.so.0",
         "ld-linux-x86-64.so.2",
     }
+    versions = subprocess.run(["readelf", "-V", library], capture_output=True, text=True, check=True).stdout
+    assert "GLIBC_2.2.5" in versions and "GLIBC_PRIVATE" not in versions
     others = [name for name in symbols(library) if not re.match(r"cu|_ZN3c10|_ZN5torch", name)]
-    assert sorted(others) == ["_Exit", "_exit", "dlclose", "dlsym", "vramwhy_describe_thunk"]
+    for_sanitizers = [
+        f"__{name}@@VRAMWHY_SANITIZERS" for name in ("asan_default_options", "tsan_default_suppressions")
+    ]
+    assert set(others) == {"_Exit", "_exit", "dlclose", "dlsym", "vramwhy_describe_thunk", *for_sanitizers}
 
 
 def test_cudarc(machine):

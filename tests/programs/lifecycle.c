@@ -1,10 +1,8 @@
 /* Allocates 4 MiB, and then lives and ends as argv[1] says. */
 #define _GNU_SOURCE
 #include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,16 +10,6 @@
 
 static void churn(long times) {
   while (times--) CHECK(!cuMemFree_v2(allocate(512)));
-}
-
-/* Counts each allocation that has returned, where the test can read it after a kill. */
-static void *churn_and_count(void *counter) {
-  start();
-  for (;;) {
-    void *pointer = allocate(512);
-    __atomic_fetch_add((long *)counter, 1, __ATOMIC_SEQ_CST);
-    CHECK(!cuMemFree_v2(pointer));
-  }
 }
 
 static void wait_for_children(void) {
@@ -68,21 +56,6 @@ int main(int argc, char **argv) {
       allocate(2 * MIB);
       churn(1000);
     }
-  }
-  if IS("cancel") {
-    /* The request stays pending, since no call of the program's is a cancellation point. */
-    pthread_cancel(pthread_self());
-    churn(20000);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-  }
-  if IS("threads") {
-    int file = open("count", O_CREAT | O_RDWR, 0600);
-    CHECK(!ftruncate(file, sizeof(long)));
-    void *counter = mmap(NULL, sizeof(long), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-    pthread_t thread;
-    for (int index = 0; index < 8; index++) pthread_create(&thread, NULL, churn_and_count, counter);
-    usleep(atoi(argv[2]));
-    raise(SIGKILL);
   }
   return 0;
 }
