@@ -28,7 +28,8 @@ pub fn duration(seconds: f64) -> String {
         0 => format!("{seconds:.3} s"),
         1..100 => format!("{seconds:.1} s"),
         100..3600 => format!("{} min {} s", whole / 60, whole % 60),
-        _ => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+        3600..172_800 => format!("{} h {} min", whole / 3600, whole / 60 % 60),
+        _ => format!("{} days {} h", whole / 86_400, whole / 3600 % 24),
     }
 }
 
@@ -116,8 +117,8 @@ mod tests {
     fn counts_and_times_read_as_words() {
         assert_eq!([counted(1, "tensor"), counted(12_345, "process")], ["1 tensor", "12,345 processes"]);
         assert_eq!(
-            [0.25, 3.21, 130.0, 7300.0].map(duration),
-            ["0.250 s", "3.2 s", "2 min 10 s", "2 h 1 min"]
+            [0.25, 3.21, 130.0, 7300.0, 387_467.0].map(duration),
+            ["0.250 s", "3.2 s", "2 min 10 s", "2 h 1 min", "4 days 11 h"]
         );
     }
 }

@@ -59,6 +59,18 @@ def test_without_a_census_the_events_still_give_the_cause(machine, name):
     assert not list(machine.folder.glob("*.holders")) and "No variables are named" in machine.text()
 
 
+@pytest.mark.parametrize(
+    "name, setting",
+    [
+        ("train_classifier", {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}),
+        ("embed_sentences", {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}),
+    ],
+)
+def test_tensors_that_come_straight_from_the_driver_are_not_a_native_leak(machine, name, setting):
+    record(machine, name, **setting)
+    assert judge({**CASES[name][1], "holder": None}, machine.report()) is None
+
+
 def test_a_setting_that_is_on_is_never_advised(machine):
     record(machine, "evaluate_lm", PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     assert judge(CASES["evaluate_lm"][1], machine.report()) is None

@@ -1,14 +1,12 @@
 //! `vramwhy export`
 
-mod output;
-
-use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
 use super::choice::{Choice, parse_moment};
+use super::output::Output;
 use crate::report::At;
 use crate::report::export::{Export, Format};
 use crate::trace::Lookup;
@@ -39,10 +37,9 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { choice, format, output, from, to } = arguments;
     let is_binary = format != Format::Jsonl;
-    let file = if output == Path::new("-") { None } else { Some(output::Output::open(&output)?) };
-    let is_terminal = file.as_ref().map_or(io::stdout().is_terminal(), output::Output::is_terminal);
+    let output = Output::open(&output)?;
     ensure!(
-        !(is_binary && is_terminal),
+        !(is_binary && output.is_terminal()),
         "this format is binary, and would garble the terminal. Name a file with -o, or use a pipe."
     );
 
@@ -56,11 +53,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let chosen = job.processes.iter_mut().filter(|process| choice.includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();
-    let write = |out: &mut dyn io::Write| export.write(&mut lookup, out).map(|found| notes = found);
-    match file {
-        Some(file) => file.write(write)?,
-        None => drop(super::print(write)?),
-    }
+    output.write(|out| export.write(&mut lookup, out).map(|found| notes = found))?;
     job.problems.iter().chain(&notes).for_each(|note| super::complain(note));
     Ok(ExitCode::SUCCESS)
 }

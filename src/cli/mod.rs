@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod export;
 mod library;
+mod output;
 mod report;
 mod run;
 mod top;

@@ -48,8 +48,7 @@ pub fn main(Arguments { choice, conf, capacity, json }: Arguments) -> Result<Exi
     );
     super::print(|out| {
         if json {
-            serde_json::to_writer_pretty(&mut *out, &answer)?;
-            return writeln!(out);
+            return crate::report::json::write(out, &answer);
         }
         out.write_all(text::whatif::render(&answer).as_bytes())
     })

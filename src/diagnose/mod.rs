@@ -26,25 +26,28 @@ mod wrong_gpu;
 pub use finding::{Finding, Kind, Severity};
 
 use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
+use crate::parallel;
+use crate::progress::Progress;
 use crate::trace::Lookup;
 
 /// The findings of every process, the verdict first.
 pub fn diagnose(job: &mut Job, lookup: &mut Lookup) -> Vec<Finding> {
     let tenancy = Tenancy::of(job);
-    let mut findings = Vec::new();
-    for index in 0..job.processes.len() {
-        let neighbours = job.neighbours_at_failure(&tenancy, index, lookup).unwrap_or_default();
-        let host_kills =
-            job.runs.iter().find(|run| run.id == job.processes[index].run()).and_then(|run| run.host_kills);
-        let process = &mut job.processes[index];
+    let neighbours: Vec<_> = (0..job.processes.len())
+        .map(|index| job.neighbours_at_failure(&tenancy, index, lookup).unwrap_or_default())
+        .collect();
+    let progress = Progress::new("Diagnosing", neighbours.len());
+    let examine = |lookup: &mut Lookup, (process, neighbours): (&mut Process, Vec<Neighbour>)| {
+        let host_kills = job.runs.iter().find(|run| run.id == process.run()).and_then(|run| run.host_kills);
         let own = of_process(process, &neighbours, host_kills, lookup);
-        let place = (process.fate, process.place.attempt);
-        findings.extend(
-            own.into_iter().map(|finding| {
-                (place, Finding { pid: process.identity.pid, rank: process.rank(), ..finding })
-            }),
-        );
-    }
+        progress.advance();
+        let (place, pid, rank) =
+            ((process.fate, process.place.attempt), process.identity.pid, process.rank());
+        own.into_iter().map(move |finding| (place, Finding { pid, rank, ..finding }))
+    };
+    let each =
+        parallel::map(job.processes.iter_mut().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
+    let mut findings: Vec<_> = each.into_iter().flatten().collect();
     if findings.iter().all(|(_, finding)| finding.kind != Kind::WrongGpu) {
         findings
             .extend(wrong_gpu::survey(job, &tenancy, lookup).map(|finding| ((Fate::DidNotFail, 0), finding)));

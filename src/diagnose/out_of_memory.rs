@@ -27,6 +27,9 @@ pub fn explain(
     let breakdown = Breakdown::of(&ledger, device, &about, &failed.moment, None);
     let mut tensors: Vec<_> =
         ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
+    if process.has_uncached_tensors(device) {
+        tensors.extend(history.all().iter().filter(|life| life.freed.is_none()).map(|life| life.tensor));
+    }
     tensors.sort_by_key(|tensor| tensor.serial);
 
     let measured_free = breakdown.outside.and(breakdown.remainder);

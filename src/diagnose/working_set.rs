@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::finding::{Finding, Kind};
 use super::scene::{Refusal, Scene, bytes_of};
-use crate::model::{Holders, Role, Use};
+use crate::model::{Group, Holders, Role, Use, is_torch_allocator};
 use crate::trace::Tensor;
 use crate::units::size;
 
@@ -61,7 +61,12 @@ impl Part {
 pub fn find(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Finding {
     let mut parts = BTreeMap::<Part, u64>::new();
     scene.tensors.iter().for_each(|block| *parts.entry(Part::of(scene, block)).or_default() += block.size);
-    let from_driver = || refusal.breakdown.groups.iter().filter(|group| group.what != Use::Tensors);
+    let is_uncached = scene.process.has_uncached_tensors(scene.device);
+    let is_tensor = |group: &Group| {
+        group.what == Use::Tensors
+            || (is_uncached && is_torch_allocator(&scene.process.stacks, group.origin.native))
+    };
+    let from_driver = || refusal.breakdown.groups.iter().filter(|group| !is_tensor(group));
     let (tensors, native) = (bytes_of(&scene.tensors), from_driver().map(|group| group.bytes).sum::<u64>());
 
     let mut finding =

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::report::text::page::{Page, WIDTH, printable};
+use crate::report::text::page::Page;
 
 const MARGIN: usize = 16;
 
@@ -47,8 +47,7 @@ impl<'a> Checklist<'a> {
 fn row(status: Status, subject: &str, text: &str) -> String {
     let mut page = Page::default();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
-        let words: Vec<String> = line.split_whitespace().map(|word| break_up(&printable(word))).collect();
-        page.paragraph(MARGIN, &words.join(" "));
+        page.paragraph(MARGIN, &line.split_whitespace().collect::<Vec<_>>().join(" "));
     }
     let mark = match status {
         Status::Works => "ok",
@@ -59,17 +58,10 @@ fn row(status: Status, subject: &str, text: &str) -> String {
     format!("{:MARGIN$}{}\n", format!("{mark:7}{subject}"), page.finish().trim())
 }
 
-/// Puts spaces in a word that is wider than the column, after a slash where there is one.
-fn break_up(word: &str) -> String {
-    let Some((limit, _)) = word.char_indices().nth(WIDTH - MARGIN) else { return word.to_owned() };
-    let (head, tail) =
-        word.split_at(word[..limit].rfind('/').filter(|&at| at > 0).map_or(limit, |at| at + 1));
-    format!("{head} {}", break_up(tail))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::text::page::WIDTH;
 
     #[test]
     fn a_row_fits_the_screen_and_loses_nothing() {

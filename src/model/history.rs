@@ -7,8 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
 use super::Process;
+use super::libraries::is_torch_allocator;
 use super::process::Position;
-use crate::trace::{Allocation, Event, Frame, Origin, StackId, Tensor};
+use crate::trace::{Allocation, Event, Frame, Origin, StackId, Stacks, Tensor};
 
 /// How many chunks are read again. They hold several hundred steps of a large model.
 const CHUNKS: usize = 3;
@@ -135,6 +136,8 @@ impl History {
 
 #[derive(Default)]
 struct Builder {
+    /// Whether tensors are driver allocations, and go by their ids.
+    is_uncached: bool,
     history: History,
     live: FxHashMap<u64, usize>,
     live_bytes: u64,
@@ -185,6 +188,9 @@ impl Builder {
                     },
                 );
             }
+            Event::Free { id } if self.is_uncached && self.live.contains_key(&id) => {
+                self.add(Event::TensorFree { serial: id }, is_restated, device)
+            }
             Event::Free { id } => {
                 history.frees += 1;
                 let Some(life) = history.driver_life(id) else { return };
@@ -210,25 +216,55 @@ impl Builder {
     }
 }
 
+/// What PyTorch takes from the driver when it has no cache is a tensor, and is diagnosed as one.
+fn as_tensor(event: Event, stacks: &Stacks) -> Event {
+    match event {
+        Event::Allocation(Allocation {
+            id,
+            kind,
+            device: Some(device),
+            address,
+            size,
+            ref origin,
+            born,
+            ..
+        }) if kind.is_on_card() && is_torch_allocator(stacks, origin.native) => Event::Tensor(Tensor {
+            serial: id,
+            device,
+            address,
+            size,
+            requested: Some(size),
+            stack: origin.python,
+            born,
+        }),
+        other => other,
+    }
+}
+
 impl Process {
     /// The history of `device` up to `position`, from as many whole chunks as lead straight there.
     pub fn history(&mut self, device: u32, position: Position) -> History {
         let index_of =
             |process: &Self, chunk: usize| process.chunks.get(chunk).map(|name| name.index as usize);
+        let is_uncached = self.has_uncached_tensors(device);
         let earliest = position.chunk.saturating_sub(CHUNKS - 1);
         let mut builder = Builder::default();
         let (mut follows_on, mut first_chunk) = (false, earliest);
         for chunk in earliest..=position.chunk {
             let is_fresh = !follows_on;
             if is_fresh {
-                (builder, first_chunk) = (Builder::default(), chunk);
+                (builder, first_chunk) = (Builder { is_uncached, ..Builder::default() }, chunk);
             }
             let is_whole = self.revisit(
                 chunk,
                 (chunk == position.chunk).then_some(position.events),
-                |event, is_restated, _| {
+                |event, is_restated, _, stacks| {
                     if is_fresh || !is_restated {
-                        builder.add(event, is_restated, device);
+                        builder.add(
+                            if is_uncached { as_tensor(event, stacks) } else { event },
+                            is_restated,
+                            device,
+                        );
                     }
                 },
             );
@@ -254,21 +290,25 @@ impl Process {
         let (earlier, rest) =
             self.chunk_times.split_at(self.chunk_times.partition_point(|it| it.0 < first_chunk));
         history.began = rest.first().map_or(0, |&(_, time)| time);
+        let is_uncached = self.has_uncached_tensors(device);
         let stride = earlier.len().div_ceil(EARLIER_LEDGERS).max(1);
         let chunks: Vec<usize> = earlier.iter().step_by(stride).map(|&(chunk, _)| chunk).collect();
         let kept: FxHashSet<u64> = history.lives[..history.older].iter().map(|it| it.tensor.serial).collect();
         for chunk in chunks {
             let mut gone = FxHashMap::<(StackId, StackId), u64>::default();
-            self.revisit_ledger(chunk, |event| match event {
-                Event::Tensor(it) if it.device == device && !kept.contains(&it.serial) => {
-                    *gone.entry((it.stack, StackId::default())).or_default() += it.size
+            self.revisit_ledger(chunk, |event, stacks| {
+                match if is_uncached { as_tensor(event, stacks) } else { event } {
+                    Event::Tensor(it) if it.device == device && !kept.contains(&it.serial) => {
+                        *gone.entry((it.stack, StackId::default())).or_default() += it.size
+                    }
+                    Event::Allocation(it)
+                        if it.device.is_none_or(|on| on == device)
+                            && history.driver_life(it.id).is_none() =>
+                    {
+                        *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size
+                    }
+                    _ => {}
                 }
-                Event::Allocation(it)
-                    if it.device.is_none_or(|on| on == device) && history.driver_life(it.id).is_none() =>
-                {
-                    *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size
-                }
-                _ => {}
             });
             for (stacks, bytes) in gone {
                 let most = history.released.entry(stacks).or_default();

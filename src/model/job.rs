@@ -45,7 +45,7 @@ impl Job {
         let read = |(): &mut (), series: Series| {
             (folder.join(series.chunks[0].to_string()), Process::read(series, wanted_time, &progress))
         };
-        for (first, outcome) in parallel::map(series, || (), read) {
+        for (first, outcome) in parallel::map(series, &mut (), || (), read) {
             match outcome? {
                 Ok(process) => processes.push(process),
                 Err(losses) if losses.is_empty() => problems.push(format!("{} is empty.", first.display())),

@@ -2,7 +2,7 @@
 
 use super::process::Position;
 use super::{Ledger, Process};
-use crate::trace::{Chunk, Decoder, Event};
+use crate::trace::{Chunk, Decoder, Event, Stacks};
 
 impl Process {
     /// Gives `visit` a chunk's first `count` events, each with whether it only restates the ledger.
@@ -11,7 +11,7 @@ impl Process {
         &mut self,
         chunk: usize,
         count: Option<u64>,
-        mut visit: impl FnMut(Event, bool, u64),
+        mut visit: impl FnMut(Event, bool, u64, &Stacks),
     ) -> Option<()> {
         let chunk = Chunk::read(&self.folder, self.chunks.get(chunk)?).ok()?;
         let (mut decoder, mut left) = (Decoder::default(), count.unwrap_or(u64::MAX));
@@ -19,25 +19,25 @@ impl Process {
             while left > 0
                 && let Some(event) = decoder.next(&mut input, &mut self.stacks)
             {
-                visit(event, is_restated, decoder.time);
+                visit(event, is_restated, decoder.time, &self.stacks);
                 left -= 1;
             }
         }
         (left == 0 || (count.is_none() && chunk.is_whole())).then_some(())
     }
 
-    pub(super) fn revisit_ledger(&mut self, chunk: usize, mut visit: impl FnMut(Event)) {
+    pub(super) fn revisit_ledger(&mut self, chunk: usize, mut visit: impl FnMut(Event, &Stacks)) {
         let Ok(chunk) = Chunk::read(&self.folder, &self.chunks[chunk]) else { return };
         let (mut decoder, mut input) = (Decoder::default(), chunk.ledger());
         while let Some(event) = decoder.next(&mut input, &mut self.stacks) {
-            visit(event);
+            visit(event, &self.stacks);
         }
     }
 
     /// What was live at `position`.
     pub fn ledger_at(&mut self, position: Position) -> Option<Ledger> {
         let mut ledger = Ledger::default();
-        self.revisit(position.chunk, Some(position.events), |event, _, _| ledger.apply(&event))?;
+        self.revisit(position.chunk, Some(position.events), |event, _, _, _| ledger.apply(&event))?;
         Some(ledger)
     }
 
@@ -45,7 +45,7 @@ impl Process {
     pub fn ledger_at_time(&mut self, time: u64) -> Option<(Ledger, u64)> {
         let &(chunk, mut last_event) = self.chunk_times.iter().rev().find(|(_, began)| *began <= time)?;
         let mut ledger = Ledger::default();
-        self.revisit(chunk, None, |event, is_restated, at| {
+        self.revisit(chunk, None, |event, is_restated, at, _| {
             if is_restated || at <= time {
                 ledger.apply(&event);
                 last_event = last_event.max(at);

@@ -10,6 +10,7 @@ use crate::diagnose::diagnose;
 use crate::model::{
     Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory,
 };
+use crate::parallel;
 use crate::trace::{Exception, Lookup};
 use crate::units::{cuda_version, seconds, signal_name};
 
@@ -52,7 +53,12 @@ pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
     // A process's neighbours are evidence, even where the user has asked about it alone.
     let mut findings = diagnose(job, lookup);
     let chosen = job.processes.iter_mut().filter(|each| options.includes(each));
-    let processes: Vec<_> = chosen.map(|each| process(each, lookup, options)).collect();
+    let processes = parallel::map(
+        chosen,
+        lookup,
+        || Lookup::new(&job.folder),
+        |lookup, each| process(each, lookup, options),
+    );
     let shown: BTreeSet<_> = processes.iter().map(|each| (each.pid, each.rank)).collect();
     findings.retain(|finding| shown.contains(&(finding.pid, finding.rank)));
     Report {

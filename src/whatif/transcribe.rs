@@ -105,7 +105,7 @@ impl<'a> Transcriber<'a> {
     }
 
     #[inline]
-    pub fn visit(&mut self, Visit { event, time, ledger, stacks }: Visit<'_>) -> ControlFlow<()> {
+    pub fn visit(&mut self, Visit { event, time, ledger, stacks, .. }: Visit<'_>) -> ControlFlow<()> {
         if self.outside.is_stale() {
             self.note_other_requests(ledger);
         }

@@ -65,9 +65,9 @@ fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
         *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
     }
     let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
-    let around =
-        busiest.and_then(|(stack, _)| Rhythm::new(&history, &process.stacks, None).loops(stack).pop());
-    around.iter().flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
+    let around = busiest.map(|(stack, _)| Rhythm::new(&history, &process.stacks, None).loops(stack));
+    let innermost = around.iter().filter_map(|loops| loops.last());
+    innermost.flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
 }
 
 /// Python frees everything as it shuts down, which is not the program's doing and is left out.

@@ -1,4 +1,4 @@
-//! A file that appears whole or not at all, and never in place of a recording.
+//! Where a command writes: stdout, or a file that appears whole or not at all, and never in place of a recording.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
@@ -21,20 +21,25 @@ pub struct Output {
 }
 
 enum Sink {
+    Stdout,
     Draft(NamedTempFile, PathBuf),
     /// A pipe, a device or an open descriptor, which renaming would replace and not write to.
     Stream(File),
 }
 
 impl Output {
+    /// `-` is stdout. Open it before the run is read, so that a bad name costs no wait.
     pub fn open(name: &Path) -> Result<Self> {
+        if name == "-" {
+            return Ok(Self { name: name.to_owned(), sink: Sink::Stdout });
+        }
         let shown = name.display();
         // A link is written through, and so is judged by what it leads to.
         let path = name.canonicalize().unwrap_or_else(|_| name.to_owned());
         let existing = path.metadata().ok();
         ensure!(
             !path.is_dir() && !name.as_os_str().as_encoded_bytes().ends_with(b"/"),
-            "{shown} is a folder. Name a file with -o."
+            "{shown} is a folder. Name a file to write."
         );
         ensure!(
             !is_of_a_recording(&path),
@@ -61,19 +66,24 @@ impl Output {
     }
 
     pub fn is_terminal(&self) -> bool {
-        matches!(&self.sink, Sink::Stream(file) if file.is_terminal())
+        match &self.sink {
+            Sink::Stdout => io::stdout().is_terminal(),
+            Sink::Stream(file) => file.is_terminal(),
+            Sink::Draft(..) => false,
+        }
     }
 
-    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let fill = |file: &File| {
+    pub fn write<F: FnOnce(&mut dyn Write) -> io::Result<()>>(self, content: F) -> Result<()> {
+        let fill = |file: &File, content: F| {
             let mut out = BufWriter::with_capacity(BUFFER, file);
             content(&mut out).and_then(|()| out.flush())
         };
         let outcome = match self.sink {
-            Sink::Stream(file) => fill(&file)
+            Sink::Stdout => return super::print(content).map(drop),
+            Sink::Stream(file) => fill(&file, content)
                 .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }),
             // A network filesystem may report that it is full only when asked to sync.
-            Sink::Draft(draft, path) => fill(draft.as_file())
+            Sink::Draft(draft, path) => fill(draft.as_file(), content)
                 .and_then(|()| draft.as_file().sync_data())
                 .and_then(|()| draft.persist(path).map(drop).map_err(|failed| failed.error)),
         };
