@@ -171,8 +171,17 @@ impl Books {
                 Node::Other(_) => {}
             }
         }
-        self.upload(handle)?;
+        let live =
+            allocated_here.iter().filter_map(|&address| Some((address, *self.allocations.get(&address)?)));
+        let replaced: Vec<_> = live.collect();
         allocated_here.into_iter().for_each(|address| self.release(address));
+        // A launch that fails frees nothing.
+        self.upload(handle).inspect_err(|_| {
+            for (address, allocation) in replaced {
+                self.graphs.cache(allocation.device).add_used(allocation.bytes);
+                self.allocations.insert(address, allocation);
+            }
+        })?;
         for node in executable.memory_nodes {
             match node {
                 Node::Allocate(GraphAllocation { address, bytes, device }) => {
