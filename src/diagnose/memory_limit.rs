@@ -1,6 +1,6 @@
 //! The card had room, and a limit that someone set refused the request.
 
-use vramwhy_format::{Kind as Memory, parse_size};
+use vramwhy_format::Kind as Memory;
 
 use super::finding::{Finding, Kind};
 use super::scene::Scene;
@@ -20,9 +20,7 @@ pub fn find(scene: &mut Scene<'_>) -> Option<Finding> {
     finding.say(format!("{} was refused with {} free.", size(refusal.request), size(free)));
 
     if refusal.by_torch && !refusal.failed.follows_attempt {
-        let message = scene.process.exception.as_ref().map_or("", |exception| &exception.message);
-        let stated =
-            message.split_once(" allowed;").and_then(|(before, _)| parse_size(before.rsplit(". ").next()?));
+        let stated = scene.process.stated_limit();
         let limit = stated.map_or_else(
             || format!("between {} and {}", size(reserved), size(reserved + refusal.request + (20 << 20))),
             size,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 
-use vramwhy_format::{ChunkName, variable};
+use vramwhy_format::{ChunkName, parse_size, variable};
 
 use super::cards::Outlook;
 use super::failures::Failures;
@@ -169,13 +169,21 @@ impl Process {
         self.settings.get(variable::RUN).map_or("", String::as_str)
     }
 
-    /// Whether PyTorch's allocator was given this option with this value.
-    pub fn has_allocator_option(&self, option: &str, value: &str) -> bool {
+    /// The options that the environment gave PyTorch's allocator.
+    pub fn allocator_options(&self) -> &str {
         // PyTorch reads the old name first, and does not merge the two.
-        let settings =
-            self.settings.get("PYTORCH_CUDA_ALLOC_CONF").or(self.settings.get("PYTORCH_ALLOC_CONF"));
-        let mut options =
-            settings.into_iter().flat_map(|text| text.split(',')).filter_map(|each| each.split_once(':'));
+        let text = self.settings.get("PYTORCH_CUDA_ALLOC_CONF").or(self.settings.get("PYTORCH_ALLOC_CONF"));
+        text.map_or("", String::as_str)
+    }
+
+    /// The process's own limit, if the error that it ended on names one.
+    pub fn stated_limit(&self) -> Option<u64> {
+        let (before, _) = self.exception.as_ref()?.message.split_once(" allowed;")?;
+        parse_size(before.rsplit(". ").next()?)
+    }
+
+    pub fn has_allocator_option(&self, option: &str, value: &str) -> bool {
+        let mut options = self.allocator_options().split(',').filter_map(|each| each.split_once(':'));
         options.any(|(name, given)| (name.trim(), given.trim()) == (option, value))
     }
 

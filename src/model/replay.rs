@@ -7,7 +7,7 @@ use super::levels::{Levels, Trends};
 use super::libraries::is_torch_allocator;
 use super::process::{Outside, Position, Sums};
 use super::trend::Coverage;
-use super::{Device, Ending, Ledger, Moment, Process};
+use super::{Device, Ending, Ledger, Moment, Process, is_out_of_memory};
 use crate::progress::Progress;
 use crate::trace::{Chunk, ChunkError, Decoder, Event, Series};
 
@@ -274,7 +274,11 @@ impl Replay {
                 }
             }
             Event::Failure(failure) => {
-                let reading = failure.device.and_then(|ordinal| self.device(ordinal).reading);
+                // Any other error may be about a device that does not exist.
+                if let Some(ordinal) = failure.device.filter(|_| is_out_of_memory(&failure)) {
+                    self.device(ordinal);
+                }
+                let reading = failure.device.and_then(|ordinal| self.process.devices.get(&ordinal)?.reading);
                 let for_torch = is_torch_allocator(&self.process.stacks, failure.origin.native);
                 self.process.failures.add(
                     failure,

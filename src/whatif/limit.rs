@@ -1,6 +1,6 @@
 //! A limit that the program set in its own code, which shows only in how it was refused.
 
-use vramwhy_format::{Layer, parse_size};
+use vramwhy_format::Layer;
 
 use super::{MIB, Settings};
 use crate::model::Process;
@@ -25,10 +25,7 @@ impl OwnLimit {
         let mut errors = on_device.filter(|failed| failed.failure.layer == Layer::Torch).peekable();
         errors.peek()?;
         let reached = process.devices.get(&device)?.segments_peak;
-        let message = process.exception.as_ref().map_or("", |exception| &exception.message);
-        let stated =
-            message.split_once(" allowed;").and_then(|(text, _)| parse_size(text.rsplit(". ").next()?));
-        let Some(stated) = stated else {
+        let Some(stated) = process.stated_limit() else {
             // Only a limit makes PyTorch give up without asking the driver.
             let is_limited = settings.fraction.is_none() && errors.any(|failed| !failed.follows_attempt);
             return is_limited

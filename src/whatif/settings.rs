@@ -45,10 +45,8 @@ pub struct Settings {
 impl Settings {
     /// What the process's environment asked for, and the options in it that the model cannot follow.
     pub fn of(process: &Process) -> (Self, Vec<String>) {
-        // PyTorch reads the old name first, and does not merge the two.
-        let text = ["PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF"].map(|name| process.settings.get(name));
         let mut settings = Self::default();
-        let mut left_out = options(text.into_iter().flatten().next().map_or("", String::as_str));
+        let mut left_out = options(process.allocator_options());
         left_out.retain(|option| settings.set(option).is_err());
         (settings, left_out)
     }
