@@ -356,7 +356,7 @@ def test_a_page_is_written_whole_or_not_at_all(machine):
     for arguments, options, words in [
         (["missing", "--html", path], {}, "missing does not exist"),
         ([machine.folder, "--html", path], {"preexec_fn": limit_files}, "File too large"),
-        ([machine.folder, "--html", "no/page.html"], {}, "there is no folder no"),
+        ([machine.folder, "--html", "no/page.html"], {}, "its folder does not exist"),
         (["--html", machine.folder], {}, "is a folder"),
         ([machine.folder, "--html", path, "--json"], {}, "cannot be used with"),
     ]:

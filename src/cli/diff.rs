@@ -10,7 +10,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::choice::{Choice, parse_moment};
 use crate::launch::latest_run;
 use crate::report::diff::{self, Side};
-use crate::report::{At, export};
+use crate::report::{At, json};
 
 #[derive(clap::Args)]
 #[command(after_help = "WHEN is oom, peak, end, or a time such as 90s or 1h30m.
@@ -87,7 +87,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let sides = [read(before, from)?, read(after, to)?];
     let diff = diff::compare(&sides, is_one_run)?;
     super::print(|out| match json {
-        true => export::write_json(out, &serde_json::to_string_pretty(&diff)?),
+        true => json::write(out, &diff),
         false => out.write_all(diff::text::render(&diff).as_bytes()),
     })
 }

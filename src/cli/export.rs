@@ -1,7 +1,5 @@
 //! `vramwhy export`
 
-mod output;
-
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -9,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::choice::{Choice, parse_moment};
+use super::output::Output;
 use crate::report::At;
 use crate::report::export::{Export, Format};
 use crate::trace::Lookup;
@@ -39,8 +38,8 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { choice, format, output, from, to } = arguments;
     let is_binary = format != Format::Jsonl;
-    let file = if output == Path::new("-") { None } else { Some(output::Output::open(&output)?) };
-    let is_terminal = file.as_ref().map_or(io::stdout().is_terminal(), output::Output::is_terminal);
+    let file = if output == Path::new("-") { None } else { Some(Output::open(&output)?) };
+    let is_terminal = file.as_ref().map_or(io::stdout().is_terminal(), Output::is_terminal);
     ensure!(
         !(is_binary && is_terminal),
         "this format is binary, and would garble the terminal. Name a file with -o, or use a pipe."

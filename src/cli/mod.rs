@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod export;
 mod library;
+mod output;
 mod report;
 mod run;
 mod top;
@@ -51,6 +52,7 @@ enum Command {
     #[command(after_help = "Examples:
   vramwhy report                     the latest run made from this folder
   vramwhy report --at peak           every line that held memory at the peak
+  vramwhy report --html page.html    one page with pictures, to open or to mail
   vramwhy report DIR --rank 3        one rank of a job
   vramwhy report DIR --json          the same figures, for a script")]
     Report(report::Arguments),

@@ -40,7 +40,7 @@ pub use ledger::Ledger;
 pub use libraries::{PYTORCH, is_loading_a_file, is_torch_allocator, keeps_own_pool};
 pub use names::{Names, Site};
 pub use neighbours::{Neighbour, Relation, Tenancy};
-pub use process::{Device, Moment, Process};
+pub use process::{Device, Moment, Position, Process};
 pub use repetition::Repetition;
 pub use retrace::Visit;
 pub use steps::Rhythm;

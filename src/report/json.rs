@@ -12,7 +12,7 @@ struct Escaping<W>(W);
 
 impl<W: Write> Write for Escaping<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.iter().all(|&byte| byte < 0x7f) {
+        if bytes.iter().copied().fold(0, u8::max) < 0x7f {
             return self.0.write(bytes);
         }
         for character in String::from_utf8_lossy(bytes).chars() {
@@ -33,4 +33,21 @@ impl<W: Write> Write for Escaping<W> {
 pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer_pretty(Escaping(&mut *out), value)?;
     writeln!(out)
+}
+
+/// For a value that has been serialised already.
+pub fn write_line(out: &mut dyn Write, json: &[u8]) -> io::Result<()> {
+    Escaping(&mut *out).write_all(json)?;
+    out.write_all(b"\n")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn controls_are_escaped_and_the_value_is_kept() {
+        let (name, mut out) = ("é\u{1b}[2J\u{9b}\u{7f}\u{202e}\\", Vec::new());
+        super::write(&mut out, &name).unwrap();
+        assert_eq!(out, "\"é\\u001b[2J\\u009b\\u007f\\u202e\\\\\"\n".as_bytes());
+        assert_eq!(serde_json::from_slice::<String>(&out).unwrap(), name);
+    }
 }

@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Namer, Subject, write_json};
+use super::{Namer, Subject};
 use crate::model::{Block, Change, Level, Names, Refusal, Site, Step};
+use crate::report::json;
 use crate::report::rows::memory_name;
 use crate::trace::{Lookup, Origin};
 use crate::units::seconds;
@@ -152,7 +153,7 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
             sequence += 1;
             line.clear();
             serde_json::to_writer(&mut line, &row)?;
-            write_json(out, str::from_utf8(&line).map_err(io::Error::other)?)
+            json::write_line(out, &line)
         })?;
     }
     Ok(())

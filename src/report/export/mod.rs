@@ -1,7 +1,6 @@
 //! A recording in the formats of other viewers. Each is written as the recording is read, in memory
 //! that grows with what is live and with the number of stacks, and not with the length of the run.
 
-mod escape;
 mod jsonl;
 mod namer;
 mod perfetto;
@@ -19,7 +18,6 @@ use super::At;
 use crate::model::Process;
 use crate::trace::Lookup;
 use crate::units::counted;
-pub use escape::write_json;
 use namer::Namer;
 use subject::Subject;
 

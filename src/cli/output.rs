@@ -34,7 +34,7 @@ impl Output {
         let existing = path.metadata().ok();
         ensure!(
             !path.is_dir() && !name.as_os_str().as_encoded_bytes().ends_with(b"/"),
-            "{shown} is a folder. Name a file with -o."
+            "{shown} is a folder. Name the file to write."
         );
         ensure!(
             !is_of_a_recording(&path),
