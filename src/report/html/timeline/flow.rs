@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
-use crate::model::{Ledger, Visit, is_out_of_memory, is_torch_allocator};
+use crate::model::{Ledger, Position, Visit, is_out_of_memory, is_torch_allocator};
 use crate::report::html::bands::Source;
 use crate::trace::{Allocation, Event, Frame, Tensor};
 
@@ -27,7 +27,7 @@ pub trait Tally {
     fn clear(&mut self);
     /// `bytes` is negative for a free. Only a tensor has a `serial`.
     fn count(&mut self, source: Source, serial: Option<u64>, bytes: i64);
-    fn settle(&mut self, level: Level, is_refusal: bool);
+    fn settle(&mut self, level: Level, position: Position);
 }
 
 pub struct Flow<T> {
@@ -80,13 +80,14 @@ impl<T: Tally> Flow<T> {
         self.driver.usage(self.device).map_or(0, |usage| usage.explained())
     }
 
-    fn settle(&mut self, time: u64, follows_gap: bool, is_refusal: bool) {
-        self.level.time = self.level.time.max(time);
-        self.tally.settle(Level { follows_gap, ..self.level }, is_refusal);
+    fn settle(&mut self, visit: &Visit<'_>) {
+        let follows_gap = visit.event.is_none() && self.level.clock > 0;
+        self.level.time = self.level.time.max(visit.time);
+        self.tally.settle(Level { follows_gap, ..self.level }, visit.position);
         self.level.clock += 1;
     }
 
-    fn resume(&mut self, ledger: &Ledger, time: u64) {
+    fn resume(&mut self, ledger: &Ledger) {
         self.tally.clear();
         (self.level.in_use, self.counted, self.unclaimed) = Default::default();
         self.driver = ledger.clone();
@@ -101,7 +102,6 @@ impl<T: Tally> Flow<T> {
         }
         let device = self.device;
         ledger.tensors.values().filter(|it| it.device == device).for_each(|it| self.count_tensor(it, 1));
-        self.settle(time, self.level.clock > 0, false);
     }
 
     /// Returns whether the event changed anything on this device.
@@ -132,7 +132,10 @@ impl<T: Tally> Flow<T> {
     }
 
     pub fn visit(&mut self, visit: &Visit<'_>) {
-        let Some(event) = visit.event else { return self.resume(visit.ledger, visit.time) };
+        let Some(event) = visit.event else {
+            self.resume(visit.ledger);
+            return self.settle(visit);
+        };
         let device = self.device;
         match event {
             Event::Tensor(tensor) if tensor.device == device => {
@@ -155,9 +158,7 @@ impl<T: Tally> Flow<T> {
                     return;
                 }
             }
-            Event::Failure(failure) if failure.device == Some(device) && is_out_of_memory(failure) => {
-                return self.settle(visit.time, false, true);
-            }
+            Event::Failure(failure) if failure.device == Some(device) && is_out_of_memory(failure) => {}
             // Activation checkpointing calls backward from inside backward.
             Event::Backward { stack } if self.turns.is_empty() => {
                 let is_nested = visit.stacks.frames(*stack).any(|frame| *frame == Frame::Backward);
@@ -166,6 +167,6 @@ impl<T: Tally> Flow<T> {
             }
             _ => return,
         }
-        self.settle(visit.time, false, false);
+        self.settle(visit);
     }
 }

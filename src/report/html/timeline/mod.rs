@@ -11,10 +11,10 @@ use serde::Serialize;
 
 use super::bands::{Bands, LINES, ROLES};
 use super::detail::Detail;
-use crate::model::{Moment, Names, Process, Rhythm, Site, is_out_of_memory};
+use crate::model::{Moment, Names, Position, Process, Rhythm, Site, is_out_of_memory};
 use crate::report::build::{Options, moments_of};
 use crate::report::value::{self, RowKind, When};
-use crate::trace::{Event, Lookup};
+use crate::trace::Lookup;
 use flow::{Flow, Tally};
 use sieve::{Point, Sieve, Span};
 use tallies::{Drawing, Survey};
@@ -47,13 +47,13 @@ pub struct View<'a> {
     steps_are_turns: bool,
 }
 
-fn refusal_times(process: &Process, ordinal: u32) -> impl Iterator<Item = u64> {
+fn refusals(process: &Process, ordinal: u32) -> impl Iterator<Item = Moment> {
     let errors = process.failures.kept.iter().filter(|it| !it.is_attempt && is_out_of_memory(&it.failure));
-    let failures = errors.chain(process.failures.last_out_of_memory()).map(|failed| &failed.failure);
-    failures.filter(move |failure| failure.device == Some(ordinal)).map(|failure| failure.time)
+    let failures = errors.chain(process.failures.last_out_of_memory());
+    failures.filter(move |failed| failed.failure.device == Some(ordinal)).map(|failed| failed.moment)
 }
 
-/// Where a program never calls `backward()`: the turns of the loop around its largest tensor.
+/// Where a program never calls `backward()`: the turns of the loop around the line that allocates the most.
 fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
     let device = &process.devices[&ordinal];
     if device.tensor_allocations == 0 {
@@ -65,15 +65,14 @@ fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
         *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
     }
     let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
-    let around =
-        busiest.and_then(|(stack, _)| Rhythm::new(&history, &process.stacks, None).loops(stack).pop());
-    around.iter().flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
+    let Some((stack, _)) = busiest else { return Vec::new() };
+    let loops = Rhythm::new(&history, &process.stacks, None).loops(stack);
+    loops.last().iter().flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
 }
 
-/// Python frees everything as it shuts down, which is not the program's doing and is left out.
-fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], stops_at_shutdown: bool) {
+fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], until: Position) {
     process.retrace(|visit| {
-        if stops_at_shutdown && matches!(visit.event, Some(Event::PythonShutdown(_))) {
+        if visit.position > until {
             return ControlFlow::Break(());
         }
         flows.iter_mut().for_each(|flow| flow.visit(&visit));
@@ -91,45 +90,46 @@ pub fn trace(
     let ordinals: Vec<u32> = devices.iter().map(|(device, _)| device.index).collect();
     let moments: Vec<Vec<(When, Moment)>> =
         ordinals.iter().map(|&it| moments_of(process, it, options)).collect();
-    let ends = ordinals.iter().map(|ordinal| process.devices[ordinal].end);
-    let end = ends.max_by_key(|end| end.position).unwrap_or_default();
-    let stops_at_shutdown = moments.iter().flatten().all(|(_, moment)| moment.position <= end.position);
-    let duration = if stops_at_shutdown { end.time } else { process.duration };
+    // Python frees everything as it shuts down, which is left out unless something that matters came later.
+    let ends =
+        ordinals.iter().map(|ordinal| &process.devices[ordinal]).flat_map(|it| [it.end, it.peak().moment]);
+    let ends = ends.chain(moments.iter().flatten().map(|&(_, moment)| moment));
+    let errors = ordinals.iter().flat_map(|&ordinal| refusals(process, ordinal));
+    let end = ends.chain(errors).max_by_key(|end| end.position).unwrap_or_default();
     let turns: Vec<Vec<u64>> = ordinals.iter().map(|&ordinal| turns(process, ordinal)).collect();
     fn flow<T: Tally>(process: &Process, ordinal: u32, turns: &[u64], tally: T) -> Flow<T> {
         Flow::new(ordinal, process.devices[&ordinal].tensor_allocations > 0, turns.to_vec(), tally)
     }
 
     let survey = |place: usize| {
-        let times = moments[place].iter().map(|(_, moment)| moment.time);
-        flow(
-            process,
-            ordinals[place],
-            &turns[place],
-            Survey::new(times, refusal_times(process, ordinals[place])),
-        )
+        let wanted =
+            moments[place].iter().map(|&(_, moment)| moment).chain(refusals(process, ordinals[place]));
+        flow(process, ordinals[place], &turns[place], Survey::new(wanted.map(|moment| moment.position)))
     };
     let mut surveys: Vec<_> = (0..ordinals.len()).map(survey).collect();
-    read(process, &mut surveys, stops_at_shutdown);
+    read(process, &mut surveys, end.position);
 
     let holders: Vec<_> = moments.iter().map(|it| process.holders_at(it.first()?.1.position)).collect();
     let (mut timelines, mut drawings) = (Vec::new(), Vec::new());
     for (place, Flow { tally: survey, .. }) in surveys.into_iter().enumerate() {
         let ordinal = ordinals[place];
         let bands = choose_bands(&survey, devices[place], process, lookup);
-        let clocks = clocks(&survey, &moments[place], stops_at_shutdown);
+        let clocks: BTreeMap<_, _> =
+            moments[place].iter().map(|(when, it)| (*when, survey.clock_at(it.position))).collect();
         let mut focus: Vec<u64> = clocks.values().copied().chain([survey.peak.clock]).collect();
         focus.sort_unstable();
-        let span = Span { events: survey.last.clock + 1, time: duration, focus };
+        let span = Span { events: survey.last.clock + 1, time: end.time, focus };
         let classes = survey.records.keys().map(|&it| (it, (bands.of_source(it), it.role(&process.stacks))));
         let sieve = Sieve::new(span.clone(), Detail::FULL.slices());
         let drawing = Drawing::new(classes.collect(), holders[place].as_ref(), sieve);
         drawings.push(flow(process, ordinal, &turns[place], drawing));
-        let refusals = survey.refusals.iter().filter_map(|(&time, &clock)| Some((time, clock?))).collect();
+        let mut refusals: Vec<_> =
+            refusals(process, ordinal).map(|it| (it.time, survey.clock_at(it.position))).collect();
+        refusals.dedup();
         let steps_are_turns = !turns[place].is_empty();
         timelines.push(Timeline { bands, clocks, points: Vec::new(), span, refusals, steps_are_turns });
     }
-    read(process, &mut drawings, stops_at_shutdown);
+    read(process, &mut drawings, end.position);
 
     for ((timeline, drawing), (device, _)) in timelines.iter_mut().zip(drawings).zip(devices) {
         timeline.points = drawing.tally.sieve.finish();
@@ -154,16 +154,6 @@ fn choose_bands(
         }
     }
     Bands::choose(&survey.records, &held, culprits, &Names::new(process, lookup), &process.identity.directory)
-}
-
-fn clocks(survey: &Survey, moments: &[(When, Moment)], stops_at_shutdown: bool) -> BTreeMap<When, u64> {
-    let clock = |(&(when, moment), &(_, by_time)): (&(When, Moment), &(u64, u64))| match when {
-        When::Oom => (when, survey.refusals.get(&moment.time).copied().flatten().unwrap_or(by_time)),
-        When::Peak if survey.peak.time == moment.time => (when, survey.peak.clock),
-        When::End if stops_at_shutdown => (when, survey.last.clock),
-        _ => (when, by_time),
-    };
-    moments.iter().zip(&survey.by_time).map(clock).collect()
 }
 
 impl Timeline {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::flow::{Level, Tally};
 use super::sieve::{Point, Sieve};
-use crate::model::Holders;
+use crate::model::{Holders, Position};
 use crate::report::html::bands::{self, LINES, Record, Source};
 
 #[derive(Default)]
@@ -16,16 +16,21 @@ pub struct Survey {
     pub last: Level,
     /// The first with the most in use.
     pub peak: Level,
-    /// For each time that is asked about, the clock of the last event by then.
-    pub by_time: Vec<(u64, u64)>,
-    /// For the time of each refusal that is asked about, its clock.
-    pub refusals: BTreeMap<u64, Option<u64>>,
+    /// The positions that are asked about and still to come, the next one last.
+    awaited: Vec<Position>,
+    clocks: BTreeMap<Position, u64>,
 }
 
 impl Survey {
-    pub fn new(times: impl Iterator<Item = u64>, refusals: impl Iterator<Item = u64>) -> Self {
-        let by_time = times.map(|time| (time, 0)).collect();
-        Self { by_time, refusals: refusals.map(|time| (time, None)).collect(), ..Self::default() }
+    pub fn new(positions: impl Iterator<Item = Position>) -> Self {
+        let mut awaited: Vec<Position> = positions.collect();
+        awaited.sort_by_key(|&position| std::cmp::Reverse(position));
+        Self { awaited, ..Self::default() }
+    }
+
+    /// The clock of the last event by `position`, which must have been asked about.
+    pub fn clock_at(&self, position: Position) -> u64 {
+        self.clocks.get(&position).copied().unwrap_or(self.last.clock)
     }
 }
 
@@ -47,14 +52,13 @@ impl Tally for Survey {
     }
 
     #[inline]
-    fn settle(&mut self, level: Level, is_refusal: bool) {
+    fn settle(&mut self, level: Level, position: Position) {
+        while let Some(passed) = self.awaited.pop_if(|awaited| *awaited < position) {
+            self.clocks.insert(passed, self.last.clock);
+        }
         self.last = level;
         if level.in_use > self.peak.in_use {
             self.peak = level;
-        }
-        self.by_time.iter_mut().filter(|(time, _)| level.time <= *time).for_each(|it| it.1 = level.clock);
-        if is_refusal && let Some(clock) = self.refusals.get_mut(&level.time) {
-            *clock = Some(level.clock);
         }
     }
 }
@@ -93,7 +97,7 @@ impl Tally for Drawing<'_> {
     }
 
     #[inline]
-    fn settle(&mut self, level: Level, _: bool) {
+    fn settle(&mut self, level: Level, _: Position) {
         self.now.level = level;
         self.sieve.offer(&self.now);
     }
