@@ -1,6 +1,6 @@
 //! `vramwhy report`
 
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -32,19 +32,14 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { choice, json, html, details, at } = arguments;
-    // Before the run is read, so that a bad name costs no wait.
-    let file = html.as_deref().filter(|&path| path != "-").map(Output::open).transpose()?;
+    let html = html.as_deref().map(Output::open).transpose()?;
     let mut job = choice.read(at)?;
     let mut lookup = Lookup::new(&job.folder);
     let options = Options { at, details, rank: choice.rank, pid: choice.pid };
     let report = report::build(&mut job, &mut lookup, options);
-    if html.is_some() {
+    if let Some(output) = html {
         let page = report::html::render(&mut job, &mut lookup, &report, options);
-        let write = |out: &mut dyn Write| out.write_all(page.as_bytes());
-        return match file {
-            Some(file) => file.write(write).map(|()| ExitCode::SUCCESS),
-            None => super::print(write),
-        };
+        return output.write(|out| out.write_all(page.as_bytes())).map(|()| ExitCode::SUCCESS);
     }
     super::print(|out| {
         if json {

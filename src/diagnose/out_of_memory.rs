@@ -27,6 +27,9 @@ pub fn explain(
     let breakdown = Breakdown::of(&ledger, device, &about, &failed.moment, None);
     let mut tensors: Vec<_> =
         ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
+    if process.has_uncached_tensors(device) {
+        tensors.extend(history.all().iter().filter(|life| life.freed.is_none()).map(|life| life.tensor));
+    }
     tensors.sort_by_key(|tensor| tensor.serial);
 
     let measured_free = breakdown.outside.and(breakdown.remainder);
@@ -52,8 +55,12 @@ pub fn explain(
     };
     let limit = memory_limit::find(&mut scene);
     let mut findings = scene.refusal.as_ref().map_or_else(Vec::new, |refusal| rank(&scene, refusal, limit));
+    if let Some((refusal, cause)) = scene.refusal.as_ref().zip(findings.first()) {
+        let advice = advice::Advice::gather(&scene, refusal, cause);
+        advice.give(process, failed, &mut findings);
+    }
     for finding in &mut findings {
-        (finding.device, finding.is_out_of_memory) = (Some(scene.device), true);
+        (finding.device, finding.is_out_of_memory) = (Some(device), true);
     }
     findings
 }
@@ -122,6 +129,6 @@ fn rank(scene: &Scene<'_>, refusal: &Refusal<'_>, limit: Option<Finding>) -> Vec
         let is_waste = finding.kind.is_growth() || finding.kind == Kind::StaleObject;
         finding.severity = if is_waste && !is_fragmented { Severity::Warning } else { Severity::Note };
     }
-    found[0].advice = advice::what_will_not_help(scene, refusal, &found[0]);
+
     found
 }

@@ -35,10 +35,12 @@ pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
     writeln!(out)
 }
 
-/// For a value that has been serialised already.
-pub fn write_line(out: &mut dyn Write, json: &[u8]) -> io::Result<()> {
-    Escaping(&mut *out).write_all(json)?;
-    out.write_all(b"\n")
+/// On one line.
+pub fn write_line(out: &mut dyn Write, value: &impl Serialize, scratch: &mut Vec<u8>) -> io::Result<()> {
+    scratch.clear();
+    serde_json::to_writer(&mut *scratch, value)?;
+    scratch.push(b'\n');
+    Escaping(out).write_all(scratch)
 }
 
 #[cfg(test)]

@@ -151,9 +151,7 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
                 ..row
             };
             sequence += 1;
-            line.clear();
-            serde_json::to_writer(&mut line, &row)?;
-            json::write_line(out, &line)
+            json::write_line(out, &row, &mut line)
         })?;
     }
     Ok(())

@@ -18,6 +18,7 @@ use super::At;
 use crate::model::Process;
 use crate::trace::Lookup;
 use crate::units::counted;
+
 use namer::Namer;
 use subject::Subject;
 

@@ -6,6 +6,7 @@ pub(super) mod moment;
 pub mod page;
 pub(super) mod process;
 pub(super) mod timeline;
+pub mod whatif;
 
 use super::value::{Process, Report, Run};
 use crate::model::Fate;

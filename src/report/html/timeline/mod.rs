@@ -65,9 +65,9 @@ fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
         *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
     }
     let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
-    let Some((stack, _)) = busiest else { return Vec::new() };
-    let loops = Rhythm::new(&history, &process.stacks, None).loops(stack);
-    loops.last().iter().flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
+    let around = busiest.map(|(stack, _)| Rhythm::new(&history, &process.stacks, None).loops(stack));
+    let innermost = around.iter().filter_map(|loops| loops.last());
+    innermost.flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
 }
 
 fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], until: Position) {

@@ -1,0 +1,140 @@
+//! One pool's free blocks, by size and then by place. A replay spends most of its time here.
+//!
+//! They are sorted into bins by size. A bin mostly has one or two, and only a crowded one needs a tree.
+
+use std::collections::BTreeSet;
+
+use super::allocator::SMALLEST_BLOCK;
+use super::blocks::Id;
+
+const BINS: usize = u128::BITS as usize;
+const FEW: usize = 8;
+const PLACE_BITS: u32 = u64::BITS - SMALLEST_BLOCK.ilog2();
+
+/// A block's size, place and id, from the high bits down. There is room for sizes below 1 PiB.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry(u128);
+
+impl Entry {
+    #[inline]
+    pub fn new(size: u64, place: u64, id: Id) -> Self {
+        let size = (size / SMALLEST_BLOCK).min(u64::MAX >> (PLACE_BITS - Id::BITS));
+        Self(
+            (u128::from(size) << PLACE_BITS | u128::from(place / SMALLEST_BLOCK)) << Id::BITS
+                | u128::from(id),
+        )
+    }
+
+    /// There are four for each power of two.
+    #[inline]
+    fn bin(self) -> usize {
+        let size = ((self.0 >> (PLACE_BITS + Id::BITS)) as u64 + 1) << 2;
+        let power = size.ilog2() - 2;
+        ((power * 4 + (size >> power) as u32 % 4) as usize).min(BINS - 1)
+    }
+}
+
+pub struct FreeList {
+    bins: [Bin; BINS],
+    /// A bit for each bin that is not empty.
+    filled: u128,
+}
+
+/// Its lowest few entries, from the highest down, and any others.
+#[derive(Default)]
+struct Bin {
+    lowest: Vec<Entry>,
+    others: BTreeSet<Entry>,
+}
+
+impl Default for FreeList {
+    fn default() -> Self {
+        Self { bins: std::array::from_fn(|_| Bin::default()), filled: 0 }
+    }
+}
+
+impl FreeList {
+    #[inline]
+    pub fn insert(&mut self, mut entry: Entry) {
+        self.filled |= 1 << entry.bin();
+        let Bin { lowest, others } = &mut self.bins[entry.bin()];
+        if lowest.len() == FEW {
+            if entry > lowest[0] {
+                others.insert(entry);
+                return;
+            }
+            others.insert(lowest.remove(0));
+        }
+        // Carrying each entry along by hand saves a call to memmove.
+        for place in lowest.iter_mut() {
+            (*place, entry) = (entry.max(*place), entry.min(*place));
+        }
+        lowest.push(entry);
+    }
+
+    /// `entry` must be there.
+    #[inline]
+    pub fn remove(&mut self, entry: Entry) {
+        let Bin { lowest, others } = &mut self.bins[entry.bin()];
+        if entry > lowest[0] {
+            others.remove(&entry);
+            return;
+        }
+        let mut carried = lowest.pop().unwrap_or(entry);
+        for place in lowest.iter_mut().rev() {
+            if carried == entry {
+                break;
+            }
+            carried = std::mem::replace(place, carried);
+        }
+        if !others.is_empty() {
+            lowest.splice(..0, others.pop_first());
+        } else if lowest.is_empty() {
+            self.filled &= !(1 << entry.bin());
+        }
+    }
+
+    /// The first entry that is not below `least`.
+    #[inline]
+    fn first_from(&self, least: Entry) -> Option<Entry> {
+        let Bin { lowest, others } = &self.bins[least.bin()];
+        let in_bin = lowest.iter().rev().find(|&&entry| entry >= least);
+        let found = in_bin.or_else(|| if others.is_empty() { None } else { others.range(least..).next() });
+        let later = (self.filled & !1 << least.bin()).trailing_zeros() as usize;
+        found.or_else(|| self.bins.get(later)?.lowest.last()).copied()
+    }
+
+    /// The blocks of at least `size`, in order.
+    #[inline]
+    pub fn at_least(&self, size: u64) -> impl Iterator<Item = Id> {
+        let mut least = Entry::new(size, 0, 0);
+        std::iter::from_fn(move || {
+            let entry = self.first_from(least)?;
+            least = Entry(entry.0 + 1);
+            Some(entry.0 as Id)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::super::step::mark;
+    use super::*;
+
+    #[test]
+    fn it_orders_as_a_tree_does_while_it_grows_and_shrinks() {
+        let (mut list, mut tree) = (FreeList::default(), BTreeSet::new());
+        let block = |id: Id| (mark(id, 1) % 400 * SMALLEST_BLOCK, mark(id, 2) / 512 * 512, id);
+        for id in (0..1000).chain(0..1000) {
+            let (size, place, _) = block(id);
+            match tree.insert(block(id)) || !tree.remove(&block(id)) {
+                true => list.insert(Entry::new(size, place, id)),
+                false => list.remove(Entry::new(size, place, id)),
+            }
+            assert!(list.at_least(size).eq(tree.range((size, 0, 0)..).map(|block| block.2)));
+        }
+        assert_eq!(list.at_least(0).count(), 0);
+    }
+}
