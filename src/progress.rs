@@ -1,23 +1,25 @@
 //! A bar on stderr for work that turns out to be long. It shows only on a terminal.
 
-use std::sync::Once;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 const PATIENCE: Duration = Duration::from_millis(500);
 
-static IS_HIDDEN: AtomicBool = AtomicBool::new(false);
+/// One bar shows at a time.
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// For a command that has the screen to itself.
 pub fn hide_always() {
-    IS_HIDDEN.store(true, Relaxed);
+    IS_TAKEN.store(true, Relaxed);
 }
 
 pub struct Progress {
     bar: ProgressBar,
-    shown: Once,
+    /// Settled once it has taken long enough.
+    is_shown: OnceLock<bool>,
 }
 
 impl Progress {
@@ -25,15 +27,29 @@ impl Progress {
         let style = ProgressStyle::with_template("{msg} {bar:40} {percent}%, {eta} left");
         let bar = ProgressBar::with_draw_target(Some(steps as u64), ProgressDrawTarget::hidden())
             .with_style(style.expect("the template is fixed"))
-            .with_message(label)
-            .with_finish(ProgressFinish::AndClear);
-        Self { bar, shown: Once::new() }
+            .with_message(label);
+        Self { bar, is_shown: OnceLock::new() }
     }
 
     pub fn advance(&self) {
-        if self.bar.elapsed() >= PATIENCE && !IS_HIDDEN.load(Relaxed) {
-            self.shown.call_once(|| self.bar.set_draw_target(ProgressDrawTarget::stderr()));
+        if self.bar.elapsed() >= PATIENCE {
+            self.is_shown.get_or_init(|| {
+                let is_free = !IS_TAKEN.swap(true, Relaxed);
+                if is_free {
+                    self.bar.set_draw_target(ProgressDrawTarget::stderr());
+                }
+                is_free
+            });
         }
         self.bar.inc(1);
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+        if self.is_shown.get() == Some(&true) {
+            IS_TAKEN.store(false, Relaxed);
+        }
     }
 }

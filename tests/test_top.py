@@ -228,15 +228,12 @@ def test_it_survives_every_size(top, puppet):
 @pytest.mark.parametrize("way", ["q", "\x1b", "\x03", signal.SIGTERM])
 def test_it_quits_and_restores_the_terminal_while_a_read_hangs(machine, top, cleanup, way):
     machine.folder.mkdir()
-    pipe = machine.folder / "slow.run.json"
-    os.mkfifo(pipe)
+    # Opening a file waits for whoever has a lease on it. The signal that asks us for it is ignored.
+    leased = cleanup.enter_context(open(machine.folder / "slow.run.json", "w"))
+    fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
+    fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
     screen = top()
-
-    def is_being_read():
-        with contextlib.suppress(OSError):
-            return cleanup.callback(os.close, os.open(pipe, os.O_WRONLY | os.O_NONBLOCK))
-
-    screen.until(is_being_read)
+    screen.until(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
     screen.sees("Reading…")
     assert ENTER_SCREEN in screen.output and termios.tcgetattr(screen.slave) != screen.modes
     if isinstance(way, str):

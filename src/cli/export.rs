@@ -44,6 +44,9 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     );
 
     let mut job = choice.read(None)?;
+    if output.is_terminal() {
+        crate::progress::hide_always();
+    }
     ensure!(
         !job.processes.is_empty(),
         "there is nothing to export: no process in {} used CUDA.",

@@ -52,6 +52,7 @@ impl Job {
                 Err(losses) => problems.extend(losses.into_iter().map(|loss| format!("{loss}."))),
             }
         }
+        drop(progress);
         if processes.is_empty() && runs.is_empty() {
             bail!("nothing in {} can be read.\n{}", folder.display(), problems.join("\n"));
         }

@@ -102,7 +102,11 @@ impl Rhythm<'_> {
         let before_history = self.history.first_serial().min(last).saturating_sub(first);
         let count = |serials: &[u64]| {
             let seen = serials.iter().filter(|&&serial| first < serial && serial <= last).count() as u64;
-            seen.saturating_add(period(serials).map_or(0, |period| (before_history as f64 / period) as u64))
+            // The history may begin in the middle of the first turn.
+            let whole_turns = serials.get(1..).unwrap_or_default();
+            seen.saturating_add(
+                period(whole_turns).map_or(0, |period| (before_history as f64 / period) as u64),
+            )
         };
         // A line under an `if` is visited only when it allocates, and its neighbour shows the loop.
         // That may be an inner loop, over time or over tokens, which backward does not follow.

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use super::process::Position;
 use super::{Ledger, Process};
+use crate::progress::Progress;
 use crate::trace::{Chunk, Decoder, Event, Stacks};
 
 pub struct Visit<'a> {
@@ -23,8 +24,9 @@ impl Process {
     /// A chunk that the size cap has cut to its ledger gives one visit with no event.
     pub fn retrace(&mut self, mut visit: impl FnMut(Visit<'_>) -> ControlFlow<()>) -> Ledger {
         let mut ledger = Ledger::default();
-        let mut expected = None;
+        let (mut expected, progress) = (None, Progress::new("Reading again", self.last_position.chunk + 1));
         for (index, name) in self.chunks.iter().enumerate().take(self.last_position.chunk + 1) {
+            progress.advance();
             let Ok(chunk) = Chunk::read(&self.folder, name) else { continue };
             let (mut decoder, mut restated) = (Decoder::default(), Ledger::default());
             let mut position = Position { chunk: index, events: 0 };

@@ -74,7 +74,7 @@ def three_peaks(step):
 
 
 def work():
-    for size in range(1, 17):
+    for size in range(1, 16):
         tensor(size * 4000)
 
 
@@ -86,6 +86,7 @@ def run(habit):
     largest = 0
     for step in range(STEPS):
         skip_seconds(2)
+        tensor(512)
         work()
         habit(step)
         if step % 200 == 0:

@@ -4,33 +4,18 @@
 //! Free functions are look-ups in the driver's host-side tables, which a capture permits. Whatever
 //! asks about the device is a method of [`Quiet`], and so waits for no stream to be capturing.
 
-use std::cell::Cell;
 use std::ffi::CStr;
 
 use super::capture::Quiet;
 use crate::ledger::Pool;
-use crate::{hash, loader, raw};
-
-const CACHED: usize = 16;
-
-thread_local! {
-    static EXPORTS: [Cell<(u64, Option<usize>)>; CACHED] = const { [const { Cell::new((0, None)) }; CACHED] };
-}
+use crate::{loader, raw};
 
 /// The driver's own function, past any interposer.
 pub fn export(name: &'static CStr) -> Option<usize> {
-    let key = hash::mix(hash::mix(0, name.as_ptr() as u64), loader::generation());
-    EXPORTS.with(|exports| {
-        let cached = &exports[key as usize % CACHED];
-        // A miss is not remembered, since the driver may be loaded later.
-        if cached.get().0 != key || cached.get().1.is_none() {
-            let in_driver = |object: &loader::Object<'_>| {
-                (object.soname() == Some(c"libcuda.so.1")).then(|| object.symbol(name, None))?
-            };
-            cached.set((key, loader::find(in_driver)));
-        }
-        cached.get().1
-    })
+    let in_driver = |object: &loader::Object<'_>| {
+        (object.soname() == Some(c"libcuda.so.1")).then(|| object.symbol(name, None))?
+    };
+    loader::remembered([name.as_ptr() as u64, 0], || loader::find(in_driver))
 }
 
 /// Calls a driver function, and says whether it succeeded.

@@ -1,37 +1,17 @@
 //! Finds the function that a caller of one of our exported symbols would have reached without us.
 
-use std::cell::Cell;
 use std::ffi::CStr;
 
 use super::table::{HOOKS, RUNTIME_VERSIONS, STUBS_PER_HOOK};
 use crate::guard::keeping_errno;
-use crate::{hash, loader};
-
-#[derive(Clone, Copy)]
-struct Binding {
-    key: u64,
-    target: usize,
-}
-
-const CACHED: usize = 32;
-
-thread_local! {
-    static BINDINGS: [Cell<Binding>; CACHED] = const { [const { Cell::new(Binding { key: 0, target: 0 }) }; CACHED] };
-}
+use crate::loader;
 
 /// The hook of an exported stub, and its target for the code at `caller`.
 pub fn resolve(stub: u32, caller: usize) -> (usize, Option<usize>) {
     let (hook, variant) = (stub as usize / STUBS_PER_HOOK, stub as usize % STUBS_PER_HOOK);
-    // The generation is in the key because a plugin can take its runtime away and bring it back.
-    let key = hash::mix(hash::mix(hash::mix(0, stub.into()), caller as u64), loader::generation());
-    let target = BINDINGS.with(|bindings| {
-        let cached = &bindings[key as usize % CACHED];
-        if cached.get().key != key {
-            let version = variant.checked_sub(1).map(|index| RUNTIME_VERSIONS[index]);
-            let target = keeping_errno(|| look_up(HOOKS[hook].symbol, version, caller))?;
-            cached.set(Binding { key, target });
-        }
-        Some(cached.get().target)
+    let target = loader::remembered([stub.into(), caller as u64], || {
+        let version = variant.checked_sub(1).map(|index| RUNTIME_VERSIONS[index]);
+        keeping_errno(|| look_up(HOOKS[hook].symbol, version, caller))
     });
     (hook, target)
 }

@@ -4,6 +4,7 @@
 //! pending `dlerror`, it may allocate, and it waits for any `dlopen` that is running constructors.
 
 mod elf;
+mod memo;
 mod relocations;
 
 use std::ffi::{CStr, c_int, c_void};
@@ -11,6 +12,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 pub use elf::Object;
+pub use memo::remembered;
 
 use crate::guard::wait_briefly_until;
 use crate::unforked::Unforked;

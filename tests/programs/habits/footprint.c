@@ -9,8 +9,11 @@ int cuDriverGetVersion(int *), cuDeviceGetCount(int *);
 
 static int show_library(struct dl_phdr_info *library, size_t size, void *unused) {
   (void)size, (void)unused;
-  /* The loader lists itself where it is first needed. */
-  if (!strstr(library->dlpi_name, "libvramwhy") && !strstr(library->dlpi_name, "ld-linux")) puts(library->dlpi_name);
+  /* The loader lists itself where it is first needed, and a wheel names the parts of an old glibc. */
+  const char *ours[] = {"/libvramwhy.so", "/ld-linux", "/libdl.so.2", "/libpthread.so.0"};
+  for (int each = 0; each < 4; each++)
+    if (strstr(library->dlpi_name, ours[each])) return 0;
+  puts(library->dlpi_name);
   return 0;
 }
 

@@ -1,0 +1,128 @@
+//! The recent past of one device: when each tensor and allocation was made, and when it was freed.
+//!
+//! Time here is counted in tensors, by their serials. That is the program's own clock, and reads
+//! the same on a fast GPU and a slow one.
+
+mod read;
+
+use rustc_hash::FxHashMap;
+
+use crate::trace::{Allocation, Origin, StackId, Tensor};
+
+#[derive(Clone, Copy)]
+pub struct Life {
+    pub tensor: Tensor,
+    /// The last serial that had been given out when it was freed.
+    pub freed: Option<u64>,
+    /// The device's live tensor bytes just before it.
+    pub live_before: u64,
+}
+
+impl Life {
+    pub fn is_live_at(&self, serial: u64) -> bool {
+        self.tensor.serial <= serial && self.freed.is_none_or(|freed| freed >= serial)
+    }
+}
+
+pub struct DriverLife {
+    pub allocation: Allocation,
+    pub is_freed: bool,
+    /// Whether PyTorch's cache took it.
+    pub is_segment: bool,
+    /// How many frees of any sort came before it; `None` if it is older than the history.
+    pub frees_before: Option<u64>,
+    /// For physical memory, how many times it has been mapped and unmapped.
+    pub mappings: (u32, u32),
+}
+
+#[derive(Default)]
+pub struct History {
+    /// In order. The first `older` were already live when the history begins.
+    lives: Vec<Life>,
+    older: usize,
+    /// The stack of each recent tensor. Finding loops reads this many times, and nothing else.
+    order: Vec<StackId>,
+    /// Places in `lives`.
+    by_stack: FxHashMap<StackId, Vec<u32>>,
+    /// The most bytes of each Python and native stack that were seen live together, and were all gone
+    /// when the history begins.
+    released: FxHashMap<(StackId, StackId), u64>,
+    /// In microseconds; 0 if it begins with the process.
+    pub began: u64,
+    /// In order of id.
+    pub driver: Vec<DriverLife>,
+    /// The last serial before each of the program's own calls to `backward()`.
+    pub backward: Vec<u64>,
+    pub frees: u64,
+}
+
+impl History {
+    pub fn all(&self) -> &[Life] {
+        &self.lives
+    }
+
+    /// Every tensor made within the history.
+    pub fn recent(&self) -> &[Life] {
+        &self.lives[self.older..]
+    }
+
+    pub(super) fn order(&self) -> &[StackId] {
+        &self.order
+    }
+
+    fn places(&self, stack: StackId) -> impl Iterator<Item = usize> + Clone {
+        self.by_stack.get(&stack).into_iter().flatten().map(|&place| place as usize)
+    }
+
+    /// Those of [`Self::all`] that `stack` made.
+    pub fn made_by(&self, stack: StackId) -> impl Iterator<Item = &Life> + Clone {
+        self.places(stack).map(|place| &self.lives[place])
+    }
+
+    pub(super) fn recent_places(&self, stack: StackId) -> impl Iterator<Item = usize> {
+        self.places(stack).filter_map(|place| place.checked_sub(self.older))
+    }
+
+    pub(super) fn busiest_stack(&self) -> Option<StackId> {
+        self.by_stack.keys().copied().max_by_key(|&stack| (self.recent_places(stack).count(), stack))
+    }
+
+    /// The most that `origin` is known to have held at once, and let go of, before the history.
+    pub fn released_earlier(&self, origin: &Origin) -> u64 {
+        self.released.get(&(origin.python, origin.native)).copied().unwrap_or(0)
+    }
+
+    /// That of the first tensor made within the history.
+    pub fn first_serial(&self) -> u64 {
+        self.recent().first().map_or(u64::MAX, |life| life.tensor.serial)
+    }
+
+    pub fn precedes(&self, serial: u64) -> bool {
+        serial < self.first_serial()
+    }
+
+    /// When the last tensor or allocation was made.
+    pub fn last_time(&self) -> u64 {
+        let driver = self.driver.last().map(|life| life.allocation.born);
+        self.lives.last().map(|life| life.tensor.born).max(driver).unwrap_or(0)
+    }
+
+    pub fn last_serial(&self) -> u64 {
+        self.lives.last().map_or(0, |life| life.tensor.serial)
+    }
+
+    pub fn backward_calls_since(&self, serial: u64) -> u64 {
+        (self.backward.len() - self.backward.partition_point(|&at| at < serial)) as u64
+    }
+
+    /// The tensors made after `first` and before `last`.
+    pub fn between(&self, first: u64, last: u64) -> &[Life] {
+        let index = |serial| self.recent().partition_point(|life| life.tensor.serial < serial);
+        self.recent().get(index(first.saturating_add(1))..index(last)).unwrap_or_default()
+    }
+
+    fn driver_life(&mut self, id: u64) -> Option<&mut DriverLife> {
+        let index = self.driver.binary_search_by_key(&id, |life| life.allocation.id).ok()?;
+        self.driver.get_mut(index)
+    }
+}
