@@ -80,11 +80,17 @@ extern "C" fn nothing_to_call() -> usize {
 #[inline]
 fn target(index: usize) -> usize {
     match TARGETS[index].load(Ordering::Relaxed) {
-        0 => loader::next_definition(OBSERVED[index].symbol)
-            .inspect(|&found| TARGETS[index].store(found, Ordering::Relaxed))
-            .unwrap_or(nothing_to_call as *const () as usize),
+        0 => find_target(index),
         known => known,
     }
+}
+
+#[cold]
+#[inline(never)]
+fn find_target(index: usize) -> usize {
+    loader::next_definition(OBSERVED[index].symbol)
+        .inspect(|&found| TARGETS[index].store(found, Ordering::Relaxed))
+        .unwrap_or(nothing_to_call as *const () as usize)
 }
 
 /// The library's destructors may call hooks, so what they found is out of date too.

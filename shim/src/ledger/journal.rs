@@ -107,13 +107,18 @@ impl Journal {
     }
 
     /// Says that what follows is this thread's doing; and, for tensors, on which device.
-    #[inline]
+    #[inline(always)]
     pub fn on_this_thread(&mut self, device: Option<u32>) {
         let thread = Thread { id: thread_id(), device: device.unwrap_or(self.thread.device) };
         if thread != self.thread {
-            self.thread = thread;
-            self.put(thread);
+            self.change_thread(thread);
         }
+    }
+
+    #[cold]
+    fn change_thread(&mut self, thread: Thread) {
+        self.thread = thread;
+        self.put(thread);
     }
 
     #[inline]

@@ -121,7 +121,7 @@ impl TensorLedger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&mut self, held: HeldTensor, journal: &mut Journal) {
         self.figures(held.device).live -= held.size;
         journal.stop_using(held.device, held.size);

@@ -73,26 +73,19 @@ pub struct StackTable {
     calls: Numbering<(StackId, Frame)>,
     /// Changes whenever ids are renumbered.
     edition: u32,
-    text_bytes: usize,
-    /// Its size when it was last rebuilt.
+    /// About what it takes in memory, and what it took when it was last rebuilt.
+    bytes: usize,
     kept_bytes: usize,
 }
 
 impl StackTable {
     #[inline]
-    fn bytes(&self) -> usize {
-        self.calls.values.len() * BYTES_OF_A_CALL
-            + self.texts.values.len() * BYTES_OF_A_TEXT
-            + self.text_bytes
-    }
-
-    #[inline]
     pub fn is_overgrown(&self) -> bool {
-        self.bytes() > self.kept_bytes + self.kept_bytes.max(GROWTH_ALLOWED)
+        self.bytes > self.kept_bytes + self.kept_bytes.max(GROWTH_ALLOWED)
     }
 
     pub fn finish_rebuilding(&mut self) {
-        self.kept_bytes = self.bytes();
+        self.kept_bytes = self.bytes;
     }
 
     pub fn edition(&self) -> u32 {
@@ -101,13 +94,16 @@ impl StackTable {
 
     pub fn text(&mut self, bytes: &[u8]) -> u32 {
         self.texts.ids.get(bytes).copied().unwrap_or_else(|| {
-            self.text_bytes += bytes.len();
+            self.bytes += BYTES_OF_A_TEXT + bytes.len();
             self.texts.id(bytes.into())
         })
     }
 
     pub fn call(&mut self, parent: StackId, frame: Frame) -> StackId {
-        self.calls.id((parent, frame))
+        let known = self.calls.values.len();
+        let id = self.calls.id((parent, frame));
+        self.bytes += (self.calls.values.len() - known) * BYTES_OF_A_CALL;
+        id
     }
 
     pub fn native_call(&mut self, parent: StackId, loaded: Option<&Loaded>, address: usize) -> StackId {

@@ -97,18 +97,17 @@ impl Chunk {
     }
 
     /// What sealing will take off the file.
-    #[inline]
     pub fn unused_len(&self) -> usize {
         self.mapping.len - HEADER_LEN - self.len()
     }
 
-    #[inline]
-    pub fn has_room_for(&self, len: usize) -> bool {
-        len + RESERVE <= self.unused_len()
+    /// The length that it can reach without growing.
+    pub fn capacity(&self) -> usize {
+        self.mapping.len - HEADER_LEN - RESERVE
     }
 
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        if !self.has_room_for(records.len()) {
+        if self.len() + records.len() > self.capacity() {
             self.grow(self.len() + records.len())?;
         }
         self.append_in_reserve(records);

@@ -27,6 +27,8 @@ pub struct Writer {
     retention: Retention,
     max_size: u64,
     publish_next: bool,
+    /// The length to which the chunk may grow with nothing else to be done. At 0, the next append sets it.
+    simple_until: usize,
 }
 
 impl Writer {
@@ -37,13 +39,14 @@ impl Writer {
             retention: Retention::new(max_size),
             max_size,
             publish_next: false,
+            simple_until: 0,
         })
     }
 
     /// Appends `records`, unless that would take a system call or fill the chunk.
     #[inline]
     pub fn append_in_place(&mut self, records: &[u8]) -> bool {
-        let is_simple = !self.publish_next && self.chunk.has_room_for(records.len()) && !self.is_full();
+        let is_simple = self.chunk.len() + records.len() < self.simple_until;
         if is_simple {
             self.chunk.append_in_reserve(records);
         }
@@ -52,6 +55,7 @@ impl Writer {
 
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
         self.chunk.append(records)?;
+        self.simple_until = self.chunk.capacity().min(self.full_len());
         if std::mem::take(&mut self.publish_next) { self.chunk.publish() } else { Ok(()) }
     }
 
@@ -61,7 +65,7 @@ impl Writer {
 
     /// Has a spooled chunk copied to the folder after the next append.
     pub fn publish_soon(&mut self) {
-        self.publish_next = true;
+        (self.publish_next, self.simple_until) = (true, 0);
     }
 
     /// Appends a few bytes in room that is always kept free, without allocating or growing the file.
@@ -73,15 +77,17 @@ impl Writer {
     }
 
     /// A large ledger earns a longer chunk, or the recording would be little else.
-    #[inline]
     fn event_budget(&self, ledger_len: usize) -> usize {
         let usual = (self.max_size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES) as usize;
         ledger_len.min((self.max_size / LONG_CHUNKS_IN_CAP) as usize).max(usual)
     }
 
-    #[inline]
+    fn full_len(&self) -> usize {
+        self.chunk.ledger_len() + self.event_budget(self.chunk.ledger_len())
+    }
+
     pub fn is_full(&self) -> bool {
-        self.chunk.len() - self.chunk.ledger_len() >= self.event_budget(self.chunk.ledger_len())
+        self.chunk.len() >= self.full_len()
     }
 
     /// Seals the open chunk, which holds `landmarks`, and opens the next with `ledger`.
@@ -90,6 +96,7 @@ impl Writer {
         ledger: &[u8],
         landmarks: impl Iterator<Item = Landmark>,
     ) -> io::Result<()> {
+        self.simple_until = 0;
         let next_size = chunk::largest_size(ledger.len() + self.event_budget(ledger.len()));
         if next_size > LARGEST_CHUNK as usize {
             return Err(io::Error::other("too many allocations are live to be written down"));
