@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from diagnosis_score import judge
-from harness import ROOT
+from harness import MIB, PROGRAMS, ROOT
 
 CASES = {
     case["name"]: (listing.parent, case)
@@ -148,3 +148,22 @@ main()
         "warning",
         9,
     )
+
+
+def test_growth_is_told_from_what_only_looks_like_it(machine):
+    expected = {
+        "leak_and_then_an_evaluation": [("growing-container", 200 * 16 * MIB, 16 * MIB)],
+        "leak_on_some_steps": [("growing-container", 31 * 100 * MIB, 5 * MIB)],
+        "leak_around_an_inner_loop": [("growing-container", 200 * 16 * MIB, 16 * MIB)],
+        "native_leak_with_one_release": [("native-leak", 99 * 32 * MIB, 32 * MIB)],
+        "buffer_that_fills_and_stops": [],
+        "data_joined_before_training": [],
+        "native_ring_that_has_just_filled": [],
+        "native_weights_loaded_at_the_start": [],
+    }
+    result = machine.run("python", PROGRAMS / "growth.py", *expected, packages="torch-2.11")
+    warnings = [each for each in machine.report()["findings"] if each["severity"] != "note"]
+    assert expected == {
+        name: [(it["kind"], it["bytes"], it["bytes_per_step"]) for it in warnings if it["pid"] == int(pid)]
+        for name, pid in map(str.split, result.stdout.splitlines())
+    }

@@ -21,8 +21,14 @@ SCRIPT = Path(__file__).parents[1] / "scripts/gpu-check"
 
 def gpu_check(tmp_path, *arguments, environment=None, **settings):
     # An installed nvcc would link NVIDIA's runtime, which does not run on the simulator.
-    env = {**testenv.environ(environment, tmp_path), "OUT": str(tmp_path), "NVCC": "", **settings}
-    return subprocess.run([SCRIPT, *arguments], env=env, capture_output=True, text=True, timeout=300)
+    env = {**testenv.environ(environment, tmp_path), "NVCC": "", **settings}
+    return subprocess.run(
+        [SCRIPT, "--output", tmp_path / "gpu-check.tar.gz", *arguments],
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
 
 
 def read_archive(tmp_path):

@@ -1,9 +1,12 @@
 """Hours of work under a size cap that is reached many times over."""
 
 import json
+import os
+from pathlib import Path
 
-from harness import MIB, PROGRAMS, line_of
+from harness import MIB, PROGRAMS, line_of, traced
 from pytest import approx
+from sim_harness import cu, start
 
 LEAKS = {
     # Its kind, its severity, its line, the bytes of each gain, and the steps between two.
@@ -40,8 +43,10 @@ def test_slow_leaks_that_began_hours_before_have_their_line_and_rate(machine):
         assert line_of("long_jobs.py", line) in [site["line"] for site in finding["sites"][:2]]
         assert finding["bytes_per_hour"] == approx(gain * STEPS_IN_AN_HOUR / spacing, rel=0.01)
         if kind != "native-leak":
-            assert finding["bytes_per_step"] == approx(gain / spacing, rel=0.02), finding
-            assert finding["seconds_left"] == approx(2 * finding["steps_left"], rel=0.02)
+            # A line that runs only when it leaks has steps of its own.
+            steps = spacing if habit == "rare_leak" else 1
+            assert finding["bytes_per_step"] == approx(gain * steps / spacing, rel=0.02), finding
+            assert finding["seconds_left"] == approx(2 * steps * finding["steps_left"], rel=0.02)
 
 
 def test_bounded_growth_raises_no_alarm_and_every_peak_stays_exact(machine):
@@ -68,3 +73,24 @@ print(max(resident) - resident[0])
     device = machine.device("--at", "end")
     assert device["tensors"]["allocations"] == 200_001
     assert device["moments"]["end"]["rows"][0]["site"]["line"] == 3
+
+
+@traced(VRAMWHY_MAX_SIZE="1MiB")
+def test_the_cap_never_touches_a_file_that_has_taken_a_chunks_place():
+    start()
+    folder, own = Path(os.environ["VRAMWHY_DIR"]), Path("own.txt").absolute()
+
+    def work_until(index):
+        while not any(folder.glob(f"*.{index:06}.vw")):
+            for _ in range(200):
+                cu("cuMemFree_v2", cu.make("cuMemAlloc_v2", MIB))
+
+    work_until(5)
+    linked, replaced = sorted(folder.glob("*.vw"))[2:4]
+    for path in own, Path("other.txt"):
+        path.write_text("mine" * 10_000)
+    linked.unlink()
+    linked.symlink_to(own)
+    Path("other.txt").replace(replaced)
+    work_until(45)
+    assert linked.read_text() == replaced.read_text() == "mine" * 10_000

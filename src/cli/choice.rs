@@ -11,7 +11,7 @@ use crate::report::At;
 
 #[derive(clap::Args)]
 pub struct Choice {
-    /// The run's folder [default: the latest run made from this folder]
+    /// The run's folder [default: $VRAMWHY_DIR, or the latest run made from this folder]
     #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub folder: Option<PathBuf>,
     /// Only this rank

@@ -22,7 +22,7 @@ Examples:
   vramwhy diff DIR@60s DIR@90s         two moments of one run
   vramwhy diff --from 60s --to 90s     the same, for the latest run")]
 pub struct Arguments {
-    /// The run before, as DIR or DIR@WHEN [default: the latest run made from this folder]
+    /// The run before, as DIR or DIR@WHEN [default: $VRAMWHY_DIR, or the latest run made from this folder]
     #[arg(value_name = "A", value_hint = clap::ValueHint::DirPath)]
     before: Option<PathBuf>,
     /// The run after, as DIR or DIR@WHEN [default: the same run as A]

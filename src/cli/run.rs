@@ -22,7 +22,7 @@ const NOT_FOUND: u8 = 127;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The folder to record in [default: a new one under ./vramwhy-runs]
+    /// The folder to record in [default: $VRAMWHY_DIR, or a new one under ./vramwhy-runs]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Do not look for the variables that hold memory, which takes a forked snapshot of Python

@@ -28,7 +28,7 @@ const LONGEST_VIEW_PAUSE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The run's folder [default: the latest run made from this folder]
+    /// The run's folder [default: $VRAMWHY_DIR, or the latest run made from this folder]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
 }

@@ -76,6 +76,9 @@ pub struct Finding {
     /// What `bytes_per_hour` was measured over.
     #[serde(skip)]
     pub lasted_us: u64,
+    /// What `bytes_per_step` is for each of.
+    #[serde(skip)]
+    pub step_name: &'static str,
     #[serde(skip)]
     pub is_out_of_memory: bool,
 }
@@ -103,6 +106,7 @@ impl Finding {
             culprit_sites: 0,
             since: None,
             lasted_us: 0,
+            step_name: if kind == Kind::NativeLeak { "cycle" } else { "step" },
             is_out_of_memory: false,
         }
     }

@@ -1,9 +1,9 @@
 //! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
 
 use super::finding::{Finding, Kind, Severity, holds, subject};
-use super::pace::has_lasted;
+use super::pace::{has_lasted, is_still_growing};
 use super::scene::{Scene, bytes_of};
-use crate::model::{Holder, Holders, Life, Repetition, Role};
+use crate::model::{BULK_COPIERS, Holder, Holders, Life, Repetition, Role};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
 use crate::units::{counted, number, size};
@@ -22,7 +22,8 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
     let candidates = scene.unexplained(|block| {
         scene.role(block) != Some(Role::SavedForBackward) && !scene.is(Holders::is_inside_forward, block)
     });
-    let repetitions = scene.repetitions(&candidates);
+    let repetitions: Vec<_> =
+        scene.repetitions(&candidates).into_iter().map(|it| without_strays(scene, it)).collect();
     let appended: Vec<&Repetition> = repetitions.iter().filter(|it| is_appended(scene, it)).collect();
     let replaced: Vec<(&Repetition, u64)> =
         repetitions.iter().filter_map(|it| Some((it, enlargements(scene, it)?))).collect();
@@ -33,6 +34,19 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
     } else {
         by_replacing(scene, &replaced)
     }
+}
+
+/// A line's latest block or two may be in use by the step, and not in the container with the rest.
+fn without_strays(scene: &Scene<'_>, repetition: Repetition) -> Repetition {
+    const MOST_STRAYS: usize = 3;
+    let Some(holders) = scene.holders.filter(|holders| holders.problem.is_none()) else { return repetition };
+    let is_collected = |block: &Tensor| {
+        [Sort::Sequence, Sort::Mapping, Sort::Cache].iter().any(|&sort| holders.is_in(block.serial, sort))
+    };
+    let collected: Vec<Tensor> = repetition.blocks.iter().copied().filter(is_collected).collect();
+    let strays = repetition.blocks.len() - collected.len();
+    let are_few = (1..=MOST_STRAYS).contains(&strays) && collected.len() >= 10 * strays;
+    are_few.then(|| scene.repetitions(&collected).pop()).flatten().unwrap_or(repetition)
 }
 
 fn is_appended(scene: &Scene<'_>, repetition: &Repetition) -> bool {
@@ -51,9 +65,7 @@ fn is_appended(scene: &Scene<'_>, repetition: &Repetition) -> bool {
         }
     } else {
         // No loop is in view, so it must be one line of the user's that is still adding to a container.
-        let is_bulk = ["/torch/serialization.py", "/safetensors/", "/torch/optim/", "/copy.py"]
-            .iter()
-            .any(|file| scene.passes_through(sample.stack, file));
+        let is_bulk = BULK_COPIERS.iter().any(|file| scene.passes_through(sample.stack, file));
         let is_collected = match known {
             Some(_) => (is_in(Sort::Sequence) || is_in(Sort::Mapping)) && !scene.is_model_state(sample),
             None => {
@@ -104,7 +116,7 @@ pub fn grows_without_bound(scene: &Scene<'_>, repetition: &Repetition) -> bool {
         && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
     repetition.steps() >= STEPS_OF_A_TREND
         && (spans_the_run(scene, repetition.first_serial()) || has_lasted(scene, repetition.times()))
-        && repetition.is_ongoing(scene.now)
+        && is_still_growing(scene, (repetition.first_serial(), repetition.last_serial()), repetition.steps())
         && !(has_levelled_off || was_emptied || is_rolling)
 }
 
@@ -234,8 +246,12 @@ fn by_replacing(scene: &Scene<'_>, repetitions: &[(&Repetition, u64)]) -> Option
 /// and values grows so too, and is bounded by the length of one text.
 fn grows_to_the_end(scene: &Scene<'_>, repetition: &Repetition) -> bool {
     let lives = || scene.history.made_by(repetition.stack);
+    let serials =
+        lives().next().zip(lives().last()).map(|(first, last)| (first.tensor.serial, last.tensor.serial));
     let never_shrank = lives().map(|life| life.tensor.requested).is_sorted();
     never_shrank
-        && lives().next().is_some_and(|first| spans_the_run(scene, first.tensor.serial))
+        && serials.is_some_and(|serials| {
+            spans_the_run(scene, serials.0) && is_still_growing(scene, serials, lives().count() as u64)
+        })
         && !scene.is_inside(repetition.stack, "forward")
 }

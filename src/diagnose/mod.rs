@@ -1,5 +1,6 @@
 //! From the model to findings. Each kind has a file, whose rules rest on evidence in the recording
-//! and never on names. [`out_of_memory`] ranks them for a failure, and [`survived`] for a run that had none.
+//! and never on the program's own names. [`out_of_memory`] ranks them for a failure, and
+//! [`survived`] for a run that had none.
 
 mod advice;
 mod finding;

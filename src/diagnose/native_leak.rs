@@ -9,11 +9,14 @@ use super::pace::has_lasted;
 use super::scene::Scene;
 use crate::model::{DriverLife, PYTORCH, keeps_own_pool};
 use crate::trace::Origin;
-use crate::units::{counted, size};
+use crate::units::{counted, duration, seconds, size};
 
 const CYCLES: usize = 4;
 /// With nothing freed in between, a leak looks like loading a model, and needs more repeats.
 const BARE_REPEATS: usize = 8;
+
+/// A program that has gone on for this long with no new allocation is past the ones before.
+const LONG_QUIET_US: u64 = 1_000_000;
 
 struct Suspect<'a> {
     origin: &'a Origin,
@@ -71,11 +74,23 @@ pub fn find(scene: &Scene<'_>) -> Option<Finding> {
         finding.say("If they are all needed at once, this is no leak, and the data does not fit.");
         finding.severity = if scene.refusal.is_none() { Severity::Note } else { Severity::Cause };
     }
+    let (first, last) = times(&worst.lost);
+    let afterwards = scene.process.duration.saturating_sub(last);
+    if scene.refusal.is_none()
+        && afterwards > LONG_QUIET_US.max(last.saturating_sub(first).saturating_mul(10))
+    {
+        finding.title = "driver memory from one burst was never released".into();
+        finding.say(format!(
+            "None came in the {} that followed, so this may only be setting up.",
+            duration(seconds(afterwards))
+        ));
+        finding.severity = Severity::Note;
+    }
     Some(finding)
 }
 
 fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) -> Option<Suspect<'a>> {
-    let lost: Vec<&DriverLife> = lives.iter().copied().filter(|life| !life.is_freed).collect();
+    let lost: Vec<&DriverLife> = lives.iter().copied().filter(|life| life.freed.is_none()).collect();
     let kind = lost.first()?.allocation.kind;
     if lost.len() < CYCLES || (scene.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context) {
         return None;
@@ -98,10 +113,11 @@ fn suspect<'a>(scene: &Scene<'_>, origin: &'a Origin, lives: &[&'a DriverLife]) 
     let has_cycles = gaps.count() + 1 >= CYCLES.max(lost.len() / 8);
     let is_ongoing = is_ongoing(scene, &lost);
     // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
+    let lately = lost[lost.len() - CYCLES].frees_before.unwrap_or(0);
     let is_rolling = lives
         .iter()
-        .rposition(|life| life.is_freed)
-        .is_some_and(|last_freed| lives[last_freed + 1..].len() == lost.len())
+        .rposition(|life| life.freed.is_some())
+        .is_some_and(|last| lives[last + 1..].len() == lost.len() && lives[last].freed > Some(lately))
         || scene.history.released_earlier(origin)
             > lost.iter().map(|life| life.allocation.size).sum::<u64>() / 2;
     let is_leak = match (&scene.refusal, has_cycles) {

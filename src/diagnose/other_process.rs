@@ -19,7 +19,7 @@ pub fn find(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> {
         .history
         .driver
         .iter()
-        .filter(|life| life.allocation.kind == Memory::Context && !life.is_freed)
+        .filter(|life| life.allocation.kind == Memory::Context && life.freed.is_none())
         .count() as u64;
     // Managed memory that is resident also shows as memory that we cannot attribute.
     let managed: u64 = breakdown

@@ -18,13 +18,26 @@ pub fn has_lasted(scene: &Scene<'_>, (first, last): (u64, u64)) -> bool {
     span >= last / LASTING_PART && (span >= LASTING_US || first < scene.history.began)
 }
 
+/// Whether something that has gained `gains` times between two serials is still at it. What follows
+/// the end of training, such as an evaluation, does not count as its having stopped.
+pub fn is_still_growing(scene: &Scene<'_>, (first, last): (u64, u64), gains: u64) -> bool {
+    const STEPS_OF_TRAINING: u64 = 8;
+    let is_due = |during: u64, after: u64| after <= 3 * (during / gains.saturating_sub(1).max(1) + 1);
+    let after = scene.history.backward_calls_since(last);
+    let during = scene.history.backward_calls_since(first).saturating_sub(after);
+    is_due(last.saturating_sub(first), scene.now.saturating_sub(last))
+        || (during >= STEPS_OF_TRAINING && is_due(during, after))
+}
+
 impl Finding {
     /// For bytes that came in `gains` equal parts, as the blocks of `repetition` did.
     pub(super) fn set_pace(&mut self, scene: &Scene<'_>, repetition: &Repetition, gains: u64) {
         let spacing = scene.rhythm().spacing(repetition);
         self.bytes_per_step = Some((self.bytes / gains / spacing).max(1));
+        let word = scene.step_word(repetition.first_serial());
+        // With no training to count steps by, only those that leak are seen.
+        self.step_name = if word == "step" || spacing > 1 { word } else { "such iteration" };
         if spacing > 1 {
-            let word = scene.step_word(repetition.first_serial());
             self.say(format!("That is about one {word} in {}.", number(spacing)));
         }
         self.set_hourly_rate(self.bytes / gains, repetition.steps(), repetition.times());

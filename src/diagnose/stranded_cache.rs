@@ -110,11 +110,9 @@ fn in_driver_pools(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> 
         refusal.breakdown.pool_reserve,
         "a driver pool is keeping memory that has been freed",
     );
-    let pooled = scene
-        .history
-        .driver
-        .iter()
-        .filter(|life| life.is_freed && matches!(life.allocation.kind, Memory::Pooled | Memory::Graph));
+    let pooled = scene.history.driver.iter().filter(|life| {
+        life.freed.is_some() && matches!(life.allocation.kind, Memory::Pooled | Memory::Graph)
+    });
     scene.locate(&mut finding, pooled.map(|life| (life.allocation.origin.clone(), life.allocation.size)));
     finding.say(format!(
         "{} was refused while the driver's pools and graphs kept {} idle.",

@@ -82,7 +82,7 @@ fn forecast(mut finding: Finding, room: u64) -> Finding {
     finding.seconds_left =
         finding.bytes_per_hour.and_then(|rate| room.saturating_mul(3600).checked_div(rate));
     let time = finding.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
-    let word = if finding.kind == Kind::NativeLeak { "cycle" } else { "step" };
+    let word = finding.step_name;
     finding.say(match left {
         0 => format!("The card has no room for another {word}."),
         _ => format!(
@@ -100,7 +100,7 @@ fn forecast(mut finding: Finding, room: u64) -> Finding {
         finding.lasted_us >= HOUR_US && finding.seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
     if room > finding.bytes.saturating_mul(horizon) && !is_near_by_the_clock {
         finding.severity = Severity::Note;
-        finding.say("So little is held that this may be a leak or only a buffer that is still filling.");
+        finding.say("This may be a leak, or only a buffer that is still filling.");
     }
     finding
 }

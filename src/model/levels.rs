@@ -1,10 +1,8 @@
 //! Samples what each device has in use, event by event, into its trend.
 
-use vramwhy_format::Kind;
-
 use super::Ledger;
 use super::by_device::ByDevice;
-use super::libraries::is_torch_allocator;
+use super::libraries::is_in_use_at_once;
 use super::trend::{Course, Trend};
 use crate::trace::{Event, Stacks};
 
@@ -53,9 +51,7 @@ impl Levels {
         match event {
             Event::Tensor(tensor) => self.sample(tensor.device, true, false, ledger, time, trends),
             Event::Allocation(allocation) if allocation.kind.is_on_card() => {
-                // Memory on its way into the cache is not in use until its tensor appears.
-                let is_use =
-                    allocation.kind == Kind::Pooled || !is_torch_allocator(stacks, allocation.origin.native);
+                let is_use = is_in_use_at_once(stacks, allocation);
                 if let Some(ordinal) = allocation.device {
                     self.sample(ordinal, is_use, true, ledger, time, trends);
                 }

@@ -1,8 +1,13 @@
 //! Which library made a driver call, judged by the binaries on its native stack.
 
-use crate::trace::{Frame, Module, StackId, Stacks};
+use vramwhy_format::Kind;
+
+use crate::trace::{Allocation, Frame, Module, StackId, Stacks};
 
 pub const PYTORCH: &str = "PyTorch";
+
+/// Parts of the paths of Python files that make a tensor for each of a model's, in one go.
+pub const BULK_COPIERS: [&str; 4] = ["/torch/serialization.py", "/safetensors/", "/torch/optim/", "/copy.py"];
 
 /// Prefixes of file names.
 const KNOWN_LIBRARIES: &[(&str, &str)] = &[
@@ -53,6 +58,11 @@ fn caller(stacks: &Stacks, native: StackId) -> Option<&Module> {
 
 pub fn is_torch_allocator(stacks: &Stacks, native: StackId) -> bool {
     caller(stacks, native).is_some_and(|module| module.file_name().starts_with("libc10_cuda"))
+}
+
+/// Memory on its way into PyTorch's cache is not in use until its tensor appears.
+pub fn is_in_use_at_once(stacks: &Stacks, allocation: &Allocation) -> bool {
+    allocation.kind == Kind::Pooled || !is_torch_allocator(stacks, allocation.origin.native)
 }
 
 /// Whether a Python stack is reading tensors from a checkpoint.

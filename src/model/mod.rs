@@ -37,7 +37,7 @@ pub use history::{DriverLife, History, Life};
 pub use holders::{Holder, Holders, Role};
 pub use job::Job;
 pub use ledger::Ledger;
-pub use libraries::{PYTORCH, is_loading_a_file, is_torch_allocator, keeps_own_pool};
+pub use libraries::{BULK_COPIERS, PYTORCH, is_loading_a_file, is_torch_allocator, keeps_own_pool};
 pub use names::{Names, Site};
 pub use neighbours::{Neighbour, Relation, Tenancy};
 pub use process::{Device, Moment, Position, Process};

@@ -109,13 +109,10 @@ impl Rhythm<'_> {
             )
         };
         // A line under an `if` is visited only when it allocates, and its neighbour shows the loop.
-        // That may be an inner loop, over time or over tokens, which backward does not follow.
+        // But that looks just like an inner loop, over time or tokens, unless backward keeps pace with it.
         let neighbour =
             self.busiest_neighbour(repetition.stack).map_or(0, |it| count(&self.turn_serials(it)));
-        let outer = match count(&self.history.backward) {
-            0 => neighbour,
-            calls => neighbour.min(calls),
-        };
+        let outer = neighbour.min(count(&self.history.backward));
         let (steps, gaps) = (count(&self.turn_serials(repetition.stack)).max(outer), repetition.steps() - 1);
         steps.saturating_add(gaps / 2).checked_div(gaps).unwrap_or(1).max(1)
     }

@@ -1,10 +1,10 @@
 //! Reads a process's chunks in order, in memory that grows with what is live and not with time.
 
 use anyhow::{Result, bail};
-use vramwhy_format::{Header, Kind, VERSION};
+use vramwhy_format::{Header, VERSION};
 
 use super::levels::{Levels, Trends};
-use super::libraries::is_torch_allocator;
+use super::libraries::{is_in_use_at_once, is_torch_allocator};
 use super::process::{Outside, Position, Sums};
 use super::trend::Coverage;
 use super::{Device, Ending, Ledger, Moment, Process, is_out_of_memory};
@@ -238,8 +238,7 @@ impl Replay {
                 if allocation.kind.is_on_card() {
                     device.driver_allocations += u64::from(is_new);
                     device.torch_allocated |= for_torch;
-                    // Memory on its way into the cache is not in use until its tensor appears.
-                    self.offer_peaks(ordinal, !for_torch || allocation.kind == Kind::Pooled, true);
+                    self.offer_peaks(ordinal, is_in_use_at_once(&self.process.stacks, &allocation), true);
                     if is_new && !for_torch {
                         self.process.failures.note_success(false);
                     }

@@ -10,22 +10,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::History;
+use super::{BULK_COPIERS, History};
 use crate::trace::{Frame, StackId, Stacks};
 
 fn loops_over_layers(frame: &Frame) -> bool {
-    const FILES: [&str; 7] = [
-        "/torch/nn/modules/",
-        "/torch/optim/",
-        "/torch/serialization.py",
-        "/torch/_tensor.py",
-        "/torch/autograd/",
-        "/safetensors/",
-        "/copy.py",
-    ];
+    const FILES: [&str; 3] = ["/torch/nn/modules/", "/torch/_tensor.py", "/torch/autograd/"];
     match frame {
         Frame::Python { file, function, .. } => {
-            &**function == "forward" || FILES.iter().any(|part| file.contains(part))
+            &**function == "forward" || FILES.iter().chain(&BULK_COPIERS).any(|part| file.contains(part))
         }
         _ => true,
     }

@@ -31,8 +31,8 @@ def make_parser() -> argparse.ArgumentParser:
         "--output",
         metavar="FILE.tar.gz",
         type=Path,
-        default=Path(os.environ.get("OUT") or ".") / "gpu-check.tar.gz",
-        help="default: gpu-check.tar.gz, in $OUT if that is set",
+        default=Path("gpu-check.tar.gz"),
+        help="default: gpu-check.tar.gz",
     )
     parser.add_argument("--only", metavar="NAME,...", default="*", help="names, or patterns such as 'case:*'")
     parser.add_argument("--list", action="store_true", help="print the checks in the order they run")

@@ -52,7 +52,7 @@ impl Call<'_> {
 
     /// Runs `work` on the recording, with a blank entry that has this call's name and stacks.
     pub fn record<R>(&self, work: impl FnOnce(&mut Recorder, NewEntry) -> R) -> Option<R> {
-        let origin = recorder::origin();
+        let origin = super::origin();
         recorder::record(|recorder| {
             let (python, native) = recorder.stacks(&origin);
             let allocation = Allocation { python, native, ..Allocation::default() };

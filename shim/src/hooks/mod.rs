@@ -13,6 +13,7 @@ pub mod graphs;
 mod measure;
 pub mod memory;
 pub mod pools;
+mod python;
 pub mod status;
 pub mod torch;
 pub mod virtual_memory;
@@ -21,7 +22,15 @@ pub use call::Call;
 pub use dispatch::{abandon_call, dispatch};
 pub use effect::Effect;
 
+/// Where the call in progress came from. That may be the first sight of Python, so it is asked to visit.
+fn origin() -> crate::stacks::Origin {
+    let origin = crate::recorder::origin();
+    python::request_visit();
+    origin
+}
+
 pub fn reset_after_fork() {
+    python::reset_after_fork();
     capture::reset_after_fork();
     measure::reset_after_fork();
 }

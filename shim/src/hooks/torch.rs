@@ -78,7 +78,7 @@ fn claim_segment(block: Block) {
     let captured = stream.is_some_and(|stream| capture::includes(stream as usize));
     let segment = Segment { id: 0, stream, small: block.size <= LARGEST_SMALL_BLOCK, captured };
     // With the driver out of our sight, this is the first chance to find Python.
-    let origin = (!recorder::is_recording()).then(recorder::origin);
+    let origin = (!recorder::is_recording()).then(super::origin);
     recorder::record(|recorder| {
         if let Some(origin) = &origin {
             recorder.stacks(origin);
@@ -96,7 +96,7 @@ pub fn out_of_memory(frame: &Frame) {
     let Some(device) = cuda_device(frame.register(3)) else { return };
     let [rounded, allocated, reserved] = [0, 1, 2].map(|index| frame.register(index) as u64);
     protect(|| {
-        let (origin, stream) = (recorder::origin(), current_stream(device));
+        let (origin, stream) = (super::origin(), current_stream(device));
         let free = measure::read_free_memory(Some(device), 0);
         recorder::record(|recorder| {
             recorder.reread_settings();
@@ -138,7 +138,7 @@ fn task(reference: usize) -> usize {
 /// `Engine::execute_with_graph_task(task, ...)`, after the hidden pointer to its result and `this`.
 pub fn backward(frame: &Frame) {
     protect(|| {
-        stacks::python::visit::request();
+        super::python::request_visit();
         recorder::if_recording(|recorder| {
             let journal = &mut recorder.journal;
             let caller = journal.stacks.begin_backward(task(frame.register(2)));

@@ -158,13 +158,17 @@ impl Chunk {
         }
     }
 
+    pub fn in_folder(&self) -> &NamedFile {
+        self.copy.as_ref().map_or(&self.mapped, |copy| &copy.file)
+    }
+
     pub fn sealed_header(&self) -> Header {
         Header { flags: self.header.flags | Header::SEALED, ..self.header }
     }
 
     /// Closes a chunk that has been published, and gives back the room that it did not use.
     pub fn seal(self) -> io::Result<()> {
-        let in_folder = self.copy.as_ref().map_or(&self.mapped, |copy| &copy.file);
+        let in_folder = self.in_folder();
         in_folder
             .open()
             .and_then(|file| shorten(&file, self.sealed_header()))

@@ -11,6 +11,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
+#[derive(Clone)]
 pub struct NamedFile {
     path: CString,
     /// Device and inode. Another file may have taken the name.

@@ -103,8 +103,8 @@ impl Writer {
         }
         self.chunk.publish()?;
         // Room is made first, so that the files are never past the cap, even for an instant.
-        self.retention.add(self.chunk.sealed_header(), landmarks);
-        self.retention.enforce((next_size + self.chunk.unused_len()) as u64, &self.destination)?;
+        self.retention.add(self.chunk.sealed_header(), self.chunk.in_folder().clone(), landmarks);
+        self.retention.enforce((next_size + self.chunk.unused_len()) as u64)?;
         let next = Chunk::create(&self.destination, self.chunk.index() + 1, ledger)?;
         std::mem::replace(&mut self.chunk, next).seal()
     }

@@ -2,11 +2,12 @@
 //! the ledgers are thinned.
 
 use std::collections::BTreeMap;
-use std::{fs, io};
+use std::io;
 
 use vramwhy_format::{HEADER_LEN, Header};
 
-use super::{Destination, chunk};
+use super::chunk;
+use super::file::NamedFile;
 
 /// An event whose chunk stays whole, until a later one of its kind takes its place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,6 +23,8 @@ pub enum Landmark {
 pub struct Retention {
     max_size: u64,
     sealed: Vec<Header>,
+    /// One for each of those.
+    files: Vec<NamedFile>,
     landmarks: BTreeMap<Landmark, u32>,
 }
 
@@ -41,32 +44,36 @@ fn is_cut(header: &Header) -> bool {
 
 impl Retention {
     pub fn new(max_size: u64) -> Self {
-        Self { max_size, sealed: Vec::new(), landmarks: BTreeMap::new() }
+        Self { max_size, sealed: Vec::new(), files: Vec::new(), landmarks: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, header: Header, landmarks: impl Iterator<Item = Landmark>) {
+    pub fn add(&mut self, header: Header, file: NamedFile, landmarks: impl Iterator<Item = Landmark>) {
         self.landmarks.extend(landmarks.map(|landmark| (landmark, header.index)));
         self.sealed.push(header);
+        self.files.push(file);
     }
 
     /// Makes room for an open chunk of `open_size`.
-    pub fn enforce(&mut self, open_size: u64, destination: &Destination) -> io::Result<()> {
+    pub fn enforce(&mut self, open_size: u64) -> io::Result<()> {
         while self.sealed.iter().map(size).sum::<u64>() + open_size > self.max_size {
             let outcome = match self.next_step() {
                 Some(Step::Cut(position)) => {
                     let header = &mut self.sealed[position];
                     (header.committed, header.flags) = (header.ledger, header.flags | Header::CUT);
-                    let file = fs::OpenOptions::new().write(true).open(destination.path(header.index));
-                    file.and_then(|file| chunk::shorten(&file, *header))
+                    self.files[position].open().and_then(|file| chunk::shorten(&file, *header))
                 }
                 Some(Step::Remove(position)) => {
-                    fs::remove_file(destination.path(self.sealed.remove(position).index))
+                    self.sealed.remove(position);
+                    let file = self.files.remove(position);
+                    file.open().map(|_| file.remove())
                 }
                 None => break,
             };
-            // Someone may have cleared old chunks away by hand, which only saves us the work.
-            outcome
-                .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+            // Someone may have cleared an old chunk away, or put a file or a link of their own there.
+            let is_gone = |error: &io::Error| {
+                error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(libc::ELOOP)
+            };
+            outcome.or_else(|error| if is_gone(&error) { Ok(()) } else { Err(error) })?;
         }
         Ok(())
     }

@@ -26,7 +26,8 @@ impl Life {
 
 pub struct DriverLife {
     pub allocation: Allocation,
-    pub is_freed: bool,
+    /// How many frees of any sort there had been, counting its own.
+    pub freed: Option<u64>,
     /// Whether PyTorch's cache took it.
     pub is_segment: bool,
     /// How many frees of any sort came before it; `None` if it is older than the history.

@@ -47,7 +47,7 @@ impl Builder {
             }
             Event::Allocation(allocation) if allocation.device.is_none_or(|on| on == device) => {
                 if let Some(restored) = history.driver_life(allocation.id) {
-                    restored.is_freed = false;
+                    restored.freed = None;
                     return;
                 }
                 if let Some(memory) =
@@ -59,13 +59,7 @@ impl Builder {
                 let place = history.driver.partition_point(|life| life.allocation.id < allocation.id);
                 history.driver.insert(
                     place,
-                    DriverLife {
-                        allocation,
-                        is_freed: false,
-                        is_segment: false,
-                        frees_before,
-                        mappings: (0, 0),
-                    },
+                    DriverLife { allocation, freed: None, is_segment: false, frees_before, mappings: (0, 0) },
                 );
             }
             Event::Free { id } if self.is_uncached && self.live.contains_key(&id) => {
@@ -73,8 +67,9 @@ impl Builder {
             }
             Event::Free { id } => {
                 history.frees += 1;
+                let frees = history.frees;
                 let Some(life) = history.driver_life(id) else { return };
-                life.is_freed = true;
+                life.freed = Some(frees);
                 let mapped = (life.allocation.kind == Kind::Mapping).then_some(life.allocation.parent);
                 if let Some(memory) = mapped.and_then(|id| history.driver_life(id)) {
                     memory.mappings.1 += 1;

@@ -13,7 +13,7 @@ pub struct Interpreter {
     /// `None` for a build whose frames we cannot read.
     layout: Option<&'static Layout>,
     own_thread_state: extern "C" fn() -> usize,
-    pub(super) is_initialized: extern "C" fn() -> c_int,
+    pub is_initialized: extern "C" fn() -> c_int,
     pub(super) is_finalizing: extern "C" fn() -> c_int,
 }
 
@@ -24,7 +24,7 @@ pub fn current() -> Option<&'static Interpreter> {
     INTERPRETER.get()
 }
 
-/// Looks for an interpreter if new libraries may have brought one, and asks it for a visit.
+/// Looks for an interpreter if new libraries may have brought one.
 pub fn attach(libraries_changed: bool) {
     if libraries_changed
         && current().is_none()
@@ -32,7 +32,6 @@ pub fn attach(libraries_changed: bool) {
     {
         let _ = INTERPRETER.set(Box::new(found));
     }
-    super::visit::request();
 }
 
 /// # Safety

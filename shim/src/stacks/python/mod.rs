@@ -3,18 +3,17 @@
 //! A thread's own frames cannot change while it is in native code, and they keep their code
 //! objects alive. Taking the GIL instead would deadlock: PyTorch calls us under its allocator's lock.
 
-mod api;
 mod code;
 mod interpreter;
 mod layout;
 mod lifetimes;
 mod lines;
 mod shutdown;
-pub mod visit;
 
 pub use interpreter::{Interpreter, attach, current as interpreter, function};
-pub use shutdown::{has_begun_to_finalize, is_shutting_down};
-pub use visit::reset_after_fork;
+pub use shutdown::{
+    begin_shutdown_on_this_thread, has_begun_to_finalize, is_shutting_down, reset_after_fork,
+};
 
 use super::table::Frame;
 use super::{StackId, StackTable};

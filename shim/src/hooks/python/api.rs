@@ -4,8 +4,8 @@ use std::ffi::{CStr, c_char, c_int};
 
 use once_cell::race::OnceBox;
 
-use super::interpreter::function;
 use crate::loader;
+use crate::stacks::python::function;
 
 pub type Object = usize;
 

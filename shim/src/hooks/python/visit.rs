@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use vramwhy_format::fact;
 
 use super::api::{Api, Object};
-use super::{interpreter, shutdown};
+use super::shutdown;
+use crate::stacks::python::{interpreter, is_shutting_down};
 use crate::{guard, recorder};
 
 /// After this many visits, only one request in so many leads to another.
@@ -25,7 +26,7 @@ pub fn request() {
     let is_due = count < EAGER_VISITS || count.is_multiple_of(EAGER_VISITS);
     if is_due
         && (python.is_initialized)() != 0
-        && !shutdown::is_shutting_down()
+        && !is_shutting_down()
         && let Some(api) = Api::get()
         && !IS_PENDING.swap(true, Relaxed)
         && (api.add_pending_call)(visit, 0) != 0
