@@ -22,8 +22,9 @@ SCRIPT = Path(__file__).parents[1] / "scripts/gpu-check"
 def gpu_check(tmp_path, *arguments, environment=None, **settings):
     # An installed nvcc would link NVIDIA's runtime, which does not run on the simulator.
     env = {**testenv.environ(environment, tmp_path), "NVCC": "", **settings}
+    command = [SCRIPT, "--output", tmp_path / "gpu-check.tar.gz", *arguments]
     return subprocess.run(
-        [SCRIPT, "--output", tmp_path / "gpu-check.tar.gz", *arguments],
+        command,
         env=env,
         capture_output=True,
         text=True,

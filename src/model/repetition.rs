@@ -108,11 +108,10 @@ impl Rhythm<'_> {
                 period(whole_turns).map_or(0, |period| (before_history as f64 / period) as u64),
             )
         };
-        // A line under an `if` is visited only when it allocates, and its neighbour shows the loop.
+        // A line under an `if` is visited only when it allocates, and the busiest line shows the loop.
         // But that looks just like an inner loop, over time or tokens, unless backward keeps pace with it.
-        let neighbour =
-            self.busiest_neighbour(repetition.stack).map_or(0, |it| count(&self.turn_serials(it)));
-        let outer = neighbour.min(count(&self.history.backward));
+        let busiest = self.history.busiest_stack().map_or(0, |stack| count(&self.turn_serials(stack)));
+        let outer = busiest.min(count(&self.history.backward));
         let (steps, gaps) = (count(&self.turn_serials(repetition.stack)).max(outer), repetition.steps() - 1);
         steps.saturating_add(gaps / 2).checked_div(gaps).unwrap_or(1).max(1)
     }

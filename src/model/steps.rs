@@ -157,10 +157,4 @@ impl<'a> Rhythm<'a> {
         };
         self.loops(stack).last().iter().flat_map(|it| &it.visits).map(serial).collect()
     }
-
-    /// Of the lines that allocate most often, the first that is not on the way to `stack`.
-    pub(super) fn busiest_neighbour(&self, stack: StackId) -> Option<StackId> {
-        let (own, busiest) = (self.lines(stack), self.lines(self.history.busiest_stack()?));
-        busiest.iter().enumerate().find(|&(depth, line)| own.get(depth) != Some(line)).map(|(_, &line)| line)
-    }
 }
