@@ -67,3 +67,23 @@ def test_after_many_caught_errors_the_fatal_one_is_still_explained(machine):
     assert report["processes"][0]["oom"]["count"] == 201
     assert report["findings"][0]["holders"][0] == "many_and_then_fatal(): hoard[*]"
     assert max(int(path.suffixes[-2][1:]) for path in machine.folder.glob("*.holders")) <= 12
+
+
+def test_a_census_at_exit_that_dies_at_once_is_taken_again(machine):
+    code = """
+import os, sys, torch
+program, kept = os.getpid(), []
+def end_the_first_snapshot(*_):
+    if os.getpid() != program and not os.access(second, os.F_OK):
+        os._exit(1)
+for step in range(100):
+    batch = torch.empty(16 << 20, device="cuda")
+    kept.append(batch + 1)
+folder = os.environ["VRAMWHY_DIR"]
+(chunk,) = (name for name in os.listdir(folder) if name.endswith(".vw"))
+second = f"{folder}/{chunk.replace('000000.vw', '2.holders')}"
+sys.addaudithook(end_the_first_snapshot)
+"""
+    machine.run("python", "-c", code, packages="torch-2.11")
+    assert [path.stat().st_size > 0 for path in sorted(machine.folder.glob("*.holders"))] == [False, True]
+    assert machine.report()["findings"][0]["holders"][0] == "kept[*]"

@@ -9,6 +9,7 @@ import signal
 import sys
 import tempfile
 import threading
+import time
 import weakref
 
 import torch
@@ -45,6 +46,8 @@ def thread_in_backward():
     thread.start()
     print(sum(overflow() for _ in range(200)))
     thread.join()
+    # PyTorch aborts, traced or not, if its own thread still wants the GIL when Python shuts down.
+    time.sleep(0.5)
 
 
 def long_graph():

@@ -9,6 +9,7 @@ mod script;
 mod snapshot;
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use vramwhy_format::{Census, Kind, fact, variable};
@@ -69,7 +70,7 @@ pub fn raising() {
         && let Some(api) = protect(|| usable_api().filter(|_| may_wait_for_gil())).flatten()
     {
         // Outside `protect`: Python may end a daemon thread here, by unwinding.
-        api.with_gil(|| ERROR_IS_COVERED.store(protect(|| take(api, false)) == Some(true), Relaxed));
+        api.with_gil(|| ERROR_IS_COVERED.store(protect(|| take(api, false)).flatten().is_some(), Relaxed));
     }
 }
 
@@ -98,7 +99,11 @@ pub fn at_exit(after_exception: bool) {
         after_exception || holds_much
     };
     if is_wanted && let Some(api) = usable_api() {
-        take(api, true);
+        // A snapshot dies at once if another thread held a lock at that instant, and this is the last chance.
+        let came_to_nothing = |path: PathBuf| !finish() && path.metadata().is_ok_and(|file| file.len() == 0);
+        if take(api, true).is_some_and(came_to_nothing) {
+            take(api, true);
+        }
     }
 }
 
@@ -114,11 +119,11 @@ fn usable_api() -> Option<&'static script::Api> {
     api
 }
 
-/// Returns whether a snapshot was started. The GIL must be held.
-fn take(api: &'static script::Api, at_exit: bool) -> bool {
+/// Returns the file of the snapshot, if one was started. The GIL must be held.
+fn take(api: &'static script::Api, at_exit: bool) -> Option<PathBuf> {
     let Some(memory_budget) = headroom::budget() else {
         decline("host memory was too short for a snapshot");
-        return false;
+        return None;
     };
     let number = TAKEN.fetch_add(1, Relaxed) + 1;
     let prepared = recorder::if_recording(|recorder| {
@@ -131,16 +136,16 @@ fn take(api: &'static script::Api, at_exit: bool) -> bool {
             recorder.census_path(number.saturating_sub(2)),
         )
     });
-    let Some((blocks, path, outdated)) = prepared else { return false };
+    let (blocks, path, outdated) = prepared?;
     // The one before this stays, in case this one fails.
     let _ = std::fs::remove_file(outdated);
-    let started = snapshot::start(path, memory_budget, |descriptor| {
+    let started = snapshot::start(path.clone(), memory_budget, |descriptor| {
         api.run(&blocks, descriptor, memory_budget, at_exit)
     });
     if let Err(error) = &started {
         decline(&format!("a snapshot could not be made: {error}"));
     }
-    started.is_ok()
+    started.ok().map(|()| path)
 }
 
 pub fn reset_after_fork() {
