@@ -74,7 +74,7 @@ def test_a_census_at_exit_that_dies_at_once_is_taken_again(machine):
 import os, sys, torch
 program, kept = os.getpid(), []
 def end_the_first_snapshot(*_):
-    if os.getpid() != program and not os.access(second, os.F_OK):
+    if os.getpid() != program and not os.path.exists(second):
         os._exit(1)
 for step in range(100):
     batch = torch.empty(16 << 20, device="cuda")
