@@ -1,4 +1,4 @@
-//! Spreads the processes of a job over this machine's cores.
+//! Spreads work, such as the processes of a job, over this machine's cores.
 
 use std::num::NonZero;
 use std::thread;

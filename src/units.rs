@@ -79,6 +79,10 @@ pub fn shorten(text: &str, width: usize) -> String {
     }
 }
 
+pub fn process_name(rank: Option<u32>, pid: u32) -> String {
+    rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
+}
+
 /// Such as `0-3, 7`.
 pub fn ranges(numbers: impl Iterator<Item = u32>) -> String {
     let sorted: Vec<u32> = numbers.collect::<std::collections::BTreeSet<_>>().into_iter().collect();

@@ -1,7 +1,7 @@
 //! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
 
 use super::finding::{Finding, Kind, Severity, holds, subject};
-use super::pace::{has_lasted, is_still_growing};
+use super::pace::{has_lasted, is_due_now, is_still_growing};
 use super::scene::{Scene, bytes_of};
 use crate::model::{BULK_COPIERS, Holder, Holders, Life, Repetition, Role};
 use crate::trace::Tensor;
@@ -79,7 +79,7 @@ fn is_appended(scene: &Scene<'_>, repetition: &Repetition) -> bool {
             && is_collected
             && !is_bulk
             && !scene.is_inside(sample.stack, "_apply")
-            && repetition.is_ongoing(scene.now)
+            && is_due_now(scene, (repetition.first_serial(), repetition.last_serial()), steps)
     };
     is_growth && (scene.refusal.is_some() || grows_without_bound(scene, repetition))
 }

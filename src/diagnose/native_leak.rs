@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use vramwhy_format::Kind as Memory;
 
 use super::finding::{Finding, Kind, Severity};
-use super::pace::has_lasted;
+use super::pace::{has_lasted, is_due};
 use super::scene::Scene;
 use crate::model::{DriverLife, PYTORCH, keeps_own_pool};
 use crate::trace::Origin;
@@ -152,8 +152,7 @@ fn is_ongoing(scene: &Scene<'_>, lost: &[&DriverLife]) -> bool {
         Some(frees) => (frees, history.driver.iter().rev().find_map(|life| life.frees_before).unwrap_or(0)),
         None => (times(lost), history.last_time()),
     };
-    let pace = last.saturating_sub(first) / (lost.len() as u64 - 1);
-    end.saturating_sub(last) <= pace.saturating_add(1).saturating_mul(3)
+    is_due(lost.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
 }
 
 /// Whether tensors were made between the first of these and the last.

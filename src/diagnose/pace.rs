@@ -18,15 +18,25 @@ pub fn has_lasted(scene: &Scene<'_>, (first, last): (u64, u64)) -> bool {
     span >= last / LASTING_PART && (span >= LASTING_US || first < scene.history.began)
 }
 
+/// Whether another gain is about due, if `gains` took `during` and `after` has passed since, by any clock.
+pub fn is_due(gains: u64, during: u64, after: u64) -> bool {
+    let pace = during / gains.saturating_sub(1).max(1);
+    after <= pace.saturating_add(1).saturating_mul(3)
+}
+
+/// As [`is_due`], for gains between two serials.
+pub fn is_due_now(scene: &Scene<'_>, (first, last): (u64, u64), gains: u64) -> bool {
+    is_due(gains, last.saturating_sub(first), scene.now.saturating_sub(last))
+}
+
 /// Whether something that has gained `gains` times between two serials is still at it. What follows
 /// the end of training, such as an evaluation, does not count as its having stopped.
 pub fn is_still_growing(scene: &Scene<'_>, (first, last): (u64, u64), gains: u64) -> bool {
     const STEPS_OF_TRAINING: u64 = 8;
-    let is_due = |during: u64, after: u64| after <= 3 * (during / gains.saturating_sub(1).max(1) + 1);
+
     let after = scene.history.backward_calls_since(last);
     let during = scene.history.backward_calls_since(first).saturating_sub(after);
-    is_due(last.saturating_sub(first), scene.now.saturating_sub(last))
-        || (during >= STEPS_OF_TRAINING && is_due(during, after))
+    is_due_now(scene, (first, last), gains) || (during >= STEPS_OF_TRAINING && is_due(gains, during, after))
 }
 
 impl Finding {

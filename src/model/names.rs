@@ -22,6 +22,13 @@ pub struct Site {
     pub binary: Option<String>,
 }
 
+impl Site {
+    /// Whether it is a native frame of Python itself.
+    pub fn is_interpreter(&self) -> bool {
+        self.binary.as_ref().is_some_and(|name| name.starts_with("python") || name.starts_with("libpython"))
+    }
+}
+
 /// Whose code a frame is, from the most telling to the least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Owner {

@@ -187,10 +187,14 @@ impl Process {
         options.any(|(name, given)| (name.trim(), given.trim()) == (option, value))
     }
 
+    pub fn has_cache_turned_off(&self) -> bool {
+        self.settings.get("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value != "0")
+    }
+
     /// Whether PyTorch asked the driver for each tensor by itself, and reported none.
     pub fn has_uncached_tensors(&self, ordinal: u32) -> bool {
-        let has_no_cache = self.has_allocator_option("backend", "cudaMallocAsync")
-            || self.settings.get("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value != "0");
+        let has_no_cache =
+            self.has_allocator_option("backend", "cudaMallocAsync") || self.has_cache_turned_off();
         has_no_cache && self.devices.get(&ordinal).is_some_and(|device| device.tensor_allocations == 0)
     }
 

@@ -42,12 +42,6 @@ impl Repetition {
     pub fn steps(&self) -> u64 {
         self.turns.filter(|&turns| turns > 1).unwrap_or(self.blocks.len() as u64)
     }
-
-    /// Whether another block is about due, at the pace so far.
-    pub fn is_ongoing(&self, now: u64) -> bool {
-        let pace = (self.last_serial() - self.first_serial()) / self.steps().saturating_sub(1).max(1);
-        now.saturating_sub(self.last_serial()) <= pace.saturating_add(1).saturating_mul(3)
-    }
 }
 
 /// The usual number of tensors from one of these serials to the next.

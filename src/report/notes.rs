@@ -66,7 +66,7 @@ fn of_device(process: &Process, device: &Device) -> Option<String> {
     if device.torch_allocated && device.tensor_allocations == 0 {
         let why = if process.has_allocator_option("backend", "cudaMallocAsync") {
             "its cudaMallocAsync backend does not report them. Each shows as a driver allocation"
-        } else if process.settings.get("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value != "0") {
+        } else if process.has_cache_turned_off() {
             "its cache is turned off. Each shows as a driver allocation"
         } else {
             "this build or allocator does not report them. Its rows are whole segments, idle parts included"

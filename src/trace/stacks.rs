@@ -86,10 +86,13 @@ impl Stacks {
     /// Forgets every stack but those that `holders` visits, and renumbers those.
     pub fn retain(&mut self, holders: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
         let old = std::mem::take(self);
-        holders(&mut |stack| {
-            let frames = old.prefixes(*stack).into_iter().map(|(_, frame)| frame.clone());
-            *stack = frames.fold(StackId::default(), |parent, frame| self.call(parent, frame));
-        });
+        holders(&mut |stack| *stack = self.copy(&old, *stack));
+    }
+
+    /// Brings over a stack of `other`, and returns its id here.
+    pub fn copy(&mut self, other: &Self, stack: StackId) -> StackId {
+        let frames = other.prefixes(stack).into_iter();
+        frames.fold(StackId::default(), |parent, (_, frame)| self.call(parent, frame.clone()))
     }
 
     /// A value for every stack. `empty` is that of the empty stack, and `next` is given the value of a

@@ -4,7 +4,7 @@
 //! of the same passages. Those are kept once, and a trial can skip what it has been through already.
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -12,6 +12,7 @@ use super::step::{Pool, Step, mark};
 use super::transcribe::{Source, Totals, Transcriber};
 use super::trial::Trial;
 use crate::model::Process;
+use crate::parallel;
 
 /// 64 MiB of them. The rest of a script with more that differ is read again for any trial that gets there.
 const STEPS_KEPT: usize = 4 << 20;
@@ -37,15 +38,7 @@ pub struct Batch {
 
 impl Batch {
     fn play(&self, trials: &mut [Trial]) {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(trials.len());
-        let waiting = Mutex::new(trials.iter_mut());
-        let next = || waiting.lock().ok()?.next();
-        let work = || std::iter::from_fn(next).for_each(|trial| trial.play(self));
-        std::thread::scope(|scope| {
-            // Threads that cannot be had only leave more for this one.
-            (1..threads).for_each(|_| drop(std::thread::Builder::new().spawn_scoped(scope, work)));
-            work();
-        });
+        parallel::map(trials, &mut (), || (), |(), trial| trial.play(self));
     }
 }
 

@@ -6,7 +6,7 @@ use super::text::page::{self, Page};
 use crate::diagnose::{Finding, Severity, diagnose};
 use crate::model::{Device, Job, Process};
 use crate::trace::Lookup;
-use crate::units::{counted, number, size};
+use crate::units::{counted, number, process_name, size};
 
 /// Of each list, this many are shown.
 const SHOWN: usize = 5;
@@ -47,10 +47,6 @@ impl<'a> Peak<'a> {
     fn in_words(&self) -> String {
         format!("{}{}", if self.at_most > self.at_least { "at least " } else { "" }, size(self.at_least))
     }
-}
-
-pub(super) fn process_name(rank: Option<u32>, pid: u32) -> String {
-    rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
 }
 
 fn name(process: &Process) -> String {

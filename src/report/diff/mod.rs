@@ -10,13 +10,12 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 
-use super::check::process_name;
 use super::value::{Report, SCHEMA, When};
 use super::{At, Options};
 use crate::diagnose::Finding;
 use crate::model::{Fate, Job};
 use crate::trace::Lookup;
-use crate::units::{duration, seconds};
+use crate::units::{duration, process_name, seconds};
 use matching::{Spot, Spots};
 use pairing::Unit;
 use rows::Aliases;

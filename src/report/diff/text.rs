@@ -5,10 +5,9 @@ use super::value::{Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, 
 use crate::diagnose::Severity;
 use crate::model::{Role, Site};
 use crate::report::At;
-use crate::report::check::process_name;
 use crate::report::text::page::{self, Page, WIDTH, printable};
 use crate::report::value::RowKind;
-use crate::units::{counted, duration, number, ranges, seconds, shorten, size};
+use crate::units::{counted, duration, number, process_name, ranges, seconds, shorten, size};
 
 const LINES: usize = 10;
 const GPUS: usize = 8;

@@ -1,7 +1,7 @@
 //! Names the stacks of a process that is being retraced, and so cannot itself be lent to [`Names`].
 
 use crate::model::{Names, Process};
-use crate::trace::{Lookup, Origin, StackId, Stacks};
+use crate::trace::{Lookup, Origin, Stacks};
 
 pub struct Namer<'a> {
     /// Who the process is, and only the stacks that were last asked about.
@@ -23,10 +23,7 @@ impl<'a> Namer<'a> {
         describe: impl FnOnce(&Names<'_>, &Origin) -> T,
     ) -> T {
         let mut own = Stacks::default();
-        let mut copy = |stack| {
-            let frames = stacks.prefixes(stack).into_iter();
-            frames.fold(StackId::default(), |parent, (_, frame)| own.call(parent, frame.clone()))
-        };
+        let mut copy = |stack| own.copy(stacks, stack);
         let origin =
             Origin { api: origin.api.clone(), python: copy(origin.python), native: copy(origin.native) };
         self.namesake.stacks = own;

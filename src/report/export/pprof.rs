@@ -143,7 +143,8 @@ impl Builder {
     fn stack(&mut self, origin: &Origin, names: &Names<'_>) -> Vec<u64> {
         let (api, python) = (names.api(origin), names.frames(origin.python));
         let mut native = names.frames(origin.native);
-        if let Some(interpreter) = native.iter().position(is_interpreter).filter(|_| !python.is_empty()) {
+        if let Some(interpreter) = native.iter().position(Site::is_interpreter).filter(|_| !python.is_empty())
+        {
             native.truncate(interpreter);
         }
         let mut stack = Vec::new();
@@ -170,10 +171,6 @@ impl Builder {
     fn flush(&mut self, out: &mut impl Write) -> io::Result<()> {
         out.write_all(&std::mem::take(&mut self.part).encode_to_vec())
     }
-}
-
-fn is_interpreter(site: &Site) -> bool {
-    site.binary.as_ref().is_some_and(|binary| binary.trim_start_matches("lib").starts_with("python"))
 }
 
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {

@@ -44,16 +44,14 @@ pub struct View<'a> {
     left_out: usize,
 }
 
-fn is_interpreter(site: &Site) -> bool {
-    site.binary.as_ref().is_some_and(|name| name.starts_with("python") || name.starts_with("libpython"))
-}
-
 /// Outermost first.
 fn frames(origin: &Origin, names: &Names<'_>, directory: &str) -> Vec<Frame> {
     let (own, python) = (names.own_lines(origin), names.frames(origin.python));
     // Python's frames stand for the interpreter's, and for all outside them.
-    let native =
-        names.frames(origin.native).into_iter().take_while(|it| python.is_empty() || !is_interpreter(it));
+    let native = names
+        .frames(origin.native)
+        .into_iter()
+        .take_while(|it| python.is_empty() || !Site::is_interpreter(it));
     let frame = |site: Site| {
         let is_same =
             |it: &&Site| (&it.file, it.line, &it.function) == (&site.file, site.line, &site.function);

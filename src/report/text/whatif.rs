@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::page::{Page, WIDTH};
-use crate::units::{counted, size};
+use crate::units::{counted, process_name, size};
 use crate::whatif::{Answer, Gpu, Settings, Summary, Verdict};
 
 const GPUS_LISTED: usize = 8;
@@ -112,7 +112,7 @@ fn card(gpus: &[&Gpu]) -> String {
 }
 
 fn name(gpu: &Gpu) -> String {
-    let who = gpu.rank.map_or_else(|| format!("pid {}", gpu.pid), |rank| format!("rank {rank}"));
+    let who = process_name(gpu.rank, gpu.pid);
     format!("{who}, GPU {}", gpu.device)
 }
 

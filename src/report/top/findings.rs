@@ -13,7 +13,7 @@ use crate::launch::now_us;
 use crate::model::{Ending, Job};
 use crate::report::text::page;
 use crate::trace::Lookup;
-use crate::units::counted;
+use crate::units::{counted, process_name};
 
 #[derive(Default)]
 pub struct Findings {
@@ -86,7 +86,8 @@ impl Item {
             Severity::Note => ("Note: ", Color::Reset),
         };
         let others = if self.alike > 0 { format!(", and {} alike", self.alike) } else { String::new() };
-        let heading = format!("{label}{} ({}{others})", finding.title, paint::who(finding.rank, finding.pid));
+        let heading =
+            format!("{label}{} ({}{others})", finding.title, process_name(finding.rank, finding.pid));
         text(heading).style(Style::new().fg(colour)).bold().into()
     }
 

@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::paint::{self, cell, text};
 use super::view::{Entry, Gpu};
-use crate::units::size;
+use crate::units::{process_name, size};
 
 const LABEL: usize = 14;
 const SIZE: usize = 9;
@@ -43,7 +43,7 @@ pub fn gpu_row(gpu: &Gpu, width: usize) -> Line<'static> {
 
 pub fn entry_row(entry: &Entry, is_selected: bool, width: usize) -> Line<'static> {
     let marker = if is_selected { '>' } else { ' ' };
-    let label = cell(&format!("{marker} {}", paint::who(entry.rank, entry.pid)), LABEL - 1);
+    let label = cell(&format!("{marker} {}", process_name(entry.rank, entry.pid)), LABEL - 1);
     let mut line = Line::from(vec![if is_selected { label.reversed() } else { label }, " ".into()]);
     if let Some(over) = &entry.over {
         line.push_span(if entry.is_failure { text(over).red() } else { text(over).dim() });

@@ -109,10 +109,6 @@ pub fn growth(growth: Option<Growth>) -> Span<'static> {
     }
 }
 
-pub fn who(rank: Option<u32>, pid: u32) -> String {
-    rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
-}
-
 /// In whole seconds, since decimals would only flicker.
 pub fn span_of_time(microseconds: u64) -> String {
     match microseconds / 1_000_000 {
