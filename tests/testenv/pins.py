@@ -19,9 +19,27 @@ _TRAINING_LIBRARIES = """
     torchmetrics==1.9.0 tqdm==4.70.2 truststore==0.10.5 typer==0.29.5 typing-inspection==0.4.5
 """.split()
 
+# Kept apart, since Transformers imports whichever of these it finds, and each test would wait for that.
+_MORE_LIBRARIES = """
+    datasets==5.2.0 diffusers==0.43.0 fastapi==0.169.1 ipykernel==7.4.0 peft==0.22.0 pillow==13.0.0
+    ray==2.61.0 triton==3.6.0 trl==1.20.0 uvicorn==0.58.0
+
+    asttokens==3.0.2 attrs==26.1.0 certifi==2026.10.19.post1 charset-normalizer==3.5.3 comm==0.2.3
+    debugpy==1.8.23 dill==0.4.1 executing==2.3.0 importlib-metadata==10.2.0 ipython==9.19.1
+    ipython-pygments-lexers==1.2.0 jedi==0.20.2 jsonschema==4.26.0 jsonschema-specifications==2025.9.1
+    jupyter-client==8.10.0 jupyter-core==5.9.1 lazy-importer==0.1.0 matplotlib-inline==0.2.2
+    msgpack==1.2.4 multiprocess==0.70.19 nest-asyncio2==1.7.4 opentelemetry-api==1.46.2 pandas==3.1.2
+    parso==0.8.8 pexpect==4.9.0 platformdirs==4.16.0 prompt-toolkit==3.0.53 protobuf==7.37.1
+    ptyprocess==0.7.0 pure-eval==0.2.4 pyarrow==27.0.0 python-dateutil==4.0.0 pyzmq==27.3.0
+    referencing==0.37.0 requests==2.34.2 rpds-py==2026.9.1 stack-data==0.6.3 starlette==1.11.2
+    tensorboardx==2.6.5 tornado==6.6.2 traitlets==5.16.1 tzdata==2026.6 urllib3==2.8.1 wcwidth==0.9.6
+    xxhash==4.1.0 zipp==4.1.2
+""".split()
+
 ENVIRONMENTS = {
     "torch-2.4": ["torch==2.4.1", *_TORCH_NEEDS],
     "torch-2.11": ["torch==2.11.0", *_TORCH_NEEDS, *_TRAINING_LIBRARIES],
+    "torch-libraries": ["torch==2.11.0", *_TORCH_NEEDS, *_TRAINING_LIBRARIES, *_MORE_LIBRARIES],
     "torch-2.16": ["torch==2.16.0", *_TORCH_NEEDS],
     "cuda-python": ["cuda-bindings==13.5.1", "cuda-pathfinder==1.10.2", "numpy==2.4.6"],
 }
