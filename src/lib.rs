@@ -1,12 +1,15 @@
 //! The `vramwhy` command.
 //!
 //! Data flows one way, and each stage imports only from those before it:
-//! `launch` → `trace` → `model` → `whatif` → `diagnose` → `report` → `doctor` → `cli`.
+//! `launch` → `trace` → `frameworks` → `model` → `whatif` → `diagnose` → `explain` → `report` →
+//! `doctor` → `cli`.
 #![deny(unsafe_code)]
 
 mod cli;
 mod diagnose;
 mod doctor;
+mod explain;
+mod frameworks;
 mod launch;
 mod model;
 mod parallel;

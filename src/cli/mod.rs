@@ -35,6 +35,9 @@ const BAD_USE: u8 = 2;
   vramwhy help COMMAND             a command's options, and more examples"
 )]
 struct Arguments {
+    /// Log on stderr what each rule saw, and why it did or did not fire
+    #[arg(short, long, global = true)]
+    verbose: bool,
     #[command(subcommand)]
     command: Command,
 }
@@ -93,6 +96,13 @@ pub fn main() -> ExitCode {
 pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + Clone>) -> ExitCode {
     let arguments: Vec<std::ffi::OsString> = arguments.into_iter().map(Into::into).collect();
     let parsed = Arguments::try_parse_from(&arguments).unwrap_or_else(|error| refuse(error, &arguments));
+    if parsed.verbose {
+        let mut logger = env_logger::Builder::new();
+        logger.filter_module("vramwhy", log::LevelFilter::Debug);
+        logger.format(|out, record| writeln!(out, "vramwhy: {}", printable(&record.args().to_string())));
+        // The fuzzer calls this more than once.
+        let _ = logger.try_init();
+    }
     let outcome = match parsed.command {
         Command::Run(arguments) => run::main(arguments),
         Command::Report(arguments) => report::main(arguments),

@@ -1,38 +1,46 @@
-//! From the model to findings. Each kind has a file, whose rules rest on evidence in the recording
-//! and never on the program's own names. [`out_of_memory`] ranks them for a failure, and
-//! [`survived`] for a run that had none.
+//! From the model to typed evidence, with no sentence in it. `explain` writes those.
+//!
+//! Each file in [`rules`] looks for one fault, by what the recording shows and never by the program's
+//! own names. [`out_of_memory`] runs them at an error, and [`survived`] on a run that had none.
 
-mod advice;
-mod finding;
-mod fragmentation;
-mod growing_container;
-mod killed;
-mod memory_limit;
-mod native_leak;
-mod not_memory;
-mod other_library;
-mod other_process;
+mod allocator_settings;
+mod context;
+mod diagnosis;
+mod errors;
+mod need;
 mod out_of_memory;
-mod outlier_request;
 mod pace;
-mod reference_cycle;
-mod retained_graph;
-mod scene;
-mod stale_object;
-mod stranded_cache;
+mod ranking;
+pub mod rules;
 mod survived;
-mod working_set;
-mod wrong_gpu;
+#[cfg(test)]
+mod tests;
 
-pub use finding::{Finding, Kind, Severity};
+use std::cmp::Reverse;
+
+pub use allocator_settings::{AllocatorSettings, Untested};
+pub use diagnosis::{Diagnosis, Evidence, Kind, Severity};
+pub use errors::{ErrorFacts, Outcome};
+pub use need::Layer;
+pub use pace::{Forecast, Pace, Unit};
 
 use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
 use crate::parallel;
 use crate::progress::Progress;
 use crate::trace::Lookup;
 
-/// The findings of every process, the verdict first.
-pub fn diagnose(job: &mut Job, lookup: &mut Lookup) -> Vec<Finding> {
+/// What the user wants explained, beyond what is always diagnosed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Question {
+    #[default]
+    None,
+    LastError,
+    /// Microseconds since the process began to use CUDA.
+    Time(u64),
+}
+
+/// The diagnoses of every process, the verdict first.
+pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Diagnosis> {
     let tenancy = Tenancy::of(job);
     let neighbours: Vec<_> = (0..job.processes.len())
         .map(|index| job.neighbours_at_failure(&tenancy, index, lookup).unwrap_or_default())
@@ -40,48 +48,59 @@ pub fn diagnose(job: &mut Job, lookup: &mut Lookup) -> Vec<Finding> {
     let progress = Progress::new("Diagnosing", neighbours.len());
     let examine = |lookup: &mut Lookup, (process, neighbours): (&mut Process, Vec<Neighbour>)| {
         let host_kills = job.runs.iter().find(|run| run.id == process.run()).and_then(|run| run.host_kills);
-        let own = of_process(process, &neighbours, host_kills, lookup);
+        let own = of_process(process, &neighbours, host_kills, question, lookup);
         progress.advance();
-        let (place, pid, rank) =
-            ((process.fate, process.place.attempt), process.identity.pid, process.rank());
-        own.into_iter().map(move |finding| (place, Finding { pid, rank, ..finding }))
+        let place = (process.fate, process.place.attempt);
+        let (pid, rank) = (process.identity.pid, process.rank());
+        own.into_iter().map(move |diagnosis| (place, Diagnosis { pid, rank, ..diagnosis }))
     };
     let each =
         parallel::map(job.processes.iter_mut().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
-    let mut findings: Vec<_> = each.into_iter().flatten().collect();
-    if findings.iter().all(|(_, finding)| finding.kind != Kind::WrongGpu) {
-        findings
-            .extend(wrong_gpu::survey(job, &tenancy, lookup).map(|finding| ((Fate::DidNotFail, 0), finding)));
+    let mut all: Vec<_> = each.into_iter().flatten().collect();
+    if all.iter().all(|(_, diagnosis)| diagnosis.kind() != Kind::WrongGpu) {
+        let strays = rules::wrong_gpu::survey(job, &tenancy, lookup);
+        all.extend(strays.map(|diagnosis| ((Fate::DidNotFail, 0), diagnosis)));
     }
-    // The process that failed first explains the others. Where none failed, the worst leak leads.
-    findings.sort_by_key(|(place, finding)| {
-        (
-            finding.severity,
-            *place,
-            std::cmp::Reverse(if place.0 == Fate::DidNotFail { finding.bytes } else { 0 }),
-        )
+    // The process that failed first explains the others. Where none had an error, the worst leak leads.
+    all.sort_by_key(|(place, diagnosis)| {
+        let is_in_order = place.0 != Fate::DidNotFail || diagnosis.error.is_some();
+        (diagnosis.severity, *place, Reverse(if is_in_order { u64::MAX } else { diagnosis.bytes }))
     });
-    findings.into_iter().map(|(_, finding)| finding).collect()
+    all.into_iter().map(|(_, diagnosis)| diagnosis).collect()
 }
 
 fn of_process(
     process: &mut Process,
     neighbours: &[Neighbour],
     host_kills: Option<u64>,
+    question: Question,
     lookup: &mut Lookup,
-) -> Vec<Finding> {
-    if let Some(failed) = process.fatal_failure().cloned() {
-        return out_of_memory::explain(process, &failed, neighbours, lookup);
+) -> Vec<Diagnosis> {
+    let mut found = Vec::new();
+    if process.fatal_failure().is_none() {
+        let pid = process.identity.pid;
+        let other_error = rules::run(pid, "not-memory", rules::not_memory::find(process, lookup));
+        found.extend(
+            other_error.or_else(|| rules::run(pid, "killed", rules::killed::find(process, host_kills))),
+        );
     }
-    let mut findings: Vec<Finding> =
-        not_memory::find(process, lookup).or_else(|| killed::find(process, host_kills)).into_iter().collect();
-    findings.extend(survived::warnings(process, lookup));
-    // It caught the error and then did no more, so what it ran into may still be worth knowing.
-    if let Some(failed) =
-        process.failures.last_out_of_memory().filter(|it| process.failures.successes_after(it) == 0).cloned()
-    {
-        let explained = out_of_memory::explain(process, &failed, neighbours, lookup).into_iter().take(1);
-        findings.extend(explained.map(|finding| Finding { severity: Severity::Note, ..finding }));
+    found.extend(errors::diagnose(process, neighbours, question, lookup));
+    if process.fatal_failure().is_none() {
+        add_new(&mut found, survived::at_the_end(process, lookup));
     }
-    findings
+    if let Question::Time(_) = question {
+        add_new(&mut found, survived::at_the_marked_time(process, lookup));
+    }
+    found
+}
+
+/// Of two diagnoses of one fault, the graver stays.
+fn add_new(found: &mut Vec<Diagnosis>, more: Vec<Diagnosis>) {
+    for new in more {
+        match found.iter_mut().find(|old| (old.kind(), old.device) == (new.kind(), new.device)) {
+            Some(old) if new.severity < old.severity => *old = new,
+            Some(_) => {}
+            None => found.push(new),
+        }
+    }
 }

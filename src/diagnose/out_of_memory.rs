@@ -1,30 +1,66 @@
-//! Explains a refused request: gathers every finding, and ranks them by what would have made it fit.
+//! Runs every rule at a refused request.
 
 use vramwhy_format::Layer;
 
-use super::finding::Kind;
-use super::scene::{Refusal, Scene};
-use super::*;
-use crate::model::{Breakdown, Failed, Names};
+use super::context::{Refusal, RuleContext, bytes_of};
+use super::need::Need;
+use super::rules::{self, *};
+use super::{AllocatorSettings, Diagnosis, ErrorFacts, Outcome, Severity, ranking};
+use crate::frameworks::Activity;
+use crate::model::{Breakdown, Failed, History, Holders, Ledger, LoopFinder, Names, Neighbour, Process};
+use crate::trace::Lookup;
+use crate::units::size;
 
-/// Below this share of the card, nothing is the reason for filling it.
-pub const SIGNIFICANT: f64 = 0.1;
-/// Growth of this share is the cause even if one large request was more than it too.
-const OVERWHELMING: f64 = 0.3;
+/// What has been read of the moment of an error.
+pub struct Observed<'a> {
+    pub failed: &'a Failed,
+    pub outcome: Outcome,
+    pub device: u32,
+    pub ledger: &'a Ledger,
+    pub history: &'a History,
+    pub holders: Option<&'a Holders>,
+    pub neighbours: &'a [Neighbour],
+}
 
-pub fn explain(
+/// The cause comes first.
+pub fn diagnose(
     process: &mut Process,
     failed: &Failed,
+    outcome: Outcome,
     neighbours: &[Neighbour],
     lookup: &mut Lookup,
-) -> Vec<Finding> {
-    let failure = &failed.failure;
-    let device = failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
+) -> Vec<Diagnosis> {
+    let device = failed.failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
     let position = failed.moment.position;
     let Some(ledger) = process.ledger_at(position) else { return Vec::new() };
-    let (history, holders) = (process.history(device, position), process.holders_at(position));
+    let history = process.history(device, position);
+    let mut holders = process.holders_at(position);
+    let is_last = process.failures.last_out_of_memory().is_some_and(|last| last.moment.position == position);
+    if let Some(holders) = holders.as_mut().filter(|_| !is_last) {
+        holders.forget_running_code();
+    }
+    let observed = Observed {
+        failed,
+        outcome,
+        device,
+        ledger: &ledger,
+        history: &history,
+        holders: holders.as_ref(),
+        neighbours,
+    };
+    let mut found = from_observed(process, &observed, lookup);
+    // A replay ends at an error, so it cannot speak for a run that went on.
+    if outcome != Outcome::Resumed {
+        super::allocator_settings::replay(process, failed, &mut found);
+    }
+    found
+}
+
+pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lookup) -> Vec<Diagnosis> {
+    let &Observed { failed, outcome, device, ledger, history, holders, neighbours } = observed;
+    let failure = &failed.failure;
     let about = process.devices.get(&device).cloned().unwrap_or_default();
-    let breakdown = Breakdown::of(&ledger, device, &about, &failed.moment, None);
+    let breakdown = Breakdown::of(ledger, device, &about, &failed.moment, None);
     let mut tensors: Vec<_> =
         ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
     if process.has_uncached_tensors(device) {
@@ -41,94 +77,78 @@ pub fn explain(
         by_torch: failure.layer == Layer::Torch,
         neighbours,
     };
-    let mut scene = Scene {
+    let activities = Activity::of_all(&process.stacks);
+    let last_visit = refusal.by_torch.then_some((refusal.stack(), failure.thread));
+    let mut context = RuleContext {
         process,
         names: Names::new(process, lookup),
+        loops: LoopFinder::new(history, &process.stacks, &activities, last_visit),
+        activities: &activities,
         device,
         budget: about.total().unwrap_or(about.driver_peak),
-        history: &history,
-        holders: holders.as_ref(),
+        history,
+        holders,
         tensors,
         now: history.last_serial(),
         refusal: Some(refusal),
         explained: Default::default(),
     };
-    let limit = memory_limit::find(&mut scene);
-    let mut findings = scene.refusal.as_ref().map_or_else(Vec::new, |refusal| rank(&scene, refusal, limit));
-    if let Some((refusal, cause)) = scene.refusal.as_ref().zip(findings.first()) {
-        let advice = advice::Advice::gather(&scene, refusal, cause);
-        advice.give(process, failed, &mut findings);
-    }
-    for finding in &mut findings {
-        (finding.device, finding.is_out_of_memory) = (Some(device), true);
-    }
-    findings
-}
+    let pid = process.identity.pid;
+    log::debug!(
+        "pid {pid}: GPU {device} refused {} with {} free, beside {} of tensors",
+        size(refusal.request),
+        size(refusal.free),
+        size(bytes_of(&context.tensors))
+    );
+    let limit = rules::run(pid, "memory-limit", memory_limit::find(&mut context, &refusal));
+    let (faults, need) = run_rules(&context, &refusal);
+    let mut found = ranking::rank(&context, &refusal, &need, faults, limit);
 
-/// Strays are other processes too, and the more exact finding where they are most of those.
-fn neighbours_finding(scene: &Scene<'_>, refusal: &Refusal<'_>) -> Option<Finding> {
-    let others = other_process::find(scene, refusal);
-    let least = others.as_ref().map_or(0, |others| others.bytes / 2);
-    wrong_gpu::find(scene, refusal).filter(|strays| strays.bytes >= least).or(others)
-}
-
-fn rank(scene: &Scene<'_>, refusal: &Refusal<'_>, limit: Option<Finding>) -> Vec<Finding> {
-    // Each of the first five takes only the tensors that those before it have left.
-    let candidates = [
-        reference_cycle::find(scene),
-        stale_object::find_in_exception(scene),
-        retained_graph::find(scene),
-        growing_container::find(scene),
-        stale_object::find(scene),
-        outlier_request::find_step(scene, refusal),
-        native_leak::find(scene),
-        other_library::find(scene, refusal),
-        neighbours_finding(scene, refusal),
-        stranded_cache::find(scene, refusal),
-        fragmentation::find(scene, refusal),
-    ];
-    let mut found: Vec<Finding> = candidates.into_iter().flatten().collect();
-    // Idle memory has been tested already, and a stray context is waste at any size.
-    let counts_at_any_size = |finding: &Finding| {
-        matches!(finding.kind, Kind::StrandedCache | Kind::Fragmentation | Kind::WrongGpu)
+    let error = ErrorFacts {
+        outcome,
+        time: failure.time,
+        request: refusal.request,
+        shortfall: refusal.shortfall(),
+        ends_a_ramp: outlier_request::ends_a_ramp(&context, &refusal),
+        is_cause: false,
     };
-    found.retain(|finding| scene.share(finding.bytes) >= SIGNIFICANT || counts_at_any_size(finding));
-    // What piled up inside one unusual step is that step's doing.
-    let outlier =
-        found.iter().find(|finding| finding.kind == Kind::OutlierRequest).and_then(|outlier| outlier.since);
-    found.retain(|finding| {
-        !(finding.kind.is_growth() && outlier.zip(finding.since).is_some_and(|(step, since)| since >= step))
-    });
-
-    let is_enough = |finding: &Finding| {
-        finding.bytes >= refusal.shortfall()
-            || (finding.kind.is_growth() && scene.share(finding.bytes) >= OVERWHELMING)
-    };
-    found.sort_by_key(|finding| (!is_enough(finding), std::cmp::Reverse(finding.bytes)));
-    match limit {
-        // Under a limit, only growth is a deeper cause: it would pass any limit.
-        Some(limit) => {
-            let is_growth = found
-                .first()
-                .is_some_and(|first| first.kind.is_growth() && scene.share(first.bytes) >= OVERWHELMING);
-            found.insert(usize::from(is_growth), limit);
-        }
-        None if found.first().is_some_and(is_enough) => {}
-        None => found.insert(
-            0,
-            outlier_request::find_request(scene, refusal)
-                .unwrap_or_else(|| working_set::find(scene, refusal)),
-        ),
+    for diagnosis in &mut found {
+        diagnosis.device = Some(device);
+        diagnosis.error = Some(ErrorFacts { is_cause: diagnosis.severity == Severity::Cause, ..error });
+        diagnosis.settings = refusal.by_torch.then(|| AllocatorSettings::of(&context, &refusal));
     }
-    // The tensors that pin a fragmented cache were wanted, and growth by copying leaves holes.
-    let is_fragmented = found[0].kind == Kind::Fragmentation;
-    if found[0].kind.is_growth() {
-        found.retain(|finding| finding.kind != Kind::Fragmentation);
-    }
-    for finding in &mut found[1..] {
-        let is_waste = finding.kind.is_growth() || finding.kind == Kind::StaleObject;
-        finding.severity = if is_waste && !is_fragmented { Severity::Warning } else { Severity::Note };
-    }
-
     found
+}
+
+fn run_rules(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> (Vec<Diagnosis>, Need) {
+    let pid = context.process.identity.pid;
+    let run = |(name, ruling)| rules::run(pid, name, ruling);
+    // Each of these takes only the tensors that those before it have left.
+    let of_tensors = [
+        ("reference-cycle", reference_cycle::find(context)),
+        ("stale-object (exception)", stale_object::find_in_exception(context, refusal)),
+        ("stale-object (autocast)", stale_object::find_in_autocast_cache(context, refusal)),
+        ("working-set (concurrency)", concurrency::find(context, refusal)),
+        ("retained-graph", retained_graph::find(context)),
+        ("growing-container", growing_container::find(context)),
+        ("stale-object", stale_object::find(context, refusal)),
+    ];
+    let mut faults: Vec<Diagnosis> = of_tensors.into_iter().filter_map(run).collect();
+    let need = Need::of(context, refusal);
+    log::debug!("pid {pid}: {need:?}");
+    let of_the_card = [
+        ("outlier-request (step)", outlier_request::find_step(context, refusal)),
+        ("native-leak", native_leak::find(context)),
+        ("other-library", other_library::find(context, refusal)),
+        ("stranded-cache", stranded_cache::find(context, refusal)),
+        ("fragmentation", fragmentation::find(context, refusal, &need)),
+    ];
+    faults.extend(of_the_card.into_iter().filter_map(run));
+
+    // Strays are other processes too, and the more exact finding where they are most of those.
+    let others = run(("other-process", other_process::find(context, refusal)));
+    let strays = run(("wrong-gpu", wrong_gpu::find(context, refusal)));
+    let least = others.as_ref().map_or(0, |others| others.bytes / 2);
+    faults.extend(strays.filter(|strays| strays.bytes >= least).or(others));
+    (faults, need)
 }

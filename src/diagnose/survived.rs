@@ -1,62 +1,94 @@
-//! A run that did not run out of memory: is it on its way to?
+//! A run that had not run out of memory: is it on its way to?
 
-use super::finding::Kind;
+use super::context::RuleContext;
 use super::pace::HOUR_US;
-use super::scene::Scene;
-use super::*;
-use crate::model::{History, Names};
-use crate::units::{counted, duration};
+use super::rules::{self, SMALLEST_FAULT, growing_container, native_leak, reference_cycle, retained_graph};
+use super::{Diagnosis, Forecast, Kind, Severity};
+use crate::frameworks::Activity;
+use crate::model::{History, Holders, LoopFinder, Names, Process};
+use crate::trace::Lookup;
 
 /// Growth is a warning if the card would be full within this many times the run so far.
 const HORIZON: u64 = 10;
-/// Graphs and native memory that pile up are never wanted, so a slower leak of those counts too.
-const HORIZON_OF_SURE_LEAKS: u64 = 200;
+/// Graphs that pile up are never wanted, so a slower leak of those counts too.
+const HORIZON_OF_GRAPHS: u64 = 200;
 /// Growth of an hour or more is also a warning if the card would be full within a week.
 const HORIZON_SECONDS: u64 = 7 * 24 * 3600;
-/// Less than this share of the card is not mentioned at all.
-const WORTH_A_NOTE: f64 = 0.002;
 
-pub fn warnings(process: &mut Process, lookup: &mut Lookup) -> Vec<Finding> {
-    let mut findings = Vec::new();
+pub fn at_the_end(process: &mut Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
+    let mut found = Vec::new();
     for (ordinal, device) in process.devices.clone() {
-        let Some(total) = device.total() else { continue };
         let history = process.history(ordinal, process.last_position);
         let holders = process.holders_at(device.end.position);
-        let now = late_peak(&history);
-        let scene = Scene {
+        found.extend(from_observed(
             process,
-            names: Names::new(process, lookup),
-            device: ordinal,
-            budget: total,
-            history: &history,
-            holders: holders.as_ref(),
-            tensors: history
-                .all()
-                .iter()
-                .filter(|life| life.is_live_at(now))
-                .map(|life| life.tensor)
-                .collect(),
-            now,
-            refusal: None,
-            explained: Default::default(),
-        };
-        let outside = device.reading.map_or(0, |reading| reading.outside);
-        let room = total.saturating_sub(outside).saturating_sub(device.peak().bytes);
-        let found = [
-            reference_cycle::find(&scene),
-            retained_graph::find(&scene),
-            growing_container::find(&scene),
-            native_leak::find(&scene),
-        ];
-        let worth_saying = found
-            .into_iter()
-            .flatten()
-            .filter(|it| it.kind == Kind::NativeLeak || scene.share(it.bytes) >= WORTH_A_NOTE);
-        findings
-            .extend(worth_saying.map(|finding| forecast(Finding { device: Some(ordinal), ..finding }, room)));
+            ordinal,
+            &history,
+            holders.as_ref(),
+            device.peak().bytes,
+            lookup,
+        ));
     }
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.bytes));
-    findings
+    found
+}
+
+/// As if the run had ended at the time that the user asked about.
+pub fn at_the_marked_time(process: &mut Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
+    let mut found = Vec::new();
+    for (ordinal, device) in process.devices.clone() {
+        let Some(moment) = device.at_time else { continue };
+        let history = process.history(ordinal, moment.position);
+        let mut holders = process.holders_at(moment.position);
+        holders.iter_mut().for_each(Holders::forget_running_code);
+        let Some(ledger) = process.ledger_at(moment.position) else { continue };
+        let in_use = ledger.usage(ordinal).map_or(0, |usage| usage.in_use());
+        let peak =
+            history.recent().iter().map(|life| life.live_before + life.tensor.size).fold(in_use, u64::max);
+        found.extend(from_observed(process, ordinal, &history, holders.as_ref(), peak, lookup));
+    }
+    found
+}
+
+/// `peak` is the most that was in use by then.
+pub fn from_observed(
+    process: &Process,
+    ordinal: u32,
+    history: &History,
+    holders: Option<&Holders>,
+    peak: u64,
+    lookup: &mut Lookup,
+) -> Vec<Diagnosis> {
+    let device = &process.devices[&ordinal];
+    let Some(total) = device.total() else { return Vec::new() };
+    let now = late_peak(history);
+    let activities = Activity::of_all(&process.stacks);
+    let context = RuleContext {
+        process,
+        names: Names::new(process, lookup),
+        loops: LoopFinder::new(history, &process.stacks, &activities, None),
+        activities: &activities,
+        device: ordinal,
+        budget: total,
+        history,
+        holders,
+        tensors: history.all().iter().filter(|life| life.is_live_at(now)).map(|life| life.tensor).collect(),
+        now,
+        refusal: None,
+        explained: Default::default(),
+    };
+    let free = total.saturating_sub(device.reading.map_or(0, |reading| reading.outside)).saturating_sub(peak);
+    let rulings = [
+        ("reference-cycle", reference_cycle::find(&context)),
+        ("retained-graph", retained_graph::find(&context)),
+        ("growing-container", growing_container::find(&context)),
+        ("native-leak", native_leak::find(&context)),
+    ];
+    let found =
+        rulings.into_iter().filter_map(|(name, ruling)| rules::run(process.identity.pid, name, ruling));
+    found
+        .filter(|it| it.kind() == Kind::NativeLeak || it.bytes >= SMALLEST_FAULT)
+        .map(|diagnosis| with_forecast(Diagnosis { device: Some(ordinal), ..diagnosis }, free))
+        .collect()
 }
 
 /// The highest point of the last tenth of the run. At the very end, a leak that a function's
@@ -70,37 +102,22 @@ fn late_peak(history: &History) -> u64 {
         .map_or(0, |life| life.tensor.serial)
 }
 
-/// Says when the card will be full. A rule that has found a bound, or cannot tell, has said "note".
-fn forecast(mut finding: Finding, room: u64) -> Finding {
-    if finding.severity == Severity::Note {
-        return finding;
+/// A rule that has found a bound, or cannot tell, has made its diagnosis a note already.
+fn with_forecast(mut diagnosis: Diagnosis, free: u64) -> Diagnosis {
+    if diagnosis.severity == Severity::Note {
+        return diagnosis;
     }
-    finding.severity = Severity::Warning;
-    let Some(rate) = finding.bytes_per_step.filter(|&rate| rate > 0) else { return finding };
-    let left = room / rate;
-    finding.steps_left = Some(left);
-    finding.seconds_left =
-        finding.bytes_per_hour.and_then(|rate| room.saturating_mul(3600).checked_div(rate));
-    let time = finding.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
-    let word = finding.step_name;
-    finding.say(match left {
-        0 => format!("The card has no room for another {word}."),
-        _ => format!(
-            "At this rate the card is full after {}{}.",
-            counted(left, &format!("more {word}")),
-            time.unwrap_or_default()
-        ),
-    });
-    let horizon = match finding.kind {
-        Kind::NativeLeak => u64::MAX,
-        Kind::RetainedGraph => HORIZON_OF_SURE_LEAKS,
-        _ => HORIZON,
+    let horizon = match diagnosis.kind() {
+        Kind::NativeLeak => None,
+        Kind::RetainedGraph => Some(HORIZON_OF_GRAPHS),
+        _ => Some(HORIZON),
     };
-    let is_near_by_the_clock =
-        finding.lasted_us >= HOUR_US && finding.seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
-    if room > finding.bytes.saturating_mul(horizon) && !is_near_by_the_clock {
-        finding.severity = Severity::Note;
-        finding.say("This may be a leak, or only a buffer that is still filling.");
+    let mut is_near = horizon.is_none_or(|times| free <= diagnosis.bytes.saturating_mul(times));
+    if let Some(pace) = diagnosis.pace.filter(|pace| pace.bytes_per_step > 0) {
+        let seconds_left = pace.bytes_per_hour.and_then(|rate| free.saturating_mul(3600).checked_div(rate));
+        diagnosis.forecast = Some(Forecast { steps_left: free / pace.bytes_per_step, seconds_left });
+        is_near |= pace.lasted_us >= HOUR_US && seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
     }
-    finding
+    diagnosis.severity = if is_near { Severity::Warning } else { Severity::Note };
+    diagnosis
 }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 use vramwhy_format::Kind;
 
-use super::{Cache, Device, Holders, Ledger, Moment, Role};
+use super::{Cache, Device, Holders, Ledger, Moment};
+use crate::frameworks::Role;
 use crate::trace::{Origin, Tensor};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -10,6 +10,8 @@ use crate::trace::{Failure, StackId};
 /// This many are kept from the start of a run, and as many from its end.
 const KEPT: usize = 50;
 const OUT_OF_MEMORY: u32 = 2;
+/// A program that handles an error may allocate a little on its way out.
+pub(super) const ALLOCATIONS_WHILE_DYING: u64 = 16;
 
 /// Whether the call was refused memory on the card, as opposed to pinned memory on the host.
 pub fn is_out_of_memory(failure: &Failure) -> bool {
@@ -39,6 +41,10 @@ pub struct Failures {
     /// An attempt after which the allocator was not heard from again.
     unanswered_attempt: Option<Failed>,
     successes: u64,
+    /// How many allocations the thread that met the last error has made since.
+    successes_of_its_thread: u64,
+    /// Whether the very call that was refused has since succeeded.
+    was_retried: bool,
 }
 
 impl Failures {
@@ -67,6 +73,7 @@ impl Failures {
             if !is_echo {
                 self.out_of_memory_count += 1;
                 self.last_out_of_memory = Some(failed.clone());
+                (self.successes_of_its_thread, self.was_retried) = (0, false);
             }
         }
         self.count += 1;
@@ -77,8 +84,12 @@ impl Failures {
     }
 
     #[inline]
-    pub(super) fn note_success(&mut self, is_tensor: bool) {
+    pub(super) fn note_success(&mut self, is_tensor: bool, thread: u32, stack: StackId) {
         self.successes += 1;
+        if let Some(Failed { failure, .. }) = &self.last_out_of_memory {
+            self.successes_of_its_thread += u64::from(failure.thread == thread);
+            self.was_retried |= failure.thread == thread && failure.origin.python == stack;
+        }
         if is_tensor && self.unanswered_attempt.is_some() {
             self.unanswered_attempt = None;
         }
@@ -96,6 +107,17 @@ impl Failures {
     /// The last time that the program ran out of GPU memory.
     pub fn last_out_of_memory(&self) -> Option<&Failed> {
         self.unanswered_attempt.as_ref().or(self.last_out_of_memory.as_ref())
+    }
+
+    /// Whether the line that met the last error has since been given memory, by the same way.
+    pub fn was_retried(&self) -> bool {
+        self.was_retried && self.unanswered_attempt.is_none()
+    }
+
+    /// Whether the thread that met the last error went on with its work.
+    pub fn has_resumed(&self) -> bool {
+        self.was_retried()
+            || (self.unanswered_attempt.is_none() && self.successes_of_its_thread > ALLOCATIONS_WHILE_DYING)
     }
 
     /// How many allocations succeeded after `failed`.

@@ -4,11 +4,9 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
+use super::failures::ALLOCATIONS_WHILE_DYING;
 use super::{Ending, Failed, Job, Process};
 use crate::launch::Status;
-
-/// A program that handles an error may allocate a little on its way out.
-const ALLOCATIONS_WHILE_DYING: u64 = 16;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]

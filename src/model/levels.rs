@@ -2,8 +2,8 @@
 
 use super::Ledger;
 use super::by_device::ByDevice;
-use super::libraries::is_in_use_at_once;
 use super::trend::{Course, Trend};
+use crate::frameworks::is_in_use_at_once;
 use crate::trace::{Event, Stacks};
 
 #[derive(Default)]

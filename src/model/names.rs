@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use serde::Serialize;
 
 use super::Process;
-use super::libraries::{PYTORCH, installed_package, is_cuda_itself, library_of};
-use crate::trace::{Frame, Lookup, Module, Origin, StackId};
+use crate::frameworks::{self, Owner, PYTORCH, is_runtime_function, is_system_binary, library_of};
+use crate::trace::{Frame, Lookup, Origin, StackId};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Site {
@@ -27,76 +27,10 @@ impl Site {
     pub fn is_interpreter(&self) -> bool {
         self.binary.as_ref().is_some_and(|name| name.starts_with("python") || name.starts_with("libpython"))
     }
-}
 
-/// Whose code a frame is, from the most telling to the least.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Owner {
-    User,
-    /// `python -c`, an interactive prompt, or code that a library made with `exec`.
-    Typed,
-    Package,
-    Framework,
-    System,
-}
-
-fn owner_of_python(file: &str) -> Owner {
-    let in_standard_library = ["/lib/python3", "/lib64/python3"].iter().any(|folder| file.contains(folder));
-    // The script that pip writes for a package's command only imports that package.
-    let is_console_script =
-        file.rsplit_once('/').is_some_and(|(folder, name)| folder.ends_with("/bin") && !name.contains('.'));
-    match installed_package(file) {
-        Some("torch" | "triton" | "cupy" | "jax" | "numba" | "cuda") => Owner::Framework,
-        Some(_) => Owner::Package,
-        None if in_standard_library || is_console_script || file.starts_with("<frozen ") => Owner::System,
-        None if file.starts_with("<ipython-input") => Owner::User,
-        None if file.contains("/torchinductor_") || file.starts_with("<eval_with_key>") => Owner::Framework,
-        None if file.starts_with('<') => Owner::Typed,
-        None => Owner::User,
+    fn native_owner(&self) -> Owner {
+        frameworks::owner_of_native(&self.function, self.line.map(|_| self.file.as_str()))
     }
-}
-
-fn is_system_binary(module: &Module) -> bool {
-    let is_named = |prefix: &&str| module.file_name().starts_with(prefix);
-    is_cuda_itself(module)
-        || ["libc.", "libc-", "ld-linux", "libpthread", "libstdc++", "libffi", "libpython", "python"]
-            .iter()
-            .any(is_named)
-}
-
-fn owner_of_native(site: &Site) -> Owner {
-    let foreign_folders = ["/usr/include/", "/usr/local/cuda", "/usr/lib/", "/.cargo/registry/", "/rustc/"];
-    match site.line {
-        _ if is_runtime_function(&site.function)
-            || site.function.contains("cudart")
-            || site.function == "_start" =>
-        {
-            Owner::System
-        }
-        Some(_) if foreign_folders.iter().any(|folder| site.file.contains(folder)) => Owner::Framework,
-        Some(_) => Owner::User,
-        None => Owner::Package,
-    }
-}
-
-/// Whether `name` is an allocating function of the CUDA runtime.
-fn is_runtime_function(name: &str) -> bool {
-    const NAMES: [&str; 13] = [
-        "cudaMalloc",
-        "cudaMallocPitch",
-        "cudaMalloc3D",
-        "cudaMallocManaged",
-        "cudaMallocHost",
-        "cudaHostAlloc",
-        "cudaHostRegister",
-        "cudaMallocAsync",
-        "cudaMallocFromPoolAsync",
-        "cudaMallocArray",
-        "cudaMalloc3DArray",
-        "cudaMallocMipmappedArray",
-        "cudaIpcOpenMemHandle",
-    ];
-    NAMES.contains(&name.trim_end_matches("_ptsz"))
 }
 
 pub struct Names<'a> {
@@ -107,6 +41,14 @@ pub struct Names<'a> {
 impl<'a> Names<'a> {
     pub fn new(process: &'a Process, lookup: &'a mut Lookup) -> Self {
         Self { process, lookup: RefCell::new(lookup) }
+    }
+
+    fn owner_of_python(&self, file: &str) -> Owner {
+        let by_metadata =
+            || self.lookup.borrow_mut().package(self.process.run(), &self.process.identity, file);
+        frameworks::owner_of_python(file, || {
+            frameworks::site_package(file).map(str::to_owned).or_else(by_metadata)
+        })
     }
 
     fn with_source(&self, mut site: Site) -> Site {
@@ -157,7 +99,8 @@ impl<'a> Names<'a> {
     /// The user's own lines on the way to a call, innermost first. A program that is all installed
     /// packages gets theirs.
     pub fn own_lines(&self, origin: &Origin) -> Vec<Site> {
-        let python = self.frames(origin.python).into_iter().map(|site| (owner_of_python(&site.file), site));
+        let python =
+            self.frames(origin.python).into_iter().map(|site| (self.owner_of_python(&site.file), site));
         let mut candidates: Vec<(Owner, Site)> = python.collect();
         if candidates.is_empty() {
             let is_telling = |frame: &&Frame| !matches!(frame, Frame::Native { module: Some(it), .. } if is_system_binary(it));
@@ -167,7 +110,7 @@ impl<'a> Names<'a> {
                 .frames(origin.native)
                 .filter(is_telling)
                 .flat_map(|frame| self.expand(frame));
-            candidates.extend(native.map(|site| (owner_of_native(&site), Site { binary: None, ..site })));
+            candidates.extend(native.map(|site| (site.native_owner(), Site { binary: None, ..site })));
         }
         let best = candidates.iter().map(|(owner, _)| *owner).min();
         candidates
@@ -179,6 +122,10 @@ impl<'a> Names<'a> {
 
     pub fn site(&self, origin: &Origin) -> Option<Site> {
         self.own_lines(origin).into_iter().next()
+    }
+
+    pub fn is_users(&self, site: &Site) -> bool {
+        self.owner_of_python(&site.file) == Owner::User
     }
 
     pub fn is_backward(&self, stack: StackId) -> bool {
@@ -218,37 +165,14 @@ impl<'a> Names<'a> {
             for site in self.expand(frame) {
                 let is_users = match frame {
                     Frame::Native { module, .. } => {
-                        !module.as_deref().is_some_and(is_system_binary)
-                            && owner_of_native(&site) == Owner::User
+                        !module.as_deref().is_some_and(is_system_binary) && site.native_owner() == Owner::User
                     }
-                    _ => owner_of_python(&site.file) == Owner::User,
+                    _ => self.owner_of_python(&site.file) == Owner::User,
                 };
                 if is_users {
                     self.with_source(site);
                 }
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn python_files_are_told_apart_by_where_they_lie() {
-        for (file, owner) in [
-            ("/home/me/project/train.py", Owner::User),
-            ("/home/me/bin/train.py", Owner::User),
-            ("<string>", Owner::Typed),
-            ("/env/lib/python3.11/site-packages/transformers/trainer.py", Owner::Package),
-            ("/usr/lib/python3/dist-packages/torch/nn/modules/linear.py", Owner::Framework),
-            ("/tmp/torchinductor_me/ab/cab.py", Owner::Framework),
-            ("/usr/lib/python3.12/threading.py", Owner::System),
-            ("/env/bin/vllm", Owner::System),
-            ("<frozen runpy>", Owner::System),
-        ] {
-            assert_eq!(owner_of_python(file), owner, "{file}");
         }
     }
 }

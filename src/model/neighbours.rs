@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde::Serialize;
 use vramwhy_format::Kind;
 
-use super::libraries::is_loading_a_file;
 use super::{Cache, Ending, Job, Names, Process, Site};
+use crate::frameworks::{Activity, Task};
 use crate::launch::Tenant;
 use crate::trace::{Lookup, Origin};
 use crate::units::seconds;
@@ -136,7 +136,8 @@ impl Job {
             return None;
         }
         let largest = origins.iter().max_by_key(|(_, bytes)| **bytes).map(|(origin, _)| origin.python);
-        let is_loaded = largest.is_some_and(|stack| is_loading_a_file(&process.stacks, stack));
+        let is_loaded =
+            largest.is_some_and(|stack| Activity::of(&process.stacks, stack).is_in(Task::LoadFile));
         let names = Names::new(process, lookup);
         let mut lines = HashMap::<Site, u64>::new();
         for (site, bytes) in

@@ -4,13 +4,17 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::Rhythm;
-use crate::trace::{StackId, Tensor};
+use super::LoopFinder;
+use crate::trace::{ChainId, StackId, Tensor};
 
 /// Where a loop's period is unknown, blocks this many tensors apart are of different steps.
 const ASSUMED_PERIOD: u64 = 2000;
 /// A slow leak may not be among the largest stacks yet, but it has the most blocks.
 const MOST_NUMEROUS: usize = 8;
+/// A layer may leave this many blocks from one line in one pass, as it does for keys and values.
+const BLOCKS_OF_A_LAYER: u64 = 2;
+/// A tensor made outside any module goes with one that ran within this many tensors before it.
+const NEARBY: usize = 8;
 
 #[derive(Debug, Clone)]
 pub struct Repetition {
@@ -20,6 +24,8 @@ pub struct Repetition {
     pub bytes: u64,
     /// How many turns of its innermost loop made them; `None` if no loop is seen around it.
     pub turns: Option<u64>,
+    /// The most of them that one module made. A model's layers share lines, and are not repeats.
+    pub repeats: u64,
     /// How many of them were made before the line's latest visit.
     pub superseded: usize,
 }
@@ -38,9 +44,9 @@ impl Repetition {
         (self.blocks[0].born, self.blocks[self.blocks.len() - 1].born)
     }
 
-    /// With no loop in view, as when its body is one line, each block stands for a turn.
+    /// With no loop in view, as when its body is one line, each repeat stands for a turn.
     pub fn steps(&self) -> u64 {
-        self.turns.filter(|&turns| turns > 1).unwrap_or(self.blocks.len() as u64)
+        self.turns.filter(|&turns| turns > 1).unwrap_or(self.repeats)
     }
 }
 
@@ -51,7 +57,7 @@ fn period(serials: &[u64]) -> Option<f64> {
     Some((last.saturating_sub(*first) as f64 / (real.len() - 1) as f64).max(1.0))
 }
 
-impl Rhythm<'_> {
+impl LoopFinder<'_> {
     /// Groups `blocks` by stack, and describes the `most` largest groups, in that order, and then a
     /// few with many blocks.
     pub fn repetitions(&self, blocks: impl Iterator<Item = Tensor>, most: usize) -> Vec<Repetition> {
@@ -78,16 +84,42 @@ impl Rhythm<'_> {
             true => pair[1].serial - pair[0].serial > period / 2,
             false => visit_of(pair[0].serial) != visit_of(pair[1].serial),
         };
-        let turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;
+        let repeats = self.repeats(&blocks);
+        let mut turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;
+        if repeats <= BLOCKS_OF_A_LAYER {
+            turns = turns.min(repeats);
+        }
         let superseded =
             starts.last().map_or(0, |&latest| blocks.partition_point(|block| block.serial < latest));
         Repetition {
             stack,
             bytes,
             turns: (turns > 1 || !starts.is_empty()).then_some(turns),
+            repeats,
             superseded,
             blocks,
         }
+    }
+
+    fn repeats(&self, blocks: &[Tensor]) -> u64 {
+        let during = self.history.between(blocks[0].serial, blocks[blocks.len() - 1].serial);
+        let mut counts = FxHashMap::<ChainId, u64>::default();
+        blocks.iter().for_each(|block| *counts.entry(self.module_near(block)).or_default() += 1);
+        // Each turn of a sweep has a model of its own.
+        if counts.len() > 1
+            && during.iter().any(|life| self.activities[life.tensor.stack.index()].is_setting_up())
+        {
+            return blocks.len() as u64;
+        }
+        counts.into_values().max().unwrap_or(0)
+    }
+
+    /// The modules that made `block`, or else those that ran just before it.
+    fn module_near(&self, block: &Tensor) -> ChainId {
+        let before = self.history.between(0, block.serial).iter().rev().take(NEARBY).map(|life| &life.tensor);
+        let own = std::iter::once(block).chain(before.filter(|other| other.thread == block.thread));
+        let mut chains = own.map(|tensor| self.stacks.scopes.chain(tensor.scope));
+        chains.find(|&chain| chain != ChainId::default()).unwrap_or_default()
     }
 
     /// About how many of the program's steps pass for each one that leaves a block behind.

@@ -4,12 +4,12 @@ use anyhow::{Result, bail};
 use vramwhy_format::{Header, VERSION};
 
 use super::levels::{Levels, Trends};
-use super::libraries::{is_in_use_at_once, is_torch_allocator};
 use super::process::{Outside, Position, Sums};
 use super::trend::Coverage;
 use super::{Device, Ending, Ledger, Moment, Process, is_out_of_memory};
+use crate::frameworks::{is_in_use_at_once, is_torch_allocator};
 use crate::progress::Progress;
-use crate::trace::{Chunk, ChunkError, Decoder, Event, Series};
+use crate::trace::{Chunk, ChunkError, Decoder, Event, Series, Tensor};
 
 /// Past this many frames, the stacks of earlier chunks are forgotten. Each chunk defines its own.
 const MOST_FRAMES: usize = 200_000;
@@ -154,7 +154,7 @@ impl Replay {
                 self.levels.follow(&event, &self.ledger, &self.process.stacks, self.time, &mut self.trends);
             }
             match event {
-                Event::Tensor(tensor) => self.note_tensor(tensor.device),
+                Event::Tensor(tensor) => self.note_tensor(&tensor),
                 Event::TensorFree { .. } => {}
                 other => self.note(other),
             }
@@ -202,12 +202,12 @@ impl Replay {
     }
 
     #[inline]
-    fn note_tensor(&mut self, ordinal: u32) {
-        let happens = !self.is_restating;
+    fn note_tensor(&mut self, tensor: &Tensor) {
+        let (ordinal, happens) = (tensor.device, !self.is_restating);
         self.device(ordinal).tensor_allocations += u64::from(happens);
         self.offer_peaks(ordinal, true, false);
         if happens {
-            self.process.failures.note_success(true);
+            self.process.failures.note_success(true, tensor.thread, tensor.stack);
         }
     }
 
@@ -240,7 +240,11 @@ impl Replay {
                     device.torch_allocated |= for_torch;
                     self.offer_peaks(ordinal, is_in_use_at_once(&self.process.stacks, &allocation), true);
                     if is_new && !for_torch {
-                        self.process.failures.note_success(false);
+                        self.process.failures.note_success(
+                            false,
+                            allocation.thread,
+                            allocation.origin.python,
+                        );
                     }
                 }
             }

@@ -6,7 +6,7 @@ use vramwhy_format::{Layer, fact};
 
 use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
-use crate::diagnose::diagnose;
+use crate::explain::{Question, findings};
 use crate::model::{
     Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory,
 };
@@ -34,6 +34,14 @@ pub struct Options {
 }
 
 impl Options {
+    fn question(&self) -> Question {
+        match self.at {
+            Some(At::Oom) => Question::LastError,
+            Some(At::Time(time)) => Question::Time(time),
+            Some(At::Peak | At::End) | None => Question::None,
+        }
+    }
+
     pub(super) fn includes(&self, process: &Process) -> bool {
         self.rank.is_none_or(|rank| process.rank() == Some(rank))
             && self.pid.is_none_or(|pid| process.identity.pid == pid)
@@ -51,7 +59,7 @@ pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
         notes.push(notes::NO_CUDA.to_owned());
     }
     // A process's neighbours are evidence, even where the user has asked about it alone.
-    let mut findings = diagnose(job, lookup);
+    let mut findings = findings(job, lookup, options.question());
     let chosen = job.processes.iter_mut().filter(|each| options.includes(each));
     let processes = parallel::map(
         chosen,

@@ -2,7 +2,8 @@
 
 use vramwhy_format::fact;
 
-use crate::model::{Device, Ending, Process, keeps_own_pool};
+use crate::frameworks::keeps_own_pool;
+use crate::model::{Device, Ending, Process};
 use crate::units::{duration, seconds, size};
 
 pub const NO_CUDA: &str = "No process used CUDA, so there is nothing to report. If you expected it to:

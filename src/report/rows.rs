@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use vramwhy_format::Kind;
 
 use super::value::{self, LibraryTotal, Owner, Row, RowKind};
-use crate::model::{Breakdown, CacheSegment, Group, Holders, Ledger, Moment, Names, PYTORCH, Use};
+use crate::frameworks::PYTORCH;
+use crate::model::{Breakdown, CacheSegment, Group, Holders, Ledger, Moment, Names, Use};
 use crate::trace::{Origin, Tensor};
 use crate::units::seconds;
 
@@ -145,7 +146,7 @@ pub fn segment(segment: &CacheSegment, names: &Names<'_>, holders: Option<&Holde
         role: holders.and_then(|it| it.role(tensor.serial)),
         shape: view(tensor).and_then(|it| it.shape.clone()),
         dtype: view(tensor).and_then(|it| it.dtype.clone()),
-        holders: holders.map(|it| it.paths(tensor.serial)).unwrap_or_default(),
+        holders: holders.iter().flat_map(|it| it.paths(tensor.serial)).map(|path| path.to_string()).collect(),
         python_stack: names.frames(tensor.stack),
     });
     value::Segment {

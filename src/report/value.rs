@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::diagnose::Finding;
-use crate::model::{Fate, Role, Site};
+use crate::explain::Finding;
+use crate::frameworks::Role;
+use crate::model::{Fate, Site};
 
 pub const SCHEMA: u32 = 1;
 

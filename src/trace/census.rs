@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use serde::Deserialize;
 
+use super::Edge;
+
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// A little more than the snapshot allows itself.
@@ -14,17 +16,62 @@ const LONGEST_WAIT: Duration = Duration::from_secs(17);
 
 /// One object on a path. Nodes are numbered in the order that they appear.
 #[derive(Debug, Deserialize)]
+#[serde(from = "WrittenNode")]
 pub struct Node {
     pub parent: Option<usize>,
-    /// A root's name, or what is written after the parent to reach this.
-    pub label: String,
+    /// How it is reached from its parent, or what makes it a root.
+    pub edge: Edge,
     pub root: Option<Root>,
+    /// For a variable of a running function, a number for its thread.
+    pub thread: Option<u32>,
     pub sort: Sort,
-    #[serde(rename = "type")]
     pub type_name: String,
     pub length: Option<u64>,
-    /// The `maxlen` of a deque, or the `maxsize` of a cache.
+    /// The `maxlen` of a deque, or the `maxsize` of a cache or a queue.
     pub limit: Option<u64>,
+    pub module: Option<ModuleState>,
+    pub parameter: Option<Parameter>,
+}
+
+#[derive(Deserialize)]
+struct WrittenNode {
+    parent: Option<usize>,
+    edge: Option<Edge>,
+    /// Format 1 has this in place of the edge.
+    #[serde(default)]
+    label: String,
+    root: Option<Root>,
+    thread: Option<u32>,
+    sort: Sort,
+    r#type: String,
+    length: Option<u64>,
+    limit: Option<u64>,
+    module: Option<ModuleState>,
+    parameter: Option<Parameter>,
+}
+
+impl From<WrittenNode> for Node {
+    fn from(written: WrittenNode) -> Self {
+        let WrittenNode { parent, root, thread, sort, length, limit, module, mut parameter, .. } = written;
+        if written.edge.is_none() && written.r#type == "Parameter" {
+            parameter = Some(Parameter { requires_grad: false });
+        }
+        let edge = written.edge.unwrap_or_else(|| Edge::from_format_1(&written.label, root.is_some()));
+        Self { parent, edge, root, thread, sort, type_name: written.r#type, length, limit, module, parameter }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct ModuleState {
+    pub address: u64,
+    pub training: bool,
+    /// Whether its `gradient_checkpointing` is set.
+    pub checkpointing: bool,
+}
+
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub struct Parameter {
+    pub requires_grad: bool,
 }
 
 /// From the most telling to the least.
@@ -34,7 +81,7 @@ pub enum Root {
     User,
     Garbage,
     Library,
-    /// A variable of a function that is running inside a model's `forward`.
+    /// A variable of a function that is running inside a module's call.
     Forward,
     #[serde(other)]
     Temporary,
@@ -47,6 +94,12 @@ pub enum Sort {
     Optimizer,
     Exception,
     Cache,
+    Queue,
+    Coroutine,
+    ThreadLocal,
+    /// The `ctx` of a custom autograd function.
+    Ctx,
+    CudaGraph,
     Mapping,
     Sequence,
     #[serde(other)]
@@ -57,7 +110,6 @@ pub enum Sort {
 pub struct TensorObject {
     pub serial: u64,
     pub node: usize,
-    pub role: Option<String>,
     pub has_graph: bool,
     pub shape: Option<Vec<u64>>,
     pub dtype: Option<String>,
@@ -75,9 +127,22 @@ pub enum Line {
         serials: Vec<u64>,
         anchors: Vec<usize>,
     },
-    /// How many times the typical weight is used in the live graphs.
+    /// These blocks are the attribute `name` of contexts of the class `function`.
+    OnCtx {
+        serials: Vec<u64>,
+        function: String,
+        name: String,
+    },
+    /// The running code goes on to call backward() on these nodes, and on its result if that is true.
+    Awaited {
+        result: bool,
+        nodes: Vec<usize>,
+    },
+    /// How many times the typical weight is used in the live graphs, and the longest chain of uses.
     Passes {
         count: u64,
+        #[serde(default)]
+        chained: u64,
     },
     /// These blocks are held only by exceptions, or by variables that no running code reads again.
     /// The nodes are the objects that it does not reach.
@@ -87,7 +152,10 @@ pub enum Line {
     },
     Cycle {
         node: usize,
-        path: String,
+        #[serde(default)]
+        edges: Vec<Edge>,
+        /// Format 1 has this in place of the edges.
+        path: Option<String>,
     },
     End {
         problem: Option<String>,

@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vramwhy_format::{self as format, Record, TensorAlloc, TensorFree, split_record};
+use vramwhy_format::{self as format, Layer, Modes, Record, TensorAlloc, TensorFree, split_record};
 
 use super::event::*;
 use super::limits::{self, DEVICES, LARGEST_COUNT};
-use super::{Frame, Module, StackId, Stacks};
+use super::{Frame, Module, ModuleCall, ScopeId, StackId, Stacks};
 
 /// The definitions and running values of one chunk.
 #[derive(Default)]
@@ -17,9 +17,12 @@ pub struct Decoder {
     texts: FxHashMap<u32, Arc<str>>,
     modules: FxHashMap<u32, Arc<Module>>,
     stacks: FxHashMap<u32, StackId>,
+    scopes: FxHashMap<u32, ScopeId>,
     /// Microseconds since recording began.
     pub time: u64,
     device: u32,
+    thread: u32,
+    scope: ScopeId,
     last_serial: u64,
     last_address: u64,
 }
@@ -64,6 +67,8 @@ impl Decoder {
             requested: block.padding.and_then(|padding| size.checked_sub(padding)),
             stack: self.stack(block.stack),
             born: self.time,
+            thread: self.thread,
+            scope: self.scope,
         })
     }
 
@@ -82,6 +87,10 @@ impl Decoder {
     #[inline]
     fn stack(&self, id: u32) -> StackId {
         self.stacks.get(&id).copied().unwrap_or_default()
+    }
+
+    fn scope(&self, id: u32) -> ScopeId {
+        self.scopes.get(&id).copied().unwrap_or_default()
     }
 
     fn origin(&self, api: u32, python: u32, native: u32) -> Origin {
@@ -120,11 +129,17 @@ impl Decoder {
                 );
             }
             Record::BackwardCall(call) => self.define(call.id, call.parent, Frame::Backward, stacks),
+            Record::Scope(format::Scope { id, parent, modes, module, class }) => {
+                let call = (module != 0).then(|| ModuleCall { address: module, class: self.text(class) });
+                self.scopes
+                    .insert(id, stacks.scopes.enter(self.scope(parent), Modes::from_bits(modes), call));
+            }
+            Record::InScope(scope) => self.scope = self.scope(scope.id),
             Record::Position(position) => {
                 (self.time, self.last_serial) = (position.time, position.last_serial)
             }
             Record::Clock(clock) => self.time = self.time.saturating_add(clock.elapsed).min(LARGEST_COUNT),
-            Record::Thread(thread) => self.device = thread.device,
+            Record::Thread(thread) => (self.thread, self.device) = (thread.id, thread.device),
             _ => return self.event(record),
         }
         None
@@ -141,6 +156,8 @@ impl Decoder {
                 requested,
                 stack,
                 born,
+                thread,
+                scope,
             }) => {
                 let requested = Some(requested).filter(|&bytes| bytes != 0);
                 Event::Tensor(Tensor {
@@ -151,6 +168,8 @@ impl Decoder {
                     requested,
                     stack: self.stack(stack),
                     born,
+                    thread,
+                    scope: self.scope(scope),
                 })
             }
             Record::Allocation(format::Allocation {
@@ -165,9 +184,21 @@ impl Decoder {
                 born,
                 parent,
                 range,
+                thread,
             }) => {
                 let origin = self.origin(api, python, native);
-                Event::Allocation(Allocation { id, kind, device, address, size, origin, born, parent, range })
+                Event::Allocation(Allocation {
+                    id,
+                    kind,
+                    device,
+                    address,
+                    size,
+                    origin,
+                    born,
+                    parent,
+                    range,
+                    thread,
+                })
             }
             Record::Failure(format::Failure {
                 layer,
@@ -192,6 +223,8 @@ impl Decoder {
                     stream,
                     origin,
                     time: self.time,
+                    thread: self.thread,
+                    scope: if layer == Layer::Torch { self.scope } else { ScopeId::default() },
                 })
             }
             Record::Process(process) => Event::Process(Box::new(identity(&process))),

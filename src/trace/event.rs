@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use vramwhy_format::{Kind, Layer, PoolReserve, Reading, Segment, TorchTotals, Totals};
 
-use super::StackId;
+use super::{ScopeId, StackId};
 
 #[derive(Debug, Clone, Default)]
 pub struct Identity {
@@ -47,6 +47,8 @@ pub struct Allocation {
     pub parent: u64,
     /// The reserved address range that a mapping lies in.
     pub range: u64,
+    /// The kernel's id of the thread that made it; 0 if unknown.
+    pub thread: u32,
 }
 
 /// A block in PyTorch's cache.
@@ -59,6 +61,8 @@ pub struct Tensor {
     pub requested: Option<u64>,
     pub stack: StackId,
     pub born: u64,
+    pub thread: u32,
+    pub scope: ScopeId,
 }
 
 impl Tensor {
@@ -78,6 +82,8 @@ pub struct Failure {
     pub stream: Option<u64>,
     pub origin: Origin,
     pub time: u64,
+    pub thread: u32,
+    pub scope: ScopeId,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::limits::read_note;
+use super::packages::Packages;
 use super::symbols::{Symbols, is_unchanged_since};
 use super::{Identity, Module, Symbol};
 use crate::launch::write_privately;
@@ -22,6 +23,9 @@ struct Saved {
     symbols: BTreeMap<String, BTreeMap<u64, Vec<Symbol>>>,
     /// By file, then by line.
     lines: BTreeMap<String, BTreeMap<u32, String>>,
+    /// The installed package of each Python file that lies outside `site-packages`.
+    #[serde(default)]
+    packages: BTreeMap<String, Option<String>>,
 }
 
 pub struct Lookup {
@@ -29,6 +33,7 @@ pub struct Lookup {
     /// By the id of the run, which is empty for processes started without `vramwhy run`.
     runs: BTreeMap<String, Saved>,
     symbols: Symbols,
+    packages: Packages,
     files: FxHashMap<PathBuf, Vec<String>>,
 }
 
@@ -42,6 +47,7 @@ impl Lookup {
             folder: folder.to_owned(),
             runs: BTreeMap::new(),
             symbols: Symbols::default(),
+            packages: Packages::default(),
             files: FxHashMap::default(),
         }
     }
@@ -89,6 +95,11 @@ impl Lookup {
             saved.entry(key).or_default().insert(line, text.clone());
         }
         Some(text.clone())
+    }
+
+    pub fn package(&mut self, run: &str, process: &Identity, file: &str) -> Option<String> {
+        let known = Self::saved(&mut self.runs, &self.folder, run).packages.entry(file.to_owned());
+        known.or_insert_with(|| self.packages.of(&Path::new(&process.directory).join(file))).clone()
     }
 
     /// Saves all that has been looked up for `run`.

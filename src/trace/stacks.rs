@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Scopes;
+
 /// A deeper stack keeps its outer frames and its innermost one.
 const DEEPEST: u32 = 2048;
 
@@ -55,6 +57,7 @@ pub struct Stacks {
     depths: Vec<u32>,
     ids: FxHashMap<(StackId, Frame), StackId>,
     texts: FxHashSet<Arc<str>>,
+    pub scopes: Scopes,
 }
 
 impl Stacks {
@@ -85,7 +88,8 @@ impl Stacks {
 
     /// Forgets every stack but those that `holders` visits, and renumbers those.
     pub fn retain(&mut self, holders: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
-        let old = std::mem::take(self);
+        let mut old = std::mem::take(self);
+        self.scopes = std::mem::take(&mut old.scopes);
         holders(&mut |stack| *stack = self.copy(&old, *stack));
     }
 

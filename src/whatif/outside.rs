@@ -5,7 +5,8 @@ use vramwhy_format::Reading;
 
 use super::MIB;
 use super::transcribe::Source;
-use crate::model::{Ledger, is_torch_allocator};
+use crate::frameworks::is_torch_allocator;
+use crate::model::Ledger;
 use crate::trace::{Allocation, Stacks};
 
 /// The driver may refuse a request with this much more than it reported free.

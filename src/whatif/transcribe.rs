@@ -19,7 +19,8 @@ use super::outside::Outside;
 use super::script::Writer;
 use super::segments::Segments;
 use super::step::{Pool, Step, rounded};
-use crate::model::{CacheSegment, Ledger, Visit, is_out_of_memory, is_torch_allocator};
+use crate::frameworks::is_torch_allocator;
+use crate::model::{CacheSegment, Ledger, Visit, is_out_of_memory};
 use crate::trace::{Event, Failure, Stacks, Tensor};
 
 /// Which part of a recording to transcribe, and what must be known to read it.

@@ -1,7 +1,7 @@
 //! The fixed start of a chunk file.
 
 /// The format that this build writes, and the newest that it reads.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const HEADER_LEN: usize = 40;
 /// No writer makes a longer file, and no reader takes one into memory.
 pub const LARGEST_CHUNK: u32 = 512 << 20;

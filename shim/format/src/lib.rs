@@ -8,6 +8,7 @@ mod field;
 mod header;
 pub mod identity;
 mod kind;
+mod modes;
 mod name;
 #[cfg(test)]
 mod properties;
@@ -18,6 +19,7 @@ mod size;
 pub use field::Malformed;
 pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
 pub use kind::{Kind, Layer};
+pub use modes::Modes;
 pub use name::ChunkName;
 pub use record::*;
 pub use secrets::mask_secrets;

@@ -3,7 +3,7 @@
 //! To stay readable in both directions, a type only ever gains fields at its end. A reader gives
 //! missing fields their default, ignores extra ones, and skips tags that it does not know.
 //!
-//! Ids of texts, modules and stacks hold within one chunk, and 0 means "none". Ids of allocations
+//! Ids of texts, modules, stacks and scopes hold within one chunk, and 0 means "none". Ids of allocations
 //! and serials of tensors hold for the whole process. Times are microseconds since recording began.
 
 use crate::field::{Field, Malformed};
@@ -119,6 +119,11 @@ records! {
     4 NativeCall { id: u32, parent: u32, module: u32, offset: u64, }
     /// Work that PyTorch's autograd engine does for the `backward()` call at `parent`.
     5 BackwardCall { id: u32, parent: u32, }
+    /// What a thread is inside: PyTorch's [`crate::Modes`], and the `nn.Module` at the address
+    /// `module`, called from within the scope `parent`. A scope outside any module has 0 for both.
+    6 Scope { id: u32, parent: u32, modes: u32, module: u64, class: u32, }
+    /// The scope of the tensors, and of PyTorch's failures, that follow.
+    7 InScope { id: u32, }
 
     10 Process<'a> {
         pid: u32,
@@ -152,7 +157,17 @@ records! {
     /// In a ledger: the time, and the serial of the last tensor so far.
     15 Position { time: u64, last_serial: u64, }
     /// In a ledger: a live tensor block. `requested` is 0 where unknown.
-    16 HeldTensor { serial: u64, device: u32, address: u64, size: u64, requested: u64, stack: u32, born: u64, }
+    16 HeldTensor {
+        serial: u64,
+        device: u32,
+        address: u64,
+        size: u64,
+        requested: u64,
+        stack: u32,
+        born: u64,
+        thread: u32,
+        scope: u32,
+    }
 
     /// Time has passed.
     20 Clock { elapsed: u64, }
@@ -175,6 +190,7 @@ records! {
         parent: u64,
         /// For a mapping, the start of the reserved address range that it lies in.
         range: u64,
+        thread: u32,
     }
     23 Free { id: u64, }
     /// PyTorch's cache uses the allocation or mapping `id` as a segment, or as a page of one.

@@ -18,8 +18,23 @@ macro_rules! modules {
 }
 
 /// Each after those that it imports.
-const MODULES: [(&CStr, &CStr); 9] =
-    modules!("objects", "output", "walk", "liveness", "roots", "still_read", "graphs", "garbage", "main");
+const MODULES: &[(&CStr, &CStr)] = &modules!(
+    "objects",
+    "ownership",
+    "tensors",
+    "edges",
+    "output",
+    "paths",
+    "walk",
+    "liveness",
+    "roots",
+    "still_read",
+    "awaited",
+    "graphs",
+    "garbage",
+    "heap",
+    "main"
+);
 
 /// Tools replace `__import__`, and `sys.monitoring` would call a debugger for each of our functions.
 /// This runs among the names of `sys`, since even `import sys` would call the replacement.
@@ -156,7 +171,7 @@ impl Api {
             ((self.run_string)(source.as_ptr(), FILE_INPUT, names, names, 0) != 0).then_some(module)
         };
         let mut last = execute(c"sys", PREPARE).and_then(|_| execute(c"vramwhy_census", c""));
-        for (name, source) in MODULES {
+        for &(name, source) in MODULES {
             last = last
                 .and_then(|_| execute(name, c"__package__ = 'vramwhy_census'"))
                 .and_then(|_| execute(name, source));

@@ -16,6 +16,7 @@ pub mod pools;
 mod python;
 pub mod status;
 pub mod torch;
+pub mod torch_modes;
 pub mod virtual_memory;
 
 pub use call::Call;

@@ -7,6 +7,7 @@ use once_cell::race::OnceBox;
 use vramwhy_format::{Backward, Failure, Kind, Layer, Segment};
 
 use super::dispatch::OUT_OF_MEMORY;
+use super::torch_modes::{self, CUDA_DEVICE_TYPE};
 use super::{capture, measure};
 use crate::guard::{protect, protect_without_system_calls, uncancellable};
 use crate::interpose::Frame;
@@ -15,7 +16,6 @@ use crate::stacks;
 use crate::writer::Landmark;
 use crate::{census, loader, raw, recorder};
 
-const CUDA_DEVICE_TYPE: u8 = 1;
 const LARGEST_SMALL_BLOCK: u64 = 1 << 20;
 
 thread_local! {
@@ -64,8 +64,9 @@ pub fn block(frame: &Frame) {
         if MAY_HAVE_NEW_SEGMENT.take() || !recorder::is_recording() {
             uncancellable(|| claim_segment(block));
         }
+        let modes = torch_modes::current();
         recorder::if_recording(|recorder| {
-            recorder.tensors.allocate(block, take_request(block.size), &mut recorder.journal)
+            recorder.tensors.allocate(block, take_request(block.size), modes, &mut recorder.journal)
         })
     });
 }
@@ -96,7 +97,7 @@ pub fn out_of_memory(frame: &Frame) {
     let Some(device) = cuda_device(frame.register(3)) else { return };
     let [rounded, allocated, reserved] = [0, 1, 2].map(|index| frame.register(index) as u64);
     protect(|| {
-        let (origin, stream) = (super::origin(), current_stream(device));
+        let (origin, stream, modes) = (super::origin(), current_stream(device), torch_modes::current());
         let free = measure::read_free_memory(Some(device), 0);
         recorder::record(|recorder| {
             recorder.reread_settings();
@@ -116,6 +117,8 @@ pub fn out_of_memory(frame: &Frame) {
                 native: journal.stack(native),
                 stream,
             };
+            let (_, scope) = journal.stacks.python_and_scope(modes);
+            journal.in_scope(scope);
             journal.on_this_thread(None);
             journal.event(failure);
             census::out_of_memory(recorder);

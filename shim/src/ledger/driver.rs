@@ -123,7 +123,7 @@ impl DriverLedger {
         if let Some(figures) = self.figures(&facts.allocation) {
             figures.allocations += 1;
         }
-        journal.on_this_thread(None);
+        facts.allocation.thread = journal.on_this_thread(None);
         self.insert(Entry { facts, segment: None, references: 1 }, journal);
         self.last_id
     }

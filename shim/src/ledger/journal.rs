@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::time::Instant;
 
-use vramwhy_format::{Clock, Encode, Thread};
+use vramwhy_format::{Clock, Encode, InScope, Thread};
 
 use super::in_use::InUse;
 use crate::stacks::{StackId, Stacks};
@@ -40,6 +40,7 @@ pub struct Journal {
     time: u64,
     cycles_at_last_read: u64,
     thread: Thread,
+    scope: StackId,
     /// The address of this chunk's latest `TensorAlloc`.
     pub last_address: u64,
     /// Why the open chunk should be spared by the size cap.
@@ -56,6 +57,7 @@ impl Journal {
             time: 0,
             cycles_at_last_read: 0,
             thread: Thread::default(),
+            scope: 0,
             last_address: 0,
             landmarks: Vec::new(),
             in_use: InUse::default(),
@@ -65,6 +67,7 @@ impl Journal {
     pub fn start_chunk(&mut self) {
         self.stacks.table.start_chunk();
         self.thread = Thread::default();
+        self.scope = 0;
         self.last_address = 0;
     }
 
@@ -106,12 +109,22 @@ impl Journal {
         self.put(record);
     }
 
-    /// Says that what follows is this thread's doing; and, for tensors, on which device.
+    /// Says that what follows is this thread's doing; and, for tensors, on which device. Returns the
+    /// thread's id.
     #[inline(always)]
-    pub fn on_this_thread(&mut self, device: Option<u32>) {
+    pub fn on_this_thread(&mut self, device: Option<u32>) -> u32 {
         let thread = Thread { id: thread_id(), device: device.unwrap_or(self.thread.device) };
         if thread != self.thread {
             self.change_thread(thread);
+        }
+        thread.id
+    }
+
+    #[inline]
+    pub fn in_scope(&mut self, scope: StackId) {
+        if scope != self.scope {
+            self.scope = self.stack(scope);
+            self.put(InScope { id: scope });
         }
     }
 

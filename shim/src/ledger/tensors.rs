@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vramwhy_format::{HeldTensor, TensorAlloc, TensorFree, TorchTotals, Totals};
+use vramwhy_format::{HeldTensor, Modes, TensorAlloc, TensorFree, TorchTotals, Totals};
 
 use super::Journal;
 use crate::hash::FastMap;
@@ -74,10 +74,17 @@ impl TensorLedger {
     }
 
     #[inline]
-    pub fn allocate(&mut self, block: Block, requested: Option<u64>, journal: &mut Journal) {
+    pub fn allocate(
+        &mut self,
+        block: Block,
+        requested: Option<u64>,
+        modes: Option<Modes>,
+        journal: &mut Journal,
+    ) {
         let Block { device, address, size, .. } = block;
         let born = journal.tick();
-        let stack = journal.stacks.python();
+        let (stack, scope) = journal.stacks.python_and_scope(modes);
+        let thread = journal.on_this_thread(Some(device));
         let held = HeldTensor {
             serial: self.last_serial + 1,
             device,
@@ -86,12 +93,14 @@ impl TensorLedger {
             requested: requested.unwrap_or(0),
             stack,
             born,
+            thread,
+            scope,
         };
         if let Some(replaced) = self.live.insert(address, held) {
             self.end(replaced, journal);
         }
         self.last_serial += 1;
-        journal.on_this_thread(Some(device));
+        journal.in_scope(scope);
         let step = address.wrapping_sub(std::mem::replace(&mut journal.last_address, address)) as i64;
         let stack = journal.stack(stack);
         journal.put(TensorAlloc {
@@ -141,6 +150,7 @@ impl TensorLedger {
     pub fn restate(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
         for held in self.live.values() {
             journal.stack(held.stack);
+            journal.stack(held.scope);
             journal.put(*held);
         }
         for (device, figures) in (0..).zip(&self.devices).filter(|(_, figures)| figures.allocations > 0) {
@@ -151,6 +161,9 @@ impl TensorLedger {
     }
 
     pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
-        self.live.values_mut().for_each(|held| visit(&mut held.stack));
+        for held in self.live.values_mut() {
+            visit(&mut held.stack);
+            visit(&mut held.scope);
+        }
     }
 }

@@ -6,11 +6,13 @@ mod native;
 pub mod python;
 mod table;
 
+use vramwhy_format::Modes;
+
 pub use backward::enter_task;
 pub use native::Origin;
 pub use table::StackTable;
 
-/// A stack in the [`StackTable`]. Zero is the empty stack.
+/// A stack or a scope in the [`StackTable`]. Zero is none.
 pub type StackId = u32;
 
 #[derive(Default)]
@@ -25,8 +27,15 @@ impl Stacks {
     /// This thread's Python frames, under the `backward()` call that it is working for.
     #[inline]
     pub fn python(&mut self) -> StackId {
+        self.python_and_scope(None).0
+    }
+
+    /// As [`Self::python`], with the scope of the modules that this thread is inside. With no modes
+    /// there is no scope.
+    #[inline]
+    pub fn python_and_scope(&mut self, modes: Option<Modes>) -> (StackId, StackId) {
         let root = self.tasks.root();
-        self.python.current(root, &mut self.table)
+        self.python.current(root, modes, &mut self.table)
     }
 
     pub fn knows_modules_of(&self, addresses: &[usize]) -> bool {

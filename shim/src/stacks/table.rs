@@ -3,7 +3,7 @@
 use std::hash::Hash;
 use std::rc::Rc;
 
-use vramwhy_format::{BackwardCall, Encode, Module, NativeCall, PythonCall, Text};
+use vramwhy_format::{BackwardCall, Encode, Modes, Module, NativeCall, PythonCall, Scope, Text};
 
 use super::StackId;
 use super::modules::Loaded;
@@ -58,9 +58,22 @@ impl<T: Clone + Hash + Eq> Numbering<T> {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Frame {
-    Python { file: u32, function: u32, line: u32 },
-    Native { module: u32, offset: u64 },
+    Python {
+        file: u32,
+        function: u32,
+        line: u32,
+    },
+    Native {
+        module: u32,
+        offset: u64,
+    },
     Backward,
+    /// Scopes nest as frames do, in trees of their own.
+    Scope {
+        modes: Modes,
+        module: u64,
+        class: u32,
+    },
 }
 
 type Bytes = Rc<[u8]>;
@@ -164,6 +177,10 @@ impl StackTable {
                 NativeCall { id, parent, module, offset }.encode(out);
             }
             Frame::Backward => BackwardCall { id, parent }.encode(out),
+            Frame::Scope { modes, module, class } => {
+                self.define_text(class, out);
+                Scope { id, parent, modes: modes.to_bits(), module, class }.encode(out);
+            }
         }
     }
 
@@ -195,6 +212,7 @@ impl StackTable {
                 offset,
             },
             Frame::Backward => Frame::Backward,
+            Frame::Scope { modes, module, class } => Frame::Scope { modes, module, class: text(class) },
         }
     }
 }

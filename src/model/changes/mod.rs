@@ -10,9 +10,9 @@ use std::ops::ControlFlow;
 use vramwhy_format::Reading;
 
 use super::failures::Failures;
-use super::libraries::is_torch_allocator;
 use super::process::Position;
 use super::{Ledger, Moment, Process, Visit, is_out_of_memory};
+use crate::frameworks::is_torch_allocator;
 use crate::trace::{Event, Failure, StackId, Stacks, Tensor};
 pub use block::{Block, Level};
 use block::{Homes, driver, segment};
@@ -194,7 +194,7 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
         let mut is_restated = false;
         let change = match event {
             Event::Tensor(tensor) => {
-                self.failures.note_success(true);
+                self.failures.note_success(true, tensor.thread, tensor.stack);
                 Some(Change::Alloc(self.homes.tensor(tensor)))
             }
             Event::TensorFree { serial } => {
@@ -204,7 +204,7 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
                 // An allocation is written again when freeing it fails.
                 is_restated = allocation.id <= self.last_allocation;
                 self.last_allocation = self.last_allocation.max(allocation.id);
-                self.failures.note_success(false);
+                self.failures.note_success(false, allocation.thread, allocation.origin.python);
                 driver(allocation).map(Change::Alloc)
             }
             Event::Segment(claim) if !before.segments.contains_key(&claim.id) => {

@@ -41,8 +41,8 @@ pub struct History {
     /// In order. The first `older` were already live when the history begins.
     lives: Vec<Life>,
     older: usize,
-    /// The stack of each recent tensor. Finding loops reads this many times, and nothing else.
-    order: Vec<StackId>,
+    /// The stack and thread of each recent tensor. Finding loops reads this many times, and nothing else.
+    order: Vec<(StackId, u32)>,
     /// Places in `lives`.
     by_stack: FxHashMap<StackId, Vec<u32>>,
     /// The most bytes of each Python and native stack that were seen live together, and were all gone
@@ -67,7 +67,7 @@ impl History {
         &self.lives[self.older..]
     }
 
-    pub(super) fn order(&self) -> &[StackId] {
+    pub(super) fn order(&self) -> &[(StackId, u32)] {
         &self.order
     }
 

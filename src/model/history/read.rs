@@ -4,10 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
 use super::{DriverLife, History, Life};
+use crate::frameworks::is_torch_allocator;
 use crate::model::Process;
-use crate::model::libraries::is_torch_allocator;
 use crate::model::process::Position;
-use crate::trace::{Allocation, Event, Frame, StackId, Stacks, Tensor};
+use crate::trace::{Allocation, Event, Frame, ScopeId, StackId, Stacks, Tensor};
 
 /// How many chunks are read again. They hold several hundred steps of a large model.
 const CHUNKS: usize = 3;
@@ -102,6 +102,7 @@ fn as_tensor(event: Event, stacks: &Stacks) -> Event {
             size,
             ref origin,
             born,
+            thread,
             ..
         }) if kind.is_on_card() && is_torch_allocator(stacks, origin.native) => Event::Tensor(Tensor {
             serial: id,
@@ -111,6 +112,8 @@ fn as_tensor(event: Event, stacks: &Stacks) -> Event {
             requested: Some(size),
             stack: origin.python,
             born,
+            thread,
+            scope: ScopeId::default(),
         }),
         other => other,
     }
@@ -148,7 +151,7 @@ impl Process {
         }
         let mut history = builder.history;
         history.lives[..history.older].sort_by_key(|life| life.tensor.serial);
-        history.order = history.recent().iter().map(|life| life.tensor.stack).collect();
+        history.order = history.recent().iter().map(|life| (life.tensor.stack, life.tensor.thread)).collect();
         for (place, life) in (0..).zip(&history.lives) {
             history.by_stack.entry(life.tensor.stack).or_default().push(place);
         }

@@ -1,7 +1,7 @@
 //! The decoding of one chunk, which can go on whenever more of it has been written.
 
+use crate::frameworks::is_torch_allocator;
 use crate::model::levels::{Levels, Trends};
-use crate::model::libraries::is_torch_allocator;
 use crate::model::process::Outside;
 use crate::model::trend::Coverage;
 use crate::model::{Ledger, Moment, Process};

@@ -3,7 +3,7 @@
 mod doubts;
 
 use super::text::page::{self, Page};
-use crate::diagnose::{Finding, Severity, diagnose};
+use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Device, Job, Process};
 use crate::trace::Lookup;
 use crate::units::{counted, number, process_name, size};
@@ -59,7 +59,7 @@ pub fn check(
     is_chosen: Option<&dyn Fn(&Process) -> bool>,
     max_peak: Option<u64>,
 ) -> (Outcome, String) {
-    let findings = diagnose(job, &mut Lookup::new(&job.folder));
+    let findings = findings(job, &mut Lookup::new(&job.folder), Question::None);
     let chosen: Vec<&Process> = job.processes.iter().filter(|it| is_chosen.is_none_or(|is| is(it))).collect();
     let serious = findings.iter().filter(|finding| finding.severity != Severity::Note);
     let owner = |finding: &Finding| {

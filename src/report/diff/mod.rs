@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 
 use super::value::{Report, SCHEMA, When};
 use super::{At, Options};
-use crate::diagnose::Finding;
+use crate::explain::Finding;
 use crate::model::{Fate, Job};
 use crate::trace::Lookup;
 use crate::units::{duration, process_name, seconds};

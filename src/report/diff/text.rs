@@ -2,8 +2,9 @@
 
 use super::SIDES;
 use super::value::{Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, Source};
-use crate::diagnose::Severity;
-use crate::model::{Role, Site};
+use crate::explain::Severity;
+use crate::frameworks::Role;
+use crate::model::Site;
 use crate::report::At;
 use crate::report::text::page::{self, Page, WIDTH, printable};
 use crate::report::value::RowKind;

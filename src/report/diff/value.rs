@@ -3,8 +3,9 @@
 
 use serde::Serialize;
 
-use crate::diagnose::Finding;
-use crate::model::{Role, Site};
+use crate::explain::Finding;
+use crate::frameworks::Role;
+use crate::model::Site;
 use crate::report::At;
 use crate::report::value::RowKind;
 

@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::Subject;
 use super::wire::pprof::*;
-use crate::model::{Breakdown, Change, Edge, Level, Moment, Names, Role, Site, Use};
+use crate::frameworks::Role;
+use crate::model::{Breakdown, Change, Edge, Level, Moment, Names, Site, Use};
 use crate::report::text::page::{self, printable};
 use crate::trace::{Lookup, Origin};
 

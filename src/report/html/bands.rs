@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::model::{Names, Role, Site};
+use crate::frameworks::Role;
+use crate::model::{Names, Site};
 use crate::report::text::page;
 use crate::trace::{Frame, Origin, StackId, Stacks};
 

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::diagnose::{Finding, Kind, Severity};
+use crate::explain::{Finding, Kind, Severity};
 use crate::model::{Neighbour, Site};
 use crate::report::value::{Device, Process, Report};
 

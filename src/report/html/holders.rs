@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::bands::{self, Bands, Label, ROLES, Source};
-use crate::model::{Breakdown, Holders, Role};
+use crate::frameworks::Role;
+use crate::model::{Breakdown, HolderPath, Holders};
 use crate::report::text;
 use crate::report::value::{Moment, RowKind};
 use crate::trace::Tensor;
@@ -37,34 +38,21 @@ pub struct View<'a> {
 }
 
 /// Of the paths that lead to `block`, the one that a finding would name.
-pub fn path_of(block: &Tensor, holders: &Holders) -> Option<String> {
+pub fn path_of(block: &Tensor, holders: &Holders) -> Option<HolderPath> {
     let mut paths = holders.paths(block.serial);
     let best = (paths.len() > 1).then(|| holders.of(&[*block]).into_iter().next()).flatten();
-    let place = best.and_then(|best| paths.iter().position(|path| path.ends_with(&best.owner)));
+    let place = best.and_then(|best| paths.iter().position(|path| path.0.starts_with(&best.owner.0)));
     (!paths.is_empty()).then(|| paths.swap_remove(place.unwrap_or(0)))
-}
-
-/// `path` with a star for each index, and for each key too if `opens_keys`.
-fn open(path: &str, opens_keys: bool) -> String {
-    let mut pieces = path.split('[');
-    let mut opened = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        opened += &match piece.split_once(']') {
-            Some((key, rest)) if opens_keys || key.parse::<i64>().is_ok() => format!("[*]{rest}"),
-            _ => format!("[{piece}"),
-        };
-    }
-    opened
 }
 
 /// Each path with its bytes and its count. Paths that differ only in an index become one.
 fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u64)> {
-    let paths: Vec<String> =
+    let paths: Vec<HolderPath> =
         blocks.iter().map(|block| holders.and_then(|it| path_of(block, it)).unwrap_or_default()).collect();
     let group = |opens_keys| {
-        let mut groups = BTreeMap::<String, (Option<&String>, u64, u64)>::new();
+        let mut groups = BTreeMap::<HolderPath, (Option<&HolderPath>, u64, u64)>::new();
         for (block, path) in blocks.iter().zip(&paths) {
-            let (only, bytes, count) = groups.entry(open(path, opens_keys)).or_insert((Some(path), 0, 0));
+            let (only, bytes, count) = groups.entry(path.opened(opens_keys)).or_insert((Some(path), 0, 0));
             (*only, *bytes, *count) = (only.filter(|&only| only == path), *bytes + block.size, *count + 1);
         }
         groups
@@ -72,7 +60,7 @@ fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u
     let groups = Some(group(false)).filter(|it| it.len() <= MOST_PATHS).unwrap_or_else(|| group(true));
     groups
         .into_iter()
-        .map(|(opened, (only, bytes, count))| (only.cloned().unwrap_or(opened), bytes, count))
+        .map(|(opened, (only, bytes, count))| (only.unwrap_or(&opened).to_string(), bytes, count))
         .collect()
 }
 
@@ -129,16 +117,5 @@ impl Table {
             rows,
             left_out: (rest.len(), rest.iter().filter(|it| it.band.is_some()).map(|it| it.bytes).sum()),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::open;
-
-    #[test]
-    fn indices_are_opened_before_keys() {
-        assert_eq!(open("log[12]['loss'].grad[", false), "log[*]['loss'].grad[");
-        assert_eq!(open("log[12]['loss'].grad", true), "log[*][*].grad");
     }
 }

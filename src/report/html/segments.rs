@@ -87,7 +87,7 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
         label: bands.label(source),
         born: largest.born,
         role: holders.and_then(|holders| holders.role(serial)).map(|role| ROLES[bands::of_role(role)]),
-        holder: holders.and_then(|holders| path_of(largest, holders)),
+        holder: holders.and_then(|holders| path_of(largest, holders)).map(|path| path.to_string()),
         shape: view.and_then(|view| Some(format!("{} {:?}", view.dtype.as_ref()?, view.shape.as_ref()?))),
     }
 }

@@ -1,7 +1,7 @@
 //! The verdict, and the lesser findings.
 
 use super::page::{self, Page, Tone};
-use crate::diagnose::{Finding, Severity};
+use crate::explain::{Finding, Severity};
 use crate::report::value::Report;
 use crate::units::counted;
 

@@ -67,7 +67,7 @@ pub fn headline(report: &Report) -> Option<String> {
     page.line(
         0,
         &findings::heading(
-            report.findings.first().filter(|it| it.severity == crate::diagnose::Severity::Cause)?,
+            report.findings.first().filter(|it| it.severity == crate::explain::Severity::Cause)?,
             report,
         ),
     );

@@ -2,7 +2,7 @@
 
 use super::Length;
 use super::page::{self, Page};
-use crate::model::Role;
+use crate::frameworks::Role;
 use crate::report::value::{Moment, Owner, Row, RowKind};
 use crate::units::{counted, number, size};
 

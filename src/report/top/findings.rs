@@ -8,7 +8,7 @@ use ratatui::text::Line;
 
 use super::paint::{self, ago, text};
 use super::view::Entry;
-use crate::diagnose::{Finding, Severity, diagnose};
+use crate::explain::{Finding, Question, Severity, findings};
 use crate::launch::now_us;
 use crate::model::{Ending, Job};
 use crate::report::text::page;
@@ -47,7 +47,7 @@ impl Diagnoser {
         let as_of = now_us();
         let Some(mut job) = self.read() else { return Findings::default() };
         let mut items = Vec::<Item>::new();
-        for finding in diagnose(&mut job, &mut self.lookup) {
+        for finding in findings(&mut job, &mut self.lookup, Question::None) {
             let likeness = |it: &Finding| (it.kind, it.severity, it.sites.first().cloned());
             if let Some(item) = items.iter_mut().find(|item| likeness(&item.finding) == likeness(&finding)) {
                 item.alike += 1;

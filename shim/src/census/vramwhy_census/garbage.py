@@ -9,9 +9,10 @@ import gc
 import sys
 import types
 
-from vramwhy_census import objects
+from vramwhy_census import objects, ownership
+from vramwhy_census.edges import Edge
 from vramwhy_census.output import Output
-from vramwhy_census.walk import Step
+from vramwhy_census.paths import Step
 
 
 class Garbage:
@@ -31,7 +32,8 @@ class Garbage:
                     outside[child] -= 1
                     self._referrers.setdefault(child, []).append(id(each))
         # What has more references than these objects explain is held by native code or by a frame's stack.
-        held = [self._objects.pop(key) for key, count in outside.items() if count > 0]
+        self._held = {key: self._objects.pop(key) for key, count in outside.items() if count > 0}
+        held = list(self._held.values())
         while held:
             held += [
                 self._objects.pop(id(child))
@@ -41,6 +43,17 @@ class Garbage:
 
     def __contains__(self, value: object) -> bool:
         return id(value) in self._objects
+
+    def held_above(self, value: object) -> object:
+        """The nearest object that keeps `value` and is held from outside, as a list being built is."""
+        ancestors = [id(value)]
+        met = set(ancestors)
+        for key in ancestors:
+            if key in self._held and key != id(value):
+                return self._held[key]
+            ancestors += [each for each in self._referrers.get(key, ()) if each not in met]
+            met.update(self._referrers.get(key, ()))
+        return value
 
     def cycle_above(self, value: object) -> list[object]:
         """The nearest cycle that keeps `value`, in the order that its members refer to each other."""
@@ -75,21 +88,22 @@ class Garbage:
 def _most_telling(members: list[object]) -> int:
     def blandness(index: int) -> int:
         kind = type(members[index])
-        return 0 if objects.is_users_class(kind) else 2 if kind in (dict, list, tuple, types.CellType) else 1
+        if objects.sort_of(members[index]) == "ctx" or ownership.is_users_class(kind):
+            return 0
+        return 2 if kind in (dict, list, tuple, types.CellType) else 1
 
     return min(range(len(members)), key=blandness)
 
 
-def describe(cycle: list[object]) -> str:
-    """The way round, such as `Clip.transforms[0].__self__`."""
-    step, text = Step(cycle[0], None), name_of(cycle[0])
+def way_round(cycle: list[object]) -> list[Edge]:
+    step, way = Step(cycle[0], None), []
     for following in [*cycle[1:], cycle[0]]:
         # A function names what it has captured, so its tuple of cells is passed over.
         is_cells = type(step.value) is types.FunctionType and following is step.value.__closure__
         if not is_cells and type(following) is not types.CellType:
-            text += step.label_of(following)
+            way.append(step.edge_to(following))
             step = Step(following, step)
-    return text
+    return way
 
 
 def name_of(value: object) -> str:

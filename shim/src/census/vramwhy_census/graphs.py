@@ -39,15 +39,21 @@ class Graphs:
         # By id: the node, its inputs' nodes, and its blocks. None is ever dropped, since freeing a
         # long chain of them overflows the stack.
         self._nodes: dict[int, tuple[object, list[Any], list[int]]] = {}
+        self._inputs_first: list[Any] = []
         # How many nodes save each block, and how many send it a gradient.
         self.saves: Counter[int | None] = Counter()
         self.feeds: Counter[int | None] = Counter()
+        # The blocks that a custom function keeps as attributes of its ctx, which backward does not free.
+        self.on_ctx: dict[tuple[str, str], list[int]] = {}
 
     def _saved(self, node: Any) -> list[int]:
         kind = type(node)
         if kind not in self._fields:
             self._fields[kind] = [name for name in dir(kind) if name.startswith(_RAW)]
         kept = list(objects.attributes(node).values())
+        for name, value in objects.attributes(node).items():
+            if (serial := self._serial_of(value)) is not None:
+                self.on_ctx.setdefault((objects.type_name(kind), name), []).append(serial)
         for name in self._fields[kind]:
             try:
                 value = getattr(node, name) if self._raw_has_data else _unpack(node, name)
@@ -70,6 +76,19 @@ class Graphs:
             self.feeds.update(self._serial_of(each.variable) for each in inputs if _is_leaf(each))
         return self._nodes[id(node)][1]
 
+    def passes(self, weights: set[int]) -> tuple[int, int]:
+        """How many times the typical weight is used, and the longest chain of uses of one weight."""
+        used = sorted(filter(None, (max(self.saves[each], self.feeds[each]) for each in weights)))
+        if not used:
+            return 0, 0
+        weight = max(weights, key=self.saves.__getitem__)
+        depths: dict[int, int] = {}
+        for node in self._inputs_first:
+            _, inputs, saved = self._nodes[id(node)]
+            is_use = weight in saved and not _is_leaf(node)
+            depths[id(node)] = is_use + max((depths.get(id(each), 0) for each in inputs), default=0)
+        return used[len(used) // 2], max(depths.values(), default=0)
+
     def blocks_by_anchors(self, anchors: list[tuple[Any, int]]) -> dict[int, int]:
         """Each anchor is a node and a set of bits. Gives each block the bits of all that reach it."""
         masks: dict[int, int] = {}
@@ -85,6 +104,7 @@ class Graphs:
                 else:
                     masks[id(following)] = 0
                     path.append((following, iter(self._expand(following))))
+        self._inputs_first += finished
         blocks: dict[int, int] = {}
         # In this order, every node comes after all that refer to it.
         for node in reversed(finished):

@@ -19,7 +19,7 @@ _VARIABLE_KINDS = ("FAST", "NAME", "GLOBAL", "DEREF", "CLOSURE")
 _READS_ANYTHING = {"locals", "globals", "vars", "eval", "exec", "getattr", ".__dict__"}
 
 
-def _accesses(instruction: dis.Instruction) -> tuple[set[str], set[str]]:
+def accesses(instruction: dis.Instruction) -> tuple[set[str], set[str]]:
     """The names that an instruction reads, attributes with a dot, and those that it overwrites."""
     operation, argument = instruction.opname, instruction.argval
     if operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
@@ -32,13 +32,32 @@ def _accesses(instruction: dis.Instruction) -> tuple[set[str], set[str]]:
     return (set(names[1:]), set(names[:1])) if "LOAD" in operation else (set(), set(names))
 
 
+class Flow:
+    """A function's instructions, and which can follow which when nothing is raised."""
+
+    def __init__(self, code: types.CodeType) -> None:
+        self.instructions = list(dis.get_instructions(code))
+        self._places = {instruction.offset: index for index, instruction in enumerate(self.instructions)}
+
+    def index_at(self, offset: int) -> int:
+        return max((index for at, index in self._places.items() if at <= offset), default=0)
+
+    def successors(self, index: int) -> list[int]:
+        instruction = self.instructions[index]
+        goes_on = instruction.opname not in _ENDS_FLOW and index + 1 < len(self.instructions)
+        following = [index + 1] if goes_on else []
+        if instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs:
+            following.append(self._places[instruction.argval])
+        return following
+
+
 def _statement_reads(instructions: list[dis.Instruction], last: int) -> set[str]:
     """What a statement has loaded before `last`. Those values are in use, though read already."""
     reads: set[str] = set()
     line = _line(instructions, last)
     for index in range(last, -1, -1):
         instruction = instructions[index]
-        reads |= _accesses(instruction)[0]
+        reads |= accesses(instruction)[0]
         ends_statement = instruction.opname.startswith(("STORE_", "POP_TOP", "DELETE_"))
         if ends_statement and index < last and _line(instructions, index) != line:
             break
@@ -52,9 +71,8 @@ def _line(instructions: list[dis.Instruction], index: int) -> object:
 
 def names_still_read(code: types.CodeType, offset: int) -> set[str]:
     """The names that `code`, now at `offset`, may read before it overwrites them."""
-    instructions = list(dis.get_instructions(code))
-    places = {instruction.offset: index for index, instruction in enumerate(instructions)}
-    here = max((index for at, index in places.items() if at <= offset), default=0)
+    flow = Flow(code)
+    instructions, here = flow.instructions, flow.index_at(offset)
     live = _statement_reads(instructions, here)
     # For each instruction, the names that every path to it has overwritten.
     overwritten: dict[int, frozenset[str]] = {here: frozenset()}
@@ -62,17 +80,14 @@ def names_still_read(code: types.CodeType, offset: int) -> set[str]:
     while pending:
         index = pending.pop()
         instruction = instructions[index]
-        reads, writes = _accesses(instruction)
+        reads, writes = accesses(instruction)
         live |= reads - overwritten[index]
         if instruction.opname == "FOR_ITER" and index <= here:
             live |= _statement_reads(instructions, index)
-        following = [] if instruction.opname in _ENDS_FLOW else [index + 1]
-        if instruction.opcode in dis.hasjrel or instruction.opcode in dis.hasjabs:
-            following.append(places[instruction.argval])
         after = overwritten[index] | writes
-        for successor in following:
+        for successor in flow.successors(index):
             merged = overwritten.get(successor, after) & after
-            if successor < len(instructions) and overwritten.get(successor) != merged:
+            if overwritten.get(successor) != merged:
                 overwritten[successor] = merged
                 pending.append(successor)
     return live | set(code.co_cellvars) | set(code.co_freevars) | names_in(_inner_code(code, anonymous=True))
@@ -88,7 +103,7 @@ def names_in(codes: Iterable[types.CodeType]) -> set[str]:
     names: set[str] = set()
     for code in codes:
         local_names = {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
-        names |= {name for each in dis.get_instructions(code) for name in _accesses(each)[0]} - local_names
+        names |= {name for each in dis.get_instructions(code) for name in accesses(each)[0]} - local_names
         names |= names_in(_inner_code(code, anonymous=False))
     return names
 

@@ -6,11 +6,19 @@ import sys
 import types
 from typing import Any
 
-from vramwhy_census import objects
-from vramwhy_census.walk import Step
+from vramwhy_census import edges, objects, ownership
+from vramwhy_census.paths import Step
 
 # A frame, and the offset of the instruction that it is at.
 Running = tuple[types.FrameType, int]
+
+
+def _is_ours(frame: types.FrameType) -> bool:
+    return bool(frame.f_globals.get("__package__") == "vramwhy_census")
+
+
+def _is_module_call(code: types.CodeType) -> bool:
+    return code.co_name == "_call_impl" and code.co_filename.endswith("/torch/nn/modules/module.py")
 
 
 def _stack(frame: types.FrameType | None) -> list[Running]:
@@ -19,8 +27,7 @@ def _stack(frame: types.FrameType | None) -> list[Running]:
     while frame:
         frames.append(frame)
         frame = frame.f_back
-    own = "vramwhy_census"
-    return [(each, each.f_lasti) for each in reversed(frames) if each.f_globals.get("__package__") != own]
+    return [(each, each.f_lasti) for each in reversed(frames) if not _is_ours(each)]
 
 
 def _unwound(error: BaseException) -> list[Running]:
@@ -33,7 +40,8 @@ def _unwound(error: BaseException) -> list[Running]:
 
 class Roots:
     def __init__(self, at_exit: bool, handled: object) -> None:
-        self.stacks = [_stack(frame) for frame in sys._current_frames().values()]
+        frames = sys._current_frames().values()
+        self.stacks = [_stack(frame) for frame in sorted(frames, key=lambda frame: not _is_ours(frame))]
         exceptions: list[Any] = [handled]
         for each in getattr(sys, "_current_exceptions", dict)().values():
             exceptions.append(each[1] if type(each) is tuple else each)
@@ -43,22 +51,23 @@ class Roots:
         if self.fatal is not None:
             self.stacks.insert(0, _unwound(self.fatal))
             exceptions.append(BaseException.__dict__["__context__"].__get__(last))
+        self.failing_stack = self.stacks[0]
         self.exceptions = [
-            Step(each, None, f"the {objects.type_name(type(each))} being handled", "user")
+            Step(each, None, {"handled": objects.type_name(type(each))}, "user")
             for each in exceptions
             if each is not None
         ]
         if self.fatal is None and last is not None:
-            self.exceptions.append(Step(last, None, "sys.last_value", "user"))
+            self.exceptions.append(Step(last, None, edges.global_variable("sys", "last_value"), "user"))
 
         self.modules = {name: objects.attributes(module) for name, module in list(sys.modules.items())}
         self.user_globals = {
-            id(names): ("" if names is self.modules.get("__main__") else f"{name}.", names)
+            id(names): ("" if names is self.modules.get("__main__") else name, names)
             for name, names in self.modules.items()
-            if name == "__main__" or objects.is_users_file(names.get("__file__"))
+            if name == "__main__" or ownership.is_users_file(names.get("__file__"))
         }
         for frame, _ in self.frames():
-            if objects.is_users_file(frame.f_code.co_filename) and "__file__" not in frame.f_globals:
+            if ownership.is_users_file(frame.f_code.co_filename) and "__file__" not in frame.f_globals:
                 self.user_globals.setdefault(id(frame.f_globals), ("", frame.f_globals))
 
     def frames(self) -> list[Running]:
@@ -71,41 +80,36 @@ class Roots:
         return [*frames, *globals_, *self.modules.values(), self.fatal, sys.modules]
 
     def locals(self, wanted: str) -> list[Step]:
-        """The variables of the "user"'s functions, of "library" ones, or of any inside a "forward"."""
+        """The variables of the "user"'s functions, of "library" ones, or of any inside a module's
+        "forward"."""
         roots = []
-        for stack in self.stacks:
-            in_forward = False
+        for thread, stack in enumerate(self.stacks):
+            sort = ""
             for frame, _ in stack:
-                code = frame.f_code
-                in_forward = in_forward or code.co_name == "forward"
-                sort = (
-                    "forward"
-                    if in_forward
-                    else "user"
-                    if objects.is_users_file(code.co_filename)
-                    else "library"
-                )
+                if sort == "forward" or _is_module_call(frame.f_code):
+                    sort = "forward"
+                else:
+                    sort = "user" if ownership.is_users_file(frame.f_code.co_filename) else "library"
                 if sort == wanted:
                     named = objects.variables(frame).items()
-                    roots += [Step(value, None, f"{code.co_name}(): {name}", sort) for name, value in named]
+                    roots += [
+                        Step(value, None, edges.variable(frame, name), sort, thread) for name, value in named
+                    ]
         return roots
 
     def globals(self) -> list[Step]:
-        scopes = self.user_globals.values()
         return [
-            Step(value, None, f"{prefix}{name}", "user")
-            for prefix, names in scopes
+            Step(value, None, edges.global_variable(module, name), "user")
+            for module, names in self.user_globals.values()
             for name, value in names.items()
+            if type(name) is str
         ]
 
     def library_globals(self) -> list[Step]:
-        scopes = (
-            (module, names)
+        return [
+            Step(value, None, edges.global_variable(module, name), "library")
             for module, names in self.modules.items()
             if not module.startswith("vramwhy_census")
-        )
-        return [
-            Step(value, None, f"{module}.{name}", "library")
-            for module, names in scopes
             for name, value in list(names.items())
+            if type(name) is str
         ]

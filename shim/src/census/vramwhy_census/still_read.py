@@ -7,10 +7,11 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from vramwhy_census import liveness, objects
+from vramwhy_census import liveness, objects, ownership
 from vramwhy_census.output import Output
+from vramwhy_census.paths import Step
 from vramwhy_census.roots import Roots
-from vramwhy_census.walk import Step, Walk, is_library_code
+from vramwhy_census.walk import Walk, is_library_code
 
 _CPU_SECONDS = 2.0
 
@@ -23,15 +24,15 @@ class StillRead:
         # Globals and attributes, each waiting for live code to mention its name.
         self._waiting = [each for _, scope in roots.user_globals.values() for each in scope.items()]
         # A library that is running the program's objects may use any attribute of theirs.
-        files = (frame.f_code.co_filename for frame, _ in roots.frames())
-        self._sees_all_callers = not any("-packages/" in file and "/torch/" not in file for file in files)
+        files = [frame.f_code.co_filename for frame, _ in roots.frames()]
+        self._sees_all_callers = all("/torch/" in file or not ownership.is_in_package(file) for file in files)
 
     def _children(self, value: Any) -> list[Any]:
         if type(value) is types.FunctionType and id(value.__globals__) in self._roots.user_globals:
             # Reading bytecode is slow. In a program too large for it, everything counts as read.
             has_time = time.process_time() < _CPU_SECONDS
             self._names |= liveness.names_in([value.__code__]) if has_time else {"globals"}
-        members = objects.members_if_users_own(value) if self._sees_all_callers else {}
+        members = ownership.members_if_users_own(value) if self._sees_all_callers else {}
         # Python itself calls the special methods.
         named = {id(each): (name, each) for name, each in members.items() if not name.startswith("__")}
         self._waiting += [(name, each) for name, each in members.items() if id(each) in named]
@@ -41,7 +42,7 @@ class StillRead:
         values: list[object] = []
         for frame, offset in self._roots.frames():
             named = objects.variables(frame)
-            if objects.is_users_file(frame.f_code.co_filename):
+            if ownership.is_users_file(frame.f_code.co_filename):
                 live = liveness.names_still_read(frame.f_code, offset)
                 self._names |= live - set(named)
                 if not liveness.reads_anything(live):

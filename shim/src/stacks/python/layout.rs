@@ -17,6 +17,8 @@ pub struct Layout {
     c_frame: Option<usize>,
     previous: usize,
     code: usize,
+    /// Where a frame's variables begin.
+    variables: usize,
     pub position: Position,
     pub file: usize,
     pub function: usize,
@@ -58,6 +60,7 @@ const PYTHON_3_9: Layout = Layout {
     c_frame: None,
     previous: 24,
     code: 32,
+    variables: 360,
     position: Position::Index { at: 104, unit: 1 },
     file: 104,
     function: 112,
@@ -69,6 +72,7 @@ const PYTHON_3_9: Layout = Layout {
 
 const PYTHON_3_10: Layout = Layout {
     minor: 10,
+    variables: 352,
     position: Position::Index { at: 96, unit: 2 },
     line_format: LineTable::Ranges,
     ..PYTHON_3_9
@@ -84,6 +88,7 @@ const PYTHON_3_11: Layout = Layout {
     thread_frame: 56,
     c_frame: Some(8),
     previous: 48,
+    variables: 72,
     position: pointer(69, 184, 168),
     file: 112,
     function: 120,
@@ -115,7 +120,7 @@ const PYTHON_3_13: Layout = Layout {
 };
 
 const PYTHON_3_14: Layout =
-    Layout { minor: 14, code_size: 208, position: pointer(74, 208, 192), ..PYTHON_3_13 };
+    Layout { minor: 14, code_size: 208, variables: 80, position: pointer(74, 208, 192), ..PYTHON_3_13 };
 
 const PYTHON_3_14_FREE_THREADED: Layout = Layout {
     code_size: 232,
@@ -140,7 +145,7 @@ static LAYOUTS: [Layout; 7] =
 
 /// Owners from this value up are the interpreter's own entry frames.
 const FIRST_INTERNAL_OWNER: u8 = 3;
-/// From 3.14 the low bits of a frame's code pointer are a tag.
+/// From 3.14 the low bits of a frame's pointers to objects are a tag.
 const POINTER_TAG: usize = 3;
 
 impl Layout {
@@ -165,6 +170,24 @@ impl Layout {
         };
         Frames { layout: self, next }
     }
+
+    /// The object in a frame's first variable, or 0.
+    ///
+    /// # Safety
+    /// `frame` must be one of the calling thread's own, of a function that has a variable.
+    #[inline]
+    pub unsafe fn first_variable(&self, frame: usize) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { read::<usize>(frame, self.variables) & !POINTER_TAG }
+    }
+
+    /// # Safety
+    /// `object` must be a live object.
+    #[inline]
+    pub unsafe fn class(&self, object: usize) -> usize {
+        // SAFETY: ob_type is the last word of the header.
+        unsafe { read(object, self.header - 8) }
+    }
 }
 
 /// A running function.
@@ -187,35 +210,48 @@ impl Frames {
         self.layout
     }
 
-    /// A hash of where each frame is. Every tensor pays for it, so it reads as little as it can.
+    /// A hash of where each frame is, and one of the modules being called. `module_call` is the live
+    /// code object of such a call, or 0. Every tensor pays for this, so it reads as little as it can.
     #[inline]
-    pub fn fingerprint(&self, seed: u64) -> u64 {
+    pub fn fingerprint(&self, seed: u64, module_call: usize) -> (u64, u64) {
         let code = self.layout.code;
         // SAFETY: `hash` passes this thread's own frames. The interpreter's entry frames have these
         // fields too.
         unsafe {
             match self.layout.position {
                 // The pointer is into the code object, and so names that too.
-                Position::Pointer { at, copies: None, .. } => self.hash(seed, |frame| read(frame, at)),
+                Position::Pointer { at, copies: None, .. } => {
+                    self.hash(seed, module_call, |frame| read(frame, at))
+                }
                 Position::Pointer { at, .. } => {
-                    self.hash(seed, |frame| mix(0, read(frame, code)) ^ read::<u64>(frame, at))
+                    self.hash(seed, module_call, |frame| mix(0, read(frame, code)) ^ read::<u64>(frame, at))
                 }
-                Position::Index { at, .. } => {
-                    self.hash(seed, |frame| mix(0, read(frame, code)) ^ u64::from(read::<u32>(frame, at)))
-                }
+                Position::Index { at, .. } => self.hash(seed, module_call, |frame| {
+                    mix(0, read(frame, code)) ^ u64::from(read::<u32>(frame, at))
+                }),
             }
         }
     }
 
     #[inline]
-    fn hash(&self, seed: u64, word_of: impl Fn(usize) -> u64) -> u64 {
-        let (mut hash, mut frame) = (mix(0, seed), self.next);
+    fn hash(&self, seed: u64, module_call: usize, word_of: impl Fn(usize) -> u64) -> (u64, u64) {
+        let (layout, mut frame) = (self.layout, self.next);
+        let (mut hash, mut modules) = (mix(0, seed), 0);
         while frame != 0 {
             hash = stir(hash, word_of(frame));
             // SAFETY: `frame` is on this thread's own stack of frames, by the promise of `frames`.
-            frame = unsafe { read(frame, self.layout.previous) };
+            // A module's call keeps the module alive in its first variable.
+            unsafe {
+                if module_call != 0
+                    && read::<usize>(frame, layout.code) & !POINTER_TAG == module_call
+                    && let module @ 1.. = layout.first_variable(frame)
+                {
+                    modules = stir(stir(modules, module as u64), layout.class(module) as u64);
+                }
+                frame = read(frame, layout.previous);
+            }
         }
-        mix(0, hash)
+        (mix(0, hash), modules)
     }
 }
 

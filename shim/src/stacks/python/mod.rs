@@ -8,12 +8,15 @@ mod interpreter;
 mod layout;
 mod lifetimes;
 mod lines;
+mod scopes;
 mod shutdown;
 
 pub use interpreter::{Interpreter, attach, current as interpreter, function};
 pub use shutdown::{
     begin_shutdown_on_this_thread, has_begun_to_finalize, is_shutting_down, reset_after_fork,
 };
+
+use vramwhy_format::Modes;
 
 use super::table::Frame;
 use super::{StackId, StackTable};
@@ -32,11 +35,17 @@ pub struct Cache {
     stacks: FastMap<u64, StackId>,
     /// `None` for the frames that Python's own tracebacks leave out.
     frames: FastMap<u64, Option<Frame>>,
+    scopes: scopes::Scopes,
 }
 
 impl Default for Cache {
     fn default() -> Self {
-        Self { recent: vec![(0, 0); RECENT].into(), stacks: FastMap::default(), frames: FastMap::default() }
+        Self {
+            recent: vec![(0, 0); RECENT].into(),
+            stacks: FastMap::default(),
+            frames: FastMap::default(),
+            scopes: Default::default(),
+        }
     }
 }
 
@@ -48,15 +57,38 @@ fn identity(activation: &Activation) -> u64 {
 
 impl Cache {
     #[inline]
-    pub fn current(&mut self, root: StackId, table: &mut StackTable) -> StackId {
-        let Some(frames) = interpreter().and_then(Interpreter::own_frames) else { return root };
-        let fingerprint = frames.fingerprint(lifetimes::deaths() << 32 | u64::from(root));
+    pub fn current(
+        &mut self,
+        root: StackId,
+        modes: Option<Modes>,
+        table: &mut StackTable,
+    ) -> (StackId, StackId) {
+        let frames = interpreter().and_then(Interpreter::own_frames);
+        let (stack, modules) =
+            frames.as_ref().map_or((root, 0), |frames| self.stack_and_modules(frames, root, table));
+        (stack, modes.map_or(0, |modes| self.scopes.current(frames, modules, modes, table)))
+    }
+
+    #[inline]
+    fn stack_and_modules(
+        &mut self,
+        frames: &layout::Frames,
+        root: StackId,
+        table: &mut StackTable,
+    ) -> (StackId, u64) {
+        let seed = lifetimes::deaths() << 32 | u64::from(root);
+        let module_call = self.scopes.module_call();
+        let (fingerprint, mut modules) = frames.fingerprint(seed, module_call);
         let place = fingerprint as usize % RECENT;
         if self.recent[place].0 != fingerprint {
-            let stack = self.look_up(frames, root, table);
+            let stack = self.look_up(frames.clone(), root, table);
             self.recent[place] = (fingerprint, stack);
+            // The look-up may have met a module's call for the first time.
+            if self.scopes.module_call() != module_call {
+                modules = frames.fingerprint(seed, self.scopes.module_call()).1;
+            }
         }
-        self.recent[place].1
+        (self.recent[place].1, modules)
     }
 
     #[inline(never)]
@@ -79,6 +111,7 @@ impl Cache {
             let frame = self.frames.entry(identity(activation)).or_insert_with(|| {
                 // SAFETY: the activation is one of this thread's own frames.
                 let (file, function, line) = unsafe { code::describe(layout, activation) }?;
+                self.scopes.consider(activation.code, &file, &function);
                 Some(Frame::Python { file: table.text(&file), function: table.text(&function), line })
             });
             frame.map_or(parent, |frame| table.call(parent, frame))

@@ -3,7 +3,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
-use crate::model::{Ledger, Position, Visit, is_out_of_memory, is_torch_allocator};
+use crate::frameworks::is_torch_allocator;
+use crate::model::{Ledger, Position, Visit, is_out_of_memory};
 use crate::report::html::bands::Source;
 use crate::trace::{Allocation, Event, Frame, Tensor};
 

@@ -11,7 +11,8 @@ use serde::Serialize;
 
 use super::bands::{Bands, LINES, ROLES};
 use super::detail::Detail;
-use crate::model::{Moment, Names, Position, Process, Rhythm, Site, is_out_of_memory};
+use crate::frameworks::Activity;
+use crate::model::{LoopFinder, Moment, Names, Position, Process, Site, is_out_of_memory};
 use crate::report::build::{Options, moments_of};
 use crate::report::value::{self, RowKind, When};
 use crate::trace::Lookup;
@@ -65,9 +66,11 @@ fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
         *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
     }
     let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
-    let around = busiest.map(|(stack, _)| Rhythm::new(&history, &process.stacks, None).loops(stack));
+    let activities = Activity::of_all(&process.stacks);
+    let finder = LoopFinder::new(&history, &process.stacks, &activities, None);
+    let around = busiest.map(|(stack, _)| finder.loops(stack));
     let innermost = around.iter().filter_map(|loops| loops.last());
-    innermost.flat_map(|it| it.steps(&history)).map(|step| step.first_serial).collect()
+    innermost.flat_map(|it| it.measure(&history)).map(|turn| turn.first_serial).collect()
 }
 
 fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], until: Position) {

@@ -1,0 +1,96 @@
+//! What other settings of PyTorch's allocator would have done about an error: by arithmetic, and where
+//! that cannot tell, by a replay.
+
+use super::context::{Refusal, RuleContext};
+use super::{Diagnosis, Kind};
+use crate::model::{Failed, Fate, Process};
+use crate::whatif::{Prediction, Replay, Search, Settings, Verdict};
+
+/// A longer run is not replayed unasked. Fragmentation is given more, since the settings are its fix.
+const MOST_ALLOCATIONS: u64 = 250_000;
+const MOST_IF_FRAGMENTED: u64 = 1_000_000;
+/// The ranks that fail after the first mostly repeat it, and may be many.
+const MOST_IF_NOT_FIRST: u64 = 25_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Untested {
+    RunWentOn,
+    Gaps,
+    LongRun,
+    NotReproduced,
+}
+
+#[derive(Debug, Clone)]
+pub struct AllocatorSettings {
+    pub has_expandable_segments: bool,
+    pub has_max_split: bool,
+    /// Whether the request would have fitted if no byte of the cache had been wasted.
+    pub waste_would_do: bool,
+    /// The predictions for other settings, expandable segments first.
+    pub replayed: Result<Vec<Prediction>, Untested>,
+}
+
+impl AllocatorSettings {
+    pub(super) fn of(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Self {
+        let padding: u64 = context
+            .tensors
+            .iter()
+            .map(|block| block.size.saturating_sub(block.requested.unwrap_or(block.size)))
+            .sum();
+        let (settings, _) = Settings::of(context.process);
+        let breakdown = refusal.breakdown;
+        Self {
+            // A program can also turn them on in its own code, which only the segments show.
+            has_expandable_segments: context.process.has_allocator_option("expandable_segments", "True")
+                || breakdown.cache.segments.iter().any(|segment| segment.expandable_range.is_some()),
+            has_max_split: settings.max_split_mb.is_some(),
+            waste_would_do: breakdown.idle_cache + padding >= refusal.shortfall(),
+            replayed: Err(Untested::RunWentOn),
+        }
+    }
+}
+
+/// Tries the other settings, if they could matter. The first of `found` is the cause.
+pub fn replay(process: &mut Process, failed: &Failed, found: &mut [Diagnosis]) {
+    let Some(Diagnosis { settings: Some(settings), device: Some(device), .. }) = found.first() else {
+        return;
+    };
+    let cause = found[0].kind();
+    let is_fragmented = found.iter().any(|it| it.kind() == Kind::Fragmentation);
+    let has_own_fix = matches!(cause, Kind::StrandedCache | Kind::MemoryLimit);
+    if is_fragmented || (settings.waste_would_do && !settings.has_expandable_segments && !has_own_fix) {
+        let most = if cause == Kind::Fragmentation { MOST_IF_FRAGMENTED } else { MOST_ALLOCATIONS };
+        let replayed = predict(process, failed, *device, most, is_fragmented);
+        for settings in found.iter_mut().filter_map(|it| it.settings.as_mut()) {
+            settings.replayed = replayed.clone();
+        }
+    }
+}
+
+/// With `tries_all`, it goes on to the other settings if the first are not clearly enough.
+fn predict(
+    process: &mut Process,
+    failed: &Failed,
+    device: u32,
+    most: u64,
+    tries_all: bool,
+) -> Result<Vec<Prediction>, Untested> {
+    // After a gap, other settings would start from a cache with no holes, and so always seem to help.
+    if !process.gaps.is_empty() {
+        return Err(Untested::Gaps);
+    }
+    let most = if process.fate == Fate::FailedLater { MOST_IF_NOT_FIRST } else { most };
+    if process.devices.values().map(|device| device.tensor_allocations).sum::<u64>() > most {
+        return Err(Untested::LongRun);
+    }
+    let unreproduced = |_| Untested::NotReproduced;
+    let mut replay = Replay::check(process, device, Some(failed)).map_err(unreproduced)?;
+    let mut choices = replay.recorded.alternatives();
+    choices.sort_by_key(|settings| !settings.expandable);
+    let (first, others) = choices.split_at(1);
+    let mut predictions = replay.predict(first, replay.card(), Search::None).map_err(unreproduced)?;
+    if tries_all && predictions[0].verdict != Verdict::Fits {
+        predictions.extend(replay.predict(others, replay.card(), Search::None).map_err(unreproduced)?);
+    }
+    Ok(predictions)
+}

@@ -1,0 +1,194 @@
+//! What is known of one device at one moment, which every rule draws on.
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+use vramwhy_format::Modes;
+
+use super::{Diagnosis, Unit};
+use crate::frameworks::{Activity, Part, Phase, Role};
+use crate::model::{
+    Breakdown, Failed, History, Holders, Life, LoopFinder, Names, Neighbour, Process, Repetition, Site,
+};
+use crate::trace::{Origin, StackId, Tensor};
+
+/// How many of the largest stacks are examined for growth.
+const STACKS_EXAMINED: usize = 40;
+
+/// A request that was refused.
+#[derive(Clone, Copy)]
+pub struct Refusal<'a> {
+    pub failed: &'a Failed,
+    pub breakdown: &'a Breakdown,
+    /// 0 where the call names no size.
+    pub request: u64,
+    pub free: u64,
+    pub by_torch: bool,
+    pub neighbours: &'a [Neighbour],
+}
+
+impl Refusal<'_> {
+    pub fn shortfall(&self) -> u64 {
+        self.request.saturating_sub(self.free).max(1)
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.failed.failure.origin
+    }
+
+    pub fn stack(&self) -> StackId {
+        self.origin().python
+    }
+}
+
+pub struct RuleContext<'a> {
+    pub process: &'a Process,
+    pub names: Names<'a>,
+    pub loops: LoopFinder<'a>,
+    /// By [`StackId::index`].
+    pub activities: &'a [Activity],
+    pub device: u32,
+    /// The memory that the program had to work with: the card, or a limit set below it.
+    pub budget: u64,
+    pub history: &'a History,
+    pub holders: Option<&'a Holders>,
+    /// The live tensors, oldest first.
+    pub tensors: Vec<Tensor>,
+    /// The serial of the last tensor by this moment.
+    pub now: u64,
+    pub refusal: Option<Refusal<'a>>,
+    /// The tensors that an earlier rule has explained.
+    pub explained: RefCell<FxHashSet<u64>>,
+}
+
+pub fn bytes_of(blocks: &[Tensor]) -> u64 {
+    blocks.iter().map(|block| block.size).sum()
+}
+
+impl RuleContext<'_> {
+    /// The live tensors that no rule has explained yet, and that pass `test`.
+    pub fn unexplained(&self, test: impl Fn(&Tensor) -> bool) -> Vec<Tensor> {
+        let explained = self.explained.borrow();
+        self.tensors
+            .iter()
+            .filter(|block| !explained.contains(&block.serial) && test(block))
+            .copied()
+            .collect()
+    }
+
+    pub fn bytes_where(&self, test: impl Fn(&Tensor) -> bool) -> u64 {
+        self.tensors.iter().filter(|block| test(block)).map(|block| block.size).sum()
+    }
+
+    pub fn repetitions(&self, blocks: &[Tensor]) -> Vec<Repetition> {
+        self.loops.repetitions(blocks.iter().copied(), STACKS_EXAMINED)
+    }
+
+    /// What the census says of a block. Without one, the answer is no.
+    pub fn is(&self, test: fn(&Holders, u64) -> bool, block: &Tensor) -> bool {
+        self.holders.is_some_and(|holders| test(holders, block.serial))
+    }
+
+    pub fn role(&self, block: &Tensor) -> Option<Role> {
+        self.holders?.role(block.serial)
+    }
+
+    pub fn activity(&self, stack: StackId) -> Activity {
+        self.activities[stack.index()]
+    }
+
+    pub fn modes(&self, block: &Tensor) -> Option<Modes> {
+        self.process.stacks.scopes.modes(block.scope)
+    }
+
+    pub fn part(&self, block: &Tensor) -> Part {
+        Part::of(
+            self.role(block),
+            self.activity(block.stack),
+            self.modes(block),
+            self.is(Holders::is_kept, block),
+        )
+    }
+
+    pub fn is_model_state(&self, block: &Tensor) -> bool {
+        self.part(block).is_model_state()
+    }
+
+    /// What the model that is in use leaves of the budget. People choose the largest model that fits,
+    /// so a fault is weighed against this, and never against the card.
+    pub fn room(&self) -> u64 {
+        self.budget.saturating_sub(bytes_of(&self.unexplained(|block| self.is_model_state(block)))).max(1)
+    }
+
+    /// The tensors that were made and freed between two moments.
+    fn temporaries(&self, first: u64, last: u64) -> impl Iterator<Item = &Life> {
+        self.history
+            .between(first, last)
+            .iter()
+            .filter(move |life| life.freed.is_some_and(|freed| freed < last))
+    }
+
+    /// Whether the program computed between two moments, and did not only build a model or load a file.
+    pub fn worked_between(&self, first: u64, last: u64) -> bool {
+        self.is_before_history(first)
+            || self.temporaries(first, last).any(|life| !self.activity(life.tensor.stack).is_setting_up())
+    }
+
+    /// Whether it called a model between two moments. A model's own constructor may compute, but does not.
+    pub fn ran_a_model_between(&self, first: u64, last: u64) -> bool {
+        let is_run =
+            |life: &Life| matches!(self.activity(life.tensor.stack).phase, Phase::Forward | Phase::Backward);
+        self.is_before_history(first) || self.history.between(first, last).iter().any(is_run)
+    }
+
+    fn is_before_history(&self, serial: u64) -> bool {
+        self.history.recent().first().is_some_and(|life| life.tensor.serial > serial)
+    }
+
+    /// What to call a turn of the loop that has been running since `serial`.
+    pub fn unit_since(&self, serial: u64) -> Unit {
+        if self.history.backward_calls_since(serial) > 1 { Unit::Step } else { Unit::Iteration }
+    }
+
+    /// Gives `diagnosis` the lines that made the most of these bytes, then the failure's, then callers.
+    pub fn locate(&self, diagnosis: &mut Diagnosis, origins: impl IntoIterator<Item = (Origin, u64)>) {
+        let mut by_origin = BTreeMap::<Origin, u64>::new();
+        origins.into_iter().for_each(|(origin, bytes)| *by_origin.entry(origin).or_default() += bytes);
+        let mut by_line = BTreeMap::<Site, (u64, u64, Vec<Site>)>::new();
+        for (origin, bytes) in by_origin {
+            let mut lines = self.names.own_lines(&origin).into_iter();
+            let Some(line) = lines.next() else { continue };
+            let (sum, largest, callers) = by_line.entry(line).or_default();
+            *sum += bytes;
+            if bytes >= *largest {
+                (*largest, *callers) = (bytes, lines.collect());
+            }
+        }
+        let mut lines: Vec<_> = by_line.into_iter().collect();
+        lines.sort_by_key(|(_, (bytes, ..))| Reverse(*bytes));
+        let most = lines.first().map_or(0, |(_, (bytes, ..))| *bytes);
+        let notable = lines.iter().take(3).filter(|(_, (bytes, ..))| *bytes >= most / 8);
+        diagnosis.add_sites(notable.map(|(line, _)| line.clone()));
+        diagnosis.culprit_sites = diagnosis.sites.len();
+        let failing = self.refusal.map(|refusal| self.names.own_lines(refusal.origin())).unwrap_or_default();
+        diagnosis.add_sites(failing.first().cloned());
+        let callers = lines.into_iter().take(1).flat_map(|(_, (.., callers))| callers);
+        diagnosis.add_sites(callers.chain(failing).take(6));
+    }
+
+    /// Gives `diagnosis` the lines and the holders of `blocks`.
+    pub fn describe(&self, mut diagnosis: Diagnosis, blocks: &[Tensor]) -> Diagnosis {
+        self.locate(&mut diagnosis, blocks.iter().map(|block| (block.origin(), block.size)));
+        diagnosis.holders = self.holders.map(|holders| holders.of(blocks)).unwrap_or_default();
+        diagnosis
+    }
+
+    /// As [`Self::describe`], for blocks that are the fault, and that no later rule should count again.
+    pub fn blame(&self, mut diagnosis: Diagnosis, blocks: &[Tensor]) -> Diagnosis {
+        self.explained.borrow_mut().extend(blocks.iter().map(|block| block.serial));
+        diagnosis.since = blocks.iter().map(|block| block.serial).min();
+        self.describe(diagnosis, blocks)
+    }
+}

@@ -1,0 +1,98 @@
+//! Which out-of-memory errors are explained, and how grave each is.
+
+use super::{Diagnosis, Evidence, Question, Severity, out_of_memory};
+use crate::frameworks::{Activity, Task};
+use crate::model::{Failed, Neighbour, Process, is_out_of_memory};
+use crate::trace::Lookup;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Fatal,
+    /// The process lived on, but the work that was refused went no further.
+    Abandoned,
+    /// The thread went on with its work.
+    Resumed,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ErrorFacts {
+    pub outcome: Outcome,
+    /// In microseconds.
+    pub time: u64,
+    pub request: u64,
+    pub shortfall: u64,
+    /// Whether the line had been asking for more and more, as a search for the largest size does.
+    pub ends_a_ramp: bool,
+    /// Whether the diagnosis that has these facts is the error's cause.
+    pub is_cause: bool,
+}
+
+/// The last error is always explained, and before it an earlier one that was asked about.
+pub fn diagnose(
+    process: &mut Process,
+    neighbours: &[Neighbour],
+    question: Question,
+    lookup: &mut Lookup,
+) -> Vec<Diagnosis> {
+    let Some(last) = process.failures.last_out_of_memory().cloned() else { return Vec::new() };
+    let asked = match question {
+        Question::None => None,
+        Question::LastError => Some(last.clone()),
+        Question::Time(time) => error_by(process, time).cloned(),
+    };
+    let mut found = Vec::new();
+    if let Some(earlier) = asked.as_ref().filter(|it| it.moment.position != last.moment.position) {
+        // The neighbours are those of the last error.
+        found = out_of_memory::diagnose(process, earlier, Outcome::Resumed, &[], lookup);
+    }
+    let outcome = match process.fatal_failure() {
+        Some(_) => Outcome::Fatal,
+        None if process.failures.has_resumed() => Outcome::Resumed,
+        None => Outcome::Abandoned,
+    };
+    let mut of_last = out_of_memory::diagnose(process, &last, outcome, neighbours, lookup);
+    let is_asked = asked.is_some() && found.is_empty();
+    if let Some(verdict) = of_last.first_mut().filter(|_| !is_asked) {
+        verdict.severity = severity(process, &last, verdict);
+        log::debug!(
+            "pid {}: the error was {outcome:?}, so its verdict is a {:?}",
+            process.identity.pid,
+            verdict.severity
+        );
+        if verdict.severity != Severity::Cause {
+            of_last.truncate(1);
+        }
+    }
+    found.extend(of_last);
+    found
+}
+
+fn error_by(process: &Process, time: u64) -> Option<&Failed> {
+    let is_error = |it: &&Failed| is_out_of_memory(&it.failure) && !it.is_attempt;
+    process.failures.kept.iter().rev().filter(is_error).find(|it| it.failure.time <= time)
+}
+
+/// A program may search for the largest batch, or fall back to smaller pieces, and that is no alarm.
+fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity {
+    let Some(error) = verdict.error else { return verdict.severity };
+    let is_size = matches!(
+        verdict.evidence,
+        Evidence::WorkingSet(_) | Evidence::OutlierStep(_) | Evidence::OutlierRequest(_)
+    );
+    let held_at_end = verdict
+        .device
+        .and_then(|it| process.devices.get(&it))
+        .map_or(0, |it| it.at_end.driver - it.at_end.segments.min(it.at_end.driver) + it.at_end.tensors);
+    let ended_a_cell = Activity::of(&process.stacks, failed.failure.origin.python).is_in(Task::Cell)
+        && !process.failures.was_retried();
+    match error.outcome {
+        Outcome::Fatal => Severity::Cause,
+        _ if is_size && error.ends_a_ramp => Severity::Note,
+        Outcome::Abandoned => Severity::Cause,
+        Outcome::Resumed if verdict.is_growing() && held_at_end >= verdict.bytes => Severity::Warning,
+        Outcome::Resumed if matches!(verdict.evidence, Evidence::Concurrency(_)) || ended_a_cell => {
+            Severity::Warning
+        }
+        Outcome::Resumed => Severity::Note,
+    }
+}

@@ -1,0 +1,153 @@
+//! How much more the failing step needed. A fault is the cause only if the step would fit without it,
+//! and the refused request is seldom the step's last.
+
+use rustc_hash::FxHashSet;
+
+use super::context::{Refusal, RuleContext, bytes_of};
+use crate::frameworks::{Part, Phase, Task, state_tensors_of_optimizer};
+use crate::model::{HolderPath, Holders, Life};
+use crate::trace::Tensor;
+use crate::trace::census::Sort;
+
+/// With nothing better to go by, a step is taken to need this part again of what it has so far.
+const UNKNOWN_REST: u64 = 10;
+/// Fewer modules of one class side by side are not a stack of layers.
+const FEWEST_LAYERS: usize = 3;
+
+/// One of a model's alike layers.
+#[derive(Debug, Clone)]
+pub struct Layer {
+    pub path: HolderPath,
+    /// From 0.
+    pub position: usize,
+    pub count: usize,
+}
+
+#[derive(Debug)]
+pub struct Need {
+    /// The shortfall and the rest of the step.
+    pub bytes: u64,
+    /// What the step has so far, with the request.
+    pub step: u64,
+    /// How many earlier steps got past this point, with a request about as large.
+    pub times_fitted: usize,
+    /// The gradients and optimizer state that have yet to be made.
+    pub state_to_come: u64,
+    /// Where the forward pass was.
+    pub layer: Option<Layer>,
+}
+
+impl Need {
+    pub fn of(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Self {
+        let in_flight = context.unexplained(|block| context.part(block).is_in_flight());
+        let step = bytes_of(&in_flight) + refusal.request;
+        if !refusal.by_torch {
+            return Self { bytes: refusal.shortfall(), step, times_fitted: 0, state_to_come: 0, layer: None };
+        }
+        let earlier = earlier_visits(context, refusal);
+        let (layer, later_layers) = later_layers(context, refusal, &in_flight).unzip();
+        let state_to_come = state_to_come(context, refusal, &in_flight);
+        let rest = match earlier.last() {
+            Some(last) => rise_after(context, last),
+            None => {
+                // Backward frees the activations as it makes the gradients, and the optimizer comes later.
+                let by_state = state_to_come.saturating_sub(step);
+                later_layers.unwrap_or(0).max(by_state).max(step / UNKNOWN_REST)
+            }
+        };
+        Self { bytes: refusal.shortfall() + rest, step, times_fitted: earlier.len(), state_to_come, layer }
+    }
+}
+
+/// The tensors that this very point of the program made in earlier steps: the same stack inside the same
+/// modules, and about as large.
+fn earlier_visits<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<&'a Life> {
+    let (scopes, history) = (&context.process.stacks.scopes, context.history);
+    let chain = scopes.chain(refusal.failed.failure.scope);
+    let explained = context.explained.borrow();
+    let last_backward = history.backward.last().copied().unwrap_or(0);
+    let is_in_backward = context.activity(refusal.stack()).is_in(Task::Backward);
+    let is_training = scopes.modes(refusal.failed.failure.scope).is_some_and(|modes| modes.grad)
+        && context.holders.and_then(Holders::is_backward_coming) == Some(true);
+    let is_of_earlier_step = |life: &&Life| {
+        let is_over = life.freed.is_some() || explained.contains(&life.tensor.serial);
+        let is_before_this_step = !(is_training || is_in_backward) || life.tensor.serial <= last_backward;
+        is_over && is_before_this_step && !history.precedes(life.tensor.serial)
+    };
+    let is_alike = |life: &&Life| {
+        scopes.chain(life.tensor.scope) == chain && life.tensor.size >= refusal.request / 4 * 3
+    };
+    history.made_by(refusal.stack()).filter(is_alike).filter(is_of_earlier_step).collect()
+}
+
+/// How far memory rose above its level just after `life` was made, less what has stayed since.
+fn rise_after(context: &RuleContext<'_>, life: &Life) -> u64 {
+    let level = life.live_before + life.tensor.size;
+    let (mut stayed, mut rise) = (0, 0);
+    for later in context.history.between(life.tensor.serial, u64::MAX) {
+        if later.freed.is_none() {
+            stayed += later.tensor.size;
+        }
+        rise = rise.max((later.live_before + later.tensor.size).saturating_sub(level + stayed));
+    }
+    rise
+}
+
+/// The layer that was running, and what those after it will keep if they are like those before it.
+fn later_layers(
+    context: &RuleContext<'_>,
+    refusal: &Refusal<'_>,
+    in_flight: &[Tensor],
+) -> Option<(Layer, u64)> {
+    let (holders, scopes) = (context.holders?, &context.process.stacks.scopes);
+    if context.activity(refusal.stack()).is_in(Task::Backward) {
+        return None;
+    }
+    let running: Vec<u64> = scopes.modules(refusal.failed.failure.scope).map(|call| call.address).collect();
+    let (address, node, layers) = running.iter().rev().find_map(|&address| {
+        let node = holders.module_at(address)?;
+        Some((address, node, holders.modules_like(node))).filter(|(.., layers)| layers.len() >= FEWEST_LAYERS)
+    })?;
+    let position = layers.iter().position(|&it| it == address)?;
+    let kept_by = |wanted: &[u64]| {
+        let is_theirs =
+            |block: &&Tensor| scopes.modules(block.scope).any(|call| wanted.contains(&call.address));
+        in_flight.iter().filter(is_theirs).map(|block| block.size).sum::<u64>()
+    };
+    let each = kept_by(&layers[..position]).checked_div(position as u64).unwrap_or_else(|| {
+        // All that is known of a layer is what the first has saved so far.
+        let saved: Vec<&Tensor> =
+            in_flight.iter().filter(|it| context.part(it) != Part::Temporaries).collect();
+        let is_its = |block: &&&Tensor| scopes.modules(block.scope).any(|call| call.address == address);
+        saved.iter().filter(is_its).map(|block| block.size).sum()
+    });
+    let layer = Layer { path: holders.path_to(node), position, count: layers.len() };
+    Some((layer, each * (layers.len() - position - 1) as u64))
+}
+
+fn state_to_come(context: &RuleContext<'_>, refusal: &Refusal<'_>, in_flight: &[Tensor]) -> u64 {
+    let Some(holders) = context.holders else { return 0 };
+    let activity = context.activity(refusal.stack());
+    let of_part = |part| bytes_of(&context.unexplained(|block| context.part(block) == part));
+    let gradients = of_part(Part::Gradients);
+    let all_gradients = if activity.phase == Phase::Optimizer {
+        gradients
+    } else if activity.is_in(Task::Backward) || holders.is_backward_coming() == Some(true) {
+        // A teacher's weights may want gradients too, but it is not run with them on.
+        let with_grad = in_flight.iter().filter(|block| context.modes(block).is_some_and(|modes| modes.grad));
+        let scopes = &context.process.stacks.scopes;
+        let models: FxHashSet<u64> =
+            with_grad.filter_map(|block| Some(scopes.modules(block.scope).last()?.address)).collect();
+        let is_trained = |block: &Tensor| {
+            holders.is_trained(block.serial)
+                && holders.modules_above(block.serial).any(|it| models.contains(&it))
+        };
+        bytes_of(&context.unexplained(is_trained)).max(gradients)
+    } else {
+        return 0;
+    };
+    let copies =
+        holders.all_of(Sort::Optimizer).map(|(_, node)| state_tensors_of_optimizer(&node.type_name)).max();
+    let all_state = all_gradients * copies.unwrap_or(0);
+    all_gradients - gradients + all_state.saturating_sub(of_part(Part::OptimizerState))
+}

@@ -1,0 +1,49 @@
+//! Several threads or coroutines that each hold one piece of the same work.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, ensure};
+
+use super::Ruling;
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::{Diagnosis, Evidence};
+use crate::frameworks::Container;
+use crate::model::Worker;
+use crate::trace::{Origin, Tensor};
+
+#[derive(Debug, Clone)]
+pub struct Concurrency {
+    /// Beside the one that was refused.
+    pub others: u64,
+    pub are_threads: bool,
+}
+
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let holders = context.holders.context("there is no census")?;
+    let mut by_worker = BTreeMap::<Worker, Vec<Tensor>>::new();
+    for block in context.unexplained(|block| !context.is_model_state(block)) {
+        if let Some(worker) = holders.worker(block.serial) {
+            by_worker.entry(worker).or_default().push(block);
+        }
+    }
+    // Two workers do the same work if they pass through the same function of the program's.
+    let functions =
+        |origin: &Origin| context.names.own_lines(origin).into_iter().map(|site| (site.file, site.function));
+    let failing: Vec<_> = functions(refusal.origin()).collect();
+    by_worker.retain(|worker, blocks| {
+        let is_refused = matches!(worker, Worker::Thread(_))
+            && blocks.iter().any(|block| block.thread == refusal.failed.failure.thread);
+        let largest = blocks.iter().max_by_key(|block| block.size);
+        !is_refused
+            && largest.is_some_and(|block| {
+                holders.container(block.serial, Container::Queue).is_none()
+                    && functions(&block.origin()).any(|it| failing.contains(&it))
+            })
+    });
+    ensure!(!by_worker.is_empty(), "no other thread or coroutine holds tensors of the same work");
+
+    let are_threads = by_worker.keys().any(|worker| matches!(worker, Worker::Thread(_)));
+    let evidence = Concurrency { others: by_worker.len() as u64, are_threads };
+    let blocks: Vec<Tensor> = by_worker.into_values().flatten().collect();
+    Ok(context.blame(Diagnosis::new(Evidence::Concurrency(evidence), bytes_of(&blocks)), &blocks))
+}

@@ -1,0 +1,76 @@
+//! Enough memory is idle, but in pieces, inside segments that live tensors keep from being freed.
+
+use anyhow::ensure;
+
+use super::Ruling;
+use crate::diagnose::context::{Refusal, RuleContext};
+use crate::diagnose::need::Need;
+use crate::diagnose::{Diagnosis, Evidence};
+use crate::model::CacheSegment;
+use crate::trace::Tensor;
+use crate::units::size;
+
+/// Every step leaves holes between its own tensors. They are the cause if the same step has fitted this
+/// often before, or if tensors that outlive a step pin this fraction of what a step takes.
+const TIMES_FITTED: usize = 2;
+const PART_OF_A_STEP: u64 = 3;
+
+#[derive(Debug, Clone)]
+pub struct Fragmentation {
+    pub segments: u64,
+    pub largest_hole: u64,
+    /// The live bytes in the emptiest segments.
+    pub pinning: u64,
+    pub by_torch: bool,
+    /// Whether the holes are more than any step of this size would leave.
+    pub is_decisive: bool,
+    /// Whether another rule has blamed the tensors that pin most of the holes.
+    pub pins_are_blamed: bool,
+}
+
+/// The tensors of `segments`, each with its share of its segment's holes for a size.
+pub(super) fn pins<'a>(segments: impl Iterator<Item = &'a CacheSegment>) -> Vec<Tensor> {
+    let weigh = |segment: &'a CacheSegment| {
+        let share = segment.idle() / segment.tensors.len().max(1) as u64;
+        segment.tensors.iter().map(move |block| Tensor { size: share, ..*block })
+    };
+    segments.flat_map(weigh).collect()
+}
+
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need) -> Ruling {
+    // Whole idle segments, graphs' pools and other streams' caches are stranded, not fragmented.
+    let stream = refusal.failed.failure.stream;
+    let is_pinned = |segment: &&CacheSegment| {
+        let is_releasable = !refusal.by_torch && segment.expandable_range.is_some();
+        let is_ours = !segment.captured && (stream.is_none() || segment.stream == stream);
+        is_ours && !is_releasable && !segment.tensors.is_empty() && segment.idle() > 0
+    };
+    let pinned: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(is_pinned).collect();
+    let holes: u64 = pinned.iter().map(|segment| segment.idle()).sum();
+    ensure!(holes >= need.bytes, "the holes come to {}, and {} was needed", size(holes), size(need.bytes));
+
+    let all_pins = pins(pinned.iter().copied());
+    let pinned_by =
+        |test: &dyn Fn(&Tensor) -> bool| all_pins.iter().filter(|it| test(it)).map(|it| it.size).sum::<u64>();
+    let by_long_lived = pinned_by(&|block| !context.part(block).is_in_flight());
+    // The emptiest segments are the ones to explain.
+    let is_mostly_idle = |segment: &&CacheSegment| segment.idle() > segment.size / 2;
+    let mut worst = pinned.clone();
+    if worst.iter().any(is_mostly_idle) {
+        worst.retain(is_mostly_idle);
+    }
+    let evidence = Fragmentation {
+        segments: pinned.len() as u64,
+        largest_hole: pinned
+            .iter()
+            .flat_map(|segment| segment.holes())
+            .map(|(_, bytes)| bytes)
+            .max()
+            .unwrap_or(0),
+        pinning: worst.iter().map(|segment| segment.size - segment.idle()).sum(),
+        by_torch: refusal.by_torch,
+        is_decisive: need.times_fitted >= TIMES_FITTED || by_long_lived >= need.step / PART_OF_A_STEP,
+        pins_are_blamed: pinned_by(&|block| context.explained.borrow().contains(&block.serial)) >= holes / 2,
+    };
+    Ok(context.describe(Diagnosis::new(Evidence::Fragmentation(evidence), holes), &pins(worst.into_iter())))
+}

@@ -1,0 +1,275 @@
+//! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
+
+use anyhow::{Context, ensure};
+
+use super::Ruling;
+use crate::diagnose::context::{RuleContext, bytes_of};
+use crate::diagnose::pace::{has_lasted, is_due_now, is_still_growing};
+use crate::diagnose::{Diagnosis, Evidence, Pace, Severity, Unit};
+use crate::frameworks::{Container, Phase, Role, Task};
+use crate::model::{Holders, Life, Repetition};
+use crate::trace::Tensor;
+use crate::trace::census::Sort;
+
+/// A list has grown if it has results of this many steps. A few models or cache entries are only stale.
+const STEPS_OF_A_LIST: u64 = 3;
+const STEPS_OF_A_CACHE: u64 = 5;
+/// With neither a loop nor a holder in view, it takes this many to rule out a model's layers.
+const STEPS_WITH_NO_EVIDENCE: u64 = 200;
+/// A run that went well must show more before it is told that it leaks.
+const STEPS_OF_A_TREND: u64 = 8;
+/// Views are worth a word when they show less than this part of what they keep.
+const SLIVER: u64 = 4;
+
+#[derive(Debug, Clone)]
+pub struct Appended {
+    pub steps: u64,
+    pub unit: Unit,
+    /// The program has gone on to other work since the last was added.
+    pub has_stopped: bool,
+    /// If they are views of much larger tensors, the bytes that they show.
+    pub visible: Option<u64>,
+    /// If the container has a limit: its items, and their bytes, when it is full.
+    pub when_full: Option<(u64, u64)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Enlarged {
+    pub times: u64,
+    /// Its size now.
+    pub held: u64,
+}
+
+pub fn find(context: &RuleContext<'_>) -> Ruling {
+    let candidates = context.unexplained(|block| {
+        context.role(block) != Some(Role::SavedForBackward) && !context.is(Holders::is_inside_forward, block)
+    });
+    let repetitions: Vec<_> =
+        context.repetitions(&candidates).into_iter().map(|it| without_strays(context, it)).collect();
+    let appended: Vec<&Repetition> = repetitions.iter().filter(|it| is_appended(context, it)).collect();
+    let beside_the_model = context.bytes_where(|block| !context.is_model_state(block));
+    // Next to a batch that merely gets longer, this is far larger than anything else in its step.
+    let large = repetitions.iter().filter(|it| it.bytes >= beside_the_model / 5);
+    let enlarged: Vec<(&Repetition, u64)> =
+        large.filter_map(|it| Some((it, enlargements(context, it)?))).collect();
+    if appended.iter().map(|it| it.bytes).sum::<u64>() >= enlarged.iter().map(|(it, _)| it.bytes).sum() {
+        by_appending(context, &appended)
+    } else {
+        by_enlarging(context, &enlarged)
+    }
+}
+
+/// A line's latest block or two may be in use by the step, and not in the container with the rest.
+fn without_strays(context: &RuleContext<'_>, repetition: Repetition) -> Repetition {
+    const MOST_STRAYS: usize = 3;
+    let Some(holders) = context.holders.filter(|holders| holders.problem.is_none()) else {
+        return repetition;
+    };
+    let collected: Vec<Tensor> =
+        repetition.blocks.iter().copied().filter(|it| is_collected(holders, it)).collect();
+    let strays = repetition.blocks.len() - collected.len();
+    if (1..=MOST_STRAYS).contains(&strays) && collected.len() >= 10 * strays {
+        return context.repetitions(&collected).pop().unwrap_or(repetition);
+    }
+    repetition
+}
+
+fn is_collected(holders: &Holders, block: &Tensor) -> bool {
+    [Sort::Sequence, Sort::Mapping, Sort::Cache, Sort::Queue]
+        .iter()
+        .any(|&sort| holders.is_in(block.serial, sort))
+}
+
+fn is_due(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
+    is_due_now(context, (repetition.first_serial(), repetition.last_serial()), repetition.steps())
+}
+
+fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
+    // A census that reached its limits knows only some of a long container.
+    let known = repetition.blocks.iter().find(|block| context.is(Holders::is_known, block));
+    let sample = known.unwrap_or(&repetition.blocks[0]);
+    let (first, last, steps) = (repetition.first_serial(), repetition.last_serial(), repetition.steps());
+    let did_work = context.worked_between(first, last);
+    let is_in = |sort| context.holders.is_some_and(|holders| holders.is_in(sample.serial, sort));
+    let is_inside = |container| {
+        context.holders.is_some_and(|holders| holders.container(sample.serial, container).is_some())
+    };
+    let activity = context.activity(sample.stack);
+
+    let is_growth = if context.is_model_state(sample) {
+        repetition.turns.is_some_and(|turns| turns >= STEPS_OF_A_CACHE)
+            && context.ran_a_model_between(first, last)
+    } else if is_inside(Container::CellOutputs) || is_inside(Container::ThreadLocal) {
+        steps >= STEPS_OF_A_LIST
+    } else if !did_work && !is_due(context, repetition) {
+        // It was filled in one go, and the program has moved on: this is its data.
+        false
+    } else if repetition.turns.is_some_and(|turns| turns > 1) {
+        if is_in(Sort::Sequence) && !is_in(Sort::Cache) {
+            steps >= STEPS_OF_A_LIST
+        } else {
+            steps >= STEPS_OF_A_CACHE && (did_work || known.is_some())
+        }
+    } else {
+        // No loop is in view, so it must be one line that is still adding to a container.
+        let is_kept_together = match context.holders.zip(known) {
+            Some((holders, block)) => is_collected(holders, block),
+            None => did_work && steps >= STEPS_WITH_NO_EVIDENCE && activity.phase == Phase::Other,
+        };
+        steps >= STEPS_OF_A_CACHE
+            && is_kept_together
+            && !activity.is_setting_up()
+            && is_due(context, repetition)
+            && (did_work || context.refusal.is_some())
+    };
+    is_growth && (context.refusal.is_some() || grows_without_bound(context, repetition))
+}
+
+/// The live bytes of one stack just after each of its allocations, with that one's serial.
+fn levels(context: &RuleContext<'_>, repetition: &Repetition) -> Vec<(u64, u64)> {
+    let lives = context.history.made_by(repetition.stack);
+    let mut frees: Vec<(u64, u64)> =
+        lives.clone().filter_map(|life| Some((life.freed?, life.tensor.size))).collect();
+    frees.sort_unstable();
+    let (mut frees, mut level) = (frees.into_iter().peekable(), 0u64);
+    let after = |life: &Life| {
+        while let Some((_, size)) = frees.next_if(|&(freed, _)| freed < life.tensor.serial) {
+            level = level.saturating_sub(size);
+        }
+        level += life.tensor.size;
+        (life.tensor.serial, level)
+    };
+    lives.map(after).collect()
+}
+
+/// Whether it has grown for long, up to the end of the run, and has never been emptied.
+pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
+    let (history, levels) = (context.history, levels(context, repetition));
+    let (Some(&(first, _)), Some(&(last, _))) = (levels.first(), levels.last()) else { return false };
+    let highest_until =
+        |end: u64| levels.iter().filter(|it| it.0 <= end).map(|&(_, level)| level).max().unwrap_or(0);
+    let top = highest_until(last);
+    let has_levelled_off = highest_until(last - last.saturating_sub(first) / 5) as f64 > 0.95 * top as f64;
+    let was_emptied = levels.windows(2).any(|pair| pair[0].1 > top / 4 && pair[1].1 < pair[0].1 / 3)
+        || history.released_earlier(&repetition.blocks[0].origin()) > top / 2;
+    // A ring that is longer than the history seems to have been rising, but its oldest are going.
+    let is_rolling = history.precedes(repetition.first_serial())
+        && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
+    repetition.steps() >= STEPS_OF_A_TREND
+        && (spans_the_run(context, repetition.first_serial()) || has_lasted(context, repetition.times()))
+        && is_still_growing(
+            context,
+            (repetition.first_serial(), repetition.last_serial()),
+            repetition.steps(),
+        )
+        && !(has_levelled_off || was_emptied || is_rolling)
+}
+
+fn spans_the_run(context: &RuleContext<'_>, first_serial: u64) -> bool {
+    first_serial <= context.history.last_serial().div_ceil(2)
+}
+
+fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Ruling {
+    let largest = repetitions.first().context("no line's tensors pile up from turn to turn")?;
+    let blocks: Vec<Tensor> = repetitions.iter().flat_map(|it| &it.blocks).copied().collect();
+    let (bytes, steps) = (bytes_of(&blocks), largest.steps());
+
+    let visible =
+        |block: &Tensor| context.holders?.views(block.serial).iter().filter_map(|view| view.visible).min();
+    let shown: u64 =
+        blocks.iter().map(|block| visible(block).map_or(block.size, |it| it.min(block.size))).sum();
+    // A scalar in its 512-byte block is not a view of anything.
+    let are_views = shown < bytes / SLIVER && bytes / steps > 4096;
+    let holder = context.holders.and_then(|holders| holders.of(&blocks).into_iter().next());
+    let when_full = holder
+        .and_then(|it| it.limit.zip(it.length))
+        .map(|(limit, length)| (limit, (bytes / length.max(1)).saturating_mul(limit)));
+    let evidence = Appended {
+        steps,
+        unit: context.unit_since(largest.first_serial()),
+        has_stopped: !is_still_growing(context, (largest.first_serial(), largest.last_serial()), steps),
+        visible: are_views.then_some(shown),
+        when_full,
+    };
+    let mut diagnosis = context.blame(Diagnosis::new(Evidence::Appended(evidence), bytes), &blocks);
+    diagnosis.pace = Some(Pace::of(context, largest, bytes / steps));
+    if let (Some((_, full)), None) = (when_full, context.refusal) {
+        let others = bytes_of(&context.tensors) - bytes;
+        if full < context.budget.saturating_sub(others) / 20 * 19 {
+            diagnosis.severity = Severity::Note;
+        }
+    }
+    Ok(diagnosis)
+}
+
+/// The tensors that the stack of `repetition` has made inside the same modules as its largest. A model's
+/// layers share their lines, and one that is wider than the last has not grown.
+fn same_place<'a>(
+    context: &'a RuleContext<'_>,
+    repetition: &Repetition,
+) -> impl Iterator<Item = &'a Life> + Clone {
+    let scopes = &context.process.stacks.scopes;
+    let chain =
+        repetition.blocks.iter().max_by_key(|block| block.size).map(|block| scopes.chain(block.scope));
+    let lives = context.history.made_by(repetition.stack);
+    lives.filter(move |life| {
+        life.tensor.serial <= context.now && Some(scopes.chain(life.tensor.scope)) == chain
+    })
+}
+
+/// How many times in a row this stack's tensor has been replaced by a larger one, if that is often.
+fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u64> {
+    // A model's cache of keys and values grows so by design, and is part of its work.
+    if context.is_model_state(&repetition.blocks[0])
+        || context.activity(repetition.stack).is_in(Task::KvCache)
+    {
+        return None;
+    }
+    let mut sizes: Vec<u64> = Vec::new();
+    let (mut overlaps, mut previous) = (0, None::<&Life>);
+    for life in same_place(context, repetition) {
+        let size = life.tensor.requested.unwrap_or(life.tensor.size);
+        if sizes.last().is_some_and(|&last| size < last) {
+            (sizes, overlaps) = (Vec::new(), 0);
+        }
+        if sizes.last() != Some(&size) {
+            sizes.push(size);
+            // The old one must outlive the making of the new, as what it is copied from, and then go.
+            overlaps += u64::from(
+                previous.is_some_and(|old| old.is_live_at(life.tensor.serial) && old.freed.is_some()),
+            );
+        }
+        previous = Some(life);
+    }
+    let least = if context.refusal.is_some() { STEPS_OF_A_LIST - 1 } else { STEPS_OF_A_TREND };
+    (overlaps >= least && sizes.len() as u64 > STEPS_OF_A_LIST).then_some(sizes.len() as u64)
+}
+
+fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -> Ruling {
+    let &(largest, times) = repetitions.first().context("no tensor keeps being replaced by a larger one")?;
+    let blocks: Vec<Tensor> = repetitions.iter().flat_map(|(it, _)| &it.blocks).copied().collect();
+    let is_kept = context.is(Holders::is_known, &blocks[blocks.len() - 1]);
+    ensure!(
+        context.refusal.is_some() || (is_kept && grows_to_the_end(context, largest)),
+        "a tensor grew, but not to the end"
+    );
+    let held = bytes_of(&blocks);
+    let next = context.refusal.filter(|refusal| refusal.stack() == largest.stack).map_or(0, |it| it.request);
+    let mut diagnosis =
+        context.blame(Diagnosis::new(Evidence::Enlarged(Enlarged { times, held }), held + next), &blocks);
+    diagnosis.since = context.history.made_by(largest.stack).next().map(|life| life.tensor.serial);
+    diagnosis.pace = Some(Pace::untimed(held / times, Unit::Step));
+    Ok(diagnosis)
+}
+
+/// Whether the line has only ever asked for more, over most of the run. Inside a model that is a cache
+/// of keys and values, which is bounded by the length of one text.
+fn grows_to_the_end(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
+    let lives = context.history.made_by(repetition.stack);
+    let Some((first, last)) = lives.clone().next().zip(lives.clone().last()) else { return false };
+    let serials = (first.tensor.serial, last.tensor.serial);
+    lives.clone().map(|life| life.tensor.requested).is_sorted()
+        && spans_the_run(context, serials.0)
+        && is_still_growing(context, serials, lives.count() as u64)
+        && context.activity(repetition.stack).phase != Phase::Forward
+}

@@ -1,0 +1,185 @@
+//! Driver memory that one place allocates on each cycle, and nothing releases.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+use rustc_hash::FxHashSet;
+use vramwhy_format::Kind as Memory;
+
+use super::Ruling;
+use crate::diagnose::context::RuleContext;
+use crate::diagnose::pace::{has_lasted, is_due};
+use crate::diagnose::{Diagnosis, Evidence, Pace, Severity, Unit};
+use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
+use crate::model::DriverLife;
+use crate::trace::Origin;
+
+const CYCLES: usize = 4;
+/// With nothing freed in between, a leak looks like loading a model, and needs more repeats.
+const BARE_REPEATS: usize = 8;
+
+/// A program that has gone on for this long with no new allocation is past the ones before.
+const LONG_QUIET_US: u64 = 1_000_000;
+
+/// A framework makes a handle of a helper library for each thread, with up to this many buffers from one place.
+const BUFFERS_OF_A_HANDLE: usize = 3;
+
+#[derive(Debug, Clone)]
+pub struct NativeLeak {
+    pub api: String,
+    pub library: String,
+    pub memory: Memory,
+    /// Those of the worst place alone.
+    pub calls: u64,
+    pub bytes: u64,
+    pub has_cycles: bool,
+    /// Physical memory that is no longer mapped, and has not been released.
+    pub is_unmapped: bool,
+    /// If they came in one burst, for how long the program then went on.
+    pub quiet_us: Option<u64>,
+}
+
+struct Suspect<'a> {
+    origin: &'a Origin,
+    lost: Vec<&'a DriverLife>,
+    bytes: u64,
+    /// Whether the program tidied up other things between these, which makes each a cycle.
+    has_cycles: bool,
+}
+
+pub fn find(context: &RuleContext<'_>) -> Ruling {
+    let mut by_origin = BTreeMap::<&Origin, Vec<&DriverLife>>::new();
+    for life in context.history.driver.iter().filter(|life| {
+        !life.is_segment && !matches!(life.allocation.kind, Memory::Mapping | Memory::Borrowed)
+    }) {
+        by_origin.entry(&life.allocation.origin).or_default().push(life);
+    }
+    let suspects = by_origin.into_iter().filter_map(|(origin, lives)| suspect(context, origin, &lives));
+    let mut suspects: Vec<Suspect<'_>> = suspects.collect();
+    suspects.sort_by_key(|suspect| (!suspect.has_cycles, std::cmp::Reverse(suspect.bytes)));
+    let worst = suspects.first().context("no place keeps allocating from the driver with no release")?;
+    let alike: Vec<&Suspect<'_>> =
+        suspects.iter().filter(|other| other.has_cycles == worst.has_cycles).collect();
+
+    let (sample, count) = (worst.lost[0], worst.lost.len() as u64);
+    let kind = sample.allocation.kind;
+    let (first, last) = times(&worst.lost);
+    let afterwards = context.process.duration.saturating_sub(last);
+    let is_one_burst = context.refusal.is_none()
+        && afterwards > LONG_QUIET_US.max(last.saturating_sub(first).saturating_mul(10));
+    let is_unmapped =
+        kind == Memory::Physical && sample.mappings.0 > 0 && sample.mappings.0 == sample.mappings.1;
+    let evidence = NativeLeak {
+        api: context.names.api(worst.origin),
+        library: context.names.library(worst.origin),
+        memory: kind,
+        calls: count,
+        bytes: worst.bytes,
+        has_cycles: worst.has_cycles,
+        is_unmapped,
+        quiet_us: is_one_burst.then_some(afterwards),
+    };
+    let bytes: u64 = alike.iter().map(|suspect| suspect.bytes).sum();
+    let mut diagnosis = Diagnosis::new(Evidence::NativeLeak(evidence), bytes);
+    context.locate(&mut diagnosis, alike.iter().map(|suspect| (suspect.origin.clone(), suspect.bytes)));
+    if kind.is_on_card() {
+        diagnosis.pace = Some(Pace::timed(bytes / count, Unit::Cycle, count, (first, last)));
+    } else if kind == Memory::Context {
+        diagnosis.pace = Some(Pace::untimed(bytes / count, Unit::Cycle));
+    }
+    if is_one_burst || (context.refusal.is_none() && !worst.has_cycles && !is_unmapped) {
+        diagnosis.severity = Severity::Note;
+    }
+    Ok(diagnosis)
+}
+
+fn suspect<'a>(
+    context: &RuleContext<'_>,
+    origin: &'a Origin,
+    lives: &[&'a DriverLife],
+) -> Option<Suspect<'a>> {
+    let lost: Vec<&DriverLife> = lives.iter().copied().filter(|life| life.freed.is_none()).collect();
+    let kind = lost.first()?.allocation.kind;
+    if lost.len() < CYCLES || (context.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context) {
+        return None;
+    }
+    let library = context.names.library(origin);
+    let has_failed_here =
+        context.refusal.as_ref().is_some_and(|refusal| context.names.library(refusal.origin()) == library);
+    // A library's own pool grows by steps and never shrinks, by design.
+    if (library == PYTORCH || keeps_own_pool(&library)) && !has_failed_here {
+        return None;
+    }
+    let threads: FxHashSet<u32> = lost.iter().map(|life| life.allocation.thread).collect();
+    if is_helper_library(&library) && lost.len() <= BUFFERS_OF_A_HANDLE * threads.len() {
+        return None;
+    }
+    // Before the history begins, only time tells a cycle from a burst at start-up.
+    let age = context.process.duration.saturating_sub(lost[0].allocation.born);
+    let gaps = lost.windows(2).filter(|pair| match pair[1].frees_before {
+        None => {
+            pair[1].allocation.born.saturating_sub(pair[0].allocation.born) > age / (8 * lost.len() as u64)
+        }
+        later => pair[0].frees_before != later,
+    });
+    let has_cycles = gaps.count() + 1 >= CYCLES.max(lost.len() / 8);
+    let is_ongoing = is_ongoing(context, &lost);
+    // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
+    let lately = lost[lost.len() - CYCLES].frees_before.unwrap_or(0);
+    let is_rolling = lives
+        .iter()
+        .rposition(|life| life.freed.is_some())
+        .is_some_and(|last| lives[last + 1..].len() == lost.len() && lives[last].freed > Some(lately))
+        || context.history.released_earlier(origin)
+            > lost.iter().map(|life| life.allocation.size).sum::<u64>() / 2;
+    let is_leak = match (&context.refusal, has_cycles) {
+        (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &lost)),
+        (Some(refusal), false) => {
+            lost.len() >= BARE_REPEATS
+                && (refusal.origin() == origin || refusal.by_torch && is_spread(context, &lost))
+        }
+        (None, _) => {
+            is_ongoing
+                && !is_rolling
+                && (has_cycles || lost.len() >= BARE_REPEATS)
+                && spans_the_run(context, &lost)
+        }
+    };
+    let bytes = match kind {
+        Memory::Context => {
+            context.refusal.as_ref().and_then(|refusal| refusal.breakdown.outside).unwrap_or(0)
+        }
+        _ => lost.iter().map(|life| life.allocation.size).sum(),
+    };
+    is_leak.then_some(Suspect { origin, lost, bytes, has_cycles })
+}
+
+fn times(lost: &[&DriverLife]) -> (u64, u64) {
+    (lost[0].allocation.born, lost[lost.len() - 1].allocation.born)
+}
+
+/// A pool that is filled and then used stops allocating. A leak goes on to the end.
+fn is_ongoing(context: &RuleContext<'_>, lost: &[&DriverLife]) -> bool {
+    let history = context.history;
+    // Frees are the program's own clock, but they have been counted only within the history.
+    let ((first, last), end) = match lost[0].frees_before.zip(lost[lost.len() - 1].frees_before) {
+        Some(frees) => (frees, history.driver.iter().rev().find_map(|life| life.frees_before).unwrap_or(0)),
+        None => (times(lost), history.last_time()),
+    };
+    is_due(lost.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
+}
+
+/// Whether tensors were made between the first of these and the last.
+fn is_spread(context: &RuleContext<'_>, lost: &[&DriverLife]) -> bool {
+    let (first, last) = times(lost);
+    context.history.recent().iter().any(|life| first < life.tensor.born && life.tensor.born < last)
+}
+
+/// Whether they went on being made for at least half of all that the program freed, or for long, and
+/// not only while it was setting up.
+fn spans_the_run(context: &RuleContext<'_>, lost: &[&DriverLife]) -> bool {
+    let frees = |life: &DriverLife| life.frees_before.unwrap_or(0);
+    2 * (frees(lost[lost.len() - 1]) - frees(lost[0]).min(frees(lost[lost.len() - 1])))
+        >= context.history.frees
+        || has_lasted(context, times(lost))
+}

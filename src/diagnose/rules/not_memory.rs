@@ -1,0 +1,63 @@
+//! The program failed on a CUDA call, and GPU memory had nothing to do with it.
+
+use anyhow::{Context, ensure};
+use vramwhy_format::fact;
+
+use super::Ruling;
+use crate::diagnose::{Diagnosis, Evidence, Severity};
+use crate::model::{Ending, Failed, Names, Process, is_out_of_memory};
+use crate::trace::{Failure, Lookup};
+
+const OUT_OF_MEMORY: u32 = 2;
+
+#[derive(Debug, Clone)]
+pub enum NotMemory {
+    FailedCall {
+        failure: Failure,
+        api: String,
+        driver_version: Option<u32>,
+        visible_devices: Option<String>,
+    },
+    /// A static runtime that finds the driver too old fails where we cannot see, after this one query.
+    StoppedAtVersion(u32),
+}
+
+pub fn find(process: &Process, lookup: &mut Lookup) -> Ruling {
+    let driver_version =
+        process.facts.get(fact::DRIVER_VERSION).and_then(|text| text.parse().ok()).filter(|&it| it > 0);
+    // The first of the failures after which nothing more succeeded. Earlier ones were survived.
+    let is_final = |failed: &&Failed| {
+        !is_out_of_memory(&failed.failure) && process.failures.successes_after(failed) == 0
+    };
+    let matters = process.ending.is_failure() || process.devices.is_empty();
+    let Some(failed) = process.failures.kept.iter().find(is_final).filter(|_| matters) else {
+        return stopped_at_version(process, driver_version);
+    };
+    let (failure, names) = (&failed.failure, Names::new(process, lookup));
+    let evidence = NotMemory::FailedCall {
+        failure: failure.clone(),
+        api: names.api(&failure.origin),
+        driver_version,
+        visible_devices: process.settings.get("CUDA_VISIBLE_DEVICES").cloned(),
+    };
+    let mut diagnosis = Diagnosis::new(Evidence::NotMemory(evidence), failure.size.unwrap_or(0));
+    diagnosis.device = failure.device;
+    diagnosis.add_sites(names.own_lines(&failure.origin));
+    diagnosis.culprit_sites = diagnosis.sites.len().min(2);
+    // It went on without the GPU, or it died of an exception that says nothing about CUDA.
+    let is_unrelated = process.exception.as_ref().is_some_and(|error| error.message.is_empty())
+        && !process.devices.is_empty()
+        && failure.code != OUT_OF_MEMORY;
+    if !process.ending.is_failure() || is_unrelated {
+        diagnosis.severity = Severity::Note;
+    }
+    Ok(diagnosis)
+}
+
+fn stopped_at_version(process: &Process, driver_version: Option<u32>) -> Ruling {
+    let has_failed = matches!(process.ending, Ending::Exited(1..) | Ending::Signalled(_));
+    let has_started_cuda = process.facts.contains_key(fact::DEVICE_COUNT) || !process.devices.is_empty();
+    ensure!(has_failed && !has_started_cuda, "it did not end on another CUDA error");
+    let version = driver_version.context("it did not ask for the driver's version")?;
+    Ok(Diagnosis::new(Evidence::NotMemory(NotMemory::StoppedAtVersion(version)), 0))
+}

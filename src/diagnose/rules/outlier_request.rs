@@ -1,0 +1,192 @@
+//! One step, or one request, that is far larger than those before it.
+
+use anyhow::{bail, ensure};
+use rustc_hash::FxHashMap;
+
+use super::Ruling;
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::{Diagnosis, Evidence, Unit};
+use crate::frameworks::{Phase, Task};
+use crate::trace::{Frame, Tensor};
+use crate::units::size;
+
+const STEPS_OF_HISTORY: usize = 3;
+/// Against the typical step, and against the largest, which a gradual ramp does not pass.
+const TIMES_THE_MEDIAN: f64 = 2.0;
+const TIMES_THE_LARGEST: f64 = 1.3;
+const TIMES_ITS_LINE: u64 = 4;
+const TIMES_ANY_TENSOR: u64 = 8;
+/// A first request that is smaller is not enormous, however little room the model has left for it.
+const ENORMOUS: u64 = 2 << 30;
+
+#[derive(Debug, Clone)]
+pub struct OutlierStep {
+    pub unit: Unit,
+    /// What it had taken when it was refused, with the request.
+    pub at_least: u64,
+    pub earlier_steps: u64,
+    pub median: u64,
+    pub largest: u64,
+    /// The name and shape of its first tensor that has them.
+    pub input: Option<(String, Vec<u64>)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Comparison {
+    /// The most that its line has asked for.
+    Line(u64),
+    /// The largest earlier allocation, apart from the model's.
+    Any(u64),
+    Card,
+}
+
+#[derive(Debug, Clone)]
+pub struct OutlierRequest {
+    pub comparison: Comparison,
+    pub budget: u64,
+    pub by_torch: bool,
+    /// N and a dtype, if the request is exactly N × N elements, for an N that a live tensor has.
+    pub square: Option<(u64, String)>,
+}
+
+pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    ensure!(refusal.by_torch, "the request was not for a tensor");
+    let live = bytes_of(&context.tensors);
+    let mut reason = "no loop around the request has run often enough".to_owned();
+    for each in
+        context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.turns() > STEPS_OF_HISTORY)
+    {
+        let mut turns = each.measure(context.history);
+        // If the failed request began a turn, that turn has no tensor yet.
+        let current = if turns.len() == each.turns() { turns.pop() } else { None };
+        let rise = (live + refusal.request).saturating_sub(current.map_or(live, |turn| turn.floor));
+        // The first step also makes the gradients and the optimizer's state.
+        let mut earlier: Vec<u64> = turns.iter().skip(1).map(|turn| turn.rise).collect();
+        earlier.sort_unstable();
+        let (Some(&median), Some(&largest)) = (earlier.get(earlier.len() / 2), earlier.last()) else {
+            continue;
+        };
+        if (rise as f64) < (TIMES_THE_MEDIAN * median as f64).max(TIMES_THE_LARGEST * largest as f64) {
+            reason = format!(
+                "this turn took {}, the median {} and the largest {}",
+                size(rise),
+                size(median),
+                size(largest)
+            );
+            continue;
+        }
+        let began = current.map_or(u64::MAX, |turn| turn.first_serial);
+        let blocks: Vec<Tensor> =
+            context.tensors.iter().filter(|block| block.serial >= began).copied().collect();
+        let evidence = OutlierStep {
+            unit: context.unit_since(turns[0].first_serial),
+            at_least: rise,
+            earlier_steps: turns.len() as u64,
+            median,
+            largest,
+            input: blocks.iter().find_map(|block| name_and_shape(context, block)),
+        };
+        let mut diagnosis = Diagnosis::new(Evidence::OutlierStep(evidence), rise - median);
+        diagnosis.since = Some(began);
+        let origins = blocks.iter().map(|block| (block.origin(), block.size));
+        context.locate(&mut diagnosis, origins.chain([(refusal.origin().clone(), refusal.request)]));
+        return Ok(diagnosis);
+    }
+    bail!(reason)
+}
+
+fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, Vec<u64>)> {
+    let holders = context.holders?;
+    let view = holders.views(block.serial).first()?;
+    let path = holders.path_to(view.node);
+    path.root()?;
+    Some((path.expression(), view.shape.clone().filter(|shape| shape.len() > 1)?))
+}
+
+/// Whether each earlier call of the failing line asked for more than the one before, and let it go.
+pub fn ends_a_ramp(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
+    let scopes = &context.process.stacks.scopes;
+    let chain = scopes.chain(refusal.failed.failure.scope);
+    let earlier = context
+        .history
+        .made_by(refusal.stack())
+        .filter(|life| life.freed.is_some() && scopes.chain(life.tensor.scope) == chain);
+    let mut sizes: Vec<u64> = earlier.map(|life| life.tensor.requested.unwrap_or(life.tensor.size)).collect();
+    sizes.push(refusal.request);
+    sizes.dedup();
+    // A search raises the size by steps. One long input after short ones is a leap.
+    sizes.len() > STEPS_OF_HISTORY
+        && sizes.windows(2).all(|pair| pair[0] < pair[1] && pair[1] <= TIMES_ITS_LINE * pair[0])
+}
+
+/// For when nothing else explains the failure.
+pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let (request, room) = (refusal.request, context.room());
+    let activity = context.activity(refusal.stack());
+    ensure!(
+        !activity.is_setting_up() && activity.phase != Phase::Optimizer,
+        "the request was for the model's state"
+    );
+    let is_of_model = |block: &Tensor| context.is_model_state(block);
+    let tensors =
+        context.history.all().iter().map(|life| life.tensor).filter(|it| !is_of_model(it)).map(|it| it.size);
+    let allocations =
+        context.history.driver.iter().map(|it| it.allocation.size).filter(|_| !refusal.by_torch);
+    let of_any = tensors.chain(allocations).max();
+    let square = square_of_a_dimension(context, request);
+    // What a known layer asks for follows from its input, and is no slip in the shapes.
+    let is_layer = [Task::TorchLayer, Task::Loss, Task::EagerAttention, Task::KvCache]
+        .iter()
+        .any(|&it| activity.is_in(it));
+    let is_enormous = request >= room / 4 && request >= ENORMOUS.min(context.budget / 4);
+
+    let comparison = match (largest_of_line(context, refusal), of_any) {
+        (Some(most), _) if request >= TIMES_ITS_LINE * most && request >= room / 10 => Comparison::Line(most),
+        _ if is_layer && square.is_none() => bail!("a layer asked for what its input calls for"),
+        (_, Some(most)) if request >= TIMES_ANY_TENSOR * most && is_enormous => Comparison::Any(most),
+        _ if request > context.budget
+            && context.budget > 0
+            && of_any.is_none_or(|most| request > 2 * most) =>
+        {
+            Comparison::Card
+        }
+        _ => bail!("{} is not far more than earlier requests", size(request)),
+    };
+    let evidence = OutlierRequest { comparison, budget: context.budget, by_torch: refusal.by_torch, square };
+    let mut diagnosis = Diagnosis::new(Evidence::OutlierRequest(evidence), request);
+    context.locate(&mut diagnosis, [(refusal.origin().clone(), request)]);
+    Ok(diagnosis)
+}
+
+/// The most that the failing line has asked for inside the same modules, if it has run often.
+fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u64> {
+    let stacks = &context.process.stacks;
+    let place = |stack| stacks.frames(stack).next().filter(|frame| matches!(frame, Frame::Python { .. }));
+    let failing = (place(refusal.stack()), context.names.site(refusal.origin()));
+    let chain = stacks.scopes.chain(refusal.failed.failure.scope);
+    let mut known = FxHashMap::default();
+    let mut is_same_line = |block: &Tensor| {
+        *known.entry(block.stack).or_insert_with(|| {
+            place(block.stack) == failing.0 && context.names.site(&block.origin()) == failing.1
+        })
+    };
+    // Only what has been freed is history. What is live may be the inputs of this very operation.
+    let freed = context.history.all().iter().filter(|life| life.freed.is_some()).map(|life| life.tensor);
+    let earlier: Vec<u64> = freed
+        .filter(|it| stacks.scopes.chain(it.scope) == chain && is_same_line(it))
+        .map(|it| it.size)
+        .collect();
+    if earlier.len() >= 2 * STEPS_OF_HISTORY { earlier.into_iter().max() } else { None }
+}
+
+fn square_of_a_dimension(context: &RuleContext<'_>, request: u64) -> Option<(u64, String)> {
+    let holders = context.holders?;
+    context.tensors.iter().flat_map(|block| holders.views(block.serial)).find_map(|view| {
+        let shape = view.shape.as_ref()?;
+        let elements = shape.iter().try_fold(1u64, |count, &side| count.checked_mul(side))?;
+        let element = view.visible?.checked_div(elements)?;
+        let side =
+            shape.iter().find(|&&side| side.saturating_mul(side).saturating_mul(element) == request)?;
+        Some((*side, view.dtype.clone()?))
+    })
+}

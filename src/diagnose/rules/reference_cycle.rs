@@ -1,0 +1,38 @@
+//! Tensors that nothing can reach, kept by objects that refer to each other.
+
+use anyhow::{Context, ensure};
+
+use super::Ruling;
+use crate::diagnose::context::{RuleContext, bytes_of};
+use crate::diagnose::{Diagnosis, Evidence};
+use crate::model::{CtxAttribute, Holders};
+
+/// In a run that ended well, one dead object is only its last model or trainer.
+const PILED_UP: u64 = 3;
+
+#[derive(Debug, Clone)]
+pub struct ReferenceCycle {
+    pub tensors: u64,
+    /// The cycle, if it is an output of a custom autograd function that is kept on its own `ctx`.
+    pub ctx: Option<CtxAttribute>,
+}
+
+pub fn find(context: &RuleContext<'_>) -> Ruling {
+    let holders = context.holders.context("there is no census")?;
+    let blocks = context.unexplained(|block| context.is(Holders::is_garbage, block));
+    let largest = context.repetitions(&blocks).into_iter().next().context("no tensor is unreachable")?;
+    let turns = largest.turns.unwrap_or(1);
+    ensure!(
+        context.refusal.is_some() || turns >= PILED_UP,
+        "the unreachable tensors are of only {turns} turns"
+    );
+
+    let bytes = bytes_of(&blocks);
+    let on_ctx =
+        || blocks.iter().filter_map(|block| Some((block.size, holders.ctx_attribute(block.serial)?)));
+    // Its graph keeps the function's inputs as well, so the attribute itself may be the smaller part.
+    let is_ctx = on_ctx().map(|(size, _)| size).sum::<u64>() >= bytes / 10;
+    let ctx = on_ctx().filter(|_| is_ctx).max_by_key(|(size, _)| *size).map(|(_, ctx)| ctx.clone());
+    let evidence = ReferenceCycle { tensors: blocks.len() as u64, ctx };
+    Ok(context.blame(Diagnosis::new(Evidence::ReferenceCycle(evidence), bytes), &blocks))
+}

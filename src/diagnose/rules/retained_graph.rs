@@ -1,0 +1,118 @@
+//! Activations that the graphs of earlier steps still keep.
+
+use anyhow::{Context, ensure};
+
+use super::Ruling;
+use super::growing_container::grows_without_bound;
+use crate::diagnose::context::{RuleContext, bytes_of};
+use crate::diagnose::{Diagnosis, Evidence, Pace, Unit};
+use crate::frameworks::{Phase, Role, Task};
+use crate::model::{Holders, Repetition};
+use crate::trace::Tensor;
+
+/// A step may call backward more than once, as a GAN's does, and rightly keep a graph across those.
+const BACKWARD_CALLS_IN_A_STEP: u64 = 2;
+/// One loss may rightly be of this many independent passes, such as the views of an image.
+const PASSES_IN_A_STEP: u64 = 8;
+
+#[derive(Debug, Clone)]
+pub struct RetainedGraph {
+    /// Whether a census saw the graphs. Otherwise they are inferred from what each pass left behind.
+    pub is_seen: bool,
+    /// How many earlier turns of the loop they are from.
+    pub turns: u64,
+    pub unit: Unit,
+    /// Since the oldest was made.
+    pub backward_calls: u64,
+    /// Whether the running code goes on to call backward() on them all at once.
+    pub is_awaited: bool,
+}
+
+pub fn find(context: &RuleContext<'_>) -> Ruling {
+    // The census at exit does not see what a function has let go of by returning.
+    let seen = by_census(context).filter(|(blocks, _)| !blocks.is_empty());
+    let is_seen = seen.is_some();
+    let (blocks, repetition) =
+        seen.or_else(|| by_events(context)).context("no graph of an earlier step is alive")?;
+    ensure!(
+        context.refusal.is_some() || grows_without_bound(context, &repetition),
+        "the graphs do not keep piling up"
+    );
+
+    let (oldest, bytes) = (blocks[0].serial, bytes_of(&blocks));
+    let anchors = context.holders.and_then(|holders| holders.of(&blocks).first()?.length);
+    let turns = match repetition.turns {
+        Some(turns) if repetition.superseded < repetition.blocks.len() => turns - 1,
+        Some(turns) => turns,
+        None => anchors.unwrap_or(repetition.repeats),
+    };
+    let evidence = RetainedGraph {
+        is_seen,
+        turns,
+        unit: context.unit_since(oldest),
+        backward_calls: context.history.backward_calls_since(oldest),
+        is_awaited: context.is(Holders::awaits_backward, &blocks[0]),
+    };
+    let mut diagnosis = context.blame(Diagnosis::new(Evidence::RetainedGraph(evidence), bytes), &blocks);
+    if turns > 1 {
+        diagnosis.pace = Some(Pace::of(context, &repetition, bytes / turns));
+    }
+    Ok(diagnosis)
+}
+
+/// The saved blocks that are older than the current step, and the largest stack among all saved.
+fn by_census(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
+    let holders = context.holders?;
+    let saved = context.unexplained(|block| {
+        context.role(block) == Some(Role::SavedForBackward) && !context.is(Holders::is_inside_forward, block)
+    });
+    let largest = context.repetitions(&saved).into_iter().next()?;
+    // A loop over layers looks just like a loop over steps, but it uses each weight once.
+    let anchors = holders.of(&largest.blocks).first().and_then(|holder| holder.length).unwrap_or(1);
+    let step_began = match context.loops.loops(largest.stack).last() {
+        _ if holders.passes < 2 && anchors < 3 => 0,
+        Some(innermost) => {
+            let starts = innermost.measure(context.history).into_iter().rev().map(|turn| turn.first_serial);
+            starts.into_iter().find(|&first| first <= context.now).unwrap_or(0)
+        }
+        None if holders.passes >= 3 => u64::MAX,
+        None => 0,
+    };
+    // Passes that each feed the next are one computation, as in backpropagation through time.
+    let is_one_computation =
+        holders.passes <= PASSES_IN_A_STEP || 2 * holders.chained_passes >= holders.passes;
+    let is_old = |block: &Tensor| {
+        let backward_calls = context.history.backward_calls_since(block.serial);
+        if is_one_computation && backward_calls == 0 && holders.awaits_backward(block.serial) {
+            return false;
+        }
+        block.serial < step_began
+            || backward_calls > BACKWARD_CALLS_IN_A_STEP
+            || holders.is_finished_with(block.serial)
+    };
+    Some((saved.into_iter().filter(is_old).collect(), largest))
+}
+
+/// With no census: a container of results keeps one tensor from each pass through a model, and a
+/// graph keeps many.
+fn by_events(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
+    const KEPT_FROM_THE_MODEL: u64 = 2;
+    const KEPT_IN_ALL: u64 = 3;
+    let unknown = context.unexplained(|block| {
+        !context.is(Holders::is_known, block)
+            && !context.activity(block.stack).is_in(Task::Backward)
+            && context.modes(block).is_none_or(|modes| modes.grad)
+    });
+    let mut repeated = context.repetitions(&unknown);
+    repeated.retain(|repetition| repetition.turns.is_some_and(|turns| turns >= 3));
+    let mut blocks: Vec<Tensor> =
+        repeated.iter().flat_map(|it| &it.blocks[..it.superseded]).copied().collect();
+    blocks.sort_by_key(|block| block.serial);
+    repeated.retain(|repetition| context.activity(repetition.stack).phase == Phase::Forward);
+    let from_model: u64 = repeated.iter().map(|repetition| repetition.superseded as u64).sum();
+    let largest = repeated.into_iter().next()?;
+    let earlier = largest.steps() - 1;
+    let is_graph =
+        from_model >= KEPT_FROM_THE_MODEL * earlier && blocks.len() as u64 >= KEPT_IN_ALL * earlier;
+    is_graph.then_some((blocks, largest))
+}

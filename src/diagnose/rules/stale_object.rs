@@ -1,0 +1,246 @@
+//! Something large that the program has finished with, and still holds.
+
+use std::cmp::Reverse;
+
+use anyhow::{Context, ensure};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Ruling;
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::{Diagnosis, Evidence};
+use crate::frameworks::{Container, Part, Phase, Role, Task};
+use crate::model::Holders;
+use crate::trace::Tensor;
+use crate::trace::census::Sort;
+
+/// Why it is thought to be a leftover, from the surest reason to the least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    HeldByException,
+    /// Weights of models that are gone, with their copies in 16 bits.
+    AutocastCache,
+    /// The bytecode that remains to be run does not read it.
+    NeverReadAgain,
+    /// Results of earlier cells of a notebook.
+    CellOutputs,
+    /// Weights that only an optimizer still has.
+    OrphanedWeights,
+    /// The line that made it has run again.
+    Superseded,
+    /// A model that has not run since its line began to make another.
+    EarlierModel,
+    /// It was loaded from a file, and has the shapes of the weights.
+    CopyOfWeights,
+}
+
+#[derive(Debug, Clone)]
+pub struct StaleObject {
+    pub reason: Reason,
+    pub age_us: u64,
+    /// Whether it was loaded from a file, and is not a model itself.
+    pub is_checkpoint: bool,
+}
+
+fn conclude(
+    context: &RuleContext<'_>,
+    refusal: &Refusal<'_>,
+    reason: Reason,
+    blocks: &[Tensor],
+) -> Diagnosis {
+    let born = blocks.iter().map(|block| block.born).min().unwrap_or(0);
+    let largest = blocks.iter().max_by_key(|block| block.size);
+    let evidence = StaleObject {
+        reason,
+        age_us: refusal.failed.failure.time.saturating_sub(born),
+        is_checkpoint: largest.is_some_and(|it| is_loaded(context, it) && context.role(it).is_none()),
+    };
+    context.blame(Diagnosis::new(Evidence::StaleObject(evidence), bytes_of(blocks)), blocks)
+}
+
+/// An exception keeps its traceback, and that keeps every variable of the calls that it ended.
+pub fn find_in_exception(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let blocks = context.unexplained(|block| context.is(Holders::is_held_by_exception, block));
+    ensure!(!blocks.is_empty(), "no tensor is held only by an exception");
+    Ok(conclude(context, refusal, Reason::HeldByException, &blocks))
+}
+
+/// Until the outermost autocast block ends, PyTorch keeps each weight that it has cast, and the cast.
+pub fn find_in_autocast_cache(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let holders = context.holders.filter(|it| it.problem.is_none()).context("there is no whole census")?;
+    let modes = context.process.stacks.scopes.modes(refusal.failed.failure.scope);
+    ensure!(modes.is_some_and(|modes| modes.autocast), "autocast is off");
+    let unheld = context.unexplained(|block| {
+        holders.has_no_python_holder(block.serial) && context.role(block) != Some(Role::SavedForBackward)
+    });
+    let mut weights = FxHashMap::<u64, Vec<Tensor>>::default();
+    let mut blocks = Vec::new();
+    for block in unheld {
+        let size = block.requested.unwrap_or(block.size);
+        if context.part(&block) == Part::Weights {
+            weights.entry(size).or_default().push(block);
+        } else if context.modes(&block).is_some_and(|modes| modes.autocast)
+            && let Some(weight) = weights.get_mut(&(2 * size)).and_then(Vec::pop)
+        {
+            blocks.extend([weight, block]);
+        }
+    }
+    ensure!(!blocks.is_empty(), "no weight that Python has let go of still has its cast");
+    Ok(conclude(context, refusal, Reason::AutocastCache, &blocks))
+}
+
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let is_output = |block: &Tensor| {
+        context.holders.is_some_and(|it| it.container(block.serial, Container::CellOutputs).is_some())
+    };
+    let candidates = [
+        (Reason::NeverReadAgain, context.unexplained(|block| context.is(Holders::is_finished_with, block))),
+        (Reason::CellOutputs, context.unexplained(is_output)),
+        (Reason::OrphanedWeights, orphaned_weights(context)),
+        (Reason::Superseded, superseded(context, refusal)),
+        (Reason::EarlierModel, earlier_models(context, refusal)),
+        (Reason::CopyOfWeights, copy_of_weights(context)),
+    ];
+    let most = candidates.iter().map(|(_, blocks)| bytes_of(blocks)).max().unwrap_or(0);
+    // Of two that explain about as much, the earlier is the surer.
+    let surest = candidates.into_iter().find(|(_, blocks)| bytes_of(blocks) >= (most / 3 * 2).max(1));
+    let (reason, blocks) = surest.context("nothing is known to be finished with")?;
+    Ok(conclude(context, refusal, reason, &with_their_companions(context, blocks)))
+}
+
+fn is_loaded(context: &RuleContext<'_>, block: &Tensor) -> bool {
+    context.activity(block.stack).is_in(Task::LoadFile)
+}
+
+fn orphaned_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
+    let Some(holders) = context.holders else { return Vec::new() };
+    let weights = context.unexplained(|block| context.role(block) == Some(Role::Weight));
+    let (in_models, mut orphans): (Vec<Tensor>, Vec<Tensor>) =
+        weights.into_iter().partition(|block| holders.is_in(block.serial, Sort::Module));
+    // An optimizer may rightly have tensors of its own. Then they are not all older than every model.
+    let first_in_a_model = in_models.first().map_or(0, |block| block.serial);
+    orphans.retain(|block| holders.is_in(block.serial, Sort::Optimizer) && block.serial < first_in_a_model);
+    orphans
+}
+
+/// Blocks from an earlier turn of a loop, whose very stack has allocated again or is trying to.
+fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
+    // A library's own variables are part of its work, and the program cannot delete them.
+    let candidates = context.unexplained(|block| {
+        let activity = context.activity(block.stack);
+        let is_programs = match context.holders {
+            Some(holders) if holders.is_known(block.serial) => holders.is_held_by_user(block.serial),
+            _ => activity.phase != Phase::Forward,
+        };
+        is_programs
+            && matches!(context.part(block), Part::Other | Part::Weights | Part::Activations | Part::Logits)
+            && context.role(block) != Some(Role::SavedForBackward)
+            && !activity.is_in(Task::Backward)
+    });
+    let mut leftovers = Vec::new();
+    for repetition in context.repetitions(&candidates) {
+        let (old, new) = repetition.blocks.split_at(repetition.superseded);
+        let being_made = (refusal.stack() == repetition.stack).then_some(context.now + 1);
+        let Some((last, remade)) = old.last().zip(new.first().map(|block| block.serial).or(being_made))
+        else {
+            continue;
+        };
+        let is_replaced = match context.part(last) {
+            Part::Weights => {
+                context.ran_a_model_between(last.serial, remade) && !has_run_since(context, old, remade)
+            }
+            _ => context.worked_between(last.serial, remade),
+        };
+        if is_replaced {
+            leftovers.extend(old);
+        }
+    }
+    leftovers
+}
+
+/// Whether a module that has one of these weights has been called since `serial`.
+fn has_run_since(context: &RuleContext<'_>, weights: &[Tensor], serial: u64) -> bool {
+    let Some(holders) = context.holders else { return false };
+    let modules: FxHashSet<u64> =
+        weights.iter().flat_map(|block| holders.modules_above(block.serial).take(1)).collect();
+    let failing = context.refusal.map(|refusal| refusal.failed.failure.scope);
+    let later = context.history.between(serial, u64::MAX).iter().map(|life| life.tensor.scope);
+    let scopes: FxHashSet<_> = later.chain(failing).collect();
+    scopes
+        .into_iter()
+        .any(|scope| context.process.stacks.scopes.modules(scope).any(|call| modules.contains(&call.address)))
+}
+
+/// Models that were made by the line that has since made another, or is making one.
+fn earlier_models(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
+    let Some(holders) = context.holders else { return Vec::new() };
+    let mut lines = FxHashMap::default();
+    let mut line_of = |block: &Tensor| {
+        lines.entry(block.stack).or_insert_with(|| context.names.site(&block.origin())).clone()
+    };
+    let mut weights = context.unexplained(|block| {
+        context.role(block) == Some(Role::Weight) || holders.is_in(block.serial, Sort::Cache)
+    });
+    let Some(&newest) = weights.last() else { return Vec::new() };
+    let line = line_of(&newest);
+    weights.retain(|block| line_of(block) == line);
+    let is_being_made = context.names.site(refusal.origin()) == line;
+    // One line may both build a model and call it.
+    if is_being_made && context.activity(refusal.stack()).phase != Phase::Forward {
+        weights.push(Tensor { serial: context.now + 1, thread: refusal.failed.failure.thread, ..newest });
+    }
+
+    let is_another_model = |pair: &[Tensor]| {
+        let (old, new) = (&pair[0], &pair[1]);
+        let is_same_model =
+            holders.model(old.serial).is_some_and(|model| holders.model(new.serial) == Some(model));
+        // A cell that runs again has not yet given the new model the old one's name.
+        let is_cell_again = context.activity(old.stack).is_in(Task::Cell)
+            && holders.is_held_by_user(old.serial)
+            && holders.is_known(new.serial)
+            && !holders.is_held_by_user(new.serial);
+        // A loader may share one model among its own threads, in which no line is the program's.
+        let is_another_thread =
+            old.thread != new.thread && line.as_ref().is_some_and(|it| context.names.is_users(it));
+        !is_same_model
+            && (context.worked_between(old.serial, new.serial) || is_another_thread || is_cell_again)
+    };
+    let Some(last_old) = weights.windows(2).rposition(is_another_model) else { return Vec::new() };
+    let remade = weights[last_old + 1].serial;
+    weights.truncate(last_old + 1);
+    let is_whole_model =
+        |block: &Tensor| holders.model(block.serial).is_some() || holders.is_in(block.serial, Sort::Cache);
+    weights.retain(is_whole_model);
+    if has_run_since(context, &weights, remade) { Vec::new() } else { weights }
+}
+
+fn copy_of_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
+    let Some(holders) = context.holders else { return Vec::new() };
+    let shape = |block: &Tensor| holders.views(block.serial).first().and_then(|view| view.shape.as_deref());
+    let weights = context.tensors.iter().filter(|block| context.role(block) == Some(Role::Weight));
+    let shapes: FxHashSet<_> = weights.filter_map(shape).collect();
+    context.unexplained(|block| {
+        context.role(block).is_none()
+            && shape(block).is_some_and(|it| shapes.contains(it))
+            && is_loaded(context, block)
+    })
+}
+
+/// Adds the gradients and optimizer state that go with stale weights: those that the same variable
+/// holds, and that are older than any weight still in use.
+fn with_their_companions(context: &RuleContext<'_>, mut blocks: Vec<Tensor>) -> Vec<Tensor> {
+    let Some(holders) = context.holders else { return blocks };
+    let stale: FxHashSet<u64> = blocks.iter().map(|block| block.serial).collect();
+    let is_weight = |block: &&Tensor| context.role(block) == Some(Role::Weight);
+    let variables: FxHashSet<usize> =
+        blocks.iter().filter(is_weight).flat_map(|block| holders.variables(block.serial)).collect();
+    let newest = blocks.iter().filter(is_weight).map(|block| block.serial).max().unwrap_or(0);
+    let successor = context.tensors.iter().filter(is_weight).find(|block| block.serial > newest);
+    blocks.extend(context.unexplained(|block| {
+        matches!(context.role(block), Some(Role::Gradient | Role::OptimizerState))
+            && !stale.contains(&block.serial)
+            && successor.is_none_or(|successor| block.serial < successor.serial)
+            && holders.variables(block.serial).any(|variable| variables.contains(&variable))
+    }));
+    blocks.sort_by_key(|block| Reverse(block.size));
+    blocks
+}

@@ -1,0 +1,115 @@
+//! Idle memory in a cache or pool that the one who asked cannot use.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, ensure};
+use vramwhy_format::Kind as Memory;
+
+use super::Ruling;
+use super::fragmentation::pins;
+use crate::diagnose::context::{Refusal, RuleContext};
+use crate::diagnose::{Diagnosis, Evidence};
+use crate::model::CacheSegment;
+use crate::trace::Origin;
+use crate::units::size;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// PyTorch empties its cache when it runs short itself, and never for anyone else.
+    TorchCache {
+        streams: u64,
+    },
+    GraphPools,
+    /// In segments that live tensors pin.
+    OtherStreams {
+        streams: u64,
+    },
+    /// Whole segments that PyTorch keeps for a `MemPool`, or during a capture.
+    Unreleased,
+    DriverPools,
+}
+
+#[derive(Debug, Clone)]
+pub struct StrandedCache {
+    pub place: Place,
+    /// The call that was refused. `None` for PyTorch's allocator.
+    pub api: Option<String>,
+}
+
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let candidates =
+        [releasable(context, refusal), out_of_reach(context, refusal), in_driver_pools(context, refusal)];
+    let largest = candidates.into_iter().max_by_key(|it| it.bytes).context("there is no cache")?;
+    ensure!(
+        largest.bytes >= refusal.shortfall(),
+        "only {} is idle out of the caller's reach",
+        size(largest.bytes)
+    );
+    Ok(largest)
+}
+
+fn stranded(context: &RuleContext<'_>, refusal: &Refusal<'_>, place: Place, bytes: u64) -> Diagnosis {
+    let api = (!refusal.by_torch).then(|| context.names.api(refusal.origin()));
+    Diagnosis::new(Evidence::StrandedCache(StrandedCache { place, api }), bytes)
+}
+
+fn idle(segments: &[&CacheSegment]) -> u64 {
+    segments.iter().map(|segment| segment.idle()).sum()
+}
+
+fn streams(segments: &[&CacheSegment]) -> u64 {
+    segments.iter().map(|segment| segment.stream).collect::<BTreeSet<_>>().len() as u64
+}
+
+fn locate_makers(
+    context: &RuleContext<'_>,
+    mut diagnosis: Diagnosis,
+    segments: &[&CacheSegment],
+) -> Diagnosis {
+    context.locate(
+        &mut diagnosis,
+        segments.iter().map(|it| (Origin { python: it.made_by, ..Origin::default() }, it.idle())),
+    );
+    diagnosis
+}
+
+fn releasable(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
+    let can_be_emptied = |it: &&CacheSegment| {
+        !refusal.by_torch && !it.captured && (it.tensors.is_empty() || it.expandable_range.is_some())
+    };
+    let segments: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(can_be_emptied).collect();
+    let place = Place::TorchCache { streams: streams(&segments) };
+    locate_makers(context, stranded(context, refusal, place, idle(&segments)), &segments)
+}
+
+/// Idle memory that is kept for another stream, or for a graph, is of no use even to PyTorch.
+fn out_of_reach(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
+    let stream = refusal.failed.failure.stream;
+    let is_elsewhere = |it: &&CacheSegment| {
+        it.idle() > 0 && (it.captured || (refusal.by_torch && (it.stream != stream || it.tensors.is_empty())))
+    };
+    let segments: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(is_elsewhere).collect();
+    let bytes = idle(&segments);
+    let (of_graphs, others): (Vec<&CacheSegment>, Vec<&CacheSegment>) =
+        segments.iter().partition(|it| it.captured);
+    let pinned: Vec<&CacheSegment> = others.into_iter().filter(|it| !it.tensors.is_empty()).collect();
+    if idle(&of_graphs) >= bytes / 2 {
+        let mut diagnosis = stranded(context, refusal, Place::GraphPools, bytes);
+        diagnosis.holders = context.holders.map(|it| it.of_cuda_graphs(bytes)).unwrap_or_default();
+        locate_makers(context, diagnosis, &segments)
+    } else if idle(&pinned) >= bytes / 2 {
+        let place = Place::OtherStreams { streams: streams(&pinned) };
+        context.describe(stranded(context, refusal, place, bytes), &pins(pinned.into_iter()))
+    } else {
+        locate_makers(context, stranded(context, refusal, Place::Unreleased, bytes), &segments)
+    }
+}
+
+fn in_driver_pools(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
+    let mut diagnosis = stranded(context, refusal, Place::DriverPools, refusal.breakdown.pool_reserve);
+    let freed =
+        context.history.driver.iter().filter(|life| life.freed.is_some()).map(|life| &life.allocation);
+    let pooled = freed.filter(|it| matches!(it.kind, Memory::Pooled | Memory::Graph));
+    context.locate(&mut diagnosis, pooled.map(|it| (it.origin.clone(), it.size)));
+    diagnosis
+}

@@ -1,0 +1,244 @@
+//! No fault is large enough: the work itself does not fit.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::need::Need;
+use crate::diagnose::{Diagnosis, Evidence, Layer};
+use crate::frameworks::{Activity, Part, Phase, Task, is_torch_allocator};
+use crate::model::{Group, Holders, Use};
+use crate::trace::Tensor;
+use crate::trace::census::{ModuleState, Sort};
+
+/// A part with a remedy of its own is named if it is this fraction of what depends on the batch.
+const NOTABLE_PART: u64 = 3;
+/// If the model's state leaves less than this fraction of the memory, a smaller batch has little to give.
+const LITTLE_ROOM: u64 = 20;
+
+/// What there is too much of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Excess {
+    /// What the process holds is far from filling the card, and no rule has found what does.
+    Unaccounted,
+    DriverAllocations,
+    Weights,
+    /// Weights, gradients and optimizer state together.
+    TrainingState,
+    /// The copies that an optimizer's step for all parameters at once makes.
+    ForeachTemporaries,
+    KvCache,
+    AttentionScores,
+    Logits,
+    /// Activations that are saved for a backward() that is not coming.
+    UnusedGraph,
+    Activations,
+    /// Tensors that the program keeps, and that no model made.
+    Data,
+    Temporaries,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Checkpointing {
+    Off,
+    On,
+    /// It is turned on, and does nothing since the model is in eval mode.
+    Idle,
+}
+
+#[derive(Debug, Clone)]
+pub struct WorkingSet {
+    pub excess: Excess,
+    /// The live tensors, the largest part first.
+    pub parts: Vec<(Part, u64)>,
+    pub driver_bytes: u64,
+    pub budget: u64,
+    pub activity: Activity,
+    pub layer: Option<Layer>,
+    /// Whether a census named most of the tensors, or finished.
+    pub is_searched: bool,
+    /// What the other rules found, which is not enough.
+    pub waste: u64,
+    /// The dtype of most of the weights.
+    pub weights_dtype: Option<String>,
+    pub is_training: bool,
+    pub has_autocast: bool,
+    /// Whether DDP's buckets are a second copy of the gradients.
+    pub has_copied_buckets: bool,
+    pub checkpointing: Checkpointing,
+    /// What does not depend on the batch, with the gradients and optimizer state that are still to come.
+    pub state: u64,
+    /// Whether that is known to be more than the process can have.
+    pub state_overfills: bool,
+}
+
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste: u64) -> Diagnosis {
+    let mut parts = BTreeMap::<Part, u64>::new();
+    context.tensors.iter().for_each(|block| *parts.entry(context.part(block)).or_default() += block.size);
+    let is_uncached = context.process.has_uncached_tensors(context.device);
+    let is_tensor = |group: &Group| {
+        group.what == Use::Tensors
+            || (is_uncached && is_torch_allocator(&context.process.stacks, group.origin.native))
+    };
+    let from_driver = || refusal.breakdown.groups.iter().filter(|group| !is_tensor(group));
+    let tensors = bytes_of(&context.tensors);
+    let driver_bytes: u64 = from_driver().map(|group| group.bytes).sum();
+
+    let activity = context.activity(refusal.stack());
+    let modes = context.process.stacks.scopes.modes(refusal.failed.failure.scope);
+    let requested_part = Part::of(None, activity, modes, false);
+    let mut wanted = parts.clone();
+    *wanted.entry(requested_part).or_default() += refusal.request;
+    let is_state = |part: Part| part.is_model_state() && part != Part::OptimizerTemporaries;
+    let state_now: u64 = parts.iter().filter(|(part, _)| is_state(**part)).map(|(_, bytes)| bytes).sum();
+    let state =
+        state_now + need.state_to_come.max(if is_state(requested_part) { refusal.request } else { 0 });
+    let available = context.budget.saturating_sub(refusal.breakdown.outside.unwrap_or(0) + driver_bytes);
+    // Before backward has run, which weights get gradients is only an estimate.
+    let is_sure = activity.phase == Phase::Optimizer || activity.is_setting_up() || need.state_to_come == 0;
+
+    let in_flight = || context.tensors.iter().filter(|block| context.part(block).is_in_flight());
+    let named = context.bytes_where(|block| context.is(Holders::is_known, block));
+    let mut evidence = WorkingSet {
+        excess: Excess::Temporaries,
+        parts: parts.into_iter().collect(),
+        driver_bytes,
+        budget: context.budget,
+        activity,
+        layer: need.layer.clone(),
+        is_searched: tensors == 0
+            || context
+                .holders
+                .is_some_and(|it| !it.is_earlier && (it.problem.is_none() || named >= tensors / 20 * 19)),
+        waste,
+        weights_dtype: weights_dtype(context),
+        is_training: activity.phase == Phase::Optimizer
+            || activity.is_in(Task::Backward)
+            || is_backward_expected(context, refusal),
+        has_autocast: modes
+            .into_iter()
+            .chain(in_flight().filter_map(|block| context.modes(block)))
+            .any(|it| it.autocast),
+        checkpointing: checkpointing(context, refusal),
+        has_copied_buckets: wanted.contains_key(&Part::DdpBuckets) && wanted.contains_key(&Part::Gradients),
+        state,
+        state_overfills: is_sure && state > available && refusal.by_torch,
+    };
+    evidence.parts.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    let own = tensors + driver_bytes + refusal.request;
+    evidence.excess = if own + refusal.breakdown.idle_cache < context.budget / 2 {
+        Excess::Unaccounted
+    } else if driver_bytes + if refusal.by_torch { 0 } else { refusal.request } > tensors {
+        Excess::DriverAllocations
+    } else if activity.is_setting_up() || state > available - available / LITTLE_ROOM {
+        if evidence.is_training { Excess::TrainingState } else { Excess::Weights }
+    } else if activity.is_in(Task::ForeachStep) {
+        Excess::ForeachTemporaries
+    } else if activity.phase == Phase::Optimizer {
+        Excess::TrainingState
+    } else {
+        by_batch(context, &wanted, evidence.is_training)
+    };
+
+    let mut diagnosis = Diagnosis::new(Evidence::WorkingSet(evidence), own);
+    diagnosis.add_sites(context.names.site(refusal.origin()));
+    let origins = context.tensors.iter().map(|block| (block.origin(), block.size));
+    context.locate(
+        &mut diagnosis,
+        origins.chain(from_driver().map(|group| (group.origin.clone(), group.bytes))),
+    );
+    diagnosis.holders = context.holders.map(|holders| holders.of(&context.tensors)).unwrap_or_default();
+    diagnosis
+}
+
+/// The largest of the things that depend on the batch. `wanted` includes the request.
+fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Part, u64>, is_training: bool) -> Excess {
+    let of = |part| wanted.get(&part).copied().unwrap_or(0);
+    let all: u64 = wanted.iter().filter(|(part, _)| !part.is_model_state()).map(|(_, bytes)| bytes).sum();
+    let saved =
+        context.bytes_where(|block| context.role(block) == Some(crate::frameworks::Role::SavedForBackward));
+    let special = [
+        (Part::KvCache, Excess::KvCache),
+        (Part::AttentionScores, Excess::AttentionScores),
+        (Part::Logits, Excess::Logits),
+    ];
+    let notable = special
+        .into_iter()
+        .filter(|&(part, _)| of(part) >= all / NOTABLE_PART)
+        .max_by_key(|&(part, _)| of(part));
+    if !is_training && saved >= all / NOTABLE_PART {
+        Excess::UnusedGraph
+    } else if let Some((_, excess)) = notable {
+        excess
+    } else if is_training && of(Part::Activations) + of(Part::Temporaries) >= all / 2 {
+        Excess::Activations
+    } else if context.bytes_where(|block| context.part(block) == Part::Other) >= all / 2 {
+        Excess::Data
+    } else {
+        Excess::Temporaries
+    }
+}
+
+/// The modules that were being called, innermost first.
+fn running_modules<'a>(
+    context: &'a RuleContext<'_>,
+    refusal: &Refusal<'_>,
+) -> impl Iterator<Item = ModuleState> + 'a {
+    let calls = context.process.stacks.scopes.modules(refusal.failed.failure.scope);
+    calls.filter_map(|call| context.holders?.module_state(call.address))
+}
+
+/// Reading bytecode can miss a backward() that a library calls, so it takes a second sign to say no.
+fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
+    let is_saving = context.tensors.iter().any(|block| {
+        context.part(block).is_in_flight() && context.modes(block).is_none_or(|modes| modes.grad)
+    });
+    let grad_is_on =
+        context.process.stacks.scopes.modes(refusal.failed.failure.scope).is_none_or(|modes| modes.grad);
+    let is_checkpointing = context.activity(refusal.stack()).is_in(Task::Checkpointing);
+    if !(grad_is_on || is_saving || is_checkpointing) {
+        return false;
+    }
+    let has_trained = !context.history.backward.is_empty();
+    match context.holders.and_then(|holders| Some((holders, holders.is_backward_coming()?))) {
+        Some((_, true)) => true,
+        Some((holders, false)) => {
+            let is_in_eval_mode =
+                running_modules(context, refusal).last().is_some_and(|model| !model.training);
+            !is_in_eval_mode && (has_trained || holders.all_of(Sort::Optimizer).next().is_some())
+        }
+        None => has_trained || is_saving,
+    }
+}
+
+fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpointing {
+    let stacks = context.tensors.iter().map(|block| block.stack).chain([refusal.stack()]);
+    if stacks.into_iter().any(|stack| context.activity(stack).is_in(Task::Checkpointing)) {
+        return Checkpointing::On;
+    }
+    let mut modules = context
+        .holders
+        .into_iter()
+        .flat_map(|holders| holders.all_of(Sort::Module))
+        .filter_map(|(_, node)| node.module);
+    if modules.any(|module| module.checkpointing && !module.training) {
+        Checkpointing::Idle
+    } else {
+        Checkpointing::Off
+    }
+}
+
+fn weights_dtype(context: &RuleContext<'_>) -> Option<String> {
+    let weights: Vec<&Tensor> =
+        context.tensors.iter().filter(|block| context.part(block) == Part::Weights).collect();
+    let mut by_dtype = BTreeMap::<&str, u64>::new();
+    for block in &weights {
+        if let Some(dtype) =
+            context.holders?.views(block.serial).iter().find_map(|view| view.dtype.as_deref())
+        {
+            *by_dtype.entry(dtype).or_default() += block.size;
+        }
+    }
+    let all: u64 = weights.iter().map(|block| block.size).sum();
+    by_dtype.into_iter().find(|&(_, bytes)| bytes >= all / 10 * 9).map(|(dtype, _)| dtype.to_owned())
+}

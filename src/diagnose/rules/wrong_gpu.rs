@@ -1,0 +1,88 @@
+//! Ranks that have put memory, or only a context, on another rank's GPU.
+
+use std::collections::BTreeMap;
+
+use anyhow::Context;
+
+use super::Ruling;
+use crate::diagnose::context::{Refusal, RuleContext};
+use crate::diagnose::{Diagnosis, Evidence, Severity};
+use crate::model::{Device, Job, Neighbour, Relation, Tenancy};
+use crate::trace::Lookup;
+
+/// In a run that fitted, strays are a warning from this size, which is more than one context.
+const WORTH_A_WARNING: u64 = 768 << 20;
+
+#[derive(Debug, Clone)]
+pub struct WrongGpu {
+    pub strays: Vec<Neighbour>,
+    pub allocated: u64,
+    /// What each one's context costs; 0 if that is unknown.
+    pub context: u64,
+}
+
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+    let others = || refusal.neighbours.iter().filter(|neighbour| neighbour.relation != Relation::Itself);
+    // What the ledgers do not explain is the contexts, which all cost about the same.
+    let outside = refusal.breakdown.outside.context("free memory was never measured")?;
+    let unexplained = outside.saturating_sub(others().filter_map(|neighbour| neighbour.bytes).sum());
+    let each_context = match refusal.breakdown.context {
+        0 => unexplained / (1 + others().filter(|neighbour| neighbour.cached_bytes.is_some()).count() as u64),
+        measured => measured,
+    };
+    let strays = refusal.neighbours.iter().filter(|it| it.meant_device.is_some()).cloned().collect();
+    let mut diagnosis =
+        describe(strays, each_context).context("no rank is here that has a GPU of its own")?;
+    context.locate(&mut diagnosis, []);
+    Ok(diagnosis)
+}
+
+/// For a job that did not fail: the most that strays had on each other rank's GPU.
+pub fn survey(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
+    let mut by_card = BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
+    for index in 0..job.processes.len() {
+        let process = &job.processes[index];
+        let visits = process
+            .devices
+            .iter()
+            .filter(|&(&ordinal, _)| tenancy.meant_device(job, index, ordinal).is_some());
+        // With nothing but a context, it has no peak.
+        let at_its_most = |it: &Device| if it.peak().bytes > 0 { it.peak().moment.time } else { it.end.time };
+        let visits: Vec<_> = visits
+            .filter_map(|(&ordinal, it)| {
+                Some((
+                    ordinal,
+                    it.card.clone()?.uuid,
+                    process.identity.started_us.saturating_add(at_its_most(it)),
+                ))
+            })
+            .collect();
+        for (ordinal, uuid, time_us) in visits {
+            let stray = job.presence(tenancy, (index, ordinal), time_us, lookup);
+            by_card.entry(uuid).or_insert((index, ordinal, Vec::new())).2.extend(stray);
+        }
+    }
+    let diagnoses = by_card.into_values().filter_map(|(index, ordinal, strays)| {
+        let process = &job.processes[index];
+        let device = &process.devices[&ordinal];
+        let mut diagnosis = describe(strays, device.outlook.context_cost(device.end.time).unwrap_or(0))?;
+        let matters = diagnosis.bytes >= WORTH_A_WARNING;
+        diagnosis.severity = if matters { Severity::Warning } else { Severity::Note };
+        (diagnosis.pid, diagnosis.rank, diagnosis.device) =
+            (process.identity.pid, process.rank(), Some(ordinal));
+        Some(diagnosis)
+    });
+    // Every node of a job says the same.
+    diagnoses.max_by_key(|diagnosis| diagnosis.bytes)
+}
+
+fn describe(strays: Vec<Neighbour>, context: u64) -> Option<Diagnosis> {
+    strays.first()?;
+    let allocated: u64 = strays.iter().filter_map(|stray| stray.bytes).sum();
+    let bytes = allocated + context * strays.len() as u64;
+    let sites: Vec<_> = strays.iter().flat_map(|stray| stray.sites.iter().take(2).cloned()).collect();
+    let mut diagnosis = Diagnosis::new(Evidence::WrongGpu(WrongGpu { strays, allocated, context }), bytes);
+    diagnosis.add_sites(sites);
+    diagnosis.culprit_sites = diagnosis.sites.len();
+    Some(diagnosis)
+}

@@ -1,0 +1,66 @@
+//! Containers that gain tensors, and tensors that grow.
+
+use super::holders::{container, holds, own_fix, subject};
+use super::{Words, pace};
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::growing_container::{Appended, Enlarged};
+use crate::frameworks::Container;
+use crate::model::PathStep;
+use crate::units::{counted, number, size};
+
+pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
+    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, pace::unit_name(evidence.unit));
+    let mut words = Words::titled(match holder.and_then(|it| it.container) {
+        Some(Container::Hooks) => "hooks pile up, and keep tensors".to_owned(),
+        Some(Container::Queue) => "a queue fills faster than it is emptied".to_owned(),
+        _ if evidence.has_stopped => format!("tensors have piled up from every {unit}"),
+        _ => format!("tensors pile up on every {unit}"),
+    });
+    words.say(format!(
+        "{} {} from {}, +{} each.",
+        container(holder),
+        holds(holder, bytes),
+        counted(evidence.steps, unit),
+        size(bytes / evidence.steps)
+    ));
+    pace::rate(&mut words, diagnosis);
+    if let Some(holder) =
+        holder.filter(|it| !matches!(it.path.after(&it.owner).0[..], [] | [PathStep::AnyItem]))
+    {
+        words.say(format!("The tensors are at `{}`.", holder.path.expression()));
+    }
+    if let Some(visible) = evidence.visible {
+        let visible = size(visible);
+        words.say(format!(
+            "They are views that show only {visible}, and each keeps the whole tensor that it was cut from."
+        ));
+    }
+    if let Some((items, bytes)) = evidence.when_full {
+        words.say(format!("It stops at {} items, which take about {}.", number(items), size(bytes)));
+    }
+    words.with_fix(match own_fix(holder) {
+        _ if evidence.visible.is_some() => {
+            "Store a copy of the slice, with .clone(), so that the tensor behind it can be freed."
+        }
+        Some(fix) => fix,
+        None => {
+            "Keep less each time: reduce it to what you need, move it to the host with .detach().cpu(), or empty the container as you go."
+        }
+    })
+}
+
+pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Words {
+    let holder = diagnosis.holders.first();
+    let mut words = Words::titled("a tensor is replaced by a larger one on every step");
+    words.say(format!(
+        "{} has grown {} in a row, by about {} each, to {}.",
+        if holder.is_some() { subject(holder) } else { "A tensor".to_owned() },
+        counted(evidence.times, "time"),
+        size(evidence.held / evidence.times),
+        size(evidence.held)
+    ));
+    words.say("Each time, the old and the new are on the card together, and the space that the old one leaves is too small for the next.");
+    words.with_fix(own_fix(holder).unwrap_or(
+        "Shrink each piece before you add it (argmax, mean), or collect the pieces on the host with .cpu() and join them once.",
+    ))
+}

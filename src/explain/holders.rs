@@ -1,0 +1,76 @@
+//! Holders as parts of sentences.
+
+use crate::frameworks::Container;
+use crate::model::{Holder, HolderPath, PathStep};
+use crate::trace::Edge;
+use crate::units::{counted, size};
+
+/// A path as a noun, such as "`log` in main()".
+pub fn noun(path: &HolderPath) -> String {
+    match (path.function(), path.0.first()) {
+        (Some(function), _) if !function.starts_with('<') => {
+            format!("`{}` in {function}()", path.expression())
+        }
+        (Some(_), _) => format!("`{}`", path.expression()),
+        (None, Some(PathStep::Unnamed(class))) => match HolderPath(path.0[1..].to_vec()).to_string() {
+            rest if rest.is_empty() => format!("a {class} that no variable names"),
+            rest => format!("`{rest}` of a {class} that no variable names"),
+        },
+        (None, Some(PathStep::Edge(Edge::Handled(class)))) => format!("the {class} that is being handled"),
+        _ => format!("`{path}`"),
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// A holder at the start of a sentence.
+pub fn subject(holder: Option<&Holder>) -> String {
+    holder.map_or("The program".to_owned(), |holder| capitalised(&noun(&holder.owner)))
+}
+
+/// As [`subject`], with a container's class and length.
+pub fn container(holder: Option<&Holder>) -> String {
+    let about = holder.and_then(|it| Some(format!(" ({}, {})", it.type_name, counted(it.length?, "item"))));
+    subject(holder) + &about.unwrap_or_default()
+}
+
+/// Such as "holds 2 GiB", or "holds 1 GiB of 2 GiB" if `holder` has only a part of `bytes`.
+pub fn holds(holder: Option<&Holder>, bytes: u64) -> String {
+    match holder.filter(|holder| holder.bytes < bytes / 20 * 19) {
+        Some(holder) => format!("holds {} of {}", size(holder.bytes), size(bytes)),
+        None => format!("holds {}", size(bytes)),
+    }
+}
+
+/// The remedy for a container that is not simply emptied.
+pub fn own_fix(holder: Option<&Holder>) -> Option<&'static str> {
+    Some(match holder?.container? {
+        Container::Hooks => {
+            "Register each hook once, or keep the handle that registering returns and call its remove() when you are done."
+        }
+        Container::Cache => {
+            "Give the cache a smaller maxsize, call its cache_clear(), or cache copies that are on the host."
+        }
+        Container::Queue => {
+            "Give the queue a small maxsize, so that the producer waits for the consumer, or queue copies that are on the host."
+        }
+        Container::ThreadLocal => {
+            "Each thread keeps its own. Delete it when the thread's work is done, or use fewer threads."
+        }
+        Container::Ctx => {
+            "Keep tensors with ctx.save_for_backward(), which lets them go after backward, and not as attributes of ctx."
+        }
+        Container::TrainerPredictions => {
+            "Pass preprocess_logits_for_metrics to Trainer, to reduce each batch's logits (with argmax, say), or set eval_accumulation_steps=1 to gather them on the host."
+        }
+        Container::LastError => {
+            "The last error is kept for the debugger. Run `import gc, sys; sys.last_traceback = sys.last_value = sys.last_exc = None; gc.collect()`."
+        }
+        Container::CellOutputs => {
+            "IPython keeps the value of each cell in Out. Run `%reset -f out`, and end such cells with a semicolon."
+        }
+    })
+}

@@ -1,0 +1,50 @@
+//! A step or a request that is far larger than those before it.
+
+use super::{Words, pace};
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::outlier_request::{Comparison, OutlierRequest, OutlierStep};
+use crate::units::{counted, size};
+
+pub fn step(evidence: &OutlierStep) -> Words {
+    let unit = pace::unit_name(evidence.unit);
+    let mut words = Words::titled(format!("one {unit} was far larger than the others"));
+    words.say(format!(
+        "This {unit} needed at least {}. The {} before it typically took {}, and at most {}.",
+        size(evidence.at_least),
+        counted(evidence.earlier_steps, unit),
+        size(evidence.median),
+        size(evidence.largest)
+    ));
+    if let Some((name, shape)) = &evidence.input {
+        words.say(format!("In it, `{name}` has shape {shape:?}."));
+    }
+    words.with_fix("Find the input that made it so large, and bound it: truncate or resize long samples, or batch by total size instead of by count.")
+}
+
+pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Words {
+    let mut words = Words::titled("one request was enormous");
+    let (request, budget) = (diagnosis.bytes, evidence.budget);
+    let against =
+        if request > budget { format!(", and the whole card has {}", size(budget)) } else { String::new() };
+    words.say(format!("It asked for {} at once{against}.", size(request)));
+    match evidence.comparison {
+        Comparison::Line(most) => {
+            words.say(format!("This line has run before, and never asked for more than {}.", size(most)))
+        }
+        Comparison::Any(most) => {
+            words.say(format!("Apart from the model, the largest allocation before it was {}.", size(most)))
+        }
+        Comparison::Card => {}
+    }
+    if let Some((side, dtype)) = &evidence.square {
+        words.say(format!("That is exactly a [{side}, {side}] tensor of {dtype}."));
+    }
+    words.with_fix(match evidence.comparison {
+        _ if !evidence.by_torch => "Check how this size is computed, and for overflow. If it is meant, work in chunks.",
+        Comparison::Line(_) => "Find why this input is so much larger than the earlier ones. Split it into batches, or bound its size.",
+        _ if evidence.square.is_some() => {
+            "Check the shapes on this line: [N, 1] against [N] broadcasts to [N, N]. If the size is meant, work in chunks."
+        }
+        _ => "Check the shapes on this line, for a broadcast or an input that is larger than you meant. If the size is meant, work in chunks.",
+    })
+}

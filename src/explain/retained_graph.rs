@@ -1,0 +1,65 @@
+//! Autograd graphs of earlier steps.
+
+use super::holders::{own_fix, subject};
+use super::{Words, pace};
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::retained_graph::RetainedGraph;
+use crate::frameworks::Container;
+use crate::trace::census::Sort;
+use crate::units::{counted, size};
+
+pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Words {
+    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, pace::unit_name(evidence.unit));
+    let mut words = Words::titled(match evidence.is_seen {
+        true => "autograd graphs are being kept alive",
+        false => "autograd graphs are probably being kept alive",
+    });
+    let who = subject(holder);
+    if evidence.turns > 1 {
+        let what = if evidence.is_seen { "graphs" } else { "activations" };
+        let turns = counted(evidence.turns, &format!("earlier {unit}"));
+        words.say(format!(
+            "{who} holds the {what} of {turns}: {}, +{} each.",
+            size(bytes),
+            size(bytes / evidence.turns)
+        ));
+        pace::rate(&mut words, diagnosis);
+    } else {
+        words.say(format!("{who} holds the graph of an earlier forward pass: {}.", size(bytes)));
+    }
+
+    let name = holder.map_or("the result".to_owned(), |holder| format!("`{}`", holder.owner.expression()));
+    let detach = match holder.map(|holder| holder.sort) {
+        Some(Sort::Sequence | Sort::Mapping | Sort::Cache | Sort::Queue) => {
+            format!("store x.detach() or x.item() in {name}")
+        }
+        _ => format!("use .detach() or .item() on what goes into {name}"),
+    };
+    let fix = match evidence.backward_calls {
+        0 if evidence.is_awaited => {
+            words.say(
+                "The code goes on to call backward() once on all of them, so each must be kept until then.",
+            );
+            format!("Call backward() on each {unit}'s loss as you go, since gradients add up, and {detach}.")
+        }
+        0 => {
+            words.say("Gradients were on when they were made, and backward() has not run since.");
+            let function = holder.and_then(|it| it.owner.function()).filter(|name| !name.starts_with('<'));
+            let code = function.map_or("this code".to_owned(), |name| format!("{name}()"));
+            format!(
+                "Run {code} under torch.no_grad(). If it is meant to train, call backward() in each {unit}, and {detach}."
+            )
+        }
+        calls => {
+            words.say(format!(
+                "backward() has run {} since, and freed none of them: they were not part of its loss, or it had retain_graph=True or create_graph=True.",
+                counted(calls, "time")
+            ));
+            format!("Cut the graph: {detach}. Then drop retain_graph=True if you use it.")
+        }
+    };
+    match holder.and_then(|it| it.container).zip(own_fix(holder)) {
+        Some((Container::Hooks | Container::Ctx, own)) => words.with_fix(own),
+        _ => words.with_fix(fix),
+    }
+}

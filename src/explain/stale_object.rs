@@ -1,0 +1,116 @@
+//! Leftovers.
+
+use super::Words;
+use super::holders::{holds, noun, own_fix, subject};
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::stale_object::{Reason, StaleObject};
+use crate::frameworks::Container;
+use crate::model::Holder;
+use crate::trace::Edge;
+use crate::trace::census::Sort;
+use crate::units::{duration, seconds, size};
+
+pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Words {
+    let mut words = match evidence.reason {
+        Reason::HeldByException => exception(diagnosis),
+        Reason::AutocastCache => autocast_cache(diagnosis),
+        Reason::NeverReadAgain => leftover(
+            diagnosis,
+            evidence,
+            "As far as its bytecode shows, the running code never reads it again.",
+        ),
+        Reason::CellOutputs => leftover(diagnosis, evidence, "These are the values of earlier cells."),
+        Reason::OrphanedWeights => {
+            leftover(diagnosis, evidence, "These are weights that no model has any more.")
+        }
+        Reason::Superseded => leftover(
+            diagnosis,
+            evidence,
+            "The line that made it has since run again, so it is probably a leftover.",
+        ),
+        Reason::EarlierModel => leftover(
+            diagnosis,
+            evidence,
+            "It has not run since its line began to make another, so it is probably a leftover.",
+        ),
+        Reason::CopyOfWeights => leftover(
+            diagnosis,
+            evidence,
+            "It was loaded from a file and has the weights' shapes, so it is probably a checkpoint.",
+        ),
+    };
+    if let Some(error) = diagnosis.error {
+        let outcome = if diagnosis.bytes >= error.shortfall {
+            "would have made room"
+        } else {
+            "alone would not have been enough"
+        };
+        words.say(format!(
+            "It is {} old, and freeing it {outcome} for the request.",
+            duration(seconds(evidence.age_us))
+        ));
+    }
+    words
+}
+
+fn exception(diagnosis: &Diagnosis) -> Words {
+    let holder = diagnosis.holders.first();
+    let mut words = Words::titled("an old exception keeps a failed attempt's tensors alive");
+    let path = holder.map(|holder| format!(": {}", holder.path)).unwrap_or_default();
+    words.say(format!("{} is held only through an exception's traceback{path}.", size(diagnosis.bytes)));
+    let is_last_error = |holder: &Holder| holder.container == Some(Container::LastError);
+    words.with_fix(match holder.and_then(|holder| holder.path.root()) {
+        _ if diagnosis.holders.iter().any(is_last_error) => own_fix(diagnosis.holders.iter().find(|it| is_last_error(it))).unwrap_or_default(),
+        Some(Edge::Handled(_)) => {
+            "Retry after the except block has ended, not inside it. Until then the exception keeps those variables."
+        }
+        _ => "Keep str(error) instead of the exception, or call traceback.clear_frames(error.__traceback__).",
+    })
+}
+
+fn autocast_cache(diagnosis: &Diagnosis) -> Words {
+    let mut words = Words::titled("autocast's cache keeps models that are gone");
+    words.say(format!(
+        "{} is weights that no Python object holds, and their copies in 16 bits. Autocast keeps each weight that it casts until its outermost block ends.",
+        size(diagnosis.bytes)
+    ));
+    words
+        .with_fix("Leave the autocast block between models, or call torch.clear_autocast_cache() after each.")
+}
+
+fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Words {
+    let holder = diagnosis.holders.first();
+    let mut words = Words::titled("an old object is still on the GPU");
+    words.say(format!("{} {}. {reason}", subject(holder), holds(holder, diagnosis.bytes)));
+    let others: Vec<String> = diagnosis.holders.iter().skip(1).take(2).map(|it| noun(&it.owner)).collect();
+    if !others.is_empty() {
+        words.say(format!("Some or all of it is also held by {}.", others.join(" and ")));
+    }
+    let unread = holder
+        .and_then(|holder| holder.unread.as_ref())
+        .filter(|_| evidence.reason == Reason::NeverReadAgain);
+    let is_variable =
+        |holder: &Holder| holder.owner.0.len() == 1 && !matches!(holder.sort, Sort::Sequence | Sort::Mapping);
+    words.with_fix(match (holder, own_fix(holder), unread) {
+        _ if evidence.is_checkpoint => {
+            "Load it with map_location=\"cpu\", or delete it once you have restored from it.".to_owned()
+        }
+        (Some(Holder { container: Some(Container::Cache), .. }), ..) => {
+            "Clear the cache before loading the next, or give it a smaller maxsize.".to_owned()
+        }
+        (_, Some(fix), _) => fix.to_owned(),
+        (_, _, Some(unread)) if unread.root().is_some() => {
+            format!("Once you are done with it, write `del {}`.", unread.expression())
+        }
+        (Some(holder), ..) if holder.owner.root().is_some() && is_variable(holder) => {
+            format!(
+                "Write `del {}`, or move it to the host, before making the next one.",
+                holder.owner.expression()
+            )
+        }
+        (Some(holder), ..) if holder.owner.root().is_some() => {
+            "Remove it from there, or move it to the host, before making the next one.".to_owned()
+        }
+        _ => "Delete the old one before making the next.".to_owned(),
+    })
+}

@@ -1,0 +1,187 @@
+//! Work that does not fit.
+
+use super::Words;
+use super::finding::UsualRemedy;
+use super::holders::noun;
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::concurrency::Concurrency;
+use crate::diagnose::rules::working_set::{Checkpointing, Excess, WorkingSet};
+use crate::frameworks::{Part, Phase, Task};
+use crate::units::{counted, size};
+
+pub fn concurrency(diagnosis: &Diagnosis, evidence: &Concurrency) -> Words {
+    let worker = if evidence.are_threads { "other thread" } else { "other coroutine" };
+    let mut words = Words::titled("too much work was running at once");
+    words.say(format!(
+        "{} had the same work in progress, with {} of tensors: about {} each.",
+        counted(evidence.others, worker),
+        size(diagnosis.bytes),
+        size(diagnosis.bytes / evidence.others)
+    ));
+    words.with_fix(match evidence.are_threads {
+        true => "Let fewer run at a time: use fewer worker threads, or put a threading.Semaphore around this work.",
+        false => "Let fewer run at a time: put an asyncio.Semaphore around this work, or queue it for one worker.",
+    })
+}
+
+pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Words {
+    let mut words = Words::titled(match evidence.excess {
+        Excess::Unaccounted => "the cause is not in the recording",
+        _ if evidence.is_searched => "the work does not fit",
+        _ => "the work probably does not fit",
+    });
+    let request = diagnosis.error.map_or(0, |error| error.request);
+    if request > 0 {
+        words.say(format!("It was refused {}{}.", size(request), place(evidence)));
+    }
+    words.summary.extend(holdings(evidence));
+    if evidence.excess == Excess::Unaccounted {
+        words.say(format!(
+            "That is far less than the card's {}, and what took the rest was not seen.",
+            size(evidence.budget)
+        ));
+    } else if !evidence.is_searched {
+        words.say("Without its variables, a leftover cannot be ruled out.");
+    } else if evidence.waste > 0 {
+        words.say(format!(
+            "Leaks and leftovers come to {}, probably less than the rest of the work needs.",
+            size(evidence.waste)
+        ));
+    } else {
+        words.say("No leak or leftover was found.");
+    }
+    if evidence.checkpointing == Checkpointing::Idle && evidence.is_training {
+        words.say("Gradient checkpointing is turned on, and does nothing since the model is in eval mode.");
+    }
+    if evidence.state_overfills {
+        let state = size(evidence.state);
+        let sentence =
+            format!("A smaller batch would not help: what does not depend on it takes at least {state}.");
+        words.advise(sentence, &[UsualRemedy::SmallerBatch]);
+    }
+    let fix = fix(diagnosis, evidence);
+    words.with_fix(fix)
+}
+
+fn place(evidence: &WorkingSet) -> String {
+    let activity = evidence.activity;
+    match (&evidence.layer, activity.phase) {
+        _ if activity.is_in(Task::Backward) => " in the backward pass".to_owned(),
+        _ if activity.is_in(Task::Loss) => " in the loss".to_owned(),
+        _ if activity.is_setting_up() => " while it built, loaded or moved a model".to_owned(),
+        (Some(layer), _) => {
+            format!(" in {}, layer {} of {}", noun(&layer.path), layer.position + 1, layer.count)
+        }
+        (None, Phase::Forward) => " in a forward pass".to_owned(),
+        (None, Phase::Optimizer) => " in the optimizer's step".to_owned(),
+        _ => String::new(),
+    }
+}
+
+fn name_of(part: Part) -> &'static str {
+    match part {
+        Part::Weights => "weights",
+        Part::Gradients => "gradients",
+        Part::OptimizerState => "optimizer state",
+        Part::OptimizerTemporaries => "the optimizer's temporaries",
+        Part::DdpBuckets => "DDP's gradient buckets",
+        Part::FsdpBuffers => "FSDP's gathered weights and buffers",
+        Part::Activations => "activations",
+        Part::AttentionScores => "eager attention's scores",
+        Part::Logits => "logits in the loss",
+        Part::KvCache => "KV cache",
+        Part::Temporaries => "temporaries",
+        Part::Other => "inputs and other tensors",
+    }
+}
+
+fn holdings(evidence: &WorkingSet) -> Option<String> {
+    let all = evidence.parts.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
+    let name = |part| match (part, &evidence.weights_dtype) {
+        (Part::Weights, Some(dtype)) => format!("weights in {dtype}"),
+        _ => name_of(part).to_owned(),
+    };
+    let mut parts: Vec<(u64, String)> =
+        evidence.parts.iter().map(|&(part, bytes)| (bytes, name(part))).collect();
+    parts.push((evidence.driver_bytes, "driver allocations".to_owned()));
+    parts.retain(|(bytes, _)| *bytes > all / 100);
+    parts.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+    let listed: Vec<String> =
+        parts.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
+    (!listed.is_empty()).then(|| format!("It holds {}.", listed.join(", ")))
+}
+
+fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
+    let has = |wanted: Part| evidence.parts.iter().any(|&(part, _)| part == wanted);
+    let is_float32 = evidence.weights_dtype.as_deref() == Some("float32");
+    let text = match evidence.excess {
+        Excess::Unaccounted => {
+            "Look at the card with nvidia-smi, on the host if this is a container, while the program runs."
+        }
+        Excess::DriverAllocations => {
+            "Allocate less at once, free buffers before making the next, or use a larger GPU."
+        }
+        Excess::Weights if is_float32 => {
+            "The weights reach the card as float32. Load or cast them to bfloat16 before they go there, or quantise them, or spread the model over several GPUs."
+        }
+        Excess::Weights if evidence.weights_dtype.is_some() => {
+            "Quantise the model, or spread it over several GPUs or the host."
+        }
+        Excess::Weights => {
+            "Load the model in a smaller dtype or quantised, or spread it over several GPUs or the host."
+        }
+        Excess::TrainingState | Excess::ForeachTemporaries if evidence.has_copied_buckets => {
+            "Pass gradient_as_bucket_view=True to DistributedDataParallel, whose buckets are now a second copy of the gradients. If that is not enough, shard with FSDP or train fewer weights."
+        }
+        Excess::ForeachTemporaries => {
+            "Pass fused=True or foreach=False to the optimizer. Its default step makes a temporary copy of every parameter at once."
+        }
+        Excess::TrainingState if has(Part::FsdpBuffers) => {
+            "Shrink the gradients and optimizer state: shard over more GPUs, train fewer weights (LoRA, frozen layers), or use an 8-bit or stateless optimizer."
+        }
+        Excess::TrainingState => {
+            "Shrink the gradients and optimizer state: train fewer weights (LoRA, frozen layers), use an 8-bit or stateless optimizer, or shard with FSDP."
+        }
+        Excess::KvCache => {
+            "Generate for fewer sequences or beams at once, or with fewer tokens: the KV cache grows with each."
+        }
+        Excess::AttentionScores => {
+            "Use scaled_dot_product_attention, which keeps no scores: attn_implementation=\"sdpa\" in Transformers, without output_attentions. Or use shorter sequences."
+        }
+        Excess::Logits => {
+            "Use a smaller batch or shorter sequences, or compute the loss in chunks: the logits are batch × length × vocabulary, and the loss copies them."
+        }
+        Excess::UnusedGraph => {
+            "Run it under torch.no_grad(). Gradients are on, so activations are saved, and no call to backward() was seen to follow."
+        }
+        Excess::Activations => return fix_for_activations(evidence),
+        Excess::Data => {
+            let holder = diagnosis
+                .holders
+                .first()
+                .map(|holder| format!(" The largest holder is {}.", noun(&holder.owner)));
+            return format!(
+                "Keep the data on the host, and move a part at a time to the GPU, or use a smaller dtype.{}",
+                holder.unwrap_or_default()
+            );
+        }
+        Excess::Temporaries => "Work on less at once: a smaller batch, shorter or smaller inputs, or chunks.",
+    };
+    text.to_owned()
+}
+
+fn fix_for_activations(evidence: &WorkingSet) -> String {
+    let is_16_bits = matches!(evidence.weights_dtype.as_deref(), Some("bfloat16" | "float16"));
+    let mut remedies = vec!["a smaller batch with gradient accumulation"];
+    match evidence.checkpointing {
+        Checkpointing::Idle => {
+            return "Call train() on the model before this step, so that checkpointing takes effect.".into();
+        }
+        Checkpointing::Off => remedies.push("gradient checkpointing"),
+        Checkpointing::On => remedies.push("shorter or smaller inputs"),
+    }
+    if !evidence.has_autocast && !is_16_bits {
+        remedies.push("mixed precision");
+    }
+    format!("Use {}.", remedies.join(", or "))
+}

@@ -1,0 +1,17 @@
+//! All that is known of other people's libraries: whose code a frame is, what a stack is doing, and
+//! what a tensor is for. Only the names of libraries' own files, classes and functions count here.
+
+mod activity;
+mod code;
+mod containers;
+mod libraries;
+mod roles;
+
+pub use activity::{Activity, Phase, Task, loops_over_layers};
+pub use code::{Owner, is_runtime_function, is_system_binary, owner_of_native, owner_of_python};
+pub use containers::Container;
+pub use libraries::{
+    PYTORCH, is_helper_library, is_in_use_at_once, is_torch_allocator, keeps_own_pool, library_of,
+    site_package,
+};
+pub use roles::{Part, PathRole, Role, state_tensors_of_optimizer};

@@ -1,0 +1,123 @@
+//! What a tensor is for: by the path that a census found to it, and else by where it was made.
+
+use serde::Serialize;
+use vramwhy_format::Modes;
+
+use super::{Activity, Phase, Task};
+use crate::trace::Edge;
+use crate::trace::census::{Node, Sort};
+
+/// What a census shows a tensor to be.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Weight,
+    Gradient,
+    OptimizerState,
+    SavedForBackward,
+}
+
+/// What a path says of a tensor that lies at its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum PathRole {
+    #[default]
+    None,
+    /// The path ends at such a tensor. One that is sharded or quantised has the real ones inside it.
+    At(Role),
+    /// The path ends at a plain container of an optimizer's, which holds these.
+    InOptimizer(Role),
+}
+
+impl PathRole {
+    pub fn then(self, node: &Node) -> Self {
+        let attribute = if let Edge::Attribute(name) = &node.edge { name.as_str() } else { "" };
+        let is_tensor = node.type_name.ends_with("Tensor");
+        match self {
+            _ if node.parameter.is_some() => Self::At(Role::Weight),
+            _ if attribute == "grad" && is_tensor => Self::At(Role::Gradient),
+            _ if node.sort == Sort::Optimizer => Self::InOptimizer(Role::OptimizerState),
+            Self::At(_) if node.edge == Edge::Within || attribute == "_local_tensor" => self,
+            Self::InOptimizer(mut role) => {
+                if attribute == "param_groups" || node.edge == Edge::Keys {
+                    role = Role::Weight;
+                }
+                match node.sort {
+                    Sort::Mapping | Sort::Sequence => Self::InOptimizer(role),
+                    _ if is_tensor => Self::At(role),
+                    _ => Self::None,
+                }
+            }
+            _ => Self::None,
+        }
+    }
+
+    pub fn role(self) -> Option<Role> {
+        match self {
+            Self::None => None,
+            Self::At(role) | Self::InOptimizer(role) => Some(role),
+        }
+    }
+}
+
+/// The parts that a verdict divides live tensors into.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Part {
+    Weights,
+    Gradients,
+    OptimizerState,
+    OptimizerTemporaries,
+    DdpBuckets,
+    FsdpBuffers,
+    Activations,
+    AttentionScores,
+    Logits,
+    KvCache,
+    Temporaries,
+    Other,
+}
+
+impl Part {
+    /// `is_kept` says that a variable outside any forward pass holds it.
+    pub fn of(role: Option<Role>, activity: Activity, modes: Option<Modes>, is_kept: bool) -> Self {
+        let may_be_saved = modes.is_none_or(|modes| modes.grad) || activity.is_in(Task::Checkpointing);
+        match role {
+            // Gradients that are views of the buckets take no memory of their own.
+            Some(Role::Gradient) => Self::Gradients,
+            Some(Role::Weight) => Self::Weights,
+            Some(Role::OptimizerState) => Self::OptimizerState,
+            None if activity.is_in(Task::DdpBuckets) => Self::DdpBuckets,
+            _ if activity.phase == Phase::Building => Self::Weights,
+            _ if activity.is_in(Task::Fsdp) => Self::FsdpBuffers,
+            _ if activity.is_in(Task::KvCache) && role.is_none() => Self::KvCache,
+            _ if activity.is_in(Task::EagerAttention) => Self::AttentionScores,
+            _ if activity.is_in(Task::Loss) => Self::Logits,
+            Some(Role::SavedForBackward) => Self::Activations,
+            None => match activity.phase {
+                Phase::Optimizer if activity.is_in(Task::MakeOptimizerState) => Self::OptimizerState,
+                Phase::Optimizer => Self::OptimizerTemporaries,
+                Phase::Forward if may_be_saved => Self::Activations,
+                Phase::Forward | Phase::Backward if !is_kept => Self::Temporaries,
+                _ => Self::Other,
+            },
+        }
+    }
+
+    /// Whether its size follows from the model alone, whatever the batch.
+    pub fn is_model_state(self) -> bool {
+        self <= Self::FsdpBuffers
+    }
+
+    /// Whether it lives only while a step, or a generation, is in progress.
+    pub fn is_in_flight(self) -> bool {
+        self == Self::OptimizerTemporaries || (Self::Activations..=Self::Temporaries).contains(&self)
+    }
+}
+
+/// How many tensors the size of each weight an optimizer of this class keeps, at the least.
+pub fn state_tensors_of_optimizer(class: &str) -> u64 {
+    match class {
+        "Adam" | "AdamW" | "NAdam" | "RAdam" | "Adamax" | "Adadelta" => 2,
+        "RMSprop" | "Adagrad" => 1,
+        _ => 0,
+    }
+}

@@ -1,0 +1,183 @@
+//! The one path that best names a set of blocks.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Holders;
+use super::path::{HolderPath, Step};
+use crate::frameworks::Container;
+use crate::trace::census::{Root, Sort};
+use crate::trace::{Edge, Tensor};
+
+/// A path is followed for as long as one branch keeps this share of its bytes.
+const DOMINANT_SHARE: f64 = 0.97;
+/// Variables that hold this share of what the largest does are ranked by who can act on them.
+const CLOSE_SHARE: f64 = 0.8;
+const MOST_HOLDERS: usize = 5;
+const LONGEST_WAY: usize = 16;
+
+/// A reference path to some blocks.
+#[derive(Debug, Clone)]
+pub struct Holder {
+    /// The object that has them all, such as `history`.
+    pub owner: HolderPath,
+    /// With the usual way from there to a block, such as `history[*]['logits']`.
+    pub path: HolderPath,
+    /// The start of the path that running code no longer reads.
+    pub unread: Option<HolderPath>,
+    pub bytes: u64,
+    pub sort: Sort,
+    pub type_name: String,
+    pub length: Option<u64>,
+    pub limit: Option<u64>,
+    /// What the owner is or lies in, if that has a remedy of its own.
+    pub container: Option<Container>,
+    /// The way round, from a dead object back to itself.
+    pub cycle: Option<HolderPath>,
+}
+
+/// Some bytes, and the nodes that keep them.
+type Share = (u64, Vec<usize>);
+
+impl Holders {
+    fn steps(&self, inside_out: impl Iterator<Item = usize>) -> Vec<Step> {
+        let step = |node: usize| match &self.nodes[node].edge {
+            Edge::Within => None,
+            Edge::Unnamed => Some(Step::Unnamed(self.nodes[node].type_name.clone())),
+            edge => Some(Step::Edge(edge.clone())),
+        };
+        let mut steps: Vec<Step> = inside_out.filter_map(step).collect();
+        steps.reverse();
+        steps
+    }
+
+    pub fn path_to(&self, node: usize) -> HolderPath {
+        HolderPath(self.steps(self.lineage(node)))
+    }
+
+    /// Each path to the block, or to a graph that has saved it.
+    pub fn paths(&self, serial: u64) -> Vec<HolderPath> {
+        let views = self.views(serial).len();
+        let named = self.keepers(serial).enumerate().filter(|&(_, node)| !self.is_bare(node));
+        let path = |(place, node)| {
+            let mut path = self.path_to(node);
+            if place >= views {
+                path.0.push(Step::Graph);
+            }
+            path
+        };
+        named.map(path).collect()
+    }
+
+    /// The paths that hold `blocks`, one for each variable, the most telling first.
+    pub fn of(&self, blocks: &[Tensor]) -> Vec<Holder> {
+        let named = |block: &Tensor| self.keepers(block.serial).filter(|&it| !self.is_bare(it)).collect();
+        self.of_shares(&blocks.iter().map(|block| (block.size, named(block))).collect::<Vec<_>>())
+    }
+
+    /// The paths that hold the CUDA graphs, which together keep `bytes`.
+    pub fn of_cuda_graphs(&self, bytes: u64) -> Vec<Holder> {
+        let each = bytes / self.all_of(Sort::CudaGraph).count().max(1) as u64;
+        self.of_shares(&self.all_of(Sort::CudaGraph).map(|(node, _)| (each, vec![node])).collect::<Vec<_>>())
+    }
+
+    fn of_shares(&self, shares: &[Share]) -> Vec<Holder> {
+        let mut bytes = BTreeMap::<usize, u64>::new();
+        for (size, keepers) in shares {
+            let above: FxHashSet<usize> = keepers.iter().flat_map(|&node| self.lineage(node)).collect();
+            above.into_iter().for_each(|node| *bytes.entry(node).or_default() += size);
+        }
+        let mut largest_child = FxHashMap::<usize, usize>::default();
+        for (&node, size) in &bytes {
+            if let Some(parent) = self.nodes[node].parent {
+                let largest = largest_child.entry(parent).or_insert(node);
+                if bytes[largest] < *size {
+                    *largest = node;
+                }
+            }
+        }
+        let dominant = |node: &usize| {
+            let child = *largest_child.get(node)?;
+            // What is inside a queue is not for the program to name.
+            let is_opaque = self.nodes[*node].sort == Sort::Queue;
+            (!is_opaque && bytes[&child] as f64 >= DOMINANT_SHARE * bytes[node] as f64).then_some(child)
+        };
+
+        let mut roots: Vec<usize> =
+            bytes.keys().copied().filter(|&node| self.nodes[node].parent.is_none()).collect();
+        let most = roots.iter().map(|root| bytes[root]).max().unwrap_or(0);
+        // Among those that hold about as much, the user's own variable and the model say the most.
+        roots.sort_by_key(|root| {
+            let node = &self.nodes[*root];
+            let is_close = bytes[root] as f64 >= CLOSE_SHARE * most as f64;
+            // Of a library's variables, the outermost is the nearest to the user's own code.
+            let size = if is_close && node.root == Some(Root::Library) { 0 } else { bytes[root] };
+            (!is_close, is_close.then_some((node.root, node.sort != Sort::Module)), Reverse(size))
+        });
+        roots.retain(|root| bytes[root] >= most / 10);
+        let describe = |root: usize| {
+            let owner = std::iter::successors(Some(root), dominant).last().unwrap_or(root);
+            self.holder(owner, bytes[&root], shares)
+        };
+        roots.into_iter().take(MOST_HOLDERS).map(describe).collect()
+    }
+
+    fn holder(&self, owner: usize, bytes: u64, shares: &[Share]) -> Holder {
+        // An object's own dictionary is not a container of the program's.
+        let is_named = |&node: &usize| self.nodes[node].edge != Edge::Within;
+        let named = &self.nodes[self.lineage(owner).find(is_named).unwrap_or(owner)];
+        let (route, owner_path) = (self.routes[owner], self.path_to(owner));
+        let way =
+            if named.sort == Sort::Queue { vec![Step::AnyItem] } else { self.usual_way_from(owner, shares) };
+        let way_round = |edges: &Vec<Edge>| HolderPath(edges.iter().cloned().map(Step::Edge).collect());
+        Holder {
+            path: HolderPath([&owner_path.0[..], &way].concat()),
+            owner: owner_path,
+            unread: self
+                .lineage(owner)
+                .filter(|node| self.unread.contains(node))
+                .last()
+                .map(|it| self.path_to(it)),
+            bytes,
+            sort: named.sort,
+            type_name: named.type_name.clone(),
+            length: named.length,
+            limit: named.limit,
+            container: route.innermost_container.map(|(_, container)| container),
+            cycle: self.cycles.get(&route.root).map(way_round),
+        }
+    }
+
+    /// The way from `owner` to at least a third of its bytes, with indices and its own keys left open.
+    fn usual_way_from(&self, owner: usize, shares: &[Share]) -> Vec<Step> {
+        let (mut ways, mut endings, mut all) = (BTreeMap::new(), BTreeMap::new(), 0);
+        for (size, keepers) in shares {
+            let Some(&keeper) = keepers.iter().find(|&&node| self.lineage(node).any(|each| each == owner))
+            else {
+                continue;
+            };
+            let mut way = HolderPath(self.steps(self.lineage(keeper).take_while(|&node| node != owner)))
+                .opened(false)
+                .0;
+            match way.first_mut() {
+                Some(first @ Step::Edge(Edge::Key(_))) => *first = Step::AnyItem,
+                Some(first @ Step::Edge(Edge::Call(_))) => *first = Step::AnyCall,
+                _ => {}
+            }
+            let attribute = way.iter().rfind(|step| matches!(step, Step::Edge(Edge::Attribute(_))));
+            *endings
+                .entry(attribute.map_or(Vec::new(), |it| vec![Step::Various, it.clone()]))
+                .or_default() += size;
+            *ways.entry(way).or_default() += size;
+            all += size;
+        }
+        let most_common = |ways: BTreeMap<Vec<Step>, u64>| {
+            let (way, bytes) = ways.into_iter().max_by_key(|(_, bytes)| *bytes)?;
+            (bytes >= all / 3 && way.len() <= LONGEST_WAY).then_some(way)
+        };
+        // In a tree or a chain every way is different, but they end in the same attribute.
+        most_common(ways).or_else(|| most_common(endings)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,164 @@
+//! Finds the program's own loops (steps, epochs, trials) in the order of its allocations.
+//!
+//! A line is *visited* by a thread for as long as every allocation of that thread comes from under
+//! it. A line that is visited again is in a loop. Lines inside a model, an optimizer or a checkpoint
+//! loader are left out, since their loops are over layers and not over time.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::History;
+use crate::frameworks::{Activity, Task, loops_over_layers};
+use crate::trace::{Frame, StackId, Stacks};
+
+/// One loop: the visits to one line, as ranges of [`History::recent`].
+pub struct Loop {
+    visits: Vec<Range<usize>>,
+}
+
+/// One turn of a loop.
+#[derive(Debug, Clone, Copy)]
+pub struct Turn {
+    pub first_serial: u64,
+    /// Live bytes at its start, and the most that they rose above that.
+    pub floor: u64,
+    pub rise: u64,
+}
+
+impl Loop {
+    /// Each turn begins where memory was lowest between two visits, which is where the program had
+    /// let go of the last batch.
+    pub fn measure(&self, history: &History) -> Vec<Turn> {
+        let lives = history.recent();
+        let mut starts: Vec<usize> = self.visits.first().map(|first| first.start).into_iter().collect();
+        starts.extend(self.visits.windows(2).filter_map(|pair| {
+            (pair[0].end.min(pair[1].start)..=pair[1].start)
+                .take_while(|&index| index < lives.len())
+                .min_by_key(|&index| lives[index].live_before)
+        }));
+        let ends = starts.iter().skip(1).copied().chain([lives.len()]);
+        let turns =
+            starts.iter().zip(ends).filter_map(|(&start, end)| Some((lives.get(start)?, &lives[start..end])));
+        turns
+            .map(|(first, all)| {
+                let peak = all.iter().map(|life| life.live_before + life.tensor.size).max().unwrap_or(0);
+                Turn {
+                    first_serial: first.tensor.serial,
+                    floor: first.live_before,
+                    rise: peak.saturating_sub(first.live_before),
+                }
+            })
+            .collect()
+    }
+
+    pub fn turns(&self) -> usize {
+        self.visits.len()
+    }
+}
+
+pub struct LoopFinder<'a> {
+    pub(super) history: &'a History,
+    pub(super) stacks: &'a Stacks,
+    pub(super) activities: &'a [Activity],
+    /// The stack and thread of a request that failed. It visits its lines as any allocation does.
+    failed: Option<(StackId, u32)>,
+    /// By the innermost line. All the stacks of a model share the line that calls it.
+    known: RefCell<FxHashMap<StackId, Rc<[Loop]>>>,
+}
+
+/// The function that a thread began in, which tells one kind of thread from another.
+fn function_of(frame: &Frame) -> Option<(&str, &str)> {
+    if let Frame::Python { file, function, .. } = frame { Some((file, function)) } else { None }
+}
+
+impl<'a> LoopFinder<'a> {
+    pub fn new(
+        history: &'a History,
+        stacks: &'a Stacks,
+        activities: &'a [Activity],
+        failed: Option<(StackId, u32)>,
+    ) -> Self {
+        Self { history, stacks, activities, failed, known: RefCell::default() }
+    }
+
+    /// The lines of `stack` that may be in a loop over time, outermost first.
+    fn lines(&self, stack: StackId) -> Vec<StackId> {
+        let prefixes = self.stacks.prefixes(stack).into_iter();
+        prefixes.take_while(|(_, frame)| !loops_over_layers(frame)).map(|(id, _)| id).collect()
+    }
+
+    /// The loops around `stack`, outermost first.
+    pub fn loops(&self, stack: StackId) -> Rc<[Loop]> {
+        let lines = self.lines(stack);
+        let around = |&innermost: &StackId| {
+            self.known.borrow_mut().entry(innermost).or_insert_with(|| self.loops_around(&lines)).clone()
+        };
+        let found = lines.last().map(around).filter(|loops| !loops.is_empty());
+        found.unwrap_or_else(|| self.loop_by_backward(stack).into_iter().collect())
+    }
+
+    fn loops_around(&self, lines: &[StackId]) -> Rc<[Loop]> {
+        let outermost = self.stacks.frames(lines[0]).next().and_then(function_of);
+        // How many of those lines each stack shares; `None` for one that another kind of thread made.
+        let depths = self.stacks.fold_all(None, |outer: &Option<u16>, parent, id, frame| {
+            let is_outermost = parent == StackId::default();
+            let shared = if is_outermost { (function_of(frame) == outermost).then_some(0) } else { *outer }?;
+            Some(shared + u16::from(lines.get(usize::from(shared)) == Some(&id)))
+        });
+
+        let mut visits: Vec<Vec<Range<usize>>> = vec![Vec::new(); lines.len()];
+        // The visits that each thread has open, as places in each level of `visits`.
+        let mut open = FxHashMap::<u32, Vec<usize>>::default();
+        let mut thread = 0;
+        for (index, &(other, made_by)) in self.history.order().iter().chain(&self.failed).enumerate() {
+            let Some(depth) = depths[other.index()].map(usize::from) else { continue };
+            // The autograd engine's thread works for the one that called it.
+            if !self.activities[other.index()].is_in(Task::Backward) {
+                thread = made_by;
+            }
+            let places = open.entry(thread).or_default();
+            places.truncate(depth);
+            for level in &mut visits[places.len()..depth] {
+                places.push(level.len());
+                level.push(index..index);
+            }
+            for (level, &place) in visits.iter_mut().zip(places.iter()) {
+                level[place].end = index + 1;
+            }
+        }
+
+        let mut most = 1;
+        visits.retain(|level| level.len() > std::mem::replace(&mut most, level.len()).max(1));
+        visits.into_iter().map(|visits| Loop { visits }).collect()
+    }
+
+    /// A training loop whose body is one line never leaves that line, but it calls backward each turn.
+    fn loop_by_backward(&self, stack: StackId) -> Option<Loop> {
+        let lives = self.history.recent();
+        let made = self.history.recent_places(stack).map(|index| (index, lives[index].tensor.serial));
+        let (mut visits, mut last_turn) = (Vec::<Range<usize>>::new(), None);
+        for (index, serial) in made.chain(
+            (self.failed.is_some_and(|(failed, _)| failed == stack)).then_some((lives.len(), u64::MAX)),
+        ) {
+            let turn = Some(self.history.backward_calls_since(serial));
+            match visits.last_mut().filter(|_| last_turn == turn) {
+                Some(visit) => visit.end = index + 1,
+                None => visits.push(index..index + 1),
+            }
+            last_turn = turn;
+        }
+        (visits.len() > 2).then_some(Loop { visits })
+    }
+
+    /// The first serial of each turn of the innermost loop around `stack`. A turn that begins with the
+    /// failed request has `u64::MAX`.
+    pub(super) fn turn_serials(&self, stack: StackId) -> Vec<u64> {
+        let serial = |visit: &Range<usize>| {
+            self.history.recent().get(visit.start).map_or(u64::MAX, |life| life.tensor.serial)
+        };
+        self.loops(stack).last().iter().flat_map(|it| &it.visits).map(serial).collect()
+    }
+}
