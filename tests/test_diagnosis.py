@@ -1,45 +1,9 @@
 """Every case gets its expected answer, and no healthy one raises an alarm."""
 
-import json
-import shutil
-
 import pytest
+from case_runs import CASES, record
 from diagnosis_score import judge
-from harness import MIB, PROGRAMS, ROOT
-
-CASES = {
-    case["name"]: (listing.parent, case)
-    for listing in sorted((ROOT / "tests" / "cases").rglob("expected.json"))
-    for case in json.loads(listing.read_text())
-}
-SCREEN = 24
-
-
-def record(machine, name, *options, packages="torch-2.11", **settings):
-    folder, case = CASES[name]
-    for source in [*folder.glob("*.py"), *folder.glob("*.[ch]")]:
-        shutil.copy(source, machine.directory)
-    how = {"packages": packages, "env": {**case.get("env", {}), **settings}}
-    if "build" in case:
-        machine.call(*case["build"], check=True, **how)
-    return machine.vramwhy("run", "-o", machine.folder, *options, "--", *case["command"], **how)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_case(machine, name):
-    result, case = record(machine, name), CASES[name][1]
-    assert (result.returncode != 0) == case.get("fails", case["kind"] is not None), result.stderr
-    report = machine.report()
-    assert judge(case, report) is None
-    assert [note for process in report["processes"] for note in process["notes"]] == []
-    assert [process["fate"] for process in report["processes"]].count("failed-first") == bool(
-        result.returncode
-    )
-    if case["kind"]:
-        verdict = report["findings"][0]
-        assert verdict["severity"] == ("cause" if result.returncode else "warning")
-        first_screen = result.stderr.split("── vramwhy")[1].splitlines()[:SCREEN]
-        assert " ".join(f"Fix: {verdict['fix']}".split()) in " ".join(" ".join(first_screen).split())
+from harness import MIB, PROGRAMS
 
 
 @pytest.mark.parametrize("version", ["torch-2.4", "torch-2.16"])
