@@ -181,7 +181,7 @@ def test_fragmentation_shows_its_holes_and_their_pins(machine, page):
     browser.press("End", "ArrowLeft")
     last = segment["blocks"][-1]
     assert all(
-        it in browser.text("#tip") for it in [size(last["bytes"]), last["holders"][0], "chat_backend.py:14"]
+        it in browser.text("#tip") for it in [size(last["bytes"]), last["holders"][0], "chat_backend.py:17"]
     )
 
     browser.click(".bar-of-lane button", MOMENTS["peak"])

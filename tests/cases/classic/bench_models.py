@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 width = 4096
 zoo = {"small": 0.12, "base": 0.25, "large": 0.48, "xl": 0.62}
@@ -21,5 +24,7 @@ results = {}
 for name in zoo:
     contender = load(name)
     results[name] = measure(contender)
+    if FIXED:
+        del contender
     torch.cuda.empty_cache()
 print(list(results))

@@ -1,9 +1,11 @@
 import functools
 import gc
+import os
 
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 
 
@@ -21,6 +23,8 @@ recognizer = stack(6144, 0.5)
 transcribe = functools.partial(apply, recognizer)
 transcripts = [transcribe(torch.zeros(48, 6144)) for _ in range(12)]
 del recognizer
+if FIXED:
+    del transcribe
 gc.collect()
 torch.cuda.empty_cache()
 

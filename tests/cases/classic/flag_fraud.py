@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 rows = int(total * 0.5) // (512 * 8)
 
@@ -9,6 +12,8 @@ def main():
     ledger = torch.randn(rows, 512, dtype=torch.float64, device="cuda")
     ledger -= ledger.mean(0)
     features = ledger.to(torch.bfloat16)
+    if FIXED:
+        del ledger
     labels = torch.zeros(rows, 1, dtype=torch.bfloat16, device="cuda")
 
     linear = nn.Linear(512, 1).to("cuda", torch.bfloat16)

@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 width = 512
 meters = total // 90 // (width * 4 * 8)
@@ -23,5 +26,7 @@ forecast = []
 for hour in range(24 * 14):
     reading = torch.randn(meters, 16, device="cuda")
     demand, hidden = model(reading, hidden)
+    if FIXED:
+        hidden = hidden.detach()
     forecast.append(demand.sum().item())
 print(len(forecast), "hours")

@@ -1,8 +1,11 @@
+import os
 import subprocess
 import sys
 
 import torch
 from torch import nn
+
+FIXED = os.environ.get("FIXED") == "1"
 
 
 def annotate(total):
@@ -28,4 +31,7 @@ if sys.argv[1:] == ["fit"]:
 else:
     teacher, labels = annotate(total)
     print(len(labels), "batches labelled", flush=True)
+    if FIXED:
+        del teacher
+        torch.cuda.empty_cache()
     sys.exit(subprocess.run([sys.executable, __file__, "fit"]).returncode)

@@ -1,9 +1,17 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
+SMALL_BATCH = os.environ.get("SMALL_BATCH") == "1"
 total = torch.cuda.mem_get_info()[1]
 side, channels = 96, 32
 batch = max(4, total // 16 // (channels * side ** 3 * 4))
+if FIXED:
+    batch //= 3
+if SMALL_BATCH:
+    batch = 1
 
 
 def block(inputs):

@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 heads, length = 8, 512
 batch = total // 110 // (heads * length * length * 4)
@@ -14,10 +17,11 @@ class LayoutAttention(nn.Module):
         self.biases = {}
 
     def bias(self, positions):
-        if positions not in self.biases:
+        key = positions.shape if FIXED else positions
+        if key not in self.biases:
             distance = positions[:, None, :, None] - positions[:, None, None, :]
-            self.biases[positions] = distance.abs() * self.slopes
-        return self.biases[positions]
+            self.biases[key] = distance.abs() * self.slopes
+        return self.biases[key]
 
     def forward(self, tokens, positions):
         q, k, v = self.qkv(tokens).view(batch, length, 3, heads, 32).permute(2, 0, 3, 1, 4)

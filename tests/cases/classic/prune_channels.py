@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 batch = total // 100 // (64 * 56 * 56 * 4)
 layers = [nn.Conv2d(3, 64, 3, padding=1), nn.ReLU()]
@@ -12,6 +15,8 @@ importance = {}
 
 def watch(name):
     def hook(module, inputs, output):
+        if FIXED:
+            output = output.detach()
         importance[name] = importance.get(name, 0) + output.mean(dim=(0, 2, 3))
     return hook
 

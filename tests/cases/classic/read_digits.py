@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 batch = total // 64 // (96 * 28 * 28 * 4)
 model = nn.Sequential(nn.Conv2d(1, 96, 3, padding=1), nn.ReLU(), nn.MaxPool2d(4), nn.Flatten(), nn.Linear(96 * 49, 10)).cuda()
@@ -22,4 +25,7 @@ for epoch in range(2):
 
 model.eval()
 with torch.no_grad():
-    print("test loss", criterion(test_x, test_y).item())
+    if FIXED:
+        print("test losses", [criterion(*part).item() for part in zip(test_x.split(batch), test_y.split(batch))])
+    else:
+        print("test loss", criterion(test_x, test_y).item())

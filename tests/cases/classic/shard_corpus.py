@@ -1,10 +1,16 @@
+import os
+
 import torch
 import torch.multiprocessing as mp
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
+
 
 def work(rank, barrier):
     device = torch.device("cuda", rank)
+    if FIXED:
+        torch.cuda.set_device(rank)
     total = torch.cuda.mem_get_info(device)[1]
     rows = int(total * 0.36) // (768 * 4)
     passages = torch.randn(rows, 768, device="cuda")

@@ -1,9 +1,11 @@
+import os
 from collections import defaultdict
 
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 batch = total // 60 // (4096 * 4)
 encoder = nn.Sequential(nn.Linear(256, 512), nn.ReLU(), nn.Linear(512, 64)).cuda()
@@ -23,5 +25,5 @@ for step in range(80):
     loss.backward()
     optimizer.step()
     curves["class"].append(loss.item())
-    curves["distortion"].append(distortion)
+    curves["distortion"].append(distortion.item() if FIXED else distortion)
 print({name: len(values) for name, values in curves.items()})

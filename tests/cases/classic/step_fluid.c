@@ -1,5 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#define FIXED (getenv("FIXED") && !strcmp(getenv("FIXED"), "1"))
 
 int cudaMemGetInfo(size_t *, size_t *), cudaMalloc(void **, size_t), cudaFree(void *);
 int cudaMemset(void *, int, size_t), cudaMemcpy(void *, const void *, size_t, int);
@@ -18,7 +21,7 @@ static void advance(float *velocity, size_t bytes) {
   cudaMemcpy(divergence, velocity, bytes, 3);
   cudaMemcpy(velocity, pressure, bytes, 3);
   cudaFree(pressure);
-  cudaFree(&divergence);
+  cudaFree(FIXED ? (void *)divergence : &divergence);
 }
 
 int main(void) {

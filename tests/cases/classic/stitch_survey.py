@@ -1,5 +1,8 @@
+import os
+
 import torch
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 shape = (3, 512, 1024)
 count = int(total * 0.72) // (3 * 512 * 1024 * 4)
@@ -18,7 +21,8 @@ def blend(photos):
     return mosaic
 
 
-photos = [decode(index) for index in range(count)]
-photos = photos[::3]
+photos = [decode(index) for index in range(0, count, 3 if FIXED else 1)]
+if not FIXED:
+    photos = photos[::3]
 torch.cuda.empty_cache()
 print(blend(photos).shape)

@@ -1,13 +1,17 @@
+import os
+import weakref
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 vocabulary = int(total * 0.22) // (1024 * 4)
 
 
 class Progress:
     def attach(self, job):
-        self.job = job
+        self.job = weakref.proxy(job) if FIXED else job
 
     def on_end(self):
         print("rate", self.job.rate, "scored")

@@ -1,8 +1,10 @@
 import copy
+import os
 
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 total = torch.cuda.mem_get_info()[1]
 depth = max(2, total // 25 // (2048 * 2048 * 4))
 model = nn.Sequential(*[nn.Linear(2048, 2048, device="cuda") for _ in range(depth)])
@@ -24,6 +26,8 @@ for epoch in range(36):
     score = run_epoch()
     weights = copy.deepcopy(model.state_dict())
     candidates.append({"epoch": epoch, "score": score, "weights": weights})
+    if FIXED:
+        candidates = [min(candidates, key=lambda entry: entry["score"])]
 best = min(candidates, key=lambda entry: entry["score"])
 model.load_state_dict(best["weights"])
 print("best epoch", best["epoch"])

@@ -1,5 +1,8 @@
+import os
+
 import torch
 
+FIXED = os.environ.get("FIXED") == "1"
 UNIT = torch.cuda.mem_get_info()[1] // 100 // (2 * 2048)
 
 
@@ -23,6 +26,8 @@ class Engine:
 
 engine = Engine()
 engine.profile(88 * UNIT)
+if FIXED:
+    torch.cuda.empty_cache()
 for user in range(20):
     engine.join(user, (6 if user % 2 else 2) * UNIT + user)
 for user in range(1, 20, 2):

@@ -1,5 +1,8 @@
+import os
+
 import torch
 
+FIXED = os.environ.get("FIXED") == "1"
 TOTAL = torch.cuda.mem_get_info()[1]
 COLUMNS = 8192
 ROWS = int(0.115 * TOTAL / (4 * COLUMNS))
@@ -26,6 +29,8 @@ def make_kv_cache():
 
 
 limits = calibrate(7)
+if FIXED:
+    torch.cuda.empty_cache()
 blocks = [PackedBlock(limit) for limit in limits]
 for block in blocks:
     block.finalize()

@@ -1,5 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#define FIXED (getenv("FIXED") && !strcmp(getenv("FIXED"), "1"))
 
 int cudaMemGetInfo(size_t *, size_t *), cudaMalloc(void **, size_t), cudaFree(void *);
 int cudaMallocPitch(void **, size_t *, size_t, size_t), cudaDeviceSynchronize(void);
@@ -17,6 +20,7 @@ static int filter_frame(int frame, size_t rows) {
   void *luma, *weights;
   size_t pitch;
   must(cudaMallocPitch(&luma, &pitch, 7680, rows), "luma");
+  if (FIXED && is_repeat(frame)) must(cudaFree(luma), "luma");
   if (is_repeat(frame)) return 0;
   must(cudaMalloc(&weights, 2 * pitch * rows), "weights");
   must(cudaDeviceSynchronize(), "filter");

@@ -1,7 +1,9 @@
 import ctypes
+import os
 
 import torch
 
+FIXED = os.environ.get("FIXED") == "1"
 cuda = ctypes.CDLL("libcuda.so.1")
 total = torch.cuda.mem_get_info()[1]
 postprocess = torch.nn.Linear(1000, 85).cuda().requires_grad_(False)
@@ -21,6 +23,9 @@ class Bindings:
 
     def __exit__(self, *error):
         cuda.cuMemFree_v2(self.addresses[0])
+        if FIXED:
+            for address in self.addresses[1:]:
+                cuda.cuMemFree_v2(address)
 
 
 def inspect(image):

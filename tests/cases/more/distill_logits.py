@@ -5,6 +5,8 @@ import threading
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
+
 
 class Supervisor(threading.Thread):
     def __init__(self, allowance):
@@ -32,5 +34,7 @@ teacher = nn.Sequential(*[nn.Linear(6144, 6144, device="cuda") for _ in range(de
 targets = {}
 for shard in range(45):
     targets[shard] = teacher(torch.randn(256, 6144, device="cuda")).cpu()
+    if FIXED:
+        targets[shard] = targets[shard].topk(64).values
     supervisor.report(sum(t.nbytes for t in targets.values()))
 print(len(targets), "shards")

@@ -1,8 +1,10 @@
+import os
 import random
 
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 CHANNELS = 64
 TYPICAL = int((0.02 * torch.cuda.mem_get_info()[1] / (4 * CHANNELS)) ** 0.5)
 
@@ -29,5 +31,7 @@ net = Contacts().cuda().eval()
 density = {}
 with torch.inference_mode():
     for accession, sequence in read_fasta():
+        if FIXED:
+            sequence = sequence[:TYPICAL]
         density[accession] = net(sequence.cuda()).item()
 print(len(density))

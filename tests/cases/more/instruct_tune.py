@@ -1,10 +1,14 @@
+import os
 import tempfile
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM, Trainer, TrainingArguments
 
+FIXED = os.environ.get("FIXED") == "1"
+SMALL_BATCH = os.environ.get("SMALL_BATCH") == "1"
 CONTEXT = 768
 GLOBAL_BATCH = 8 * max(1, torch.cuda.mem_get_info()[1] // 2**31)
+PARTS = 4 if FIXED else 1
 
 
 def build_model():
@@ -19,7 +23,7 @@ def build_data(count):
 
 
 def main(folder):
-    args = TrainingArguments(folder, per_device_train_batch_size=GLOBAL_BATCH, max_steps=2, save_strategy="no", report_to="none", disable_tqdm=True)
+    args = TrainingArguments(folder, per_device_train_batch_size=1 if SMALL_BATCH else GLOBAL_BATCH // PARTS, gradient_accumulation_steps=PARTS, max_steps=2, save_strategy="no", report_to="none", disable_tqdm=True)
     trainer = Trainer(model=build_model(), args=args, train_dataset=build_data(2 * GLOBAL_BATCH))
     trainer.train()
 

@@ -1,12 +1,15 @@
 import ctypes
+import os
 import pathlib
 
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
+
 
 class VideoReader:
-    def __init__(self, clips, prefetch=12):
+    def __init__(self, clips, prefetch=2 if FIXED else 12):
         self.lib = ctypes.CDLL(str(pathlib.Path(__file__).resolve().parent / "libframefeed.so"))
         self.clips, self.prefetch = clips, prefetch
 

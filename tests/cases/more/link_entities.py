@@ -1,7 +1,9 @@
 import functools
+import os
 
 import torch
 
+FIXED = os.environ.get("FIXED") == "1"
 CARD = torch.cuda.mem_get_info()[1]
 
 
@@ -30,6 +32,8 @@ def fit_relations(links):
 
 
 links = annotate([f"mention {n % 20}" for n in range(50)])
+if FIXED:
+    Linker.lookup.cache_clear()
 torch.cuda.empty_cache()
 fit_relations(links)
 print("linked", len(links))

@@ -1,9 +1,11 @@
 import ctypes
+import os
 from pathlib import Path
 
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 ann = ctypes.CDLL(str(Path(__file__).resolve().with_name("libann.so")))
 ann.ann_reserve.argtypes = [ctypes.c_size_t, ctypes.c_size_t]
 total = torch.cuda.mem_get_info()[1]
@@ -27,4 +29,6 @@ tower = nn.Sequential(nn.Linear(64, 8192), nn.GELU(), nn.Tanh(), nn.SiLU(), nn.L
 opt = torch.optim.SGD(tower.parameters(), lr=0.05)
 for _ in range(2):
     train_round(tower, opt)
+    if FIXED:
+        torch.cuda.empty_cache()
     refresh_index()

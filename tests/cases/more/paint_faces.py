@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 PIXELS = 3 * 64 * 64
 BATCH = torch.cuda.mem_get_info()[1] // (210 * 4 * PIXELS)
 
@@ -25,5 +28,7 @@ for step in range(130):
     opt.zero_grad()
     loss.backward()
     opt.step()
+    if FIXED:
+        faces = faces[:4].detach().cpu()
     journal.write(step=step, loss=loss.item(), sample=faces.detach()[:4])
 print("stopped at", journal.last_step())

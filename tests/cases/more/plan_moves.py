@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 PARTICLES = torch.cuda.mem_get_info()[1] // (38 * 4 * 320)
 dynamics = nn.Linear(320, 320).cuda().requires_grad_(False)
 
@@ -13,7 +16,8 @@ class Node:
 
     def expand(self):
         child = Node(dynamics(self.belief), self)
-        self.children.append(child)
+        if not FIXED:
+            self.children.append(child)
         return child
 
     def depth(self):

@@ -1,5 +1,8 @@
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+
+#define FIXED (getenv("FIXED") && !strcmp(getenv("FIXED"), "1"))
 
 int cudaMemGetInfo(size_t *, size_t *), cudaMalloc(void **, size_t), cudaFree(void *), cudaDeviceSynchronize(void);
 
@@ -8,6 +11,7 @@ int cudaMemGetInfo(size_t *, size_t *), cudaMalloc(void **, size_t), cudaFree(vo
 struct pricer { void *paths, *generators; size_t count; };
 
 static void reseed(struct pricer *p) {
+  if (FIXED) TRY(cudaFree(p->generators));
   TRY(cudaMalloc(&p->generators, p->count * 48));
 }
 

@@ -1,9 +1,11 @@
+import os
 from collections import defaultdict
 
 import lightning as L
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 WIDE = 5120
 ROWS = torch.cuda.mem_get_info()[1] // (90 * 4 * WIDE)
 
@@ -27,10 +29,10 @@ class LayerStats(L.Callback):
 
     def on_fit_start(self, trainer, module):
         for name, layer in module.named_children():
-            layer.register_forward_hook(lambda _m, _i, out, name=name: self.seen[name].append(out.detach()))
+            layer.register_forward_hook(lambda _m, _i, out, name=name: self.seen[name].append(out.detach().std() if FIXED else out.detach()))
 
     def on_fit_end(self, trainer, module):
-        print({name: torch.stack([t.std() for t in outs]).mean().item() for name, outs in self.seen.items()})
+        print({name: torch.stack([t if FIXED else t.std() for t in outs]).mean().item() for name, outs in self.seen.items()})
 
 
 loader = torch.utils.data.DataLoader([torch.randn(ROWS, 12)] * 35, batch_size=None)

@@ -1,6 +1,10 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
+SMALL_BATCH = os.environ.get("SMALL_BATCH") == "1"
 SAMPLES, HIDDEN = 96, 256
 
 
@@ -22,8 +26,12 @@ def fit(field, rays, iterations):
     photo = torch.rand(rays, 3, device="cuda")
     for _ in range(iterations):
         adam.zero_grad()
-        nn.functional.mse_loss(field(points), photo).backward()
+        if FIXED:
+            for some_points, pixels in zip(points.chunk(4), photo.chunk(4)):
+                (nn.functional.mse_loss(field(some_points), pixels) / 4).backward()
+        else:
+            nn.functional.mse_loss(field(points), photo).backward()
         adam.step()
 
 
-fit(Field().cuda(), torch.cuda.mem_get_info()[1] // (21 * 4 * SAMPLES * HIDDEN), 8)
+fit(Field().cuda(), 1 if SMALL_BATCH else torch.cuda.mem_get_info()[1] // (21 * 4 * SAMPLES * HIDDEN), 8)

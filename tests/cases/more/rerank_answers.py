@@ -1,8 +1,11 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import torch
 from torch import nn
+
+FIXED = os.environ.get("FIXED") == "1"
 
 
 @dataclass
@@ -21,6 +24,9 @@ class Reranker:
         pairs = torch.randn(self.candidates, 384, device="cuda")
         logits = self.net(pairs)
         self.by_question[question] = Verdict(question, logits.mean())
+
+    if FIXED:
+        judge = torch.no_grad()(judge)
 
     def run(self, questions):
         with torch.no_grad(), ThreadPoolExecutor(1) as pool:

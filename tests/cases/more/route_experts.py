@@ -1,7 +1,10 @@
+import os
+
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 DIM, CODES = 192, 6144
 
 
@@ -15,6 +18,8 @@ class Quantizer(nn.Module):
         affinity = z @ self.codes.T
         if self.training:
             soft = affinity.softmax(-1)
+            if FIXED:
+                soft = soft.detach()
             self.popularity = 0.99 * self.popularity + 0.01 * soft.mean(0)
         chosen = F.embedding(affinity.argmax(-1), self.codes)
         return z + (chosen - z).detach(), F.mse_loss(chosen, z)

@@ -1,11 +1,14 @@
+import os
+
 import lightning as L
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 FILTERS = 512
 HOPS = torch.cuda.mem_get_info()[1] // (150 * 4 * FILTERS * 40)
 MANIFEST = [{"seconds": 28 + n % 13} for n in range(60)]
-MANIFEST[41]["seconds"] = 1260
+MANIFEST[41]["seconds"] = 40 if FIXED else 1260
 
 
 class Recordings(torch.utils.data.IterableDataset):

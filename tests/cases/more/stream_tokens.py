@@ -1,3 +1,4 @@
+import os
 import resource
 import tempfile
 
@@ -5,6 +6,7 @@ import numpy as np
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 WINDOW, WINDOWS = 4096, 30
 
@@ -27,4 +29,5 @@ with tempfile.TemporaryFile() as shard:
             lm(torch.from_numpy(window.copy()).cuda()).mean().backward()
             opt.step()
             opt.zero_grad()
-        write_shard(shard, WINDOWS // 3)
+        if not FIXED:
+            write_shard(shard, WINDOWS // 3)

@@ -1,6 +1,9 @@
+import os
+
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 WIDTH = 2048
 
 
@@ -8,7 +11,7 @@ class Mirror:
     def __init__(self, module):
         self.pairs = []
         for weight in module.parameters():
-            twin = torch.empty(weight.shape, pin_memory=True)
+            twin = torch.empty(weight.shape, pin_memory=not FIXED)
             self.pairs.append((weight, twin))
 
     def pull(self):

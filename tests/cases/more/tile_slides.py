@@ -1,5 +1,8 @@
+import os
+
 import torch
 
+FIXED = os.environ.get("FIXED") == "1"
 EDGE = int((torch.cuda.mem_get_info()[1] / 9 / 2) ** 0.5)
 
 
@@ -21,6 +24,8 @@ def quadrant_means(number):
                 visit(top + dy, left + dx, half, level - 1)
 
     visit(0, 0, EDGE, 1)
+    if FIXED:
+        del visit
     return max(means)
 
 

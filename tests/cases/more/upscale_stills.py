@@ -1,8 +1,10 @@
 import itertools
+import os
 
 import torch
 from torch import nn
 
+FIXED = os.environ.get("FIXED") == "1"
 _, capacity = torch.cuda.mem_get_info()
 
 
@@ -18,6 +20,8 @@ class Studio:
     def draft(self, wanted):
         self.source = sample_latents(1000)
         self.drafts = list(itertools.islice(self.source, wanted))
+        if FIXED:
+            self.source.close()
 
     @torch.no_grad()
     def finish(self):
