@@ -25,13 +25,20 @@ def prepare(machine, name):
         machine.call(*case["build"], check=True, packages=packages_of(case))
 
 
-def record(machine, name, *options, packages=None, command=None, **settings):
-    """Runs the case traced. `options` go to `vramwhy run`, and `settings` into the environment."""
+def record(machine, name, *options, **how):
     prepare(machine, name)
+    return trace(machine, name, *options, **how)
+
+
+def trace(machine, name, *options, packages=None, command=None, **settings):
+    """Runs a prepared case traced. `options` go to `vramwhy run`, and `settings` into the environment."""
     case = CASES[name][1]
     command, env = command or case["command"], {**case.get("env", {}), **settings}
     how = {"packages": packages or packages_of(case), "env": env}
-    if case.get("traces_itself"):
-        env.update(LIBRARY=machine.library(), RECORDING=machine.folder)
-        return machine.call(*command, **how)
     return machine.vramwhy("run", "-o", machine.folder, *options, "--", *command, **how)
+
+
+def program_of(machine, case):
+    """The machine's copy of the case's Python program."""
+    (program,) = (word for word in case["command"] if word.endswith(".py"))
+    return machine.directory / program

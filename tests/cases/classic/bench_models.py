@@ -3,7 +3,7 @@ import os
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 total = torch.cuda.mem_get_info()[1]
 width = 4096
 zoo = {"small": 0.12, "base": 0.25, "large": 0.48, "xl": 0.62}
@@ -17,7 +17,7 @@ def load(name):
 
 @torch.no_grad()
 def measure(module):
-    return sum(module(torch.randn(64, width, device="cuda")).std().item() for _ in range(6))
+    return sum(module(torch.randn(1 if SMALL_BATCH else 64, width, device="cuda")).std().item() for _ in range(6))
 
 
 results = {}

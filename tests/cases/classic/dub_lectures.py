@@ -5,7 +5,7 @@ import os
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 total = torch.cuda.mem_get_info()[1]
 
 
@@ -21,7 +21,7 @@ def apply(model, frames):
 
 recognizer = stack(6144, 0.5)
 transcribe = functools.partial(apply, recognizer)
-transcripts = [transcribe(torch.zeros(48, 6144)) for _ in range(12)]
+transcripts = [transcribe(torch.zeros(1 if SMALL_BATCH else 48, 6144)) for _ in range(12)]
 del recognizer
 if FIXED:
     del transcribe

@@ -5,7 +5,7 @@ import sys
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 
 
 def annotate(total):
@@ -19,7 +19,7 @@ def fit(total):
     student = nn.Sequential(nn.Linear(512, 4096), nn.ReLU(), nn.Linear(4096, 10)).cuda()
     optimizer = torch.optim.SGD(student.parameters(), lr=0.1)
     for _ in range(5):
-        inputs = torch.randn(total // 5 // (4096 * 4), 512, device="cuda")
+        inputs = torch.randn(1 if SMALL_BATCH else total // 5 // (4096 * 4), 512, device="cuda")
         optimizer.zero_grad()
         student(inputs).square().mean().backward()
         optimizer.step()

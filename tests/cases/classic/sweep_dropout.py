@@ -4,7 +4,7 @@ import weakref
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 total = torch.cuda.mem_get_info()[1]
 vocabulary = int(total * 0.22) // (1024 * 4)
 
@@ -28,7 +28,7 @@ class Job:
     def run(self):
         spread = 0.0
         for _ in range(8):
-            words = torch.randint(vocabulary, (4096, 20), device="cuda")
+            words = torch.randint(vocabulary, (1 if SMALL_BATCH else 4096, 20), device="cuda")
             spread += nn.functional.dropout(self.lexicon(words), self.rate).var().item()
         self.listener.on_end()
         return spread

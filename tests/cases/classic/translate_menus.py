@@ -4,7 +4,7 @@ import os
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 total = torch.cuda.mem_get_info()[1]
 depth = max(2, total // 25 // (2048 * 2048 * 4))
 model = nn.Sequential(*[nn.Linear(2048, 2048, device="cuda") for _ in range(depth)])
@@ -14,7 +14,7 @@ candidates = []
 
 def run_epoch():
     for _ in range(3):
-        source = torch.randn(512, 2048, device="cuda")
+        source = torch.randn(1 if SMALL_BATCH else 512, 2048, device="cuda")
         loss = nn.functional.mse_loss(model(source), source)
         optimizer.zero_grad()
         loss.backward()

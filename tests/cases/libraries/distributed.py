@@ -33,7 +33,7 @@ else:
     fully_shard(model, mp_policy=policy)
     model.to_empty(device="cuda")
 
-optimizer = torch.optim.AdamW(model.parameters())
+optimizer = torch.optim.AdamW(model.parameters(), fused=True)
 for step in range(3):
     tokens = torch.randint(1000, (batch_size, length)).cuda()
     loss = model(input_ids=tokens, labels=tokens).loss

@@ -20,11 +20,8 @@ def objective(config):
     tune.report({"score": config["lr"]})
 
 
-runtime_env = None
-if "RECORDING" in os.environ:
-    runtime_env = {"env_vars": {"LD_PRELOAD": os.environ["LIBRARY"], "VRAMWHY_DIR": os.environ["RECORDING"]}}
 ray.init(num_cpus=2, num_gpus=1, resources={"TPU": 0}, include_dashboard=False, object_store_memory=100 << 20,
-         _node_ip_address="127.0.0.1", runtime_env=runtime_env)
+         _node_ip_address="127.0.0.1")
 tune.Tuner(tune.with_resources(objective, {"gpu": 1}), param_space={"lr": tune.grid_search([1, 2, 3, 4])},
            tune_config=tune.TuneConfig(reuse_actors=True), run_config=tune.RunConfig(verbose=0)).fit()
 ray.shutdown()

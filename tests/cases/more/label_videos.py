@@ -5,7 +5,7 @@ import pathlib
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 
 
 class VideoReader:
@@ -17,7 +17,7 @@ class VideoReader:
         for _ in range(self.clips):
             if self.lib.feed_next(self.prefetch):
                 raise OSError("decoder failed")
-            yield torch.rand(16, 2560, device="cuda")
+            yield torch.rand(1 if SMALL_BATCH else 16, 2560, device="cuda")
 
 
 layers = int(0.15 * torch.cuda.mem_get_info()[1] / (4 * 2560 * 2560))

@@ -3,7 +3,7 @@ import os
 
 import torch
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 CARD = torch.cuda.mem_get_info()[1]
 
 
@@ -27,7 +27,7 @@ def fit_relations(links):
     sgd = torch.optim.SGD(table.parameters(), lr=0.5)
     for _ in range(12):
         sgd.zero_grad()
-        table(torch.arange(len(links), device="cuda")).norm(dim=1).mean().backward()
+        table(torch.arange(1 if SMALL_BATCH else len(links), device="cuda")).norm(dim=1).mean().backward()
         sgd.step()
 
 

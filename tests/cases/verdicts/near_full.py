@@ -5,7 +5,7 @@ import sys
 import torch
 from torch import nn
 
-FIXED = os.environ.get("FIXED") == "1"
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 WIDTH = 16384
 fault = sys.argv[1]
 # The weights take 16 GiB, and 64 GiB with their gradients and the optimizer's state.
@@ -20,7 +20,7 @@ if fault == "stale":
 history = []
 rows = 8192 if fault == "stale" else 6656
 for step in range(120):
-    batch = torch.randn(rows, WIDTH, device="cuda")
+    batch = torch.randn(1 if SMALL_BATCH else rows, WIDTH, device="cuda")
     out = model(batch)
     loss = out.mean()
     loss.backward()
