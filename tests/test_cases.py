@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from case_runs import CASES, prepare, program_of, record
-from diagnosis_score import judge, words_of
+from diagnosis_score import judge, verdict_of, words_of
 from harness import Machine
 from reruns import Rerun, Reruns, empty_cache_before
 
@@ -128,6 +128,29 @@ def test_the_fix_works(machine, reruns, name):
         report = machine.report()
         assert not refused(report)
         assert judge({"kind": None}, report) is None
+
+
+def test_check_passes_a_list_that_is_built_once(machine):
+    record(machine, "one_comprehension")
+    result = machine.vramwhy("check", machine.folder)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_package_under_pip_target_is_not_the_users_code(machine):
+    files = {
+        "encoders/__init__.py": "import torch\ndef encode(n): return torch.empty(n, 1024, device='cuda')",
+        "encoders-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: encoders\nVersion: 1.0\n",
+    }
+    listing = "encoders-1.0.dist-info/RECORD"
+    files[listing] = "".join(f"{name},,\n" for name in [*files, listing])
+    target = machine.directory / "deps"
+    for name, text in files.items():
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        (target / name).write_text(text)
+    (machine.directory / "program.py").write_text("import encoders\nencoders.encode(1 << 23)\n")
+    machine.run("python", "program.py", packages="torch-2.11", env={"PYTHONPATH": target}, status=1)
+    site = verdict_of(machine.report())["sites"][0]
+    assert (PurePath(site["file"]).name, site["line"]) == ("program.py", 2)
 
 
 def test_a_fork_has_its_own_card_folder_and_allocator_settings(machine, reruns):

@@ -3,7 +3,7 @@
 import subprocess
 from contextlib import contextmanager
 
-from diagnosis_score import verdict_of
+from diagnosis_score import verdict_of, words_of
 from harness import ROOT
 
 CASES = ROOT / "tests" / "cases"
@@ -59,6 +59,10 @@ def test_a_notebook_keeps_the_tensors_of_its_last_error(machine):
         # This batch would fit, but for the traceback of the one before.
         assert next_prompt() == "OutOfMemoryError"
         check_verdict(machine.report(), ["stale-object"], ["sys.last_", "InteractiveTB.tb"])
+        words = words_of(verdict_of(machine.report()))
+        assert "sys.last_" in words and "gc.collect()" in words, words
+        # The next cells follow that advice, and try the same batch again.
+        assert next_prompt() == "finished"
 
 
 def test_a_cell_that_runs_again_still_has_its_old_model(machine):

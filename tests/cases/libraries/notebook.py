@@ -21,9 +21,10 @@ def train(batch_size):
         optimizer.zero_grad()
 """
 LARGE_MODEL = 'model = nn.Sequential(*[nn.Linear(16384, 16384, device="cuda") for _ in range(9)])'
+FORGET_THE_ERROR = "import gc, sys\nsys.last_traceback = sys.last_value = sys.last_exc = None\ngc.collect()"
 SCENARIOS = {
     "out": [IMPORTS, FEATURES, *["features(512)"] * 8],
-    "tb": [IMPORTS, TRAINING, "train(65536)", "train(8192)"],
+    "tb": [IMPORTS, TRAINING, "train(65536)", "train(8192)", FORGET_THE_ERROR, "train(8192)"],
     "rerun": [IMPORTS, LARGE_MODEL, LARGE_MODEL],
 }
 
@@ -37,6 +38,7 @@ try:
         reply = client.execute_interactive(cell, output_hook=lambda message: None, timeout=200, stop_on_error=False)
         if reply["content"]["status"] == "error":
             input(reply["content"]["ename"] + "\n")
+    print("finished", flush=True)
 finally:
     client.stop_channels()
     manager.shutdown_kernel()
