@@ -1,7 +1,9 @@
 import functools
+import os
 
 import torch
 
+FIXED, SMALL_BATCH = os.environ.get("FIXED") == "1", os.environ.get("SMALL_BATCH") == "1"
 CARD = torch.cuda.mem_get_info()[1]
 
 
@@ -25,11 +27,13 @@ def fit_relations(links):
     sgd = torch.optim.SGD(table.parameters(), lr=0.5)
     for _ in range(12):
         sgd.zero_grad()
-        table(torch.arange(len(links), device="cuda")).norm(dim=1).mean().backward()
+        table(torch.arange(1 if SMALL_BATCH else len(links), device="cuda")).norm(dim=1).mean().backward()
         sgd.step()
 
 
 links = annotate([f"mention {n % 20}" for n in range(50)])
+if FIXED:
+    Linker.lookup.cache_clear()
 torch.cuda.empty_cache()
 fit_relations(links)
 print("linked", len(links))
