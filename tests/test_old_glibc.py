@@ -26,6 +26,20 @@ records = [[number] for number in range(20_000)]
 table = torch.empty(10 << 30, dtype=torch.uint8, device="cuda")
 torch.empty(10 << 30, dtype=torch.uint8, device="cuda")
 """
+# The second allocation holds the GIL, which the other thread needs before it can leave the loader.
+LISTING = """
+import ctypes, threading
+runtime, pointer = ctypes.PyDLL("libcudart.so.12"), ctypes.c_void_p()
+inside, done = threading.Event(), threading.Event()
+visit = ctypes.CFUNCTYPE(ctypes.c_int)(lambda: inside.set() or done.wait())
+lister = threading.Thread(target=ctypes.CDLL(None).dl_iterate_phdr, args=[visit, None])
+for turn in range(2):
+    if turn:
+        lister.start()
+        inside.wait()
+    assert runtime.cudaMalloc(ctypes.byref(pointer), 1 << 20) == 0
+done.set()
+"""
 
 
 class OldSystem:
@@ -74,6 +88,13 @@ def test_lookups_are_unchanged_and_a_c_program_has_its_lines(machine):
     )
     command = old.compile("habits/lookups.c", "lookups"), plugin
     assert machine.run(*command, env=old.env).stdout == machine.call(*command, env=old.env, check=True).stdout
+
+
+def test_a_hook_that_holds_the_gil_does_not_wait_for_a_thread_that_lists_libraries(machine, vramwhy):
+    env = OldSystem(machine).env
+    machine.binary = vramwhy
+    machine.preloaded("python3", "-c", LISTING, env=env, timeout=60, check=True)
+    assert machine.device()["driver"]["allocations"] == 2
 
 
 def test_a_pytorch_error_names_its_variable(machine, vramwhy):

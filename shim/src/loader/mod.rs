@@ -106,6 +106,12 @@ pub fn generation() -> u64 {
     CLOSES.load(SeqCst)
 }
 
+/// [`generation`], for `find_object.c`.
+#[unsafe(no_mangle)]
+extern "C" fn vramwhy_private_generation() -> u64 {
+    generation()
+}
+
 pub fn note_close() {
     CLOSES.fetch_add(1, SeqCst);
 }
