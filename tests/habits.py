@@ -19,6 +19,21 @@ def in_host(machine, plugin):
     return machine.compile("habits/host.c"), plugin
 
 
+def on_own_disk(machine, mount, then="true"):
+    """A command under which `disk` is a new filesystem. What it holds at the end is copied to the folder."""
+    (machine.directory / "disk").mkdir(exist_ok=True)
+    script = f'mount {mount} none disk && {then} && "$@"; status=$?; cp -rT disk recording; exit $status'
+    return ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+
+
+def on_overlay(machine, options="defaults"):
+    """As `on_own_disk`, where `disk` is an overlay on `image` that writes to a tmpfs with `options`."""
+    (machine.directory / "image").mkdir(exist_ok=True)
+    layers = "lowerdir=image,upperdir=disk/upper,workdir=disk/work,userxattr"
+    overlay = f"mkdir disk/upper disk/work && mount -t overlay -o {layers} none disk"
+    return on_own_disk(machine, f"-t tmpfs -o {options}", then=overlay)
+
+
 def unharmed(machine, *command, before=(), after=(), status=0, stops=None, env=None, under=(), **options):
     """Asserts that the shim changes neither the status nor the output, and returns the output.
 

@@ -4,22 +4,16 @@ import os
 import resource
 
 import pytest
-from habits import STOPPED, live_mib, program, unharmed
+from habits import STOPPED, live_mib, on_overlay, on_own_disk, program, unharmed
 from harness import KIB, MIB
 
 SMALL_CHUNKS = {"VRAMWHY_MAX_SIZE": "4MiB"}
+FILL = "cat /dev/zero > disk/ballast 2>&- || true"
 
 
 @pytest.fixture
 def steady(machine):
     return program(machine, "steady.c")
-
-
-def on_own_disk(machine, mount, then="true"):
-    """A command under which `disk` is a new filesystem. What it holds at the end is copied to the folder."""
-    (machine.directory / "disk").mkdir(exist_ok=True)
-    script = f'mount {mount} none disk && {then} && "$@"; status=$?; cp -rT disk recording; exit $status'
-    return ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
 
 
 def size_limit(size):
@@ -35,27 +29,27 @@ def assert_stopped_midway(machine, words):
 
 @pytest.mark.parametrize("settings", [{}, {"VRAMWHY_MAX_SIZE": "1MiB"}], ids=["growing", "next chunk"])
 def test_a_disk_that_fills(machine, steady, settings):
-    under, env = on_own_disk(machine, "-t tmpfs -o size=128k"), {"VRAMWHY_DIR": "disk", **settings}
-    unharmed(machine, steady, status=3, under=under, env=env, stops="No space left")
+    under, env = on_own_disk(machine, "-t tmpfs -o size=8m"), {"VRAMWHY_DIR": "disk", **settings}
+    unharmed(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
     assert_stopped_midway(machine, "No space left")
 
 
 def test_a_disk_that_is_full_already(machine, steady):
     under = on_own_disk(machine, "-t tmpfs -o size=64k", then="fallocate -l 64k disk/ballast")
-    unharmed(machine, steady, status=3, under=under, env={"VRAMWHY_DIR": "disk"}, stops="No space left")
+    unharmed(machine, steady, status=3, under=under, env={"VRAMWHY_DIR": "disk"}, stops="the free space")
     assert os.listdir(machine.folder) == ["ballast"]
 
 
 def test_a_spool_that_fills(machine, steady):
-    under = on_own_disk(machine, "-t tmpfs -o size=128k")
-    unharmed(machine, steady, status=3, under=under, env={"VRAMWHY_SPOOL": "disk"}, stops="No space left")
+    under, env = on_own_disk(machine, "-t tmpfs -o size=8m"), {"VRAMWHY_SPOOL": "disk"}
+    unharmed(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
     assert_stopped_midway(machine, "No space left")
 
 
 def test_a_disk_that_fills_behind_a_spool(machine, steady):
-    under = on_own_disk(machine, "-t tmpfs -o size=192k")
+    under = on_own_disk(machine, "-t tmpfs -o size=8m")
     env = {"VRAMWHY_DIR": "disk", "VRAMWHY_SPOOL": machine.directory, **SMALL_CHUNKS}
-    unharmed(machine, steady, status=3, under=under, env=env, stops="No space left")
+    unharmed(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
     assert_stopped_midway(machine, "No space left")
 
 
@@ -68,6 +62,17 @@ def test_a_filesystem_that_is_not_known_to_be_safe_is_never_mapped(machine, stea
     unharmed(machine, steady, check, status=3, under=on_own_disk(machine, "-t ramfs"), env=env)
     assert live_mib(machine.process()) == 4 and machine.device()["driver"]["allocations"] == 20_001
     assert os.listdir(spool) == []
+
+
+# With no limit on its inodes, a tmpfs counts none, as btrfs does.
+@pytest.mark.parametrize("options, place", [("nr_inodes=0", "/spool/"), ("nr_inodes=1k", "/disk/")])
+def test_an_overlay_is_mapped_unless_it_may_copy_on_write(machine, steady, options, place):
+    spool = machine.directory / "spool"
+    spool.mkdir()
+    check = f"test -z $LD_PRELOAD || grep -q {place} /proc/$PPID/maps"
+    env = {"VRAMWHY_DIR": "disk", "TMPDIR": spool}
+    unharmed(machine, steady, check, status=3, under=on_overlay(machine, options), env=env)
+    assert live_mib(machine.process()) == 4
 
 
 def test_a_file_size_limit(machine, steady):
@@ -105,7 +110,7 @@ def test_a_folder_that_is_deleted(machine, steady):
 def test_a_file_that_takes_a_chunks_name_is_left_alone(machine, steady):
     replace = 'for chunk in recording/*.vw; do if rm "$chunk" 2>&-; then echo own > "$chunk"; fi; done'
     unharmed(machine, steady, replace, status=3, stops=".vw")
-    assert [path.read_text() for path in machine.folder.iterdir()] == ["own\n"]
+    assert [path.read_text() for path in machine.folder.glob("*.vw")] == ["own\n"]
 
 
 def test_a_second_run_in_a_folder_that_is_in_use(machine, steady):

@@ -48,7 +48,7 @@ def check(machine, returned, ballast):
 
 def open_chunks(folder):
     """More than one means that the process was between two."""
-    headers = (path.read_bytes()[:40] for path in folder.iterdir())
+    headers = (path.read_bytes()[:40] for path in folder.iterdir() if path.suffix != ".claims")
     return sum(len(header) < 40 or not header[32] & SEALED for header in headers)
 
 

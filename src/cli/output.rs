@@ -100,7 +100,9 @@ fn is_of_a_recording(path: &Path) -> bool {
     ChunkName::parse(&name).is_some()
         || RunRecord::is_file_name(&name)
         || is_samples_file(&name)
-        || [".names.json", ".holders", ".gpus.lock", ".reported"].iter().any(|ending| name.ends_with(ending))
+        || [".names.json", ".holders", ".gpus.lock", ".claims", ".reported"]
+            .iter()
+            .any(|ending| name.ends_with(ending))
         || matches!(Header::parse(&start), Ok(_) | Err(HeaderError::Newer(_)))
 }
 

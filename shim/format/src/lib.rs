@@ -12,14 +12,16 @@ mod name;
 #[cfg(test)]
 mod properties;
 mod record;
+mod runs_folder;
 mod secrets;
 mod size;
 
 pub use field::Malformed;
 pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
 pub use kind::{Kind, Layer};
-pub use name::ChunkName;
+pub use name::{ChunkName, claims_file_name, is_own_name};
 pub use record::*;
+pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
 pub use secrets::mask_secrets;
 pub use size::parse_size;
 
@@ -49,7 +51,6 @@ pub mod variable {
     pub const SPOOL: &str = "VRAMWHY_SPOOL";
     /// Set by `vramwhy run`, to tell its processes from others in the same folder.
     pub const RUN: &str = "VRAMWHY_RUN";
+    /// Set where several `vramwhy run` commands are tasks of one job, which has one share of the disk.
+    pub const JOB: &str = "VRAMWHY_INTERNAL_JOB";
 }
-
-/// The folder, under the working directory, for runs that name none.
-pub const DEFAULT_RUNS_FOLDER: &str = "vramwhy-runs";

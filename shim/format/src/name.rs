@@ -12,10 +12,7 @@ pub struct ChunkName {
 impl ChunkName {
     /// `started_us` is when recording began, so a process that execs gets a second series.
     pub fn first(host: &[u8], pid: u32, started_us: u64) -> Self {
-        let plain =
-            |&byte: &u8| if byte.is_ascii_alphanumeric() || byte == b'-' { byte as char } else { '_' };
-        let host: String = host.iter().map(plain).collect();
-        Self { process: format!("{host}-{pid}-{started_us}"), index: 0 }
+        Self { process: format!("{}-{pid}-{started_us}", plain(host)), index: 0 }
     }
 
     pub fn with_index(&self, index: u32) -> Self {
@@ -35,8 +32,26 @@ impl ChunkName {
     pub fn parse(file_name: &str) -> Option<Self> {
         let (process, index) = file_name.strip_suffix(".vw")?.rsplit_once('.')?;
         Some(Self { process: process.to_owned(), index: index.parse().ok()? })
-            .filter(|name| name.to_string() == file_name)
+            .filter(|name| is_own_name(process) && name.to_string() == file_name)
     }
+}
+
+/// Whether we could have made a name that begins with `stem`. Other programs leave files of their own
+/// beside ours, such as macOS's `._NAME` and a file manager's `NAME (copy)`.
+pub fn is_own_name(stem: &str) -> bool {
+    plain(stem.as_bytes()) == stem
+}
+
+/// The file through which one user's processes share the disk. `run` is empty without `vramwhy run`.
+pub fn claims_file_name(run: &[u8], user: u32) -> String {
+    let run = if run.is_empty() { "preloaded".to_owned() } else { plain(run) };
+    format!("{run}.{user}.claims")
+}
+
+fn plain(text: &[u8]) -> String {
+    text.iter()
+        .map(|&byte| if byte.is_ascii_alphanumeric() || byte == b'-' { byte as char } else { '_' })
+        .collect()
 }
 
 impl fmt::Display for ChunkName {
@@ -55,5 +70,6 @@ mod tests {
         assert_eq!(name.to_string(), "node_1_lab-42-1700.000003.vw");
         assert_eq!(ChunkName::parse(&name.to_string()), Some(name));
         assert_eq!(ChunkName::parse("notes.vw"), None);
+        assert_eq!(ChunkName::parse("._node_1_lab-42-1700.000003.vw"), None);
     }
 }

@@ -106,21 +106,15 @@ impl Chunk {
         self.mapping.len - HEADER_LEN - RESERVE
     }
 
-    pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        if self.len() + records.len() > self.capacity() {
-            self.grow(self.len() + records.len())?;
-        }
-        self.append_in_reserve(records);
-        Ok(())
-    }
-
+    /// Makes the file as large as [`largest_size`] says.
     #[cold]
-    fn grow(&mut self, body_len: usize) -> io::Result<()> {
+    pub fn grow(&mut self, body_len: usize) -> io::Result<()> {
         let grown = self.mapped.open().and_then(|file| Mapping::new(&file, body_len));
         self.mapping = grown.map_err(|error| self.mapped.explain(error))?;
         Ok(())
     }
 
+    /// Records that do not fit the mapping are left out.
     #[inline]
     pub fn append_in_reserve(&mut self, records: &[u8]) {
         let offset = HEADER_LEN + self.len();

@@ -1,12 +1,11 @@
 //! Where chunks go, and where the open one can safely be mapped.
 
-use std::ffi::CString;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use vramwhy_format::{ChunkName, variable};
+use vramwhy_format::{ChunkName, HEADER_LEN, hide_from_git, runs_folder_of, variable};
 
+use super::file::{self, filesystem};
 use crate::settings;
 
 pub struct Destination {
@@ -16,23 +15,18 @@ pub struct Destination {
     spool: Option<PathBuf>,
 }
 
-fn filesystem(folder: &Path) -> Option<libc::c_long> {
-    let path = CString::new(folder.as_os_str().as_bytes()).ok()?;
-    let mut about = std::mem::MaybeUninit::<libc::statfs>::uninit();
-    // SAFETY: the path is a C string, and the answer is read only if it was written.
-    unsafe {
-        let usable = libc::access(path.as_ptr(), libc::W_OK) == 0
-            && libc::statfs(path.as_ptr(), about.as_mut_ptr()) == 0;
-        usable.then(|| about.assume_init().f_type)
-    }
-}
-
 /// Whether a store to reserved blocks always succeeds there. On network and copy-on-write
 /// filesystems it may not, and the process would get SIGBUS. On a full btrfs it can hang in the page
 /// fault instead, even with copying turned off.
-fn is_safe_to_map(filesystem: libc::c_long) -> bool {
-    use libc::{EXT4_SUPER_MAGIC, OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, XFS_SUPER_MAGIC};
-    [EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, TMPFS_MAGIC, OVERLAYFS_SUPER_MAGIC].contains(&filesystem)
+fn is_safe_to_map(filesystem: libc::statfs) -> bool {
+    const LARGEST_PLAIN_BLOCK: i64 = 4096;
+    match filesystem.f_type {
+        libc::EXT4_SUPER_MAGIC | libc::XFS_SUPER_MAGIC | libc::TMPFS_MAGIC => true,
+        // An overlay hides the type of the filesystem that it writes to, but passes on its figures.
+        // btrfs counts no inodes, and ZFS gives its record size as the size of a block.
+        libc::OVERLAYFS_SUPER_MAGIC => filesystem.f_files > 0 && filesystem.f_bsize <= LARGEST_PLAIN_BLOCK,
+        _ => false,
+    }
 }
 
 impl Destination {
@@ -40,6 +34,12 @@ impl Destination {
         std::fs::create_dir_all(folder).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot make {}: {error}", folder.display()))
         })?;
+        // A write past the limit on file size would kill the process.
+        if let Some(runs_folder) = runs_folder_of(folder)
+            && file::size_limit() >= HEADER_LEN
+        {
+            hide_from_git(runs_folder);
+        }
         let chosen = settings::path(variable::SPOOL).and_then(|path| std::path::absolute(path).ok());
         let spool = if chosen.is_none() && filesystem(folder).is_none_or(is_safe_to_map) {
             None
@@ -52,6 +52,10 @@ impl Destination {
             Some(spool.ok_or_else(|| io::Error::other(advice()))?)
         };
         Ok(Self { folder: folder.to_owned(), name, spool })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
     }
 
     pub fn spool(&self) -> Option<&Path> {

@@ -5,11 +5,11 @@
 
 use std::ffi::CString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Clone)]
 pub struct NamedFile {
@@ -94,6 +94,42 @@ fn check_size(size: usize) -> io::Result<()> {
 pub fn write_at(file: &File, bytes: &[u8], offset: usize) -> io::Result<()> {
     check_size(offset + bytes.len())?;
     file.write_all_at(bytes, offset as u64)
+}
+
+/// Returns where they end, which is after all that other processes have appended so far.
+pub fn append_zeros(path: &Path, count: usize) -> io::Result<u64> {
+    let path = CString::new(path.as_os_str().as_bytes())?;
+    let append = || {
+        let mut file = open(&path, libc::O_CREAT | libc::O_APPEND)?;
+        check_size(file.metadata()?.len() as usize + count)?;
+        file.write_all(&vec![0; count])?;
+        file.stream_position()
+    };
+    append().map_err(|error| explain(&path, error))
+}
+
+/// Describes the filesystem of a folder that we may write in.
+pub fn filesystem(folder: &Path) -> Option<libc::statfs> {
+    let path = CString::new(folder.as_os_str().as_bytes()).ok()?;
+    let mut about = std::mem::MaybeUninit::<libc::statfs>::uninit();
+    // SAFETY: the path is a C string, and the answer is read only if it was written.
+    unsafe {
+        let usable = libc::access(path.as_ptr(), libc::W_OK) == 0
+            && libc::statfs(path.as_ptr(), about.as_mut_ptr()) == 0;
+        usable.then(|| about.assume_init())
+    }
+}
+
+/// In bytes. `None` where the filesystem has no size, as ramfs has none.
+pub fn free_space(folder: &Path) -> Option<u64> {
+    let about = filesystem(folder).filter(|about| about.f_blocks > 0)?;
+    Some(about.f_bavail.saturating_mul(about.f_frsize as u64))
+}
+
+/// A chunk that is cut to a short ledger still takes a whole block.
+pub fn size_on_disk(len: usize) -> u64 {
+    const BLOCK: usize = 4096;
+    len.next_multiple_of(BLOCK) as u64
 }
 
 /// Takes the disk blocks now. A store to a hole in a mapped file raises SIGBUS on a full disk.

@@ -3,6 +3,7 @@
 mod chunk;
 mod destination;
 mod file;
+mod quota;
 mod retention;
 
 use std::io;
@@ -13,9 +14,16 @@ pub use destination::Destination;
 pub use retention::Landmark;
 
 use chunk::Chunk;
-use retention::Retention;
+use quota::Quota;
+use retention::{Cap, Retention};
 
 const MAX_EVENT_BYTES: u64 = 4 << 20;
+/// A new chunk holds this much without growing.
+const MIN_EVENT_BYTES: u64 = 8 << 10;
+/// A chunk grows, or else ends, while it still has this much room for the next call's records.
+const MARGIN: usize = 4 << 10;
+/// Each process of a node has a chunk in the spool, which takes one part in this many of its free space.
+const PARTS_OF_SPOOL: u64 = 128;
 /// The size cap holds at least this many chunks, so that several can stay whole.
 const CHUNKS_IN_CAP: u64 = 32;
 /// However large the ledger, events take no more than one part in this many.
@@ -25,7 +33,10 @@ pub struct Writer {
     destination: Destination,
     chunk: Chunk,
     retention: Retention,
+    quota: Quota,
     max_size: u64,
+    /// The length at which the open chunk is full.
+    full_len: usize,
     publish_next: bool,
     /// The length to which the chunk may grow with nothing else to be done. At 0, the next append sets it.
     simple_until: usize,
@@ -33,10 +44,14 @@ pub struct Writer {
 
 impl Writer {
     pub fn create(destination: Destination, max_size: u64, ledger: &[u8]) -> io::Result<Self> {
+        let mut quota = Quota::new(destination.folder());
+        quota.require(chunk::largest_size(ledger.len()) as u64)?;
         Ok(Self {
             chunk: Chunk::create(&destination, 0, ledger)?,
+            full_len: full_len(ledger.len(), cap(max_size, &quota), &destination),
             destination,
-            retention: Retention::new(max_size),
+            retention: Retention::default(),
+            quota,
             max_size,
             publish_next: false,
             simple_until: 0,
@@ -54,8 +69,22 @@ impl Writer {
     }
 
     pub fn append(&mut self, records: &[u8]) -> io::Result<()> {
-        self.chunk.append(records)?;
-        self.simple_until = self.chunk.capacity().min(self.full_len());
+        let len = self.chunk.len() + records.len();
+        if len > self.chunk.capacity() {
+            self.quota.require(self.size_with(len))?;
+            self.chunk.grow(len)?;
+        }
+        self.chunk.append_in_reserve(records);
+        if len + MARGIN >= self.chunk.capacity() && !self.is_full() {
+            // The next chunk is made before this one can be cut, so its room is asked for too.
+            let next_size = file::size_on_disk(chunk::largest_size(self.chunk.ledger_len()));
+            if self.quota.ask_for(self.size_with(len) + next_size)? {
+                self.chunk.grow(len)?;
+            } else {
+                self.full_len = len;
+            }
+        }
+        self.simple_until = self.chunk.capacity().saturating_sub(MARGIN).min(self.full_len);
         if std::mem::take(&mut self.publish_next) { self.chunk.publish() } else { Ok(()) }
     }
 
@@ -76,18 +105,13 @@ impl Writer {
         }
     }
 
-    /// A large ledger earns a longer chunk, or the recording would be little else.
-    fn event_budget(&self, ledger_len: usize) -> usize {
-        let usual = (self.max_size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES) as usize;
-        ledger_len.min((self.max_size / LONG_CHUNKS_IN_CAP) as usize).max(usual)
-    }
-
-    fn full_len(&self) -> usize {
-        self.chunk.ledger_len() + self.event_budget(self.chunk.ledger_len())
+    /// What the files take once the open chunk has grown to hold `len` bytes.
+    fn size_with(&self, len: usize) -> u64 {
+        self.retention.size() + file::size_on_disk(chunk::largest_size(len))
     }
 
     pub fn is_full(&self) -> bool {
-        self.chunk.len() >= self.full_len()
+        self.chunk.len() >= self.full_len
     }
 
     /// Seals the open chunk, which holds `landmarks`, and opens the next with `ledger`.
@@ -97,15 +121,34 @@ impl Writer {
         landmarks: impl Iterator<Item = Landmark>,
     ) -> io::Result<()> {
         self.simple_until = 0;
-        let next_size = chunk::largest_size(ledger.len() + self.event_budget(ledger.len()));
+        let cap = cap(self.max_size, &self.quota);
+        let full_len = full_len(ledger.len(), cap, &self.destination);
+        let next_size = chunk::largest_size(full_len);
         if next_size > LARGEST_CHUNK as usize {
             return Err(io::Error::other("too many allocations are live to be written down"));
         }
         self.chunk.publish()?;
         // Room is made first, so that the files are never past the cap, even for an instant.
         self.retention.add(self.chunk.sealed_header(), self.chunk.in_folder().clone(), landmarks);
-        self.retention.enforce((next_size + self.chunk.unused_len()) as u64)?;
+        let unused = self.chunk.unused_len() as u64;
+        self.retention.enforce(cap, file::size_on_disk(next_size) + unused)?;
+        self.quota.require(self.size_with(ledger.len()) + unused)?;
         let next = Chunk::create(&self.destination, self.chunk.index() + 1, ledger)?;
+        self.full_len = full_len;
         std::mem::replace(&mut self.chunk, next).seal()
     }
+}
+
+fn cap(max_size: u64, quota: &Quota) -> Cap {
+    let share = quota.fair_share();
+    Cap { size: max_size.min(share), is_of_disk: share < max_size }
+}
+
+/// A large ledger earns a longer chunk, or the recording would be little else.
+fn full_len(ledger_len: usize, cap: Cap, destination: &Destination) -> usize {
+    let usual = (cap.size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES);
+    let events = (ledger_len as u64).min(cap.size / LONG_CHUNKS_IN_CAP).max(usual);
+    let in_spool =
+        destination.spool().and_then(file::free_space).map_or(u64::MAX, |free| free / PARTS_OF_SPOOL);
+    ledger_len + events.min(in_spool).max(MIN_EVENT_BYTES) as usize
 }

@@ -7,7 +7,7 @@ use std::io;
 use vramwhy_format::{HEADER_LEN, Header};
 
 use super::chunk;
-use super::file::NamedFile;
+use super::file::{self, NamedFile};
 
 /// An event whose chunk stays whole, until a later one of its kind takes its place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,12 +20,21 @@ pub enum Landmark {
     End,
 }
 
+#[derive(Default)]
 pub struct Retention {
-    max_size: u64,
     sealed: Vec<Header>,
     /// One for each of those.
     files: Vec<NamedFile>,
     landmarks: BTreeMap<Landmark, u32>,
+}
+
+/// The size that a process's chunks keep to.
+#[derive(Clone, Copy)]
+pub struct Cap {
+    pub size: u64,
+    /// Whether it is the process's share of the disk. That can fall below the size of a chunk
+    /// that was written earlier, so even the first may have to be cut.
+    pub is_of_disk: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -35,7 +44,7 @@ enum Step {
 }
 
 fn size(header: &Header) -> u64 {
-    HEADER_LEN as u64 + u64::from(header.committed.len)
+    file::size_on_disk(HEADER_LEN + header.committed.len as usize)
 }
 
 fn is_cut(header: &Header) -> bool {
@@ -43,8 +52,9 @@ fn is_cut(header: &Header) -> bool {
 }
 
 impl Retention {
-    pub fn new(max_size: u64) -> Self {
-        Self { max_size, sealed: Vec::new(), files: Vec::new(), landmarks: BTreeMap::new() }
+    /// Of all the sealed chunks together.
+    pub fn size(&self) -> u64 {
+        self.sealed.iter().map(size).sum()
     }
 
     pub fn add(&mut self, header: Header, file: NamedFile, landmarks: impl Iterator<Item = Landmark>) {
@@ -53,10 +63,10 @@ impl Retention {
         self.files.push(file);
     }
 
-    /// Makes room for an open chunk of `open_size`.
-    pub fn enforce(&mut self, open_size: u64) -> io::Result<()> {
-        while self.sealed.iter().map(size).sum::<u64>() + open_size > self.max_size {
-            let outcome = match self.next_step() {
+    /// Makes room under `cap` for an open chunk of `open_size`.
+    pub fn enforce(&mut self, cap: Cap, open_size: u64) -> io::Result<()> {
+        while self.size() + open_size > cap.size {
+            let outcome = match self.next_step(cap) {
                 Some(Step::Cut(position)) => {
                     let header = &mut self.sealed[position];
                     (header.committed, header.flags) = (header.ledger, header.flags | Header::CUT);
@@ -78,8 +88,8 @@ impl Retention {
         Ok(())
     }
 
-    /// The first chunk and the latest are never touched.
-    fn next_step(&self) -> Option<Step> {
+    /// The latest chunk may still be mapped, and is never touched.
+    fn next_step(&self, cap: Cap) -> Option<Step> {
         let middle = || 1..self.sealed.len().saturating_sub(1);
         let is_landmark =
             |&position: &usize| self.landmarks.values().any(|&index| index == self.sealed[position].index);
@@ -90,8 +100,9 @@ impl Retention {
         let gap_left = |&position: &usize| self.sealed[position + 1].index - self.sealed[position - 1].index;
         let most_crowded = cut().min_by_key(gap_left).map(Step::Remove);
         let ledgers_take_half =
-            cut().map(|position| size(&self.sealed[position])).sum::<u64>() > self.max_size / 2;
+            cut().map(|position| size(&self.sealed[position])).sum::<u64>() > cap.size / 2;
         let step = if ledgers_take_half { most_crowded } else { oldest_ordinary.or(most_crowded) };
-        step.or_else(|| whole().next().map(Step::Cut))
+        let may_cut_first = cap.is_of_disk && self.sealed.len() > 1 && !is_cut(&self.sealed[0]);
+        step.or_else(|| whole().next().map(Step::Cut)).or(may_cut_first.then_some(Step::Cut(0)))
     }
 }
