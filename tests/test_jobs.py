@@ -136,7 +136,8 @@ def test_an_untraced_process_that_fills_the_card_is_named(machine):
     held = 12 * GIB + 2 * MIB + CONTEXT
     assert (verdict["kind"], verdict["bytes"]) == ("other-process", held)
     assert (neighbour["pid"], neighbour["relation"], neighbour["bytes"]) == (tenant.pid, "earlier", held)
-    assert neighbour["command"].endswith("tenant.py 12288 stay") and f"Pid {tenant.pid} " in machine.text()
+    assert neighbour["command"] == f"{os.path.basename(sys.executable)} tenant.py"
+    assert f"Pid {tenant.pid} " in machine.text()
     moment = machine.device()["moments"]["oom"]
     assert [row_bytes(moment, kind) for kind in ("context", "other-processes", "unattributed")] == [
         CONTEXT,

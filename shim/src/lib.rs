@@ -29,6 +29,7 @@ extern "C" fn on_load() {
     std::panic::set_hook(Box::new(recorder::note_panic));
     guard::protect(|| {
         stderr::note_original();
+        recorder::note_load();
         loader::prepare();
         settings::anchor_folder();
         interpose::prepare();

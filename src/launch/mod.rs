@@ -1,5 +1,6 @@
 //! Starts a command with the shim preloaded, and records how it ended.
 
+mod command_name;
 mod folders;
 mod host_kills;
 mod library;
@@ -17,6 +18,7 @@ use std::process::{Command, ExitStatus};
 
 use vramwhy_format::variable;
 
+pub use command_name::command_name;
 pub use folders::{discard_if_empty, latest_run, prepare_folder};
 pub use library::{borrow_library, install_library};
 pub use record::{RunRecord, Status, write_privately};

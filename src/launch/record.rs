@@ -8,7 +8,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
-use vramwhy_format::{ChunkName, identity, mask_secrets};
+use vramwhy_format::{ChunkName, identity, is_own_name, mask_arguments};
 
 use super::sample::now_us;
 use super::tasks::Step;
@@ -48,10 +48,9 @@ pub struct RunRecord {
 impl RunRecord {
     pub fn new(command: &[OsString]) -> Self {
         let now_us = now_us();
-        let masked = mask_secrets(command.iter().map(|argument| argument.as_bytes()));
         Self {
             id: ChunkName::first(&identity::host_name(), std::process::id(), now_us).process,
-            command: masked.iter().map(|argument| String::from_utf8_lossy(argument).into_owned()).collect(),
+            command: mask_arguments(command.iter().map(|argument| argument.as_bytes())),
             pid_scope: identity::pid_scope(),
             pid: 0,
             status: None,
@@ -62,12 +61,18 @@ impl RunRecord {
         }
     }
 
+    /// An earlier release masked less, so the command is masked again.
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        let record: Self = serde_json::from_slice(bytes)?;
+        Ok(Self { command: mask_arguments(&record.command), ..record })
+    }
+
     pub fn succeeded(&self) -> bool {
         self.status == Some(Status::Exited(0))
     }
 
     pub fn is_file_name(name: &str) -> bool {
-        name.ends_with(".run.json")
+        name.strip_suffix(".run.json").is_some_and(is_own_name)
     }
 
     pub fn save(&self, folder: &Path) -> io::Result<()> {

@@ -5,9 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vramwhy_format::{ChunkName, identity, mask_secrets, variable};
+use vramwhy_format::{ChunkName, identity, is_own_name, variable};
 
-const LONGEST_COMMAND: usize = 200;
+use super::command_name;
+
 /// The unit of the times in /proc, on every Linux for x86-64.
 const TICK_US: u64 = 10_000;
 
@@ -61,7 +62,7 @@ pub fn samples_file(folder: &Path, is_older: bool) -> PathBuf {
 }
 
 pub fn is_samples_file(name: &str) -> bool {
-    name.ends_with(".gpus.jsonl")
+    name.strip_suffix(".gpus.jsonl").is_some_and(is_own_name)
 }
 
 impl Tenant {
@@ -84,14 +85,14 @@ impl LocalProcess {
         if file("maps").is_ok_and(|maps| !mentions(&maps, b"libcuda") && !mentions(&maps, b"nvidia")) {
             return None;
         }
-        let arguments = mask_secrets(file("cmdline").ok()?.split(|&byte| byte == 0)).join(&b' ');
+        let command = command_name(&String::from_utf8_lossy(&file("cmdline").ok()?));
         let uptime: f64 = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
         let prefix = format!("{}=", variable::RUN);
         let environment = file("environ").unwrap_or_default();
         let run =
             environment.split(|&byte| byte == 0).find_map(|entry| entry.strip_prefix(prefix.as_bytes()));
         Some(Self {
-            command: String::from_utf8_lossy(&arguments).trim().chars().take(LONGEST_COMMAND).collect(),
+            command,
             start_ticks,
             started_us: now_us().saturating_sub((uptime * 1e6) as u64) + start_ticks * TICK_US,
             is_same_user: fs::metadata(format!("/proc/{pid}")).ok()?.uid() == crate::sys::user_id(),

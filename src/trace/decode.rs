@@ -210,10 +210,12 @@ impl Decoder {
             Record::Reading(reading) => Event::Reading(reading),
             Record::PoolReserve(reserve) => Event::PoolReserve(reserve),
             Record::Backward(backward) => Event::Backward { stack: self.stack(backward.stack) },
-            Record::PythonShutdown(format::PythonShutdown { exception, message }) => Event::PythonShutdown(
-                (!exception.is_empty())
-                    .then(|| Exception { name: string(exception), message: string(message) }),
-            ),
+            Record::PythonShutdown(format::PythonShutdown { exception, message }) => {
+                Event::PythonShutdown((!exception.is_empty()).then(|| Exception {
+                    name: string(exception),
+                    message: string(&format::mask_text(message)),
+                }))
+            }
             Record::Census(census) => Event::Census { number: census.number },
             Record::Exit(exit) => Event::Exit { status: exit.status },
             Record::Stopped(stopped) => Event::Stopped { reason: string(stopped.reason) },
@@ -229,10 +231,11 @@ fn identity(process: &format::Process<'_>) -> Identity {
         parent_pid: process.parent_pid,
         host: string(process.host),
         started_us: process.started_us,
+        loaded_us: process.loaded_us,
         start_ticks: process.start_ticks,
         pid_scope: string(process.pid_scope),
         directory: string(process.directory),
-        command: command.split(|&byte| byte == 0).map(string).collect(),
+        command: format::mask_arguments(command.split(|&byte| byte == 0)),
     }
 }
 

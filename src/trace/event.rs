@@ -12,6 +12,7 @@ pub struct Identity {
     pub parent_pid: u32,
     pub host: String,
     pub started_us: u64,
+    pub loaded_us: u64,
     pub start_ticks: u64,
     pub pid_scope: String,
     pub directory: String,

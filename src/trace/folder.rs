@@ -77,7 +77,7 @@ impl Folder {
             if let Some(chunk) = ChunkName::parse(name) {
                 by_process.entry(chunk.process.clone()).or_default().push(chunk);
             } else if RunRecord::is_file_name(name) {
-                match read_note(&path.join(name)).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+                match read_note(&path.join(name)).and_then(|bytes| RunRecord::parse(&bytes)) {
                     Ok(run) => runs.push(run),
                     Err(error) => {
                         problems.push(format!("Cannot read {}: {error}.", path.join(name).display()))

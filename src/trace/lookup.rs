@@ -2,18 +2,23 @@
 //! same anywhere. Without that they come from this machine's files, if those have not changed.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+use vramwhy_format::mask_string;
 
+use super::changes::last_change_us;
 use super::limits::read_note;
-use super::symbols::{Symbols, is_unchanged_since};
+use super::symbols::Symbols;
 use super::{Identity, Module, Symbol};
-use crate::launch::write_privately;
+use crate::launch::{now_us, write_privately};
 
 const LONGEST_LINE: usize = 200;
+/// More than is kept, so that a secret which the cut falls in is seen whole.
+const LONGEST_MASKED: usize = 1000;
 const LARGEST_SOURCE_FILE: u64 = 16 << 20;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -22,6 +27,33 @@ struct Saved {
     symbols: BTreeMap<String, BTreeMap<u64, Vec<Symbol>>>,
     /// By file, then by line.
     lines: BTreeMap<String, BTreeMap<u32, String>>,
+    /// When each of those files is known to have had that text. An earlier release did not say.
+    #[serde(default)]
+    unchanged: BTreeMap<String, RangeInclusive<u64>>,
+}
+
+struct SourceFile {
+    /// From its last change until it was read, in microseconds of Unix time.
+    unchanged: RangeInclusive<u64>,
+    lines: Vec<String>,
+}
+
+impl SourceFile {
+    fn read(path: &Path) -> Option<Self> {
+        // Opening a pipe would wait for ever.
+        path.metadata().ok().filter(|about| about.is_file() && about.len() <= LARGEST_SOURCE_FILE)?;
+        let read_us = now_us();
+        let content = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
+        let lines =
+            content.trim_start_matches('\u{feff}').lines().map(|text| text.trim().to_owned()).collect();
+        // The time is taken after the text, so that an edit between the two is noticed.
+        Some(Self { unchanged: last_change_us(path)?..=read_us, lines })
+    }
+}
+
+fn quote(line: &str) -> String {
+    let start: String = line.chars().take(LONGEST_MASKED).collect();
+    mask_string(&start).chars().take(LONGEST_LINE).collect()
 }
 
 pub struct Lookup {
@@ -29,7 +61,7 @@ pub struct Lookup {
     /// By the id of the run, which is empty for processes started without `vramwhy run`.
     runs: BTreeMap<String, Saved>,
     symbols: Symbols,
-    files: FxHashMap<PathBuf, Vec<String>>,
+    files: FxHashMap<PathBuf, Option<SourceFile>>,
 }
 
 fn saved_file(folder: &Path, run: &str) -> PathBuf {
@@ -49,7 +81,10 @@ impl Lookup {
     fn saved<'a>(runs: &'a mut BTreeMap<String, Saved>, folder: &Path, run: &str) -> &'a mut Saved {
         runs.entry(run.to_owned()).or_insert_with(|| {
             let bytes = read_note(&saved_file(folder, run)).unwrap_or_default();
-            serde_json::from_slice(&bytes).unwrap_or_default()
+            let mut saved: Saved = serde_json::from_slice(&bytes).unwrap_or_default();
+            // An earlier release masked no source.
+            saved.lines.values_mut().flat_map(BTreeMap::values_mut).for_each(|line| *line = quote(line));
+            saved
         })
     }
 
@@ -64,31 +99,36 @@ impl Lookup {
             .or_insert_with(|| self.symbols.resolve(module, offset, process.started_us))
     }
 
+    /// People edit a script while it runs, and nothing says when the program read it. So a line is
+    /// quoted only if its file has not changed since the program was loaded.
     pub fn source_line(&mut self, run: &str, process: &Identity, file: &str, line: u32) -> Option<String> {
         let path = Path::new(&process.directory).join(file);
-        let saved = &mut Self::saved(&mut self.runs, &self.folder, run).lines;
+        let saved = Self::saved(&mut self.runs, &self.folder, run);
         let key = path.to_string_lossy().into_owned();
-        if let Some(text) = saved.get(&key).and_then(|lines| lines.get(&line)) {
+        // Two processes of one run may have started on either side of an edit.
+        if saved.unchanged.get(&key).is_none_or(|unchanged| unchanged.contains(&process.loaded_us))
+            && let Some(text) = saved.lines.get(&key).and_then(|lines| lines.get(&line))
+        {
             return Some(text.clone());
         }
-        // People edit a script while it runs. Quoting the new text would point at the wrong code.
-        if !is_unchanged_since(&path, process.started_us) || path.metadata().ok()?.len() > LARGEST_SOURCE_FILE
+        let source = self.files.entry(path.clone()).or_insert_with(|| SourceFile::read(&path));
+        // A live view meets processes that started after it read the file.
+        if source
+            .as_ref()
+            .is_some_and(|source| (*source.unchanged.end()..now_us()).contains(&process.loaded_us))
         {
-            return None;
+            *source = SourceFile::read(&path);
         }
-        let lines = self.files.entry(path).or_insert_with_key(|path| {
-            let content = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-            content
-                .trim_start_matches('\u{feff}')
-                .lines()
-                .map(|text| text.trim().chars().take(LONGEST_LINE).collect())
-                .collect()
-        });
-        let text = lines.get(line.checked_sub(1)? as usize)?;
-        if !run.is_empty() {
-            saved.entry(key).or_default().insert(line, text.clone());
+        let source = source.as_ref().filter(|source| *source.unchanged.start() <= process.loaded_us)?;
+        let text = quote(source.lines.get(line.checked_sub(1)? as usize)?);
+        let is_same_text = |known: &RangeInclusive<u64>| known.start() == source.unchanged.start();
+        if !run.is_empty() && saved.unchanged.get(&key).is_none_or(is_same_text) {
+            // On another node's clock, the process may seem to start after now.
+            let until = process.loaded_us.max(*source.unchanged.end());
+            saved.unchanged.insert(key.clone(), *source.unchanged.start()..=until);
+            saved.lines.entry(key).or_default().insert(line, text.clone());
         }
-        Some(text.clone())
+        Some(text)
     }
 
     /// Saves all that has been looked up for `run`.

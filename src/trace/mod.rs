@@ -1,6 +1,7 @@
 //! Finds recordings, decodes them into events, and turns their addresses into names.
 
 pub mod census;
+mod changes;
 mod chunk;
 mod decode;
 mod event;

@@ -1,27 +1,18 @@
 //! Gives return addresses their functions, files and lines, from the binaries on this machine.
 
-use std::path::Path;
-
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolizer};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Module;
+use super::changes::last_change_us;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Symbol {
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
-}
-
-/// Whether `path` was last changed before `time_us`, and so is what a process then saw.
-pub fn is_unchanged_since(path: &Path, time_us: u64) -> bool {
-    let modified =
-        path.metadata().ok().filter(|about| about.is_file()).and_then(|about| about.modified().ok());
-    let since_epoch = modified.and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-    since_epoch.is_some_and(|time| time.as_micros() <= time_us.into())
 }
 
 #[derive(Default)]
@@ -38,7 +29,8 @@ impl Symbols {
         let matches =
             *self.matches.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| {
                 if module.build_id.is_empty() {
-                    return is_unchanged_since(&module.path, started_us);
+                    return module.path.is_file()
+                        && last_change_us(&module.path).is_some_and(|changed_us| changed_us <= started_us);
                 }
                 module.path.is_file()
                     && blazesym::helper::read_elf_build_id(&module.path)

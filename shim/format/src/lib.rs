@@ -22,7 +22,7 @@ pub use kind::{Kind, Layer};
 pub use name::{ChunkName, claims_file_name, is_own_name};
 pub use record::*;
 pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
-pub use secrets::mask_secrets;
+pub use secrets::{mask_arguments, mask_string, mask_text};
 pub use size::parse_size;
 
 /// Keys of [`Fact`] records.

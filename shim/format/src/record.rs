@@ -133,6 +133,8 @@ records! {
         directory: &'a [u8],
         /// The arguments, each ended by a zero byte, with secrets masked.
         command: &'a [u8],
+        /// When its program was loaded, which for a forked process was in an ancestor. 0 if unknown.
+        loaded_us: u64,
     }
     /// One of the named environment variables.
     11 Setting<'a> { name: &'a [u8], value: &'a [u8], }

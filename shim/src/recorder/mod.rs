@@ -12,6 +12,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use once_cell::race::OnceBox;
 
+pub use process::note_load;
 pub use state::Recorder;
 
 use crate::stacks::Origin;

@@ -2,13 +2,36 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
-use vramwhy_format::{ChunkName, Encode, Process, identity, mask_secrets};
+use vramwhy_format::{ChunkName, Encode, Process, identity, mask_text};
 
 use crate::ledger::Journal;
 
 const LONGEST_COMMAND: usize = 4096;
+/// So much more than is kept is masked, so that a secret which the cut falls in is seen whole.
+const MASKED_PAST_THE_CUT: usize = 1024;
+
+/// A forked child keeps its parent's value, as it keeps the source that its parent had read.
+static LOADED_US: AtomicU64 = AtomicU64::new(0);
+
+pub fn note_load() {
+    LOADED_US.store(now_us(), Relaxed);
+}
+
+fn now_us() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64)
+}
+
+fn masked_command() -> Vec<u8> {
+    let mut command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
+    command.truncate(LONGEST_COMMAND + MASKED_PAST_THE_CUT);
+    let mut command = mask_text(command.strip_suffix(&[0]).unwrap_or(&command));
+    command.truncate(LONGEST_COMMAND);
+    command.push(0);
+    command
+}
 
 /// What a standing record is about. A later one on the same topic replaces it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -26,12 +49,7 @@ impl Standing {
     /// Describes this process, and names its files.
     pub fn of_this_process() -> (Self, ChunkName) {
         let (pid, host) = (std::process::id(), identity::host_name());
-        let started_us = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64);
-        let raw_command = std::fs::read("/proc/self/cmdline").unwrap_or_default();
-        let arguments = raw_command.strip_suffix(&[0]).unwrap_or(&raw_command).split(|&byte| byte == 0);
-        let mut command = mask_secrets(arguments).join(&0);
-        command.truncate(LONGEST_COMMAND);
-        command.push(0);
+        let started_us = now_us();
         let mut encoded = Vec::new();
         Process {
             pid,
@@ -41,7 +59,12 @@ impl Standing {
             start_ticks: identity::start_ticks(pid).unwrap_or(0),
             pid_scope: identity::pid_scope().as_bytes(),
             directory: &std::env::current_dir().unwrap_or_default().into_os_string().into_vec(),
-            command: &command,
+            command: &masked_command(),
+            // Another library's constructor may use CUDA before ours has run.
+            loaded_us: match LOADED_US.load(Relaxed) {
+                0 => started_us,
+                loaded_us => loaded_us,
+            },
         }
         .encode(&mut encoded);
         (Self([(Topic::Process, encoded)].into()), ChunkName::first(&host, pid, started_us))

@@ -56,19 +56,21 @@ extern "C-unwind" fn at_exit(_: Object, _: Object) -> Object {
     super::visit::read_rank(api);
     python::begin_shutdown_on_this_thread();
     guard::protect(|| {
-        recorder::if_recording(|recorder| recorder.python_shutdown(&exception, relevant(&message)))
+        recorder::if_recording(|recorder| recorder.python_shutdown(&exception, &relevant(&message)))
     });
     guard::protect(|| crate::census::at_exit(!exception.is_empty()));
     (api.boolean)(0)
 }
 
 /// The first line of a message about memory or CUDA. Any other could hold the program's data.
-fn relevant(message: &[u8]) -> &[u8] {
+fn relevant(message: &[u8]) -> Vec<u8> {
     let line = message.split(|&byte| byte == b'\n').next().unwrap_or_default();
     let mentions =
         |word: &&str| line.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()));
     let is_relevant = ["memory", "cuda", "cublas", "cudnn", "nccl", "nvidia", "gloo"].iter().any(mentions);
-    if is_relevant { &line[..line.len().min(LONGEST_MESSAGE)] } else { b"" }
+    let mut kept = if is_relevant { vramwhy_format::mask_text(line) } else { Vec::new() };
+    kept.truncate(LONGEST_MESSAGE);
+    kept
 }
 
 /// `multiprocessing` clears a forked child's `atexit` callbacks, so the child registers anew.
