@@ -1,11 +1,12 @@
 //! The few system calls that the standard library lacks. All of the analyzer's `unsafe` is here.
 
 use std::ffi::{CStr, CString, OsStr, c_int};
+use std::io;
 use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// We want an error from a write that fails, and not these. A job wants what our parent chose.
@@ -29,14 +30,21 @@ pub fn user_id() -> u32 {
     unsafe { libc::geteuid() }
 }
 
-pub fn forbids_execution(folder: &Path) -> bool {
-    let Ok(path) = CString::new(folder.as_os_str().as_bytes()) else { return true };
+fn filesystem(folder: &Path) -> Option<libc::statvfs> {
+    let path = CString::new(folder.as_os_str().as_bytes()).ok()?;
     let mut about = MaybeUninit::<libc::statvfs>::uninit();
     // SAFETY: the path is a C string, and the answer is read only if it was written.
-    unsafe {
-        libc::statvfs(path.as_ptr(), about.as_mut_ptr()) == 0
-            && about.assume_init().f_flag & libc::ST_NOEXEC != 0
-    }
+    unsafe { (libc::statvfs(path.as_ptr(), about.as_mut_ptr()) == 0).then(|| about.assume_init()) }
+}
+
+pub fn forbids_execution(folder: &Path) -> bool {
+    filesystem(folder).is_some_and(|about| about.f_flag & libc::ST_NOEXEC != 0)
+}
+
+/// In bytes. `None` where the filesystem has no size, as ramfs has none.
+pub fn free_space(folder: &Path) -> Option<u64> {
+    let about = filesystem(folder).filter(|about| about.f_blocks > 0)?;
+    Some(about.f_bavail.saturating_mul(about.f_frsize))
 }
 
 pub fn glibc_version() -> String {
@@ -142,6 +150,13 @@ impl SignalSet {
             unsafe { (libc::sigwaitinfo(&self.0, info.as_mut_ptr()), info.assume_init().si_code) };
         (number > 0).then_some(Signal { number, from_kernel: code == libc::SI_KERNEL })
     }
+
+    /// Takes one of these signals if any is pending, without waiting. They must be blocked.
+    pub fn take_pending(&self) {
+        let no_time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the set is initialised, and the signal's details are not asked for.
+        unsafe { libc::sigtimedwait(&self.0, std::ptr::null_mut(), &no_time) };
+    }
 }
 
 /// Returns the disposition that was in force.
@@ -165,12 +180,43 @@ pub fn send_signal(pid: u32, signal: c_int) {
     unsafe { libc::kill(pid as libc::pid_t, signal) };
 }
 
+/// Stops this process by `signal`, which must be blocked, and returns once it is continued.
+pub fn stop_self(signal: c_int) {
+    send_signal(std::process::id(), signal);
+    SignalSet::of(&[signal]).apply(libc::SIG_UNBLOCK).make_the_mask();
+}
+
+/// Does `work` in a copy of this process, and returns the copy's pid.
+pub fn fork(work: impl FnOnce()) -> io::Result<u32> {
+    if std::fs::read_dir("/proc/self/task")?.count() != 1 {
+        return Err(io::Error::other("the process has other threads"));
+    }
+    // SAFETY: there is no other thread, so no lock is held that would stay held in the copy.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            let has_panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)).is_err();
+            std::process::exit(has_panicked.into())
+        }
+        child => Ok(child as u32),
+    }
+}
+
+/// The status of a child that [`fork`] made, if it has ended.
+pub fn try_wait(child: u32) -> Option<ExitStatus> {
+    let mut status = 0;
+    // SAFETY: the call writes one integer.
+    let has_ended = unsafe { libc::waitpid(child as libc::pid_t, &mut status, libc::WNOHANG) } != 0;
+    has_ended.then(|| ExitStatus::from_raw(status))
+}
+
 /// Ends this process by `signal`, so that our parent sees what it would have seen without us. It
 /// leaves no core file, which could overwrite the program's.
 pub fn die_of(signal: c_int) {
     // SAFETY: the request takes one integer.
     unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0) };
     reset_signal(signal);
-    SignalSet::of(&[]).make_the_mask();
+    // Any other signal that is pending stays blocked, or it might be the one to end us.
+    SignalSet::of(&[signal]).apply(libc::SIG_UNBLOCK);
     send_signal(std::process::id(), signal);
 }

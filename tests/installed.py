@@ -21,9 +21,13 @@ def pip_install(directory, *arguments):
 
 
 def mounted(folder, options):
-    """A prefix for a command that sees an empty filesystem at `folder`. Nothing else sees it."""
+    """A prefix for a command that sees an empty filesystem at `folder`. Nothing else sees it.
+
+    The command runs as root, and cannot put the library in the system's cache.
+    """
     folder.mkdir(exist_ok=True)
-    script = f'mount -t tmpfs -o mode=755,{options} none {shlex.quote(str(folder))} && exec "$@"'
+    mount = f"mount -t tmpfs -o mode=755,{options} none {shlex.quote(str(folder))}"
+    script = f'mount -t tmpfs -o ro none /var/cache && {mount} && exec "$@"'
     return ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
 
 

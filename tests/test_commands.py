@@ -191,7 +191,7 @@ eval(compile(call, "evil\\x1b[2J\\udcff.py", "eval"))
         (["run"], 2, "<COMMAND>"),
         (["run", "--", "no-such-command"], 127, "command not found"),
         (["run", "--", "foreign/train.py"], 126, "vramwhy run -- python foreign/train.py"),
-        (["run", "-o", "foreign/train.py/x", "--", "true"], 2, "choose another folder with -o"),
+        (["run", "-o", "foreign/train.py/x", "--", "true"], 0, "choose another folder with -o"),
         (["run", "--", "true"], 0, "No process used CUDA"),
     ],
 )

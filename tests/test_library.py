@@ -58,7 +58,7 @@ def test_ranks_that_start_at_once_all_load_one_file_that_is_never_replaced(machi
     ((inode, path),) = {tuple(rank.communicate()[0].split()[4:]) for rank in ranks}
     assert {rank.returncode for rank in ranks} == {0} and os.stat(path).st_ino == int(inode)
     assert os.listdir(Path(path).parent) == ["libvramwhy.so"]
-    assert [it for it in Path(path).parent.parent.iterdir() if not it.is_symlink()] == [Path(path).parent]
+    assert [it for it in Path(path).parent.parent.iterdir() if it.name != "links"] == [Path(path).parent]
 
 
 @pytest.mark.parametrize(

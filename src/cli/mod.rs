@@ -81,7 +81,7 @@ enum Command {
     #[command(hide = true, name = crate::launch::SAMPLER_SUBCOMMAND)]
     Sample { folder: std::path::PathBuf },
     #[command(hide = true, name = crate::launch::WITNESS_SUBCOMMAND)]
-    Witness { job: Vec<std::ffi::OsString> },
+    Witness { pid: u32, job: Vec<std::ffi::OsString> },
     #[command(hide = true, name = crate::doctor::PROBE_SUBCOMMAND)]
     Probe { question: String },
 }
@@ -99,8 +99,8 @@ pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + C
         Command::Sample { folder } => {
             crate::launch::sample_until_input_ends(&folder).map(|()| ExitCode::SUCCESS)
         }
-        Command::Witness { .. } => {
-            crate::launch::stand_witness();
+        Command::Witness { pid, .. } => {
+            crate::launch::stand_witness(pid);
             Ok(ExitCode::SUCCESS)
         }
         Command::Probe { question } => crate::doctor::answer(&question).map(|()| ExitCode::SUCCESS),

@@ -9,12 +9,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::complain;
-use crate::launch::{self, RunRecord, Turn};
+use crate::launch::{self, Outcome, RunRecord, Turn};
 use crate::model::{Ending, Job, Names};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, Options};
 use crate::sys;
 use crate::trace::{Chunk, Folder, Lookup};
+use crate::units::size;
 
 /// As a shell gives them.
 const NOT_EXECUTABLE: u8 = 126;
@@ -34,30 +35,58 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let library = launch::install_library()?;
-    let folder = launch::prepare_folder(arguments.output)?;
-    let mut record = RunRecord::new(&arguments.command);
-    let status = match launch::run(
-        &arguments.command,
-        &library,
-        &std::path::absolute(&folder)?,
-        !arguments.no_holders,
-        &mut record,
-    ) {
-        Ok(status) => status,
+    let program = Path::new(&arguments.command[0]);
+    let (library, folder, absolute_folder) = match prepare(arguments.output) {
+        Ok(prepared) => prepared,
         Err(error) => {
-            launch::discard_if_empty(&folder);
-            return Ok(explain_failed_start(Path::new(&arguments.command[0]), &error));
+            let reason = format!("{error:#}").replace("\n ", "");
+            complain(&format!("the command runs untraced: {reason}"));
+            return Ok(explain_failed_start(program, &launch::run_untraced(&arguments.command)));
         }
     };
-    // Whatever goes wrong with the report, the caller gets the job's own status.
-    if let Ok(Err(error)) = std::panic::catch_unwind(|| conclude(&folder, &record)) {
-        complain(&format!("{error:#}"));
-    }
+    let mut record = RunRecord::new(&arguments.command);
+    let status =
+        match launch::run(&arguments.command, &library, &absolute_folder, !arguments.no_holders, &mut record)
+        {
+            Ok(status) => status,
+            Err(error) => {
+                launch::discard_if_empty(&folder);
+                return Ok(explain_failed_start(program, &error));
+            }
+        };
+    report_apart(&folder, &record);
     if let Some(signal) = status.signal() {
         sys::die_of(signal);
     }
     Ok(ExitCode::from(status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8))
+}
+
+/// The library, and the folder both as the user named it and as the job must be told it.
+fn prepare(output: Option<PathBuf>) -> Result<(PathBuf, PathBuf, PathBuf)> {
+    let library = launch::install_library()?;
+    let folder = launch::prepare_folder(output)?;
+    let absolute_folder = std::path::absolute(&folder)?;
+    Ok((library, folder, absolute_folder))
+}
+
+/// Whatever becomes of the report, the caller gets the job's own status, and the folder has it.
+fn report_apart(folder: &Path, record: &RunRecord) {
+    let report = || {
+        if let Err(error) = conclude(folder, record) {
+            complain(&format!("{error:#}"));
+        }
+        if let Some((runs_folder, bytes)) = launch::large_runs_folder(folder) {
+            let (name, bytes) = (runs_folder.display(), size(bytes));
+            complain(&format!("{name} has grown to {bytes}. Remove the runs that you no longer need."));
+        }
+    };
+    let outcome = launch::in_child(report);
+    if !matches!(outcome, Outcome::Done) {
+        let _ = record.save(folder);
+    }
+    if let Outcome::Failed(status) = outcome {
+        complain(&format!("the report failed ({status}). Try `vramwhy report {}`.", folder.display()));
+    }
 }
 
 fn explain_failed_start(program: &Path, error: &io::Error) -> ExitCode {

@@ -7,7 +7,12 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use vramwhy_format::{DEFAULT_RUNS_FOLDER, variable};
+use vramwhy_format::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of, variable};
+
+use crate::sys;
+
+/// The folder of runs is large from this size, or from a tenth of the free space.
+const LARGE_RUNS_FOLDER: u64 = 1 << 30;
 
 pub(super) fn from_environment(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute())
@@ -50,10 +55,13 @@ pub fn prepare_folder(chosen: Option<PathBuf>) -> Result<PathBuf> {
     fs::create_dir_all(&folder)
         .and_then(|()| tempfile::tempfile_in(&folder))
         .with_context(|| format!("cannot record in {} (choose another folder with -o)", folder.display()))?;
-    // Both of these are conveniences, and no reason to refuse a job.
-    if chosen.is_none() {
-        let _ = fs::write(Path::new(DEFAULT_RUNS_FOLDER).join(".gitignore"), "*\n");
-    } else if let Some(pointer) = pointer_file() {
+    if let Some(runs_folder) = runs_folder_of(&folder) {
+        hide_from_git(runs_folder);
+    }
+    // This is a convenience, and no reason to record nothing.
+    if chosen.is_some()
+        && let Some(pointer) = pointer_file()
+    {
         let _ = pointer.parent().map(fs::create_dir_all);
         let _ = fs::write(pointer, folder.as_os_str().as_bytes());
     }
@@ -68,9 +76,24 @@ pub fn discard_if_empty(folder: &Path) {
     }
 }
 
+/// The folder of runs that `folder` lies in, and its size, if that has grown large.
+pub fn large_runs_folder(folder: &Path) -> Option<(&Path, u64)> {
+    let runs_folder = runs_folder_of(folder)?;
+    let files = entries(runs_folder).flat_map(|run| entries(&run.path()));
+    let size: u64 = files.filter_map(|file| file.metadata().ok()).map(|about| about.len()).sum();
+    let free = sys::free_space(runs_folder).unwrap_or(u64::MAX);
+    (size >= LARGE_RUNS_FOLDER.min(free / 10)).then_some((runs_folder, size))
+}
+
+/// Without the hidden ones, which other programs leave.
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    all.filter(|entry| !entry.file_name().as_bytes().starts_with(b"."))
+}
+
 /// `VRAMWHY_DIR`, or else the run most recently recorded from this working directory.
 pub fn latest_run() -> Result<PathBuf> {
-    let listed = fs::read_dir(DEFAULT_RUNS_FOLDER).into_iter().flatten().flatten().map(|entry| entry.path());
+    let listed = entries(Path::new(DEFAULT_RUNS_FOLDER)).map(|entry| entry.path());
     let pointed_to =
         pointer_file().and_then(|file| fs::read(file).ok()).map(|path| OsString::from_vec(path).into());
     let newest = || {

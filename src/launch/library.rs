@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use tempfile::TempDir;
 
 use super::folders::{digest, from_environment, in_home};
@@ -17,18 +17,35 @@ use crate::sys;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramwhy.so"));
 const FILE_NAME: &str = "libvramwhy.so";
+/// In a shared folder, this one holds the links to the secret names, and is never opened to others.
+const LINKS: &str = "links";
 const PRIVATE: u32 = 0o700;
+/// Root's job may drop its privileges, and the loader must still reach the library. Others may then
+/// pass through the folders, but not list them.
+const PASSABLE: u32 = 0o711;
+const READABLE: u32 = 0o644;
+/// Root uses it when other users cannot enter its home.
+const SYSTEM_CACHE: &str = "/var/cache/vramwhy";
 const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// The path of the shim, written out first if need be.
 pub fn install_library() -> Result<PathBuf> {
     in_first_usable_place(|place| {
         place.nearest_usable_folder()?;
-        make_private_folder(&place.base)?;
+        let base = make_private_folder(&place.base)?;
         if place.is_in_shared_folder {
-            link_to_secret_name(&place.folder())?;
+            make_private_folder(&base.join(LINKS))?;
+            link_to_secret_name(&place.folder(), &base)?;
         }
-        write_in(&make_private_folder(&place.folder())?)
+        let folder = make_private_folder(&place.folder())?;
+        let path = write_in(&folder)?;
+        if sys::user_id() == 0 {
+            for (step, mode) in [(&base, PASSABLE), (&folder, PASSABLE), (&path, READABLE)] {
+                // It may be there already on a filesystem that is read-only now.
+                let _ = fs::set_permissions(step, fs::Permissions::from_mode(mode));
+            }
+        }
+        Ok(path)
     })
 }
 
@@ -57,26 +74,44 @@ struct Place {
     is_in_shared_folder: bool,
 }
 
-fn in_first_usable_place<T>(attempt: impl Fn(&Place) -> Result<T>) -> Result<T> {
-    let home = in_home("XDG_CACHE_HOME", ".cache").map(|base| Place { base, is_in_shared_folder: false });
+/// The best comes first.
+fn places() -> Vec<Place> {
+    let own = |base| Place { base, is_in_shared_folder: false };
+    let home = in_home("XDG_CACHE_HOME", ".cache");
     let shared =
         from_environment("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     let name = format!("vramwhy-{}", sys::user_id());
     let shared = shared.map(|folder| Place { base: folder.join(&name), is_in_shared_folder: true });
+    let avoids_home = sys::user_id() == 0
+        && from_environment("XDG_CACHE_HOME").is_none()
+        && !home.as_deref().and_then(Path::parent).is_some_and(others_can_reach);
+    if avoids_home {
+        [own(SYSTEM_CACHE.into())].into_iter().chain(shared).chain(home.map(own)).collect()
+    } else {
+        home.map(own).into_iter().chain(shared).collect()
+    }
+}
+
+fn in_first_usable_place<T>(attempt: impl Fn(&Place) -> Result<T>) -> Result<T> {
     let mut refusals = String::new();
-    for place in home.into_iter().chain(shared) {
+    for place in places() {
         match attempt(&place) {
             Ok(outcome) => return Ok(outcome),
-            Err(error) => refusals += &format!("\n  {}: {error:#}", place.base.display()),
+            Err(error) => refusals += &format!("\n  {}: {error:#}.", place.base.display()),
         }
     }
     bail!("there is nowhere to put {FILE_NAME}. Set XDG_CACHE_HOME to a folder of your own.{refusals}")
 }
 
+fn others_can_reach(folder: &Path) -> bool {
+    folder.ancestors().all(|step| step.metadata().is_ok_and(|about| about.mode() & 0o001 != 0))
+}
+
 impl Place {
     /// Named by content, so that a running job's children never meet another release's library.
     fn folder(&self) -> PathBuf {
-        self.base.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), digest(LIBRARY)))
+        let parent = if self.is_in_shared_folder { self.base.join(LINKS) } else { self.base.clone() };
+        parent.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), digest(LIBRARY)))
     }
 
     /// Checks as much of the place as exists, so that nothing is made where it would be refused.
@@ -94,19 +129,16 @@ impl Place {
 
 /// `LD_PRELOAD` travels to other nodes, and outlasts the cleaning of /tmp. Another user could put a
 /// library at a path that is missing there, if they could guess it.
-fn link_to_secret_name(link: &Path) -> Result<()> {
+fn link_to_secret_name(link: &Path, base: &Path) -> Result<()> {
     if link.exists() {
         return Ok(());
     }
     if link.is_symlink() && !link.exists() {
         // A cleaner has taken the folder and left the link.
-        return Ok(DirBuilder::new()
-            .recursive(true)
-            .mode(PRIVATE)
-            .create(link.with_file_name(fs::read_link(link)?))?);
+        return Ok(DirBuilder::new().recursive(true).mode(PRIVATE).create(fs::read_link(link)?)?);
     }
-    let mut secret = temporary_folder("", link.parent().context("it has no parent")?)?;
-    match std::os::unix::fs::symlink(secret.path().file_name().unwrap_or_default(), link) {
+    let mut secret = temporary_folder("", base)?;
+    match std::os::unix::fs::symlink(secret.path(), link) {
         Ok(()) => secret.disable_cleanup(true),
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
         Err(error) => return Err(error.into()),

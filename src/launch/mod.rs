@@ -8,7 +8,9 @@ mod record;
 mod sample;
 mod sampler;
 mod signals;
+mod status;
 mod tasks;
+mod witness;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -19,13 +21,21 @@ use std::process::{Command, ExitStatus};
 use vramwhy_format::variable;
 
 pub use command_name::command_name;
-pub use folders::{discard_if_empty, latest_run, prepare_folder};
+pub use folders::{discard_if_empty, large_runs_folder, latest_run, prepare_folder};
 pub use library::{borrow_library, install_library};
 pub use record::{RunRecord, Status, write_privately};
 pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file, now_us};
 pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
-pub use signals::{SUBCOMMAND as WITNESS_SUBCOMMAND, stand_witness};
+pub use signals::{Outcome, in_child};
 pub use tasks::{Turn, whose_turn};
+pub use witness::{SUBCOMMAND as WITNESS_SUBCOMMAND, stand_witness};
+
+/// Becomes the command, with nothing recorded. Returns only if that cannot be started.
+pub fn run_untraced(arguments: &[OsString]) -> io::Error {
+    let mut command = Command::new(&arguments[0]);
+    command.args(&arguments[1..]);
+    signals::replace_self(command)
+}
 
 /// Runs `arguments` to its end, and notes its process and its status in `record`.
 pub fn run(
@@ -41,6 +51,9 @@ pub fn run(
         .env("LD_PRELOAD", preload_list(library, std::env::var_os("LD_PRELOAD").as_deref()))
         .env(variable::DIR, folder)
         .env(variable::RUN, &record.id);
+    if let Some(step) = &record.step {
+        command.env(variable::JOB, &step.name);
+    }
     if !find_holders {
         command.env(variable::HOLDERS, "0");
     }

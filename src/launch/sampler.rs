@@ -15,6 +15,7 @@ use nvml_wrapper::{Device, Nvml};
 use vramwhy_format::identity;
 
 use super::sample::{CardSample, Sample, Tenant, now_us, samples_file};
+use crate::sys;
 
 /// The subcommand that runs [`sample_until_input_ends`]. It is not for users.
 pub const SUBCOMMAND: &str = "internal-sample";
@@ -24,6 +25,8 @@ const PAUSE_FACTOR: u32 = 20;
 const TIME_FOR_LAST_SAMPLE: Duration = Duration::from_millis(500);
 /// The samples of a node are kept in two files of this size, the older replaced in turn.
 const LARGEST_FILE: u64 = 2 << 20;
+/// Nor is either larger than one part in this many of the free space.
+const PARTS_OF_FREE_SPACE: u64 = 400;
 /// An unchanged sample is written again after this long, to show that it still held.
 const LONGEST_SILENCE_US: u64 = 1_000_000;
 
@@ -78,7 +81,8 @@ pub fn sample_until_input_ends(folder: &Path) -> anyhow::Result<()> {
         let is_news =
             |last: &Sample| last.cards != sample.cards || sample.time_us > last.time_us + LONGEST_SILENCE_US;
         if is_last || last.as_ref().is_none_or(is_news) {
-            if fs::metadata(&path).is_ok_and(|about| about.len() > LARGEST_FILE) {
+            let largest = LARGEST_FILE.min(sys::free_space(folder).unwrap_or(u64::MAX) / PARTS_OF_FREE_SPACE);
+            if fs::metadata(&path).is_ok_and(|about| about.len() > largest) {
                 fs::rename(&path, samples_file(folder, true))?;
             }
             create(&path)?.write_all(&[serde_json::to_vec(&sample)?, b"\n".into()].concat())?;

@@ -8,116 +8,145 @@
 use std::ffi::c_int;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use libc::{
-    SIGABRT, SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGIO, SIGPROF, SIGPWR, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
-    SIGVTALRM, SIGXCPU,
+    SIGABRT, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGKILL, SIGPROF, SIGPWR, SIGQUIT, SIGTERM,
+    SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH, SIGXCPU,
 };
 
+use super::status::{bit, ignored_signals, is_stopped, pending_signals};
+use super::witness::Witness;
 use crate::sys::{self, SignalSet};
 
-/// The subcommand that runs [`stand_witness`]. It is not for users.
-pub const SUBCOMMAND: &str = "internal-witness";
-
-/// Every signal that would end us, and that is not a fault of our own.
-fn passed_on() -> Vec<c_int> {
-    let standard = [
-        SIGHUP, SIGINT, SIGQUIT, SIGABRT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF,
-        SIGIO, SIGPWR,
-    ];
-    standard.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
-}
+/// These ask a program to end.
+const INTERRUPTS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+const STOPS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Time for a sender that signals the processes of a job one by one to reach the witness.
 const SETTLING_TIME: Duration = Duration::from_millis(30);
 
+/// Every signal that would end us, and that is not a fault of our own.
+fn fatal() -> Vec<c_int> {
+    let others = [SIGABRT, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGVTALRM, SIGPROF, SIGIO, SIGPWR];
+    INTERRUPTS.into_iter().chain(others).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
+}
+
+fn passed_on() -> Vec<c_int> {
+    [&fatal()[..], &STOPS, &[SIGCONT, SIGWINCH]].concat()
+}
+
+/// Becomes `command`, and returns only if that cannot be started.
+pub fn replace_self(mut command: Command) -> io::Error {
+    let mask = SignalSet::of(&[]).block();
+    mask.give_to(&mut command, Vec::new());
+    command.exec()
+}
+
 /// Runs `command` to its end. `started` is told its pid.
+///
+/// The signals that would end us stay blocked afterwards, so that none can change the exit status.
 pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
     let awaited = SignalSet::of(&[&passed_on()[..], &[SIGCHLD]].concat());
     let original_mask = awaited.block();
     // While SIGCHLD is ignored, the kernel discards the status that we are here to collect.
     let ignored = if sys::reset_signal(SIGCHLD) { vec![SIGCHLD] } else { Vec::new() };
     original_mask.give_to(&mut command, ignored);
-    let outcome = wait_for(command, awaited, started);
-    // Signals stay blocked no longer than the job runs, but one that arrived as it ended was its own.
-    discard_pending();
-    original_mask.make_the_mask();
-    outcome
+    wait_for(command, awaited, started)
 }
 
 fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
     let mut job = command.spawn()?;
-    let mut witness = Witness::start(&command);
-    started(job.id());
+    let pid = job.id();
+    let mut witness = Witness::start(&command, pid, &passed_on());
+    started(pid);
     // Signals that the witness has seen, and that we have yet to take from our own queue.
     let mut sent_to_group = 0;
+    // A job may handle or ignore a stop signal, so we stop only once it has.
+    let mut awaited_stop = None;
     loop {
         if let Some(status) = job.try_wait()? {
             return Ok(status);
         }
+        if let Some(signal) = awaited_stop.take_if(|_| is_stopped(pid) && !is_pending(SIGCONT)) {
+            sys::stop_self(signal);
+        }
         let Some(signal) = awaited.wait().filter(|signal| signal.number != SIGCHLD) else { continue };
         std::thread::sleep(SETTLING_TIME);
-        let seen = witness.as_ref().and_then(|witness| pending_signals(witness.0.id()));
+        let seen = witness.as_ref().and_then(Witness::seen);
         if seen.is_some_and(|seen| seen != 0) {
             // A pending signal cannot be cleared from outside, so the next one needs a new witness.
-            witness = Witness::start(&command);
+            witness = Witness::start(&command, pid, &passed_on());
         }
         sent_to_group |= seen.unwrap_or(0);
-        let reached_job =
+        let was_sent_to_group =
             if seen.is_some() { sent_to_group & bit(signal.number) != 0 } else { signal.from_kernel };
+        sent_to_group &= !bit(signal.number);
+        if STOPS.contains(&signal.number) {
+            // The kernel drops a pending stop when SIGCONT comes, and the witness has lost it too.
+            if is_pending(SIGCONT) {
+                continue;
+            }
+            awaited_stop = Some(signal.number);
+        } else if signal.number == SIGCONT {
+            awaited_stop = None;
+            if STOPS.into_iter().any(is_pending) {
+                continue;
+            }
+        }
+        // When the processes are continued one by one and we come last, the witness stops the job again.
+        let has_had_no_effect = signal.number == SIGCONT && is_stopped(pid);
         // The same signal again within the settling time, as `timeout` sends, is part of this one.
-        if reached_job && sys::shares_our_group(job.id()) {
+        if was_sent_to_group && sys::shares_our_group(pid) && !has_had_no_effect {
             take_if_pending(signal.number);
         } else {
-            sys::send_signal(job.id(), signal.number);
+            sys::send_signal(pid, signal.number);
         }
-        sent_to_group &= !bit(signal.number);
     }
 }
 
-fn bit(signal: c_int) -> u64 {
-    1 << (signal - 1)
+/// How [`in_child`] ended.
+pub enum Outcome {
+    Done,
+    Interrupted,
+    Failed(ExitStatus),
 }
 
-fn pending_signals(pid: u32) -> Option<u64> {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("ShdPnd:"))?.trim(), 16).ok()
+/// After [`supervise`], does `work` in a child process. Neither a crash there nor a signal can then
+/// end this one, and a signal that asks us to end, such as Ctrl-C, ends the child.
+pub fn in_child(work: impl Fn()) -> Outcome {
+    // A signal that arrived as the job ended was the job's own.
+    passed_on().into_iter().for_each(take_if_pending);
+    SignalSet::of(&[&fatal()[..], &[SIGCHLD]].concat()).make_the_mask();
+    // A blocked signal is kept even if it is ignored, as SIGHUP is under nohup.
+    let ignored = ignored_signals(std::process::id()).unwrap_or(0);
+    let heeded = INTERRUPTS.into_iter().filter(|&signal| ignored & bit(signal) == 0);
+    let awaited = SignalSet::of(&heeded.chain([SIGCHLD]).collect::<Vec<_>>());
+    let Ok(child) = sys::fork(&work) else {
+        // At a limit on processes, the report is still worth having.
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+        return Outcome::Done;
+    };
+    let mut is_interrupted = false;
+    loop {
+        match sys::try_wait(child) {
+            Some(status) if status.success() => return Outcome::Done,
+            Some(_) if is_interrupted => return Outcome::Interrupted,
+            Some(status) => return Outcome::Failed(status),
+            None => {}
+        }
+        if awaited.wait().is_some_and(|signal| signal.number != SIGCHLD) {
+            sys::send_signal(child, SIGKILL);
+            is_interrupted = true;
+        }
+    }
+}
+
+fn is_pending(signal: c_int) -> bool {
+    pending_signals(std::process::id()).is_some_and(|pending| pending & bit(signal) != 0)
 }
 
 fn take_if_pending(signal: c_int) {
-    if pending_signals(std::process::id()).is_some_and(|pending| pending & bit(signal) != 0) {
-        SignalSet::of(&[signal]).wait();
-    }
-}
-
-fn discard_pending() {
-    let pending = pending_signals(std::process::id()).unwrap_or(0);
-    passed_on().into_iter().filter(|&signal| pending & bit(signal) != 0).for_each(take_if_pending);
-}
-
-/// It waits on a pipe from us, and so ends when we do. It has the job's arguments and not our name,
-/// so `pkill` picks it exactly when it picks the job.
-struct Witness(Child);
-
-impl Witness {
-    fn start(job: &Command) -> Option<Self> {
-        let mut command = Command::new("/proc/self/exe");
-        command.arg0("witness").args([SUBCOMMAND, "--"]).arg(job.get_program()).args(job.get_args());
-        command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        SignalSet::of(&passed_on()).give_to(&mut command, Vec::new());
-        command.spawn().ok().map(Self)
-    }
-}
-
-pub fn stand_witness() {
-    let _ = io::copy(&mut io::stdin(), &mut io::sink());
-}
-
-impl Drop for Witness {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+    SignalSet::of(&[signal]).take_pending();
 }
