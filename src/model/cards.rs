@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::Process;
 use crate::launch::{CardSample, Sample, Tenant};
 
@@ -51,21 +53,25 @@ impl Outlook {
     /// The processes on the card at about `time` that are surely not this one. `None` without a sample.
     pub fn others(&self, time: u64) -> Option<Vec<&Tenant>> {
         let sighting = self.around(time).next()?;
-        let is_other = |tenant: &&Tenant| match &self.listed_as {
-            Some((pid, scope)) if *scope == sighting.pid_scope => tenant.pid != *pid,
+        let tenants = sighting.card.tenants.iter();
+        Some(match &self.listed_as {
+            Some((pid, scope)) if *scope == sighting.pid_scope => {
+                tenants.filter(|it| it.pid != *pid).collect()
+            }
             // Having been there before this process touched CUDA is proof enough.
-            _ => self.came_before(tenant),
-        };
-        Some(sighting.card.tenants.iter().filter(is_other).collect())
+            _ => {
+                let earlier = self.earlier_pids();
+                tenants.filter(|tenant| earlier.contains(&tenant.pid)).collect()
+            }
+        })
     }
 
-    fn came_before(&self, tenant: &Tenant) -> bool {
+    fn earlier_pids(&self) -> FxHashSet<u32> {
         let before = self
             .sightings
             .partition_point(|sighting| sighting.until_us.saturating_add(CALL_MARGIN_US) < self.started_us);
-        self.sightings[..before]
-            .last()
-            .is_some_and(|sighting| sighting.card.tenants.iter().any(|it| it.pid == tenant.pid))
+        let tenants = self.sightings[..before].last().into_iter().flat_map(|sighting| &sighting.card.tenants);
+        tenants.map(|tenant| tenant.pid).collect()
     }
 
     /// Whether NVML's pids are known to be this machine's own.
@@ -90,20 +96,31 @@ pub fn join_samples(processes: &mut [Process], samples: Vec<Sample>) {
     let by_card: HashMap<String, Arc<Vec<Sighting>>> =
         by_card.into_iter().map(|(uuid, all)| (uuid, Arc::new(all))).collect();
 
+    // Each sighting of each process, by its card, pid and start time, with what it was charged.
+    let mut by_process = FxHashMap::<(&str, u32, u64), Vec<(&Sighting, Option<u64>)>>::default();
+    for (uuid, sightings) in &by_card {
+        for sighting in sightings.iter() {
+            for tenant in &sighting.card.tenants {
+                if let Some(local) = &tenant.local {
+                    let own = by_process.entry((uuid, tenant.pid, local.start_ticks)).or_default();
+                    own.push((sighting, tenant.bytes));
+                }
+            }
+        }
+    }
+
     for process in processes {
         let who = &process.identity;
         for device in process.devices.values_mut() {
-            let Some(sightings) = device.card.as_ref().and_then(|card| by_card.get(&card.uuid)) else {
+            let Some((uuid, sightings)) =
+                device.card.as_ref().and_then(|card| by_card.get_key_value(&card.uuid))
+            else {
                 continue;
-            };
-            let is_us = |tenant: &&Tenant| {
-                tenant.pid == who.pid
-                    && tenant.local.as_ref().is_some_and(|it| it.start_ticks == who.start_ticks)
             };
             let mut outlook =
                 Outlook { sightings: sightings.clone(), started_us: who.started_us, ..Outlook::default() };
-            for sighting in sightings.iter().filter(|sighting| sighting.pid_scope == who.pid_scope) {
-                let Some(own) = sighting.card.tenants.iter().find(is_us) else { continue };
+            let own = by_process.get(&(uuid.as_str(), who.pid, who.start_ticks)).into_iter().flatten();
+            for &(sighting, charged) in own.filter(|(sighting, _)| sighting.pid_scope == who.pid_scope) {
                 outlook.listed_as.get_or_insert_with(|| (who.pid, who.pid_scope.clone()));
                 let (from, to) = (
                     sighting.time_us.saturating_sub(who.started_us),
@@ -114,7 +131,7 @@ pub fn join_samples(processes: &mut [Process], samples: Vec<Sample>) {
                         && to.saturating_add(CALL_MARGIN_US) <= lull.to
                 });
                 outlook.overheads.extend(
-                    own.bytes
+                    charged
                         .zip(lull)
                         .and_then(|(bytes, lull)| Some((from, bytes.checked_sub(lull.explained)?))),
                 );

@@ -18,6 +18,7 @@ mod libraries;
 pub mod live;
 mod names;
 mod neighbours;
+mod presence;
 mod process;
 mod ranks;
 mod repetition;

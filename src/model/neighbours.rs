@@ -1,19 +1,20 @@
 //! Who else was on a card at some moment: the traced processes, and those that only NVML saw.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
-use vramwhy_format::Kind;
 
-use super::libraries::is_loading_a_file;
-use super::{Cache, Ending, Job, Names, Process, Site};
-use crate::launch::Tenant;
-use crate::trace::{Lookup, Origin};
+use super::presence::Presences;
+use super::{Ending, Job, Process, Site};
+use crate::launch::{Tenant, command_name};
+use crate::trace::Lookup;
 use crate::units::seconds;
 
 /// A process keeps its memory for a moment after its exit is recorded.
 const TEARDOWN_US: u64 = 200_000;
-const LINES_KEPT: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -53,44 +54,83 @@ pub struct Neighbour {
     pub is_loaded: bool,
 }
 
-/// The traced processes on each card, by UUID: their indices in the job, and their own ordinals for it.
-pub struct Tenancy(HashMap<String, Vec<(usize, u32)>>);
+/// The traced processes on each card, by UUID.
+pub struct Tenancy(HashMap<String, SharedCard>);
+
+#[derive(Default)]
+struct SharedCard {
+    /// The one that was seen last comes first.
+    occupants: Vec<Occupant>,
+    /// When each of them last ran out of memory here, in order, in microseconds of Unix time.
+    failure_times: Vec<u64>,
+}
+
+struct Occupant {
+    /// In the job.
+    index: usize,
+    /// Its own number for the card.
+    ordinal: u32,
+    /// Read once for all of the card's failures, so that many failures cost no more than one.
+    at_failures: OnceLock<Portrait>,
+}
+
+/// What is needed to describe a process as a neighbour.
+struct Portrait {
+    command: String,
+    meant_device: Option<u32>,
+    presences: Presences,
+}
 
 impl Tenancy {
     pub fn of(job: &Job) -> Self {
-        let mut cards = HashMap::<String, Vec<_>>::new();
+        let mut cards = HashMap::<String, SharedCard>::new();
         for (index, process) in job.processes.iter().enumerate() {
-            for (&ordinal, card) in
-                process.devices.iter().filter_map(|(ordinal, device)| Some((ordinal, device.card.as_ref()?)))
-            {
-                cards.entry(card.uuid.clone()).or_default().push((index, ordinal));
+            for (&ordinal, device) in &process.devices {
+                let Some(card) = &device.card else { continue };
+                let shared = cards.entry(card.uuid.clone()).or_default();
+                shared.occupants.push(Occupant { index, ordinal, at_failures: OnceLock::new() });
+                if let Some(failed) = process.failures.last_out_of_memory()
+                    && failed.failure.device == Some(ordinal)
+                {
+                    shared
+                        .failure_times
+                        .push(process.identity.started_us.saturating_add(failed.failure.time));
+                }
             }
+        }
+        for card in cards.values_mut() {
+            card.occupants.sort_by_key(|occupant| Reverse(job.processes[occupant.index].last_seen_us()));
+            card.failure_times.sort_unstable();
         }
         Self(cards)
     }
 
-    fn sharing(&self, process: &Process, ordinal: u32) -> &[(usize, u32)] {
-        let card = process.devices.get(&ordinal).and_then(|device| device.card.as_ref());
-        card.and_then(|card| self.0.get(&card.uuid)).map_or(&[], Vec::as_slice)
+    fn card(&self, process: &Process, ordinal: u32) -> Option<&SharedCard> {
+        self.0.get(&process.devices.get(&ordinal)?.card.as_ref()?.uuid)
     }
 
     /// The GPU that a rank works on, if it is not `ordinal`, and `ordinal` is another rank's.
     pub fn meant_device(&self, job: &Job, index: usize, ordinal: u32) -> Option<u32> {
         let process = &job.processes[index];
-        let is_owner = |&(other, theirs): &(usize, u32)| {
-            let other = &job.processes[other];
+        let is_owner = |occupant: &Occupant| {
+            let other = &job.processes[occupant.index];
             other.place.attempt == process.place.attempt
                 && other.rank().is_some()
                 && other.rank() != process.rank()
-                && other.own_device() == Some(theirs)
+                && other.own_device() == Some(occupant.ordinal)
         };
-        process.own_device().filter(|&own| {
-            own != ordinal && process.rank().is_some() && self.sharing(process, ordinal).iter().any(is_owner)
-        })
+        let card = self.card(process, ordinal)?;
+        process
+            .own_device()
+            .filter(|&own| own != ordinal && process.rank().is_some() && card.occupants.iter().any(is_owner))
     }
 }
 
 impl Process {
+    fn last_seen_us(&self) -> u64 {
+        self.identity.started_us.saturating_add(self.duration)
+    }
+
     /// The GPU that this rank is meant to work on: the one that its local rank names where it can
     /// see that many, or else the one that it used most.
     fn own_device(&self) -> Option<u32> {
@@ -112,6 +152,27 @@ impl Process {
     }
 }
 
+impl Portrait {
+    /// `None` if it had nothing on the card at `time_us` of Unix time.
+    fn describe(&self, process: &Process, time_us: u64) -> Option<Neighbour> {
+        let time = time_us.checked_sub(process.identity.started_us)?;
+        let (presence, lines) = self.presences.at(time)?;
+        Some(Neighbour {
+            pid: Some(process.identity.pid),
+            rank: process.rank(),
+            command: Some(self.command.clone()),
+            relation: Relation::SameJob,
+            age_seconds: Some(seconds(time)),
+            bytes: Some(presence.bytes),
+            cached_bytes: Some(presence.cached_bytes),
+            idle_seconds: Some(seconds(time - presence.last_event)),
+            meant_device: self.meant_device,
+            is_loaded: lines.is_loaded,
+            sites: lines.sites.clone(),
+        })
+    }
+}
+
 impl Job {
     /// What process `index` had on its device `ordinal` at `time_us` of Unix time.
     pub fn presence(
@@ -121,51 +182,26 @@ impl Job {
         time_us: u64,
         lookup: &mut Lookup,
     ) -> Option<Neighbour> {
+        self.portrait(tenancy, (index, ordinal), &[time_us], lookup).describe(&self.processes[index], time_us)
+    }
+
+    /// It can describe the process at `times_us`, which are in order.
+    fn portrait(
+        &mut self,
+        tenancy: &Tenancy,
+        (index, ordinal): (usize, u32),
+        times_us: &[u64],
+        lookup: &mut Lookup,
+    ) -> Portrait {
         let meant_device = tenancy.meant_device(self, index, ordinal);
         let process = &mut self.processes[index];
-        let time = time_us.checked_sub(process.identity.started_us)?;
-        let (ledger, last_event) = process.ledger_at_time(time)?;
-        let cache = Cache::rebuild(&ledger, ordinal);
-        let here = ledger
-            .allocations
-            .values()
-            .filter(|it| it.device == Some(ordinal) && (it.kind.is_on_card() || it.kind == Kind::Context));
-        let mut origins = HashMap::<&Origin, u64>::new();
-        here.for_each(|allocation| *origins.entry(&allocation.origin).or_default() += allocation.size);
-        if origins.is_empty() {
-            return None;
-        }
-        let largest = origins.iter().max_by_key(|(_, bytes)| **bytes).map(|(origin, _)| origin.python);
-        let is_loaded = largest.is_some_and(|stack| is_loading_a_file(&process.stacks, stack));
-        let names = Names::new(process, lookup);
-        let mut lines = HashMap::<Site, u64>::new();
-        for (site, bytes) in
-            origins.into_iter().filter_map(|(origin, bytes)| Some((names.site(origin)?, bytes)))
-        {
-            *lines.entry(site).or_default() += bytes;
-        }
-        let mut lines: Vec<_> =
-            lines.into_iter().map(|(site, bytes)| (std::cmp::Reverse(bytes), site)).collect();
-        lines.sort();
-        let most = lines.first().map_or(0, |(bytes, _)| bytes.0);
-        Some(Neighbour {
-            pid: Some(process.identity.pid),
-            rank: process.rank(),
-            command: Some(process.identity.command.join(" ")),
-            relation: Relation::SameJob,
-            age_seconds: Some(seconds(time)),
-            bytes: Some(ledger.usage(ordinal).map_or(0, |usage| usage.explained())),
-            cached_bytes: Some(cache.idle()),
-            idle_seconds: Some(seconds(time.saturating_sub(last_event))),
-            meant_device,
-            is_loaded,
-            sites: lines
-                .into_iter()
-                .take(LINES_KEPT)
-                .filter(|(bytes, _)| bytes.0 >= most / 8)
-                .map(|(_, site)| site)
-                .collect(),
-        })
+        let started_us = process.identity.started_us;
+        let is_wanted = |from: u64, until: u64| {
+            let next = times_us.partition_point(|&time_us| time_us < started_us.saturating_add(from));
+            times_us.get(next).is_some_and(|&time_us| time_us < started_us.saturating_add(until))
+        };
+        let presences = Presences::read(process, ordinal, is_wanted, lookup);
+        Portrait { command: process.identity.command.join(" "), meant_device, presences }
     }
 
     /// The others on the card when process `index` last ran out of memory, the largest first. The
@@ -178,45 +214,70 @@ impl Job {
     ) -> Option<Vec<Neighbour>> {
         let victim = &self.processes[index];
         let failed = victim.failures.last_out_of_memory()?;
-        let (ordinal, who) = (failed.failure.device?, victim.identity.clone());
-        let time_us = who.started_us.saturating_add(failed.failure.time);
-        let outlook = &victim.devices.get(&ordinal)?.outlook;
-        let (tenants, has_local_pids) = (
-            outlook.others(failed.failure.time).map(|all| all.into_iter().cloned().collect::<Vec<_>>()),
-            outlook.has_local_pids(),
-        );
-        let (run, mut unclaimed) =
-            (victim.run().to_owned(), failed.moment.reading.map_or(u64::MAX, |reading| reading.outside));
-        let mut sharing = tenancy.sharing(victim, ordinal).to_vec();
-        // Those that are known to have been alive come first, and the rest must fit what is left.
-        let last_seen = |process: &Process| process.identity.started_us.saturating_add(process.duration);
-        sharing.sort_by_key(|&(other, _)| std::cmp::Reverse(last_seen(&self.processes[other])));
+        let ordinal = failed.failure.device?;
+        let outlook = victim.devices.get(&ordinal)?.outlook.clone();
+        let tenants = outlook.others(failed.failure.time);
+        let has_local_pids = outlook.has_local_pids();
+        let failure = Refusal {
+            index,
+            time_us: victim.identity.started_us.saturating_add(failed.failure.time),
+            outside: failed.moment.reading.map_or(u64::MAX, |reading| reading.outside),
+            listed: match &tenants {
+                Some(all) if has_local_pids => Some(all.iter().map(|tenant| tenant.pid).collect()),
+                _ => None,
+            },
+        };
+        let mut found = match tenancy.card(victim, ordinal) {
+            Some(card) => self.traced_neighbours(tenancy, card, &failure, lookup),
+            None => Vec::new(),
+        };
 
+        // Under foreign pids, a traced process cannot be told from an untraced one that came before us.
+        let may_be_traced = !has_local_pids && !found.is_empty();
+        let traced_pids: FxHashSet<u32> = found.iter().filter_map(|neighbour| neighbour.pid).collect();
+        for tenant in tenants.into_iter().flatten() {
+            if !(traced_pids.contains(&tenant.pid) || (may_be_traced && tenant.local.is_none())) {
+                found.push(self.untraced_neighbour(tenant, &failure, has_local_pids));
+            }
+        }
+        found.sort_by_key(|neighbour| Reverse(neighbour.bytes));
+        Some(found)
+    }
+
+    fn traced_neighbours(
+        &mut self,
+        tenancy: &Tenancy,
+        card: &SharedCard,
+        failure: &Refusal,
+        lookup: &mut Lookup,
+    ) -> Vec<Neighbour> {
+        let who = self.processes[failure.index].identity.clone();
+        let time_us = failure.time_us;
+        let mut unclaimed = failure.outside;
         let mut found = Vec::new();
-        for (other, theirs) in sharing {
-            let process = &self.processes[other];
+        // Those that are known to have been alive come first, and the rest must fit what is left.
+        for occupant in &card.occupants {
+            let process = &self.processes[occupant.index];
             let (pid, parent) = (process.identity.pid, process.identity.parent_pid);
             let is_local = process.identity.pid_scope == who.pid_scope;
-            let is_sure = last_seen(process) >= time_us;
-            let is_listed = tenants
-                .as_ref()
-                .filter(|_| has_local_pids && is_local)
-                .map(|all| all.iter().any(|it| it.pid == pid));
-            let has_gone = (process.recorded_exit || process.ending == Ending::Replaced)
-                && last_seen(process).saturating_add(TEARDOWN_US) < time_us;
+            let is_sure = process.last_seen_us() >= time_us;
+            let has_ended = process.recorded_exit || process.ending == Ending::Replaced;
+            let is_unlisted = is_local && failure.listed.as_ref().is_some_and(|pids| !pids.contains(&pid));
             // A sample can be a little old, and so miss a process that has only just arrived.
-            let is_absent =
-                is_listed == Some(false) && last_seen(process).saturating_add(TEARDOWN_US) < time_us;
-            if has_gone || is_absent {
+            let is_silent = process.last_seen_us().saturating_add(TEARDOWN_US) < time_us;
+            if process.identity.started_us > time_us || (is_silent && (has_ended || is_unlisted)) {
                 continue;
             }
-            let Some(mut neighbour) = self.presence(tenancy, (other, theirs), time_us, lookup) else {
+            let portrait = occupant.at_failures.get_or_init(|| {
+                self.portrait(tenancy, (occupant.index, occupant.ordinal), &card.failure_times, lookup)
+            });
+            let Some(mut neighbour) = portrait.describe(&self.processes[occupant.index], time_us) else {
                 continue;
             };
-            if other == index {
-                found.extend(
-                    neighbour.meant_device.map(|_| Neighbour { relation: Relation::Itself, ..neighbour }),
-                );
+            if occupant.index == failure.index {
+                if neighbour.meant_device.is_some() {
+                    found.push(Neighbour { relation: Relation::Itself, ..neighbour });
+                }
             } else if is_sure || neighbour.bytes <= Some(unclaimed) {
                 unclaimed = unclaimed.saturating_sub(neighbour.bytes.unwrap_or(0));
                 neighbour.relation = match is_local {
@@ -227,41 +288,45 @@ impl Job {
                 found.push(neighbour);
             }
         }
-
-        let began_us =
-            self.runs.iter().find(|each| each.id == run).map_or(who.started_us, |each| each.started_us);
-        // Under foreign pids, a traced process cannot be told from an untraced one that came before us.
-        let may_be_traced = !has_local_pids && !found.is_empty();
-        let is_traced = |tenant: &Tenant| {
-            found.iter().any(|it: &Neighbour| it.pid == Some(tenant.pid))
-                || (may_be_traced && tenant.local.is_none())
-        };
-        let untraced: Vec<Tenant> =
-            tenants.into_iter().flatten().filter(|tenant| !is_traced(tenant)).collect();
-        found.extend(untraced.into_iter().map(|tenant| {
-            let local = tenant.local.filter(|local| has_local_pids || local.is_same_user);
-            let relation = match &local {
-                None => Relation::Unknown,
-                Some(local) if !local.is_same_user => Relation::OtherUser,
-                Some(local) if local.run.as_ref() == Some(&run) => Relation::SameJob,
-                Some(local) if local.started_us < began_us => Relation::Earlier,
-                Some(_) => Relation::Unrelated,
-            };
-            Neighbour {
-                pid: local.is_some().then_some(tenant.pid),
-                rank: None,
-                age_seconds: local.as_ref().map(|local| seconds(time_us.saturating_sub(local.started_us))),
-                command: local.map(|local| local.command),
-                relation,
-                bytes: tenant.bytes,
-                cached_bytes: None,
-                idle_seconds: None,
-                meant_device: None,
-                is_loaded: false,
-                sites: Vec::new(),
-            }
-        }));
-        found.sort_by_key(|neighbour| std::cmp::Reverse(neighbour.bytes));
-        Some(found)
+        found
     }
+
+    fn untraced_neighbour(&self, tenant: &Tenant, failure: &Refusal, has_local_pids: bool) -> Neighbour {
+        let victim = &self.processes[failure.index];
+        let run = self.runs.iter().find(|run| run.id == victim.run());
+        let began_us = run.map_or(victim.identity.started_us, |run| run.started_us);
+        let local = tenant.local.as_ref().filter(|local| has_local_pids || local.is_same_user);
+        let relation = match local {
+            None => Relation::Unknown,
+            Some(local) if !local.is_same_user => Relation::OtherUser,
+            Some(local) if local.run.as_deref() == Some(victim.run()) => Relation::SameJob,
+            Some(local) if local.started_us < began_us => Relation::Earlier,
+            Some(_) => Relation::Unrelated,
+        };
+        Neighbour {
+            pid: local.is_some().then_some(tenant.pid),
+            rank: None,
+            age_seconds: local.map(|local| seconds(failure.time_us.saturating_sub(local.started_us))),
+            // An older recording has the whole command line.
+            command: local.map(|local| command_name(&local.command)),
+            relation,
+            bytes: tenant.bytes,
+            cached_bytes: None,
+            idle_seconds: None,
+            meant_device: None,
+            is_loaded: false,
+            sites: Vec::new(),
+        }
+    }
+}
+
+/// The out-of-memory error whose neighbours are wanted.
+struct Refusal {
+    /// Of the process that had it.
+    index: usize,
+    time_us: u64,
+    /// How much of the card its own ledger did not explain.
+    outside: u64,
+    /// The pids that NVML listed then, where those are this machine's.
+    listed: Option<FxHashSet<u32>>,
 }

@@ -40,17 +40,4 @@ impl Process {
         self.revisit(position.chunk, Some(position.events), |event, _, _, _| ledger.apply(&event))?;
         Some(ledger)
     }
-
-    /// What was live at `time`, and the time of the last event by then.
-    pub fn ledger_at_time(&mut self, time: u64) -> Option<(Ledger, u64)> {
-        let &(chunk, mut last_event) = self.chunk_times.iter().rev().find(|(_, began)| *began <= time)?;
-        let mut ledger = Ledger::default();
-        self.revisit(chunk, None, |event, is_restated, at, _| {
-            if is_restated || at <= time {
-                ledger.apply(&event);
-                last_event = last_event.max(at);
-            }
-        })?;
-        Some((ledger, last_event))
-    }
 }

@@ -22,6 +22,12 @@ impl Allocator {
 
     /// Maps pages at the first place where that makes a free block of `size`.
     pub(super) fn expand(&mut self, pool: Pool, size: u64) -> Option<Id> {
+        // PyTorch adds an empty range for each such request. One serves later requests as well as
+        // thousands do, and each would be searched.
+        let is_empty_range = |id: Id| self.blocks[id].is_whole_segment();
+        if size > self.range_size(pool) && self.blocks.unmapped_in(pool).any(is_empty_range) {
+            return None;
+        }
         let mut id = self.first_stretch(pool, size).unwrap_or_else(|| {
             let range = self.add_segment(pool, self.range_size(pool));
             self.blocks.settle(range, State::Unmapped)
