@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from . import analysis, overhead
+from . import analysis, failures, overhead
 from .workers import Bench
 
 MEASURES = {
@@ -18,6 +18,7 @@ MEASURES = {
     "start-up": overhead.start_up,
     "report": analysis.report,
     "scaling": analysis.scaling,
+    "failures": failures.failures,
 }
 
 
