@@ -18,6 +18,7 @@ pub mod live;
 mod loops;
 mod names;
 mod neighbours;
+mod presence;
 mod process;
 mod ranks;
 mod repetition;

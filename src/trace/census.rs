@@ -57,6 +57,7 @@ impl From<WrittenNode> for Node {
             parameter = Some(Parameter { requires_grad: false });
         }
         let edge = written.edge.unwrap_or_else(|| Edge::from_format_1(&written.label, root.is_some()));
+        let edge = edge.masked();
         Self { parent, edge, root, thread, sort, type_name: written.r#type, length, limit, module, parameter }
     }
 }

@@ -1,6 +1,7 @@
 //! One step on a reference path, as a census writes it.
 
 use serde::Deserialize;
+use vramwhy_format::mask_string;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,6 +36,15 @@ pub enum Edge {
 }
 
 impl Edge {
+    /// An earlier release may have written a secret that is a key or an argument.
+    pub(super) fn masked(self) -> Self {
+        match self {
+            Self::Key(key) => Self::Key(mask_string(&key)),
+            Self::Call(arguments) => Self::Call(mask_string(&arguments)),
+            other => other,
+        }
+    }
+
     /// Format 1 has the text that a report would print.
     pub(super) fn from_format_1(label: &str, is_root: bool) -> Self {
         let inside =

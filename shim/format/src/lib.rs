@@ -13,6 +13,7 @@ mod name;
 #[cfg(test)]
 mod properties;
 mod record;
+mod runs_folder;
 mod secrets;
 mod size;
 
@@ -20,9 +21,10 @@ pub use field::Malformed;
 pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
 pub use kind::{Kind, Layer};
 pub use modes::Modes;
-pub use name::ChunkName;
+pub use name::{ChunkName, claims_file_name, is_own_name};
 pub use record::*;
-pub use secrets::mask_secrets;
+pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
+pub use secrets::{mask_arguments, mask_string, mask_text};
 pub use size::parse_size;
 
 /// Keys of [`Fact`] records.
@@ -51,7 +53,6 @@ pub mod variable {
     pub const SPOOL: &str = "VRAMWHY_SPOOL";
     /// Set by `vramwhy run`, to tell its processes from others in the same folder.
     pub const RUN: &str = "VRAMWHY_RUN";
+    /// Set where several `vramwhy run` commands are tasks of one job, which has one share of the disk.
+    pub const JOB: &str = "VRAMWHY_INTERNAL_JOB";
 }
-
-/// The folder, under the working directory, for runs that name none.
-pub const DEFAULT_RUNS_FOLDER: &str = "vramwhy-runs";
