@@ -127,8 +127,8 @@ mod tests {
         let mut bytes = Header::default().to_bytes();
         assert_eq!(Header::parse(&bytes[..20]), Err(HeaderError::TooShort));
         assert_eq!(Header::parse(b"PK\x03\x04"), Err(HeaderError::NotARecording));
-        bytes[8] = 2;
-        assert_eq!(Header::parse(&bytes), Err(HeaderError::Newer(2)));
+        bytes[8] = VERSION as u8 + 1;
+        assert_eq!(Header::parse(&bytes), Err(HeaderError::Newer(VERSION + 1)));
     }
 
     #[test]
