@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use vramwhy_format::Modes;
 
 use super::{Diagnosis, Unit};
-use crate::frameworks::{Activity, Part, Phase, Role};
+use crate::frameworks::{Activity, Part, Phase, Role, Task};
 use crate::model::{
     Breakdown, Failed, History, Holders, Life, LoopFinder, Names, Neighbour, Process, Repetition, Site,
 };
@@ -16,6 +16,8 @@ use crate::trace::{Origin, StackId, Tensor};
 
 /// How many of the largest stacks are examined for growth.
 const STACKS_EXAMINED: usize = 40;
+/// PyTorch's error gives a large request as the size of its segment.
+const BLOCK_ROUNDING: u64 = 2 << 20;
 
 /// A request that was refused.
 #[derive(Clone, Copy)]
@@ -110,6 +112,29 @@ impl RuleContext<'_> {
             self.modes(block),
             self.is(Holders::is_kept, block),
         )
+    }
+
+    /// What the refused request was for.
+    pub fn requested_part(&self, refusal: &Refusal<'_>) -> Part {
+        let activity = self.activity(refusal.stack());
+        let is_its_size = |block: &Tensor| {
+            block.requested.unwrap_or(block.size).next_multiple_of(BLOCK_ROUNDING)
+                == refusal.request.next_multiple_of(BLOCK_ROUNDING)
+        };
+        let is_gradient = activity.phase == Phase::Backward
+            && self.tensors.iter().any(|block| is_its_size(block) && self.part(block) == Part::Weights);
+        let modes = self.process.stacks.scopes.modes(refusal.failed.failure.scope);
+        Part::of(is_gradient.then_some(Role::Gradient), activity, modes, false)
+    }
+
+    /// The thread whose work was refused. The autograd engine's thread works for the one that called it.
+    pub fn refused_thread(&self, refusal: &Refusal<'_>) -> u32 {
+        let is_backward = |stack| self.activity(stack).is_in(Task::Backward);
+        let mut earlier = self.history.recent().iter().rev().map(|life| life.tensor);
+        match earlier.find(|block| !is_backward(block.stack)) {
+            Some(block) if is_backward(refusal.stack()) => block.thread,
+            _ => refusal.failed.failure.thread,
+        }
     }
 
     pub fn is_model_state(&self, block: &Tensor) -> bool {

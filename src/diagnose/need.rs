@@ -11,6 +11,8 @@ use crate::trace::census::Sort;
 
 /// With nothing better to go by, a step is taken to need this part again of what it has so far.
 const UNKNOWN_REST: u64 = 10;
+/// A KV cache grows with each token, so an earlier token's having fitted says little of the rest.
+const KV_CACHE_TO_COME: u64 = 4;
 /// Fewer modules of one class side by side are not a stack of layers.
 const FEWEST_LAYERS: usize = 3;
 
@@ -55,6 +57,9 @@ impl Need {
                 later_layers.unwrap_or(0).max(by_state).max(step / UNKNOWN_REST)
             }
         };
+        let kv_cache: u64 =
+            in_flight.iter().filter(|it| context.part(it) == Part::KvCache).map(|it| it.size).sum();
+        let rest = rest.max(kv_cache / KV_CACHE_TO_COME);
         Self { bytes: refusal.shortfall() + rest, step, times_fitted: earlier.len(), state_to_come, layer }
     }
 }

@@ -12,6 +12,8 @@ const KEPT: usize = 50;
 const OUT_OF_MEMORY: u32 = 2;
 /// A program that handles an error may allocate a little on its way out.
 pub(super) const ALLOCATIONS_WHILE_DYING: u64 = 16;
+/// Work that is redone in pieces soon comes to what was refused, and to more than this.
+const BYTES_WHILE_DYING: u64 = 64 << 20;
 
 /// Whether the call was refused memory on the card, as opposed to pinned memory on the host.
 pub fn is_out_of_memory(failure: &Failure) -> bool {
@@ -43,6 +45,7 @@ pub struct Failures {
     successes: u64,
     /// How many allocations the thread that met the last error has made since.
     successes_of_its_thread: u64,
+    bytes_of_its_thread: u64,
     /// Whether the very call that was refused has since succeeded.
     was_retried: bool,
 }
@@ -73,7 +76,7 @@ impl Failures {
             if !is_echo {
                 self.out_of_memory_count += 1;
                 self.last_out_of_memory = Some(failed.clone());
-                (self.successes_of_its_thread, self.was_retried) = (0, false);
+                (self.successes_of_its_thread, self.bytes_of_its_thread, self.was_retried) = (0, 0, false);
             }
         }
         self.count += 1;
@@ -84,11 +87,14 @@ impl Failures {
     }
 
     #[inline]
-    pub(super) fn note_success(&mut self, is_tensor: bool, thread: u32, stack: StackId) {
+    pub(super) fn note_success(&mut self, is_tensor: bool, thread: u32, stack: StackId, size: u64) {
         self.successes += 1;
         if let Some(Failed { failure, .. }) = &self.last_out_of_memory {
-            self.successes_of_its_thread += u64::from(failure.thread == thread);
-            self.was_retried |= failure.thread == thread && failure.origin.python == stack;
+            if failure.thread == thread {
+                self.successes_of_its_thread += 1;
+                self.bytes_of_its_thread = self.bytes_of_its_thread.saturating_add(size);
+                self.was_retried |= failure.origin.python == stack;
+            }
         }
         if is_tensor && self.unanswered_attempt.is_some() {
             self.unanswered_attempt = None;
@@ -116,8 +122,10 @@ impl Failures {
 
     /// Whether the thread that met the last error went on with its work.
     pub fn has_resumed(&self) -> bool {
-        self.was_retried()
-            || (self.unanswered_attempt.is_none() && self.successes_of_its_thread > ALLOCATIONS_WHILE_DYING)
+        let refused = self.last_out_of_memory.as_ref().and_then(|last| last.failure.size).unwrap_or(0);
+        let has_worked = self.successes_of_its_thread > ALLOCATIONS_WHILE_DYING
+            || self.bytes_of_its_thread >= refused.max(BYTES_WHILE_DYING);
+        self.was_retried() || (self.unanswered_attempt.is_none() && has_worked)
     }
 
     /// How many allocations succeeded after `failed`.

@@ -26,6 +26,8 @@ pub struct Repetition {
     pub turns: Option<u64>,
     /// The most of them that one module made. A model's layers share lines, and are not repeats.
     pub repeats: u64,
+    /// Whether its loop goes from one module to the next, and so is over a model's layers.
+    pub is_over_layers: bool,
     /// How many of them were made before the line's latest visit.
     pub superseded: usize,
 }
@@ -86,8 +88,9 @@ impl LoopFinder<'_> {
         };
         let repeats = self.repeats(&blocks);
         let mut turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;
-        if repeats <= BLOCKS_OF_A_LAYER {
-            turns = turns.min(repeats);
+        let is_over_layers = repeats <= BLOCKS_OF_A_LAYER && turns > repeats;
+        if is_over_layers {
+            turns = repeats;
         }
         let superseded =
             starts.last().map_or(0, |&latest| blocks.partition_point(|block| block.serial < latest));
@@ -96,6 +99,7 @@ impl LoopFinder<'_> {
             bytes,
             turns: (turns > 1 || !starts.is_empty()).then_some(turns),
             repeats,
+            is_over_layers,
             superseded,
             blocks,
         }

@@ -207,7 +207,7 @@ impl Replay {
         self.device(ordinal).tensor_allocations += u64::from(happens);
         self.offer_peaks(ordinal, true, false);
         if happens {
-            self.process.failures.note_success(true, tensor.thread, tensor.stack);
+            self.process.failures.note_success(true, tensor.thread, tensor.stack, tensor.size);
         }
     }
 
@@ -244,6 +244,7 @@ impl Replay {
                             false,
                             allocation.thread,
                             allocation.origin.python,
+                            allocation.size,
                         );
                     }
                 }

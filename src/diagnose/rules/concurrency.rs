@@ -30,9 +30,10 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     let functions =
         |origin: &Origin| context.names.own_lines(origin).into_iter().map(|site| (site.file, site.function));
     let failing: Vec<_> = functions(refusal.origin()).collect();
+    let refused_thread = context.refused_thread(refusal);
     by_worker.retain(|worker, blocks| {
-        let is_refused = matches!(worker, Worker::Thread(_))
-            && blocks.iter().any(|block| block.thread == refusal.failed.failure.thread);
+        let is_refused =
+            matches!(worker, Worker::Thread(_)) && blocks.iter().any(|block| block.thread == refused_thread);
         let largest = blocks.iter().max_by_key(|block| block.size);
         !is_refused
             && largest.is_some_and(|block| {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence, Unit};
-use crate::frameworks::{Phase, Task};
+use crate::frameworks::Task;
 use crate::trace::{Frame, Tensor};
 use crate::units::size;
 
@@ -124,7 +124,7 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling 
     let (request, room) = (refusal.request, context.room());
     let activity = context.activity(refusal.stack());
     ensure!(
-        !activity.is_setting_up() && activity.phase != Phase::Optimizer,
+        !activity.is_setting_up() && !context.requested_part(refusal).is_model_state(),
         "the request was for the model's state"
     );
     let is_of_model = |block: &Tensor| context.is_model_state(block);

@@ -137,7 +137,7 @@ fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
             && !activity.is_in(Task::Backward)
     });
     let mut leftovers = Vec::new();
-    for repetition in context.repetitions(&candidates) {
+    for repetition in context.repetitions(&candidates).into_iter().filter(|it| !it.is_over_layers) {
         let (old, new) = repetition.blocks.split_at(repetition.superseded);
         let being_made = (refusal.stack() == repetition.stack).then_some(context.now + 1);
         let Some((last, remade)) = old.last().zip(new.first().map(|block| block.serial).or(being_made))

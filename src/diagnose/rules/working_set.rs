@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::need::Need;
 use crate::diagnose::{Diagnosis, Evidence, Layer};
-use crate::frameworks::{Activity, Part, Phase, Task, is_torch_allocator};
+use crate::frameworks::{Activity, Part, Phase, Role, Task, is_torch_allocator};
 use crate::model::{Group, Holders, Use};
 use crate::trace::Tensor;
 use crate::trace::census::{ModuleState, Sort};
@@ -86,7 +86,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
 
     let activity = context.activity(refusal.stack());
     let modes = context.process.stacks.scopes.modes(refusal.failed.failure.scope);
-    let requested_part = Part::of(None, activity, modes, false);
+    let requested_part = context.requested_part(refusal);
     let mut wanted = parts.clone();
     *wanted.entry(requested_part).or_default() += refusal.request;
     let is_state = |part: Part| part.is_model_state() && part != Part::OptimizerTemporaries;
@@ -155,8 +155,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
 fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Part, u64>, is_training: bool) -> Excess {
     let of = |part| wanted.get(&part).copied().unwrap_or(0);
     let all: u64 = wanted.iter().filter(|(part, _)| !part.is_model_state()).map(|(_, bytes)| bytes).sum();
-    let saved =
-        context.bytes_where(|block| context.role(block) == Some(crate::frameworks::Role::SavedForBackward));
+    let saved = context.bytes_where(|block| context.role(block) == Some(Role::SavedForBackward));
     let special = [
         (Part::KvCache, Excess::KvCache),
         (Part::AttentionScores, Excess::AttentionScores),

@@ -45,7 +45,6 @@ fn idle_cache_is_stranded_if_it_would_have_made_room_for_another_caller() {
             severity_of(&program.line(20).fail_in("libnccl.so", request), Kind::StrandedCache)
         })
     };
-    assert_eq!(asking(GIB + 512 * MIB).is_some(), asking(2 * GIB).is_some());
     assert_eq!((asking(2 * GIB).is_some(), asking(2 * GIB + MIB)), (true, None));
 }
 

@@ -39,17 +39,17 @@ fn a_leftover_is_the_cause_if_the_rest_of_the_step_would_fit_without_it() {
 
 #[test]
 fn a_small_leftover_is_the_cause_where_the_step_has_fitted_before() {
-    let short_by = |shortfall| {
+    let after = |steps| {
         on_every_card(|program| {
-            for _ in 0..3 {
+            for _ in 0..steps {
                 program.line(19).temporary(MIB);
-                program.line(20).forward(MODEL).temporary(4 * GIB - 64 * MIB + shortfall);
+                program.line(20).forward(MODEL).temporary(4 * GIB - 54 * MIB);
             }
             leave(program, 64 * MIB);
-            verdict(&program.line(20).forward(MODEL).fail_by(shortfall))
+            verdict(&program.line(20).forward(MODEL).fail_by(10 * MIB))
         })
     };
-    assert_eq!(short_by(10 * MIB), Some(Kind::StaleObject));
+    assert_eq!([0, 3].map(|steps| after(steps) == Some(Kind::StaleObject)), [false, true]);
 }
 
 #[test]

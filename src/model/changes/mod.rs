@@ -194,7 +194,7 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
         let mut is_restated = false;
         let change = match event {
             Event::Tensor(tensor) => {
-                self.failures.note_success(true, tensor.thread, tensor.stack);
+                self.failures.note_success(true, tensor.thread, tensor.stack, tensor.size);
                 Some(Change::Alloc(self.homes.tensor(tensor)))
             }
             Event::TensorFree { serial } => {
@@ -204,7 +204,12 @@ impl<F: FnMut(Step<'_>) -> io::Result<()>> Walk<F> {
                 // An allocation is written again when freeing it fails.
                 is_restated = allocation.id <= self.last_allocation;
                 self.last_allocation = self.last_allocation.max(allocation.id);
-                self.failures.note_success(false, allocation.thread, allocation.origin.python);
+                self.failures.note_success(
+                    false,
+                    allocation.thread,
+                    allocation.origin.python,
+                    allocation.size,
+                );
                 driver(allocation).map(Change::Alloc)
             }
             Event::Segment(claim) if !before.segments.contains_key(&claim.id) => {

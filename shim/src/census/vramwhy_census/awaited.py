@@ -17,6 +17,8 @@ from vramwhy_census.roots import Running
 # What these give has no graph.
 _CUTS = {".item", ".detach", ".tolist", ".numpy", ".shape", ".size"}
 _INSERTS = {".append", ".appendleft", ".extend", ".insert", ".add", ".update"}
+# PyTorch's, which Accelerate, Fabric and DeepSpeed also call it, and Lightning's.
+_BACKWARD = {".backward", ".manual_backward", "._backward_fn"}
 _RESULTS = ("RETURN_VALUE", "YIELD_VALUE")
 
 
@@ -47,7 +49,7 @@ class Statement:
 
 
 def _calls_backward(names: set[str]) -> bool:
-    return {".autograd", ".grad"} <= names or any(name[0] == "." and "backward" in name for name in names)
+    return {".autograd", ".grad"} <= names or not names.isdisjoint(_BACKWARD)
 
 
 def _ends_statement(instruction: dis.Instruction, following: dis.Instruction | None) -> bool:
