@@ -17,7 +17,7 @@ use super::rules::retained_graph::RetainedGraph;
 use super::rules::stale_object::StaleObject;
 use super::rules::stranded_cache::StrandedCache;
 use super::rules::working_set::WorkingSet;
-use super::rules::wrong_gpu::WrongGpu;
+use super::rules::wrong_gpu::{ThreadOnFirstGpu, WrongGpu};
 use super::{AllocatorSettings, ErrorFacts, Forecast, Pace};
 use crate::model::{Holder, Site};
 
@@ -79,6 +79,7 @@ pub enum Evidence {
     StrandedCache(StrandedCache),
     OtherProcess(OtherProcess),
     WrongGpu(WrongGpu),
+    ThreadOnFirstGpu(ThreadOnFirstGpu),
     OtherLibrary(OtherLibrary),
     NativeLeak(NativeLeak),
     MemoryLimit(MemoryLimit),
@@ -140,7 +141,7 @@ impl Diagnosis {
             Evidence::Fragmentation(_) => Kind::Fragmentation,
             Evidence::StrandedCache(_) => Kind::StrandedCache,
             Evidence::OtherProcess(_) => Kind::OtherProcess,
-            Evidence::WrongGpu(_) => Kind::WrongGpu,
+            Evidence::WrongGpu(_) | Evidence::ThreadOnFirstGpu(_) => Kind::WrongGpu,
             Evidence::OtherLibrary(_) => Kind::OtherLibrary,
             Evidence::NativeLeak(_) => Kind::NativeLeak,
             Evidence::MemoryLimit(_) => Kind::MemoryLimit,

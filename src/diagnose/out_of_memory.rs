@@ -101,7 +101,7 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
         size(bytes_of(&context.tensors))
     );
     let limit = rules::run(pid, "memory-limit", memory_limit::find(&mut context, &refusal));
-    let (faults, need) = run_rules(&context, &refusal);
+    let (faults, need) = run_rules(&context, &refusal, ledger);
     let mut found = ranking::rank(&context, &refusal, &need, faults, limit);
 
     let error = ErrorFacts {
@@ -120,7 +120,7 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
     found
 }
 
-fn run_rules(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> (Vec<Diagnosis>, Need) {
+fn run_rules(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Ledger) -> (Vec<Diagnosis>, Need) {
     let pid = context.process.identity.pid;
     let run = |(name, ruling)| rules::run(pid, name, ruling);
     // Each of these takes only the tensors that those before it have left.
@@ -138,6 +138,7 @@ fn run_rules(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> (Vec<Diagnosis
     log::debug!("pid {pid}: {need:?}");
     let of_the_card = [
         ("outlier-request (step)", outlier_request::find_step(context, refusal)),
+        ("wrong-gpu (thread)", wrong_gpu::find_thread(context, refusal, ledger)),
         ("native-leak", native_leak::find(context)),
         ("other-library", other_library::find(context, refusal)),
         ("stranded-cache", stranded_cache::find(context, refusal)),

@@ -114,6 +114,10 @@ fn deepest(covering: &[Diagnosis], need: &Need) -> usize {
         (Evidence::Appended(_), Evidence::Fragmentation(holes)) => {
             holes.pins_are_blamed && other.bytes >= largest.bytes / 2
         }
+        // What nobody wanted pins the holes, and packing it closer would only put the failure off.
+        (Evidence::Fragmentation(holes), Evidence::RetainedGraph(_) | Evidence::ReferenceCycle(_)) => {
+            holes.pins_are_blamed
+        }
         // The copies made the holes.
         (Evidence::Fragmentation(_), Evidence::Enlarged(_)) => true,
         // Freeing something old only puts off growth that has outgrown the step.

@@ -92,6 +92,7 @@ fn of_evidence(diagnosis: &Diagnosis) -> Words {
         Evidence::MemoryLimit(it) => cache::limit(diagnosis, *it),
         Evidence::OtherProcess(it) => neighbours::other_process(diagnosis, it),
         Evidence::WrongGpu(it) => neighbours::wrong_gpu(diagnosis, it),
+        Evidence::ThreadOnFirstGpu(it) => neighbours::thread_on_first_gpu(diagnosis, it),
         Evidence::OtherLibrary(it) => neighbours::other_library(diagnosis, it),
         Evidence::NativeLeak(it) => native_leak::words(diagnosis, it),
         Evidence::Killed(it) => other_endings::killed(it),

@@ -4,7 +4,7 @@ use super::Words;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::other_library::OtherLibrary;
 use crate::diagnose::rules::other_process::OtherProcess;
-use crate::diagnose::rules::wrong_gpu::WrongGpu;
+use crate::diagnose::rules::wrong_gpu::{ThreadOnFirstGpu, WrongGpu};
 use crate::model::{Neighbour, Relation};
 use crate::units::{counted, duration, ranges, shorten, size};
 
@@ -17,6 +17,9 @@ pub fn other_process(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Words {
     } else {
         "the memory that was needed"
     };
+    if evidence.bare_contexts > 0 && evidence.works_on.is_none() {
+        return bare_contexts(evidence, share);
+    }
     let mut words = Words::titled(match (notable, neighbours.len()) {
         (0, _) => format!("other processes probably hold {share}"),
         (_, 1) => format!("another process holds {share}"),
@@ -61,6 +64,30 @@ pub fn other_process(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Words {
         Some(Neighbour { rank: Some(_), .. }) => "Give each rank its own GPU, or run fewer ranks on this one.".to_owned(),
         _ => "Find the other process with nvidia-smi, on the host if this is a container. End it, or use another GPU.".to_owned(),
     })
+}
+
+fn bare_contexts(evidence: &OtherProcess, share: &str) -> Words {
+    let mut words = Words::titled(format!("other processes' CUDA contexts probably hold {share}"));
+    let processes = counted(evidence.bare_contexts, "other process");
+    words.say(format!("The card has a CUDA context, and next to nothing else, for {processes} of this job."));
+    if let Some(outside) = evidence.unattributed {
+        words.say(format!("{} is held outside this process's allocations.", size(outside)));
+    }
+    words.with_fix(
+        "Keep CUDA out of those processes: the first line is where they began to use it. A data loader's workers should only return tensors that are on the host.",
+    )
+}
+
+pub fn thread_on_first_gpu(diagnosis: &Diagnosis, evidence: &ThreadOnFirstGpu) -> Words {
+    let chosen = evidence.chosen;
+    let mut words = Words::titled("a thread is probably on the wrong GPU");
+    words.say(format!(
+        "One thread called torch.cuda.set_device({chosen}), but that holds only for the thread that calls it. Another wanted {} on GPU 0, where each thread starts, and has never used GPU {chosen}.",
+        size(diagnosis.bytes)
+    ));
+    words.with_fix(format!(
+        "Call torch.cuda.set_device({chosen}) at the start of that thread too, or name the device: .to(\"cuda:{chosen}\")."
+    ))
 }
 
 fn describe(neighbour: &Neighbour) -> String {

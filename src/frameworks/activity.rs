@@ -36,6 +36,7 @@ pub enum Task {
     DdpBuckets,
     Fsdp,
     Generate,
+    SetDevice,
     /// A cell of a notebook, or a line at a prompt.
     Cell,
 }
@@ -63,6 +64,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("/torch/distributed/_composable/fsdp/_fsdp_param", "", Task::Fsdp),
     ("/torch/distributed/fsdp/_flat_param.py", "", Task::Fsdp),
     ("/transformers/generation/utils.py", "generate", Task::Generate),
+    ("/torch/cuda/__init__.py", "set_device", Task::SetDevice),
     ("/IPython/core/interactiveshell.py", "run_code", Task::Cell),
     ("<stdin>", "", Task::Cell),
     ("<python-input-", "", Task::Cell),

@@ -53,8 +53,18 @@ pub struct Failures {
 impl Failures {
     pub(super) fn add(&mut self, failure: Failure, moment: Moment, for_torch: bool) {
         let is_memory = is_out_of_memory(&failure);
-        let is_attempt =
-            for_torch && is_memory && failure.layer != Layer::Torch && failure.kind != Kind::Context;
+        // One refusal can be reported by the driver and again by the runtime call around it.
+        let is_echo = failure.layer == Layer::Runtime
+            && self.last_out_of_memory.as_ref().is_some_and(|last| {
+                last.failure.layer == Layer::Driver
+                    && last.successes_before == self.successes
+                    && last.failure.kind == Kind::Context
+            });
+        let is_attempt = for_torch
+            && is_memory
+            && !is_echo
+            && failure.layer != Layer::Torch
+            && failure.kind != Kind::Context;
         let failed = Failed {
             failure,
             moment,
@@ -65,13 +75,6 @@ impl Failures {
         if is_attempt {
             self.unanswered_attempt = Some(failed.clone());
         } else if is_memory {
-            // One refusal can be reported by the driver and again by the runtime call around it.
-            let is_echo = failed.failure.layer == Layer::Runtime
-                && self.last_out_of_memory.as_ref().is_some_and(|last| {
-                    last.failure.layer == Layer::Driver
-                        && last.successes_before == self.successes
-                        && last.failure.kind == Kind::Context
-                });
             self.unanswered_attempt = None;
             if !is_echo {
                 self.out_of_memory_count += 1;

@@ -54,6 +54,12 @@ impl Loop {
             .collect()
     }
 
+    /// The first serial of each turn. A turn that begins with the failed request has `u64::MAX`.
+    pub(super) fn first_serials(&self, history: &History) -> Vec<u64> {
+        let first = |visit: &Range<usize>| history.recent().get(visit.start);
+        self.visits.iter().map(|visit| first(visit).map_or(u64::MAX, |life| life.tensor.serial)).collect()
+    }
+
     pub fn turns(&self) -> usize {
         self.visits.len()
     }
@@ -153,12 +159,8 @@ impl<'a> LoopFinder<'a> {
         (visits.len() > 2).then_some(Loop { visits })
     }
 
-    /// The first serial of each turn of the innermost loop around `stack`. A turn that begins with the
-    /// failed request has `u64::MAX`.
+    /// The first serial of each turn of the innermost loop around `stack`.
     pub(super) fn turn_serials(&self, stack: StackId) -> Vec<u64> {
-        let serial = |visit: &Range<usize>| {
-            self.history.recent().get(visit.start).map_or(u64::MAX, |life| life.tensor.serial)
-        };
-        self.loops(stack).last().iter().flat_map(|it| &it.visits).map(serial).collect()
+        self.loops(stack).last().map(|innermost| innermost.first_serials(self.history)).unwrap_or_default()
     }
 }

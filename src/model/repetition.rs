@@ -142,7 +142,12 @@ impl LoopFinder<'_> {
         // But that looks just like an inner loop, over time or tokens, unless backward keeps pace with it.
         let busiest = self.history.busiest_stack().map_or(0, |stack| count(&self.turn_serials(stack)));
         let outer = busiest.min(count(&self.history.backward));
-        let (steps, gaps) = (count(&self.turn_serials(repetition.stack)).max(outer), repetition.steps() - 1);
+        let gaps = repetition.steps() - 1;
+        // A request that leaves its last token's tensors behind leaks once a request, not once in so many tokens.
+        let turns: Vec<u64> =
+            self.loops(repetition.stack).iter().map(|it| count(&it.first_serials(self.history))).collect();
+        let own = turns.iter().find(|&&turns| turns >= gaps).or(turns.last());
+        let steps = own.map_or(outer, |&own| own.max(outer));
         steps.saturating_add(gaps / 2).checked_div(gaps).unwrap_or(1).max(1)
     }
 }

@@ -53,10 +53,29 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
     let enlarged: Vec<(&Repetition, u64)> =
         large.filter_map(|it| Some((it, enlargements(context, it)?))).collect();
     if appended.iter().map(|it| it.bytes).sum::<u64>() >= enlarged.iter().map(|(it, _)| it.bytes).sum() {
-        by_appending(context, &appended)
+        by_appending(context, &with_the_rest_of_each_item(context, appended, &repetitions))
     } else {
         by_enlarging(context, &enlarged)
     }
+}
+
+/// An item may have more tensors than the one that shows the growth, which were last made at another time.
+fn with_the_rest_of_each_item<'a>(
+    context: &RuleContext<'_>,
+    mut appended: Vec<&'a Repetition>,
+    all: &'a [Repetition],
+) -> Vec<&'a Repetition> {
+    let Some((holders, &largest)) = context.holders.zip(appended.first()) else { return appended };
+    let Some(container) = holders.of(&largest.blocks).into_iter().next() else { return appended };
+    for other in all {
+        let is_in_each_item = other.blocks.len() as u64 >= largest.steps() / 2
+            && other.blocks.iter().all(|block| holders.is_under(block.serial, container.node));
+        if is_in_each_item && container.length.is_some() && appended.iter().all(|it| it.stack != other.stack)
+        {
+            appended.push(other);
+        }
+    }
+    appended
 }
 
 /// A line's latest block or two may be in use by the step, and not in the container with the rest.
@@ -97,8 +116,11 @@ fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
     let activity = context.activity(sample.stack);
 
     let is_growth = if context.is_model_state(sample) {
-        repetition.turns.is_some_and(|turns| turns >= STEPS_OF_A_CACHE)
-            && context.ran_a_model_between(first, last)
+        // A constructor's own loop over its layers has turns too, but runs no model between them.
+        let pairs = repetition.blocks.windows(2);
+        let models =
+            1 + pairs.filter(|pair| context.ran_a_model_between(pair[0].serial, pair[1].serial)).count();
+        repetition.turns.is_some_and(|turns| turns.min(models as u64) >= STEPS_OF_A_CACHE)
     } else if is_inside(Container::CellOutputs) || is_inside(Container::ThreadLocal) {
         steps >= STEPS_OF_A_LIST
     } else if !did_work && !is_due(context, repetition) {
@@ -226,21 +248,23 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
         return None;
     }
     let mut sizes: Vec<u64> = Vec::new();
-    let (mut overlaps, mut previous) = (0, None::<&Life>);
+    let mut overlaps = 0;
+    let mut previous = None::<&Life>;
+    // The old one must outlive the making of the new, as what it is copied from, and go before the next.
+    let mut copied_from = None::<&Life>;
     for life in same_place(context, repetition) {
         let size = life.tensor.requested.unwrap_or(life.tensor.size);
         if sizes.last().is_some_and(|&last| size < last) {
-            (sizes, overlaps) = (Vec::new(), 0);
+            (sizes, overlaps, copied_from) = (Vec::new(), 0, None);
         }
         if sizes.last() != Some(&size) {
             sizes.push(size);
-            // The old one must outlive the making of the new, as what it is copied from, and then go.
-            overlaps += u64::from(
-                previous.is_some_and(|old| old.is_live_at(life.tensor.serial) && old.freed.is_some()),
-            );
+            overlaps += u64::from(copied_from.is_some_and(|old| !old.is_live_at(life.tensor.serial)));
+            copied_from = previous.filter(|old| old.is_live_at(life.tensor.serial));
         }
         previous = Some(life);
     }
+    overlaps += u64::from(copied_from.is_some_and(|old| old.freed.is_some()));
     let least = if context.refusal.is_some() { STEPS_OF_A_LIST - 1 } else { STEPS_OF_A_TREND };
     (overlaps >= least && sizes.len() as u64 > STEPS_OF_A_LIST).then_some(sizes.len() as u64)
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, ensure};
 use vramwhy_format::Kind as Memory;
 
-use super::Ruling;
+use super::{Ruling, SMALLEST_FAULT};
 use crate::diagnose::context::{Refusal, RuleContext};
 use crate::diagnose::{Diagnosis, Evidence};
 use crate::model::{Neighbour, Relation, Use};
@@ -20,6 +20,8 @@ pub struct OtherProcess {
     pub notable: usize,
     /// All that is held outside this process's allocations, if no neighbour's share of it is known.
     pub unattributed: Option<u64>,
+    /// How many traced neighbours have nothing but a context, if those contexts are most of the memory.
+    pub bare_contexts: u64,
     pub budget: u64,
     /// Whether what was refused is this process's CUDA context.
     pub is_for_context: bool,
@@ -50,7 +52,15 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     let is_seen = known >= bytes / 2 || neighbours.iter().any(|neighbour| neighbour.bytes.is_none());
     let large = neighbours.iter().take_while(|it| it.bytes.is_none_or(|held| held >= known / 10));
     let notable = if is_seen { large.take(NAMED).count() } else { 0 };
-    let sites: Vec<_> = neighbours[..notable].iter().flat_map(|it| it.sites.clone()).collect();
+    let is_bare =
+        |it: &&Neighbour| it.cached_bytes.is_some() && it.bytes.is_some_and(|held| held < SMALLEST_FAULT);
+    let mut bare: Vec<&Neighbour> = neighbours.iter().filter(is_bare).collect();
+    let foreign = outside.saturating_sub(breakdown.context);
+    if is_seen || foreign > known + (bare.len() as u64 + contexts) * LARGEST_CONTEXT {
+        bare.clear();
+    }
+    let bare_contexts = bare.len() as u64;
+    let sites: Vec<_> = neighbours[..notable].iter().chain(bare).flat_map(|it| it.sites.clone()).collect();
     let mut elsewhere = context
         .process
         .devices
@@ -60,6 +70,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         neighbours,
         notable,
         unattributed: breakdown.outside.filter(|_| !is_seen || known == 0),
+        bare_contexts,
         budget: context.budget,
         is_for_context,
         works_on: if has_nothing { elsewhere.next().map(|(&ordinal, _)| ordinal) } else { None },

@@ -51,7 +51,11 @@ pub struct OutlierRequest {
 
 pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     ensure!(refusal.by_torch, "the request was not for a tensor");
+    ensure!(!context.activity(refusal.stack()).is_setting_up(), "the request was for a model's weights");
     let live = bytes_of(&context.tensors);
+    let thread = context.refused_thread(refusal);
+    let is_its_own =
+        |block: &Tensor| block.thread == thread || context.activity(block.stack).is_in(Task::Backward);
     let mut reason = "no loop around the request has run often enough".to_owned();
     for each in
         context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.turns() > STEPS_OF_HISTORY)
@@ -59,7 +63,10 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         let mut turns = each.measure(context.history);
         // If the failed request began a turn, that turn has no tensor yet.
         let current = if turns.len() == each.turns() { turns.pop() } else { None };
-        let rise = (live + refusal.request).saturating_sub(current.map_or(live, |turn| turn.floor));
+        let began = current.map_or(u64::MAX, |turn| turn.first_serial);
+        let of_other_threads = context.bytes_where(|block| block.serial >= began && !is_its_own(block));
+        let floor = current.map_or(live, |turn| turn.floor);
+        let rise = (live + refusal.request).saturating_sub(floor + of_other_threads);
         // The first step also makes the gradients and the optimizer's state.
         let mut earlier: Vec<u64> = turns.iter().skip(1).map(|turn| turn.rise).collect();
         earlier.sort_unstable();
@@ -75,9 +82,12 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             );
             continue;
         }
-        let began = current.map_or(u64::MAX, |turn| turn.first_serial);
-        let blocks: Vec<Tensor> =
-            context.tensors.iter().filter(|block| block.serial >= began).copied().collect();
+        let blocks: Vec<Tensor> = context
+            .tensors
+            .iter()
+            .filter(|block| block.serial >= began && is_its_own(block))
+            .copied()
+            .collect();
         let evidence = OutlierStep {
             unit: context.unit_since(turns[0].first_serial),
             at_least: rise,

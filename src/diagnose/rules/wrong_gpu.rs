@@ -1,13 +1,15 @@
-//! Ranks that have put memory, or only a context, on another rank's GPU.
+//! Ranks that have put memory, or only a context, on another rank's GPU, and threads that use GPU 0 by default.
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use vramwhy_format::Kind as Memory;
 
 use super::Ruling;
-use crate::diagnose::context::{Refusal, RuleContext};
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence, Severity};
-use crate::model::{Device, Job, Neighbour, Relation, Tenancy};
+use crate::frameworks::Task;
+use crate::model::{Device, Job, Ledger, Neighbour, Relation, Tenancy};
 use crate::trace::Lookup;
 
 /// In a run that fitted, strays are a warning from this size, which is more than one context.
@@ -19,6 +21,40 @@ pub struct WrongGpu {
     pub allocated: u64,
     /// What each one's context costs; 0 if that is unknown.
     pub context: u64,
+}
+
+#[derive(Debug, Clone)]
+pub struct ThreadOnFirstGpu {
+    /// The GPU that another thread made its current one.
+    pub chosen: u32,
+}
+
+/// A thread starts on GPU 0, whatever another has chosen.
+pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Ledger) -> Ruling {
+    ensure!(context.device == 0 && refusal.by_torch, "it was not a tensor on GPU 0");
+    let thread = context.refused_thread(refusal);
+    let mut choices = ledger.allocations.values().filter(|it| {
+        it.kind == Memory::Context
+            && it.device != Some(0)
+            && context.activity(it.origin.python).is_in(Task::SetDevice)
+    });
+    let choice = choices.next().context("no other GPU was chosen with set_device()")?;
+    ensure!(choices.next().is_none(), "several GPUs were chosen, so the program manages them itself");
+    let chosen = choice.device.context("the chosen GPU is unknown")?;
+    let has_used_it = ledger.tensors.values().any(|block| block.device == chosen && block.thread == thread);
+    ensure!(choice.thread != thread && !has_used_it, "this thread knows of GPU {chosen}");
+    let scopes = &context.process.stacks.scopes;
+    ensure!(
+        scopes.modules(refusal.failed.failure.scope).next().is_none(),
+        "it was running a model that is on GPU 0"
+    );
+
+    let blocks = context.unexplained(|block| block.thread == thread);
+    let bytes = bytes_of(&blocks) + refusal.request;
+    let room = context.process.devices.get(&chosen).and_then(|it| it.total()?.checked_sub(it.driver_peak));
+    ensure!(room.is_some_and(|room| room >= bytes), "GPU {chosen} has no room for it either");
+    let diagnosis = Diagnosis::new(Evidence::ThreadOnFirstGpu(ThreadOnFirstGpu { chosen }), bytes);
+    Ok(context.describe(diagnosis, &blocks))
 }
 
 pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {

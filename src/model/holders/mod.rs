@@ -260,6 +260,10 @@ impl Holders {
         self.keepers(serial).all(|node| self.is_bare(node))
     }
 
+    pub fn is_under(&self, serial: u64, node: usize) -> bool {
+        self.keepers(serial).any(|keeper| self.lineage(keeper).any(|above| above == node))
+    }
+
     pub fn is_in(&self, serial: u64, sort: Sort) -> bool {
         self.views(serial).iter().any(|view| self.passes_through(view.node, sort))
     }

@@ -23,6 +23,8 @@ const LONGEST_WAY: usize = 16;
 pub struct Holder {
     /// The object that has them all, such as `history`.
     pub owner: HolderPath,
+    /// The owner's number in the census.
+    pub node: usize,
     /// With the usual way from there to a block, such as `history[*]['logits']`.
     pub path: HolderPath,
     /// The start of the path that running code no longer reads.
@@ -135,6 +137,7 @@ impl Holders {
         Holder {
             path: HolderPath([&owner_path.0[..], &way].concat()),
             owner: owner_path,
+            node: owner,
             unread: self
                 .lineage(owner)
                 .filter(|node| self.unread.contains(node))
@@ -178,6 +181,19 @@ impl Holders {
             (bytes >= all / 3 && way.len() <= LONGEST_WAY).then_some(way)
         };
         // In a tree or a chain every way is different, but they end in the same attribute.
-        most_common(ways).or_else(|| most_common(endings)).unwrap_or_default()
+        let start = common_start(&ways, all);
+        most_common(ways).or_else(|| Some([start, most_common(endings)?].concat())).unwrap_or_default()
     }
+}
+
+/// The first few steps that nearly `all` the bytes share.
+fn common_start(ways: &BTreeMap<Vec<Step>, u64>, all: u64) -> Vec<Step> {
+    const LONGEST: usize = 3;
+    let Some((largest, _)) = ways.iter().max_by_key(|(_, bytes)| **bytes) else { return Vec::new() };
+    let is_common = |start: &&[Step]| {
+        let sharing = ways.iter().filter(|(way, _)| way.len() > start.len() && way.starts_with(start));
+        sharing.map(|(_, bytes)| bytes).sum::<u64>() as f64 >= CLOSE_SHARE * all as f64
+    };
+    let mut starts = (1..=LONGEST).rev().filter_map(|length| largest.get(..length));
+    starts.find(is_common).unwrap_or_default().to_vec()
 }
