@@ -96,6 +96,11 @@ pub fn rank(
         let is_neighbour = matches!(fault.kind(), Kind::OtherProcess | Kind::OtherLibrary | Kind::WrongGpu);
         let matters = if is_neighbour {
             covers(fault)
+        } else if let Evidence::NativeLeak(leak) = &fault.evidence
+            && !leak.has_cycles
+        {
+            // They may all be needed, and something else explains the error.
+            false
         } else {
             fault.kind().is_waste() && fault.bytes >= refusal.shortfall()
         };

@@ -43,6 +43,9 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
             "Store a copy of the slice, with .clone(), so that the tensor behind it can be freed."
         }
         Some(fix) => fix,
+        None if evidence.are_weights => {
+            "These are weights. Delete each model, layer or adapter that you have finished with before you add the next, or move it to the host."
+        }
         None => {
             "Keep less each time: reduce it to what you need, move it to the host with .detach().cpu(), or empty the container as you go."
         }

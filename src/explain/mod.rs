@@ -46,6 +46,9 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         if error.outcome == Outcome::Resumed && diagnosis.severity != Severity::Cause {
             words.title = format!("an out-of-memory error was caught: {}", words.title);
         }
+        if diagnosis.severity == Severity::Note {
+            words.fix = format!("None, if the program is meant to catch this error. {}", words.fix);
+        }
         allocator_settings::advise(&mut words, &diagnosis);
     }
     Finding {

@@ -97,7 +97,7 @@ fn describe(neighbour: &Neighbour) -> String {
             "A process that cannot be seen from here, probably outside this container, holds {amount}."
         );
     };
-    let command = neighbour.command.as_deref().unwrap_or_default();
+    let command = neighbour.command.iter().flat_map(|it| it.split_whitespace()).collect::<Vec<_>>().join(" ");
     let program = command.split(' ').next().unwrap_or_default();
     let command = shorten(&command[program.rfind('/').map_or(0, |slash| slash + 1)..], LONGEST_COMMAND);
     let relation = match (neighbour.relation, neighbour.rank) {

@@ -10,6 +10,8 @@ use crate::trace::Edge;
 use crate::trace::census::Sort;
 use crate::units::{duration, seconds, size};
 
+const NOTABLE_AGE_US: u64 = 60_000_000;
+
 pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Words {
     let mut words = match evidence.reason {
         Reason::HeldByException => exception(diagnosis),
@@ -39,16 +41,16 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Words {
             "It was loaded from a file and has the weights' shapes, so it is probably a checkpoint.",
         ),
     };
+    if evidence.age_us >= NOTABLE_AGE_US {
+        words.say(format!("It is {} old.", duration(seconds(evidence.age_us))));
+    }
     if let Some(error) = diagnosis.error {
         let outcome = if diagnosis.bytes >= error.shortfall {
             "would have made room"
         } else {
             "alone would not have been enough"
         };
-        words.say(format!(
-            "It is {} old, and freeing it {outcome} for the request.",
-            duration(seconds(evidence.age_us))
-        ));
+        words.say(format!("Freeing it {outcome} for the request."));
     }
     words
 }

@@ -171,7 +171,6 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
 }
 
 fn fix_for_activations(evidence: &WorkingSet) -> String {
-    let is_16_bits = matches!(evidence.weights_dtype.as_deref(), Some("bfloat16" | "float16"));
     let mut remedies = vec!["a smaller batch with gradient accumulation"];
     match evidence.checkpointing {
         Checkpointing::Idle => {
@@ -180,7 +179,7 @@ fn fix_for_activations(evidence: &WorkingSet) -> String {
         Checkpointing::Off => remedies.push("gradient checkpointing"),
         Checkpointing::On => remedies.push("shorter or smaller inputs"),
     }
-    if !evidence.has_autocast && !is_16_bits {
+    if !evidence.has_mixed_precision && evidence.weights_dtype.as_deref() == Some("float32") {
         remedies.push("mixed precision");
     }
     format!("Use {}.", remedies.join(", or "))

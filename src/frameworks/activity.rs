@@ -36,6 +36,8 @@ pub enum Task {
     DdpBuckets,
     Fsdp,
     Generate,
+    /// Code that torch.compile wrote. It runs with gradients off, and saves tensors for backward itself.
+    Compiled,
     SetDevice,
     /// A cell of a notebook, or a line at a prompt.
     Cell,
@@ -64,6 +66,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("/torch/distributed/_composable/fsdp/_fsdp_param", "", Task::Fsdp),
     ("/torch/distributed/fsdp/_flat_param.py", "", Task::Fsdp),
     ("/transformers/generation/utils.py", "generate", Task::Generate),
+    ("/torch/_inductor/output_code.py", "__call__", Task::Compiled),
     ("/torch/cuda/__init__.py", "set_device", Task::SetDevice),
     ("/IPython/core/interactiveshell.py", "run_code", Task::Cell),
     ("<stdin>", "", Task::Cell),
@@ -119,6 +122,9 @@ impl Activity {
         let is = |path: &str, name: &str| function.starts_with(name) && file.contains(path);
         for &(_, _, task) in TASKS.iter().filter(|(path, name, _)| is(path, name)) {
             self = self.with(task);
+        }
+        if self.is_in(Task::Compiled) && self.phase == Phase::Other {
+            self.phase = Phase::Forward;
         }
         if let Some(&(_, _, phase)) = PHASES.iter().find(|(path, name, _)| is(path, name)) {
             self.phase = phase;

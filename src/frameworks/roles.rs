@@ -79,7 +79,9 @@ pub enum Part {
 impl Part {
     /// `is_kept` says that a variable outside any forward pass holds it.
     pub fn of(role: Option<Role>, activity: Activity, modes: Option<Modes>, is_kept: bool) -> Self {
-        let may_be_saved = modes.is_none_or(|modes| modes.grad) || activity.is_in(Task::Checkpointing);
+        let may_be_saved = modes.is_none_or(|modes| modes.grad)
+            || activity.is_in(Task::Checkpointing)
+            || activity.is_in(Task::Compiled);
         match role {
             // Gradients that are views of the buckets take no memory of their own.
             Some(Role::Gradient) => Self::Gradients,

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence};
-use crate::frameworks::Container;
+use crate::frameworks::{Container, Task};
 use crate::model::Worker;
 use crate::trace::{Origin, Tensor};
 
@@ -37,7 +37,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         let largest = blocks.iter().max_by_key(|block| block.size);
         !is_refused
             && largest.is_some_and(|block| {
-                holders.container(block.serial, Container::Queue).is_none()
+                !context.activity(block.stack).is_in(Task::Backward)
+                    && holders.container(block.serial, Container::Queue).is_none()
                     && functions(&block.origin()).any(|it| failing.contains(&it))
             })
     });

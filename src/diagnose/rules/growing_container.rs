@@ -1,6 +1,7 @@
 //! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
 
 use anyhow::{Context, ensure};
+use rustc_hash::FxHashSet;
 
 use super::Ruling;
 use crate::diagnose::context::{RuleContext, bytes_of};
@@ -27,6 +28,7 @@ pub struct Appended {
     pub unit: Unit,
     /// The program has gone on to other work since the last was added.
     pub has_stopped: bool,
+    pub are_weights: bool,
     /// If they are views of much larger tensors, the bytes that they show.
     pub visible: Option<u64>,
     /// If the container has a limit: its items, and their bytes, when it is full.
@@ -123,6 +125,8 @@ fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
         repetition.turns.is_some_and(|turns| turns.min(models as u64) >= STEPS_OF_A_CACHE)
     } else if is_inside(Container::CellOutputs) || is_inside(Container::ThreadLocal) {
         steps >= STEPS_OF_A_LIST
+    } else if known.is_none() && is_one_for_each_thread(repetition) {
+        false
     } else if !did_work && !is_due(context, repetition) {
         // It was filled in one go, and the program has moved on: this is its data.
         false
@@ -145,6 +149,13 @@ fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
             && (did_work || context.refusal.is_some())
     };
     is_growth && (context.refusal.is_some() || grows_without_bound(context, repetition))
+}
+
+/// PyTorch keeps workspaces for each thread that has called cuBLAS, which no variable holds.
+fn is_one_for_each_thread(repetition: &Repetition) -> bool {
+    const WORKSPACES: usize = 2;
+    let threads: FxHashSet<u32> = repetition.blocks.iter().map(|block| block.thread).collect();
+    threads.len() > 1 && repetition.blocks.len() <= WORKSPACES * threads.len()
 }
 
 /// The live bytes of one stack just after each of its allocations, with that one's serial.
@@ -210,6 +221,7 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Rulin
         steps,
         unit: context.unit_since(largest.first_serial()),
         has_stopped: !is_still_growing(context, (largest.first_serial(), largest.last_serial()), steps),
+        are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),
         when_full,
     };

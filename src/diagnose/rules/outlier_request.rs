@@ -3,11 +3,11 @@
 use anyhow::{bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::Ruling;
+use super::{Ruling, SMALLEST_FAULT};
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence, Unit};
 use crate::frameworks::Task;
-use crate::trace::{Frame, Tensor};
+use crate::trace::{ChainId, Frame, Tensor};
 use crate::units::size;
 
 const STEPS_OF_HISTORY: usize = 3;
@@ -82,6 +82,11 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             );
             continue;
         }
+        let previous = turns.last().map_or(0, |turn| turn.first_serial);
+        if !has_computed_more(context, refusal, (previous, began)) {
+            reason = "its modules have made no more than in the last turn, and only kept more".to_owned();
+            continue;
+        }
         let blocks: Vec<Tensor> = context
             .tensors
             .iter()
@@ -103,6 +108,25 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         return Ok(diagnosis);
     }
     bail!(reason)
+}
+
+/// Whether the modules that have run in this turn made more than they did in the one before. A step
+/// with the usual input can also take far more, as when it is no longer checkpointed.
+fn has_computed_more(
+    context: &RuleContext<'_>,
+    refusal: &Refusal<'_>,
+    (previous, began): (u64, u64),
+) -> bool {
+    let scopes = &context.process.stacks.scopes;
+    let mut made = FxHashMap::<ChainId, (u64, u64)>::default();
+    made.insert(scopes.chain(refusal.failed.failure.scope), (0, refusal.request));
+    for life in context.history.between(previous, u64::MAX) {
+        let (before, now) = made.entry(scopes.chain(life.tensor.scope)).or_default();
+        *if life.tensor.serial < began { before } else { now } += life.tensor.size;
+    }
+    made.remove(&ChainId::default());
+    made.values().any(|&(before, now)| now > before + before / 10 + SMALLEST_FAULT)
+        || made.values().all(|&(_, now)| now == 0)
 }
 
 fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, Vec<u64>)> {

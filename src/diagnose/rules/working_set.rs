@@ -62,7 +62,8 @@ pub struct WorkingSet {
     /// The dtype of most of the weights.
     pub weights_dtype: Option<String>,
     pub is_training: bool,
-    pub has_autocast: bool,
+    /// Whether autocast is on, or FSDP, whose policy may do the same.
+    pub has_mixed_precision: bool,
     /// Whether DDP's buckets are a second copy of the gradients.
     pub has_copied_buckets: bool,
     pub checkpointing: Checkpointing,
@@ -115,10 +116,11 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         is_training: activity.phase == Phase::Optimizer
             || activity.is_in(Task::Backward)
             || is_backward_expected(context, refusal),
-        has_autocast: modes
-            .into_iter()
-            .chain(in_flight().filter_map(|block| context.modes(block)))
-            .any(|it| it.autocast),
+        has_mixed_precision: context.activities.iter().any(|it| it.is_in(Task::Fsdp))
+            || modes
+                .into_iter()
+                .chain(in_flight().filter_map(|block| context.modes(block)))
+                .any(|it| it.autocast),
         checkpointing: checkpointing(context, refusal),
         has_copied_buckets: wanted.contains_key(&Part::DdpBuckets) && wanted.contains_key(&Part::Gradients),
         state,

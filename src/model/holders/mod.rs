@@ -261,7 +261,7 @@ impl Holders {
     }
 
     pub fn is_under(&self, serial: u64, node: usize) -> bool {
-        self.keepers(serial).any(|keeper| self.lineage(keeper).any(|above| above == node))
+        self.views(serial).iter().any(|view| self.lineage(view.node).any(|above| above == node))
     }
 
     pub fn is_in(&self, serial: u64, sort: Sort) -> bool {
