@@ -46,7 +46,6 @@ extern "C" fn in_forked_child() {
     loader::reset_after_fork();
     recorder::reset_after_fork();
     hooks::reset_after_fork();
-    census::reset_after_fork();
 }
 
 #[used]

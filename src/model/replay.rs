@@ -296,6 +296,8 @@ impl Replay {
             Event::Census { number } => {
                 const KEPT_BY_SHIM: usize = 2;
                 let censuses = &mut self.process.censuses;
+                // An error that repeats the one before names the same census again.
+                censuses.retain(|&(earlier, _)| earlier != number);
                 censuses.push((number, self.position));
                 censuses.drain(..censuses.len().saturating_sub(KEPT_BY_SHIM));
             }

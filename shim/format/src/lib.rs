@@ -27,6 +27,9 @@ pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
 pub use secrets::{mask_arguments, mask_string, mask_text};
 pub use size::parse_size;
 
+/// A census ends itself by then, so a reader need not wait longer.
+pub const CENSUS_TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// Keys of [`Fact`] records.
 pub mod fact {
     /// The interpreter's version.
@@ -41,6 +44,8 @@ pub mod fact {
     pub const SPAWN_INDEX: &str = "spawn.index";
     /// Why a census of holders was not taken.
     pub const NO_HOLDERS: &str = "holders.declined";
+    /// Why PyTorch's latest out-of-memory error has no census of its own. It is empty if that has one.
+    pub const NO_CENSUS_AT_ERROR: &str = "holders.declined_at_error";
     /// Where the open chunk is mapped, when that is not the recording's folder.
     pub const SPOOL: &str = "spool";
 }

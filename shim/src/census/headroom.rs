@@ -1,29 +1,47 @@
-//! How much host memory a snapshot may copy. Its pages count against the job's own limit, and must
-//! not be what gets the job killed.
+//! How much more memory the host, and each control group that we are in, can give.
 
-use std::fs;
+use std::ffi::CString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
-const LEAST: u64 = 128 << 20;
-const MOST: u64 = 1 << 30;
+use super::procfs;
 
-/// `None` if there is too little.
-pub fn budget() -> Option<u64> {
-    let available = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|kib| kib << 10);
-    let membership = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let headroom = membership.lines().filter_map(in_control_group).chain(available).min().unwrap_or(u64::MAX);
-    Some((headroom / 2).min(MOST)).filter(|&budget| budget >= LEAST)
+/// Version 1 of control groups writes "no limit" as a number near 2^63.
+const NO_LIMIT: u64 = 1 << 60;
+
+struct Group {
+    limit: u64,
+    used: CString,
+    statistics: CString,
+    /// The statistic for the page cache that the kernel would drop before it killed anything.
+    reclaimable: &'static str,
 }
 
-fn field(file: &Path, name: &str) -> Option<u64> {
-    let text = fs::read_to_string(file).ok()?;
-    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+pub struct Headroom {
+    groups: Vec<Group>,
 }
 
-/// The least room in the group that a line of /proc/self/cgroup names, and in those above it.
-fn in_control_group(line: &str) -> Option<u64> {
+impl Headroom {
+    pub fn find() -> Self {
+        let membership = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+        Self { groups: membership.lines().filter_map(limited_groups).flatten().collect() }
+    }
+
+    /// It allocates nothing, so a signal handler may call it.
+    pub fn bytes(&self) -> u64 {
+        let room = |group: &Group| {
+            let reclaimable = procfs::field(&group.statistics, group.reclaimable).unwrap_or(0);
+            Some(group.limit.saturating_sub(procfs::field(&group.used, "")?.saturating_sub(reclaimable)))
+        };
+        let on_host = procfs::bytes(c"/proc/meminfo", "MemAvailable:");
+        self.groups.iter().filter_map(room).chain(on_host).min().unwrap_or(NO_LIMIT)
+    }
+}
+
+/// The group that a line of /proc/self/cgroup names and those above it, where they have a limit.
+fn limited_groups(line: &str) -> Option<Vec<Group>> {
     let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-    let (root, limit, used, cache) = match controllers {
+    let (root, limit, used, reclaimable) = match controllers {
         "" => ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file "),
         "memory" => (
             "/sys/fs/cgroup/memory",
@@ -33,16 +51,11 @@ fn in_control_group(line: &str) -> Option<u64> {
         ),
         _ => return None,
     };
-    let room = |folder: &Path| {
-        let reclaimable = field(&folder.join("memory.stat"), cache).unwrap_or(0);
-        Some(
-            field(&folder.join(limit), "")?
-                .saturating_sub(field(&folder.join(used), "")?.saturating_sub(reclaimable)),
-        )
+    let read = |folder: &Path| {
+        let file = |name: &str| CString::new(folder.join(name).into_os_string().into_vec()).ok();
+        let limit = procfs::field(&file(limit)?, "").filter(|&limit| limit < NO_LIMIT)?;
+        Some(Group { limit, used: file(used)?, statistics: file("memory.stat")?, reclaimable })
     };
-    PathBuf::from(format!("{root}{group}"))
-        .ancestors()
-        .take_while(|folder| folder.starts_with(root))
-        .filter_map(room)
-        .min()
+    let own = PathBuf::from(format!("{root}{group}"));
+    Some(own.ancestors().take_while(|folder| folder.starts_with(root)).filter_map(read).collect())
 }

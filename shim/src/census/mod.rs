@@ -1,155 +1,159 @@
-//! When to ask which variable holds each block: at PyTorch's out-of-memory errors, and at exit.
+//! The census asks which variable holds each block: at PyTorch's out-of-memory errors, and at exit.
 //!
 //! The asking is done in a [`snapshot`] of the process, never in the program. Walking its objects
-//! there could crash it, keep them alive, or run its hooks.
+//! there could crash it, keep them alive, or run its hooks. The snapshot needs the GIL, so it is
+//! taken only from calls that Python makes with the GIL held.
 
+mod budget;
 mod confine;
+mod cpython;
 mod headroom;
+mod isolate;
+mod marks;
+mod native;
+mod objects;
+mod procfs;
 mod script;
+mod search;
 mod snapshot;
+mod watchdog;
 
-use std::cell::Cell;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use vramwhy_format::{Census, Kind, fact, variable};
 
-pub use snapshot::{finish, reap_if_done};
-
-use crate::guard::protect;
 use crate::ledger::Space;
+use crate::recorder::census_schedule::{Decision, Error};
 use crate::recorder::{self, Recorder};
 use crate::settings;
-use crate::stacks::python;
+use crate::stacks::{StackId, python};
+use crate::writer::Landmark;
+use budget::Budget;
+use snapshot::Outcome;
 
-/// After this many errors, only every power of two and one a minute get a census.
-const ALWAYS_TAKEN: u32 = 4;
-const PAUSE_US: u64 = 60_000_000;
-/// A run that went well gets one if its tensors still fill this fraction of a card.
+/// A run that went well gets a census at exit if its tensors still come to this, or to a twentieth of a card.
+const WORTH_NAMING: u64 = 64 << 20;
 const MUCH_OF_A_CARD: u64 = 20;
+const ATTEMPTS: u32 = 2;
 
-thread_local! {
-    static ARMED: Cell<bool> = const { Cell::new(false) };
+pub fn is_turned_off() -> bool {
+    settings::path(variable::HOLDERS).is_some_and(|value| value.as_os_str() == "0")
 }
 
-static ERRORS: AtomicU32 = AtomicU32::new(0);
-static TAKEN: AtomicU32 = AtomicU32::new(0);
-static LAST_TAKEN_US: AtomicU64 = AtomicU64::new(0);
-/// The last tensor's serial at the latest error, plus one; and whether that error has a census.
-static SERIAL_AT_ERROR: AtomicU64 = AtomicU64::new(0);
-static ERROR_IS_COVERED: AtomicBool = AtomicBool::new(false);
-
 fn is_enabled(recorder: &mut Recorder) -> bool {
-    let is_off = settings::path(variable::HOLDERS).is_some_and(|value| value.as_os_str() == "0");
+    let is_off = is_turned_off();
     if is_off {
         recorder.fact(fact::NO_HOLDERS, b"the search for them was turned off");
     }
     !is_off
 }
 
-/// PyTorch has run out of memory. It still holds its allocator's lock, so the census must wait.
-pub fn out_of_memory(recorder: &mut Recorder) {
-    SERIAL_AT_ERROR.store(recorder.tensors.last_serial() + 1, Relaxed);
-    ERROR_IS_COVERED.store(false, Relaxed);
-    let count = ERRORS.fetch_add(1, Relaxed) + 1;
-    let is_due = count <= ALWAYS_TAKEN
-        || count.is_power_of_two()
-        || recorder.journal.time() >= LAST_TAKEN_US.load(Relaxed) + PAUSE_US;
-    // A fork makes pages copy-on-write, and so moves them from under the GPU's own mappings.
-    let pages_are_shared = [Space::Pointer, Space::Host].into_iter().any(|space| {
-        recorder.driver.all_in(space).iter().any(|it| matches!(it.kind, Kind::Managed | Kind::Registered))
-    });
-    ARMED.set(is_due && !pages_are_shared && is_enabled(recorder));
+/// Does the lookups that take the loader's lock, so that a census need not.
+pub fn prepare() {
+    usable_api();
 }
 
-/// `c10::Error` is being constructed. If it is for that error, the lock has been dropped, and the
-/// frames that led here are still alive.
-#[inline]
-pub fn raising() {
-    if ARMED.take()
-        && let Some(api) = protect(|| usable_api().filter(|_| may_wait_for_gil())).flatten()
-    {
-        // Outside `protect`: Python may end a daemon thread here, by unwinding.
-        api.with_gil(|| ERROR_IS_COVERED.store(protect(|| take(api, false)).flatten().is_some(), Relaxed));
+/// PyTorch has run out of memory. This may be inside anyone's locks, so the census is left for [`raising`].
+pub fn out_of_memory(recorder: &mut Recorder, stack: StackId) {
+    let last_serial = recorder.tensors.last_serial();
+    recorder.censuses.serial_at_error = Some(last_serial);
+    if python::interpreter().is_some() && is_enabled(recorder) {
+        // SAFETY: the call has no preconditions.
+        let thread = unsafe { libc::pthread_self() } as usize;
+        let live_bytes = recorder.tensors.all_live_bytes();
+        recorder.censuses.unraised = Some(Error { thread, stack, last_serial, live_bytes });
+        recorder.fact(fact::NO_CENSUS_AT_ERROR, b"PyTorch did not raise that error in Python");
     }
 }
 
-/// Python's threads and autograd's take the GIL all the time. Any other may be a worker that the
-/// GIL's holder is waiting for.
-fn may_wait_for_gil() -> bool {
-    !python::is_shutting_down() && python::interpreter().is_some_and(python::Interpreter::knows_this_thread)
+/// PyTorch is raising an out-of-memory error in Python. The GIL is held, and the frames of the
+/// failing call are still running.
+pub fn raising() {
+    let decided = recorder::if_recording(|recorder| {
+        let error = recorder.censuses.unraised.take()?;
+        let now = recorder.journal.time();
+        Some((error, recorder.censuses.decide(&error, now, |serial| recorder.tensors.bytes_after(serial))))
+    });
+    let Some((error, decision)) = decided.flatten() else { return };
+    let outcome = match decision {
+        Decision::Take if python::is_shutting_down() => Err("Python was shutting down".into()),
+        Decision::Take => take(Some(error)),
+        Decision::Reuse(number) => {
+            recorder::if_recording(|recorder| recorder.journal.event(Census { number, at_exit: false }));
+            Ok(())
+        }
+        Decision::Skip => Err("errors came too fast for each to be looked into".into()),
+    };
+    let reason = outcome.err().unwrap_or_default();
+    recorder::if_recording(|recorder| recorder.fact(fact::NO_CENSUS_AT_ERROR, reason.as_bytes()));
 }
 
 /// Python is about to shut down, and we hold the GIL.
 pub fn at_exit(after_exception: bool) {
-    let facts = recorder::if_recording(|recorder| {
-        let serial = recorder.tensors.last_serial();
-        let holds_much = recorder
-            .objects
-            .totals
-            .iter()
-            .any(|(&device, total)| recorder.tensors.live_bytes(device) > total / MUCH_OF_A_CARD);
-        (serial > 0 && is_enabled(recorder))
-            .then(|| (SERIAL_AT_ERROR.load(Relaxed) == serial + 1, holds_much))
+    let is_wanted = recorder::if_recording(|recorder| {
+        let tensors = &recorder.tensors;
+        let mut cards = recorder.objects.totals.iter();
+        let holds_much = tensors.all_live_bytes() >= WORTH_NAMING
+            || cards.any(|(&device, total)| tensors.live_bytes(device) > total / MUCH_OF_A_CARD);
+        let ended_on_error = recorder.censuses.serial_at_error == Some(tensors.last_serial());
+        let has_tensors = tensors.all_live_bytes() > 0;
+        has_tensors && is_enabled(recorder) && (holds_much || ended_on_error || after_exception)
     });
-    let Some((ended_on_error, holds_much)) = facts.flatten() else { return };
-    let is_wanted = if ended_on_error {
-        !(ERROR_IS_COVERED.load(Relaxed) && finish())
-    } else {
-        after_exception || holds_much
-    };
-    if is_wanted && let Some(api) = usable_api() {
-        // A snapshot dies at once if another thread held a lock at that instant, and this is the last chance.
-        let came_to_nothing = |path: PathBuf| !finish() && path.metadata().is_ok_and(|file| file.len() == 0);
-        if take(api, true).is_some_and(came_to_nothing) {
-            take(api, true);
-        }
+    if is_wanted == Some(true) {
+        let _ = take(None);
     }
-}
-
-fn decline(reason: &str) {
-    recorder::if_recording(|recorder| recorder.fact(fact::NO_HOLDERS, reason.as_bytes()));
 }
 
 fn usable_api() -> Option<&'static script::Api> {
-    let api = python::interpreter()?.has_gil_and_known_layout().then(script::Api::get).flatten();
-    if api.is_none() {
-        decline("this build of Python is not supported");
-    }
-    api
+    python::interpreter()?.has_gil_and_known_layout().then(script::Api::get).flatten()
 }
 
-/// Returns the file of the snapshot, if one was started. The GIL must be held.
-fn take(api: &'static script::Api, at_exit: bool) -> Option<PathBuf> {
-    let Some(memory_budget) = headroom::budget() else {
-        decline("host memory was too short for a snapshot");
-        return None;
-    };
-    let number = TAKEN.fetch_add(1, Relaxed) + 1;
-    let prepared = recorder::if_recording(|recorder| {
-        recorder.journal.event(Census { number, at_exit });
-        recorder.landmark(crate::writer::Landmark::OutOfMemory);
-        LAST_TAKEN_US.store(recorder.journal.time(), Relaxed);
-        (
-            recorder.tensors.addresses_serials_and_sizes(),
-            recorder.census_path(number),
-            recorder.census_path(number.saturating_sub(2)),
-        )
+/// Starts a census of `error`, or else of the exit, or records why not. The GIL must be held.
+fn take(error: Option<Error>) -> Result<(), String> {
+    let began = Instant::now();
+    let outcome = start(error);
+    recorder::if_recording(|recorder| {
+        recorder.censuses.charge(began.elapsed().as_micros() as u64, recorder.journal.time());
+        match &outcome {
+            Ok(number) => {
+                recorder.journal.event(Census { number: *number, at_exit: error.is_none() });
+                recorder.landmark(if error.is_some() { Landmark::OutOfMemory } else { Landmark::End });
+                // A snapshot that is still at work ends when its file has gone.
+                if let Some(outdated) = recorder.censuses.keep(*number, error) {
+                    let _ = std::fs::remove_file(recorder.census_path(outdated));
+                }
+            }
+            Err(reason) => recorder.fact(fact::NO_HOLDERS, reason.as_bytes()),
+        }
     });
-    let (blocks, path, outdated) = prepared?;
-    // The one before this stays, in case this one fails.
-    let _ = std::fs::remove_file(outdated);
-    let started = snapshot::start(path.clone(), memory_budget, |descriptor| {
-        api.run(&blocks, descriptor, memory_budget, at_exit)
-    });
-    if let Err(error) = &started {
-        decline(&format!("a snapshot could not be made: {error}"));
-    }
-    started.ok().map(|()| path)
+    outcome.map(drop)
 }
 
-pub fn reset_after_fork() {
-    snapshot::forget();
-    ERRORS.store(0, Relaxed);
-    SERIAL_AT_ERROR.store(0, Relaxed);
+/// Returns the number of the census.
+fn start(error: Option<Error>) -> Result<u32, String> {
+    let api = usable_api().ok_or("this build of Python is not supported")?;
+    let mut attempt = 1;
+    loop {
+        let prepared = recorder::if_recording(|recorder| {
+            let number = recorder.censuses.next_number();
+            let host = recorder.driver.all_in(Space::Host);
+            let registered = host.iter().filter(|it| it.kind == Kind::Registered);
+            let ranges: Vec<_> = registered.map(|it| it.address..it.address.saturating_add(it.size)).collect();
+            (number, recorder.census_path(number), recorder.tensors.addresses_serials_and_sizes(), ranges)
+        });
+        let (number, path, blocks, registered) = prepared.ok_or("recording had stopped")?;
+        let budget = Budget::for_snapshot(&registered)?;
+        let outcome = snapshot::start(&path, budget, || {
+            // SAFETY: this runs in the snapshot, and our callers hold the GIL.
+            unsafe { api.run(&blocks, error.map(|error| error.thread)) };
+        });
+        let may_retry = attempt < ATTEMPTS && matches!(outcome, Ok(Outcome::DiedAtOnce));
+        if outcome.is_err() || may_retry {
+            let _ = std::fs::remove_file(path);
+        }
+        if !may_retry {
+            return outcome.map(|_| number).map_err(|error| format!("a snapshot could not be made: {error}"));
+        }
+        attempt += 1;
+    }
 }

@@ -60,7 +60,6 @@ pub fn block(frame: &Frame) {
                 recorder.tensors.free(block, &mut recorder.journal);
             });
         }
-        census::reap_if_done();
         if MAY_HAVE_NEW_SEGMENT.take() || !recorder::is_recording() {
             uncancellable(|| claim_segment(block));
         }
@@ -80,6 +79,7 @@ fn claim_segment(block: Block) {
     let segment = Segment { id: 0, stream, small: block.size <= LARGEST_SMALL_BLOCK, captured };
     // With the driver out of our sight, this is the first chance to find Python.
     let origin = (!recorder::is_recording()).then(super::origin);
+    super::python::watch_errors();
     recorder::record(|recorder| {
         if let Some(origin) = &origin {
             recorder.stacks(origin);
@@ -99,6 +99,7 @@ pub fn out_of_memory(frame: &Frame) {
     protect(|| {
         let (origin, stream, modes) = (super::origin(), current_stream(device), torch_modes::current());
         let free = measure::read_free_memory(Some(device), 0);
+        super::python::watch_errors();
         recorder::record(|recorder| {
             recorder.reread_settings();
             recorder.landmark(Landmark::OutOfMemory);
@@ -121,14 +122,9 @@ pub fn out_of_memory(frame: &Frame) {
             journal.in_scope(scope);
             journal.on_this_thread(None);
             journal.event(failure);
-            census::out_of_memory(recorder);
+            census::out_of_memory(recorder, python);
         });
     });
-}
-
-/// The constructor of `c10::Error`.
-pub fn error(_: &Frame) {
-    census::raising();
 }
 
 /// The task that a `const shared_ptr<GraphTask>&` points to.

@@ -65,8 +65,6 @@ observed! {
     "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEES2_INS0_4NodeEEONS0_11InputBufferE" => then_continue!(torch::backward),
     "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEEN3c1013intrusive_ptrINS0_4NodeENS7_6detail34intrusive_target_default_null_typeIS9_EEEEONS0_11InputBufferE" => then_continue!(torch::backward),
     "_ZN2at8autocast20set_autocast_enabledEN3c1010DeviceTypeEb" => then_continue!(torch_modes::set_autocast),
-    "_ZN3c105ErrorC2ENS_14SourceLocationESs" => then_continue!(torch::error),
-    "_ZN3c105ErrorC2ENS_14SourceLocationENSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE" => then_continue!(torch::error),
     "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE" => then_continue!(torch::backward_step),
 }
 

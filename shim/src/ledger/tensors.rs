@@ -56,6 +56,15 @@ impl TensorLedger {
         self.devices.get(device as usize).map_or(0, |figures| figures.live)
     }
 
+    pub fn all_live_bytes(&self) -> u64 {
+        self.devices.iter().map(|figures| figures.live).sum()
+    }
+
+    /// The bytes of the live tensors that were made after the one with this serial.
+    pub fn bytes_after(&self, serial: u64) -> u64 {
+        self.live.values().filter(|held| held.serial > serial).map(|held| held.size).sum()
+    }
+
     pub fn addresses_serials_and_sizes(&self) -> Vec<u64> {
         self.live.values().flat_map(|held| [held.address, held.serial, held.size]).collect()
     }

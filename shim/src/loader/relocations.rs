@@ -57,6 +57,17 @@ impl Object<'_> {
             .map(|slot| slot.address)
     }
 
+    /// Makes this object's own calls to `name` go to `replacement`.
+    ///
+    /// # Safety
+    /// `replacement` must be a function that can stand in for `name`, for the life of the process.
+    pub unsafe fn redirect_import(&self, name: &CStr, replacement: usize) {
+        if let Some(slot) = self.import_slot(name) {
+            // SAFETY: the slot is an aligned word that the loader writes, and the rest is the caller's promise.
+            unsafe { self.store(slot, replacement) };
+        }
+    }
+
     pub fn has_variable(&self, name: &CStr) -> bool {
         self.definition(name, None).as_ref().is_some_and(is_own_variable)
     }

@@ -3,6 +3,7 @@
 //! The lock is a leaf. While it is held we call neither the driver, nor the loader, nor anything
 //! that needs the GIL, so it cannot take part in a deadlock.
 
+pub mod census_schedule;
 mod process;
 mod state;
 
@@ -149,8 +150,6 @@ pub fn record_exit(status: u32) {
             }
             true
         });
-        // The end of a container would take an unfinished census with it.
-        crate::census::finish();
     });
 }
 

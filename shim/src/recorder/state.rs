@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 
 use vramwhy_format::{Device, Exit, Fact, Position, PythonShutdown, Setting, Stopped, Totals, fact};
 
+use super::census_schedule::CensusSchedule;
 use super::process::{Standing, Topic};
 use crate::ledger::{DriverLedger, Journal, Objects, TensorLedger};
 use crate::settings;
@@ -19,6 +20,7 @@ pub struct Recorder {
     pub driver: DriverLedger,
     pub tensors: TensorLedger,
     pub objects: Objects,
+    pub censuses: CensusSchedule,
     standing: Standing,
     writer: Writer,
     python_has_shut_down: bool,
@@ -37,8 +39,8 @@ impl Recorder {
         read_settings(&mut standing, &mut journal);
         let writer = Writer::create(destination, settings::max_size(), &journal.pending)?;
         journal.pending.clear();
-        let (driver, tensors, objects) = Default::default();
-        Ok(Self { journal, driver, tensors, objects, standing, writer, python_has_shut_down: false })
+        let (driver, tensors, objects, censuses) = Default::default();
+        Ok(Self { journal, driver, tensors, objects, censuses, standing, writer, python_has_shut_down: false })
     }
 
     /// Launchers may set a rank after the process has started.

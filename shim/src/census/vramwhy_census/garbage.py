@@ -11,14 +11,13 @@ import types
 
 from vramwhy_census import objects, ownership
 from vramwhy_census.edges import Edge
-from vramwhy_census.output import Output
 from vramwhy_census.paths import Step
 
 
 class Garbage:
     """`unreached` must be the only place where the census still refers to those objects."""
 
-    def __init__(self, unreached: list[object], output: Output) -> None:
+    def __init__(self, unreached: list[object]) -> None:
         # An object that only this list refers to shows what the counting itself adds.
         unreached.append([])
         counts = [sys.getrefcount(each) for each in unreached]
@@ -26,7 +25,6 @@ class Garbage:
         self._objects = {id(each): each for each in unreached}
         self._referrers: dict[int, list[int]] = {}
         for each in unreached:
-            output.spend()
             for child in map(id, gc.get_referents(each)):
                 if child in outside:
                     outside[child] -= 1

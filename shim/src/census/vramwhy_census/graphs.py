@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 from vramwhy_census import objects
-from vramwhy_census.output import Output
 
 _RAW = "_raw_saved_"
 
@@ -32,8 +31,8 @@ def _is_leaf(node: object) -> bool:
 
 
 class Graphs:
-    def __init__(self, output: Output, serial_of: Callable[[object], int | None]) -> None:
-        self._output, self._serial_of = output, serial_of
+    def __init__(self, serial_of: Callable[[object], int | None]) -> None:
+        self._serial_of = serial_of
         self._fields: dict[type, list[str]] = {}
         self._raw_has_data = hasattr(objects.torch._C._autograd.SavedTensor, "data")
         # By id: the node, its inputs' nodes, and its blocks. None is ever dropped, since freeing a
@@ -68,7 +67,6 @@ class Graphs:
 
     def _expand(self, node: Any) -> list[Any]:
         if id(node) not in self._nodes:
-            self._output.spend()
             inputs = [each for each, _ in node.next_functions if each is not None]
             self._nodes[id(node)] = (node, inputs, self._saved(node))
             if not _is_leaf(node):

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import gc
 import types
 
-from vramwhy_census import edges, garbage, objects, tensors
+from vramwhy_census import edges, garbage, native, objects, tensors
 from vramwhy_census.output import Output
 from vramwhy_census.paths import Paths, Step
 from vramwhy_census.roots import Roots
@@ -16,9 +15,12 @@ _never_freed: list[object] = []
 
 
 def search(walk: Walk, roots: Roots, paths: Paths, output: Output) -> None:
-    walk.explore(roots.library_globals(), lambda value: objects.is_a(value, types.ModuleType), long_ones=True)
-    unreached = [each for each in gc.get_objects() if id(each) not in walk.seen]
-    cycles = garbage.Garbage(unreached, output)
+    walk.explore([], is_library_code, long_ones=True)
+    native.enter_classes(walk.search)
+    library_globals = roots.library_globals(lambda names: native.referents(walk.search, names, len(names)))
+    walk.explore(library_globals, lambda value: objects.is_a(value, types.ModuleType), long_ones=True)
+    unreached = walk.unreached()
+    cycles = garbage.Garbage(unreached)
     _never_freed.append(unreached)
     strays = [each for each in unreached if tensors.is_tensor(each)]
     kinds: dict[str, Step] = {}

@@ -7,10 +7,10 @@ import sys
 from collections import Counter
 from typing import Any
 
-from vramwhy_census import awaited, edges, heap, objects, tensors
+from vramwhy_census import awaited, edges, heap, host_data, objects, tensors
 from vramwhy_census.graphs import Graphs
 from vramwhy_census.objects import torch
-from vramwhy_census.output import Output, OverBudget
+from vramwhy_census.output import Output
 from vramwhy_census.paths import Paths, Step
 from vramwhy_census.roots import Roots
 from vramwhy_census.still_read import StillRead
@@ -43,8 +43,8 @@ class Census:
         self.unexplained = {serial: size for size, serial, _ in largest}
         self.output, self.roots = output, roots
         self.paths = Paths(output)
-        self.walk = Walk(output, self.describe, roots.closed())
-        self.graphs = Graphs(output, self.serial_of)
+        self.walk = Walk(self.describe, roots.closed())
+        self.graphs = Graphs(self.serial_of)
         self.anchors: list[tuple[Step, Any]] = []
         self.weights: set[int] = set()
         self.held_by_user: set[int] = set()
@@ -87,7 +87,6 @@ class Census:
             roots.exceptions,
         ):
             self.walk.explore(tier, is_library_code)
-            self.output.flush()
 
     def note_still_read(self, step: Step) -> None:
         self.read_tensors.add(id(step.value))
@@ -133,7 +132,6 @@ class Census:
             self.output.write("on_ctx", serials=serials, function=function, name=name)
         passes, chained = self.graphs.passes(self.weights)
         self.output.write("passes", count=passes, chained=chained)
-        self.output.flush()
         return [anchor for anchor, _ in blocks_held.most_common(_MOST_ANCHORS_FOLLOWED)]
 
     def look_for_backward(self, anchors: list[Step]) -> None:
@@ -143,35 +141,32 @@ class Census:
         self.output.write("awaited", result=awaited.is_result_awaited(stack), nodes=nodes)
 
     def take(self, code_is_running: bool) -> None:
+        host_data.discard(self.walk.search)
         self.name_holders()
-        read = StillRead(self.roots, self.output, self.note_still_read).explore() if code_is_running else None
+        read = StillRead(self.roots, self.note_still_read).explore() if code_is_running else None
         anchors = self.follow_graphs()
         if read is not None:
-            nodes = [step.number for step in self.paths.steps if id(step.value) not in read]
+            nodes = [step.number for step in self.paths.steps if not read.has_reached(step.value)]
             self.output.write("finished_with", serials=list(self.held_by_user - self.still_read), nodes=nodes)
             self.look_for_backward(anchors)
-            self.output.flush()
         if sum(self.unexplained.values()) > _UNEXPLAINED_BYTES:
             self.anchors = []
             heap.search(self.walk, self.roots, self.paths, self.output)
-            self.output.flush()
             self.follow_graphs()
 
 
-def main(blocks: bytes, descriptor: int, memory_budget: int, at_exit: bool) -> None:
+def main(blocks: bytes, descriptor: int, failing_thread: int) -> None:
     """`blocks` holds the address, serial and size of each live block. This never returns, because
     returning would free objects, and so run the program's destructors."""
-    output = Output(descriptor, memory_budget)
+    output = Output(descriptor)
     try:
         sys.setrecursionlimit(sys.getrecursionlimit() + 1000)
         sys.modules["warnings"].filters.insert(0, ("ignore", None, Warning, None, 0))
-        roots = Roots(at_exit, sys.exc_info()[1])
+        roots = Roots(failing_thread, sys.exc_info()[1])
         census = Census(blocks, output, roots)
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-            census.take(code_is_running=roots.fatal is not None or not at_exit)
+            census.take(code_is_running=roots.fatal is not None or failing_thread != 0)
         output.write("end", problem=None)
-    except OverBudget:
-        output.write("end", problem="it reached its limit of time or memory")
     except BaseException as error:
         where = error.__traceback__
         while where and where.tb_next:
@@ -179,5 +174,4 @@ def main(blocks: bytes, descriptor: int, memory_budget: int, at_exit: bool) -> N
         place = where and f"{where.tb_frame.f_code.co_name}:{where.tb_lineno}"
         output.write("end", problem=f"{objects.type_name(type(error))} in {place}")
     finally:
-        output.flush()
         posix._exit(0)

@@ -74,6 +74,10 @@ HOLDS_GPU_MEMORY: tuple[type, ...] = (
 )
 
 
+def tensor_descriptor(name: str) -> object:
+    return getattr(torch._C.TensorBase, name)
+
+
 def sort_of(value: object) -> str:
     key = id(type(value))
     if key not in _sorts_by_class:
@@ -110,8 +114,9 @@ def captured(function: types.FunctionType) -> list[tuple[str, object]]:
     return [(name, value) for name, cell in cells for value in gc.get_referents(cell)]
 
 
-def children(value: Any) -> list[Any]:
-    """What `value` keeps alive, without the ways out to whole modules that every function has."""
+def children(value: Any) -> list[Any] | None:
+    """What `value` keeps alive, without the ways out to whole modules that every function has. None
+    stands for all that it refers to, which may be too much to list."""
     kind = type(value)
     if kind is types.FunctionType:
         return [each for _, each in captured(value)] + [
@@ -130,4 +135,4 @@ def children(value: Any) -> list[Any]:
         return [*variables(frame).values(), *hidden]
     if is_a(value, type):
         return [*class_members(value).values(), *bases(value)]
-    return gc.get_referents(value)
+    return None

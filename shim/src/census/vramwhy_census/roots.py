@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 from vramwhy_census import edges, objects, ownership
@@ -39,9 +40,13 @@ def _unwound(error: BaseException) -> list[Running]:
 
 
 class Roots:
-    def __init__(self, at_exit: bool, handled: object) -> None:
-        frames = sys._current_frames().values()
-        self.stacks = [_stack(frame) for frame in sorted(frames, key=lambda frame: not _is_ours(frame))]
+    def __init__(self, failing_thread: int, handled: object) -> None:
+        """`failing_thread` is 0 at exit. In backward it is autograd's, which may have no frames."""
+        at_exit = not failing_thread
+        frames = sys._current_frames()
+        failing = [] if at_exit else [frames.pop(failing_thread, None)]
+        others = sorted(frames.values(), key=lambda frame: not _is_ours(frame))
+        self.stacks = [_stack(frame) for frame in [*failing, *others]]
         exceptions: list[Any] = [handled]
         for each in getattr(sys, "_current_exceptions", dict)().values():
             exceptions.append(each[1] if type(each) is tuple else each)
@@ -105,11 +110,14 @@ class Roots:
             if type(name) is str
         ]
 
-    def library_globals(self) -> list[Step]:
-        return [
-            Step(value, None, edges.global_variable(module, name), "library")
-            for module, names in self.modules.items()
-            if not module.startswith("vramwhy_census")
-            for name, value in list(names.items())
-            if type(name) is str
-        ]
+    def library_globals(self, choose: Callable[[dict[str, Any]], list[object]]) -> list[Step]:
+        """`choose` gives those values of a module's that are worth a visit."""
+        roots = []
+        for module, names in self.modules.items():
+            chosen = set() if module.startswith("vramwhy_census") else set(map(id, choose(names)))
+            roots += [
+                Step(value, None, edges.global_variable(module, name), "library")
+                for name, value in (list(names.items()) if chosen else ())
+                if type(name) is str and id(value) in chosen
+            ]
+        return roots

@@ -1,19 +1,23 @@
-"""Walks from variables to tensors, breadth first."""
+"""Walks from variables to tensors, breadth first.
+
+It visits only what leads to a tensor. A native search reads the rest of the heap for it.
+"""
 
 from __future__ import annotations
 
 import gc
+import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from vramwhy_census import objects, ownership
-from vramwhy_census.output import Output
+from vramwhy_census import native, objects, ownership
 from vramwhy_census.paths import Step
 
 _PATHS_PER_TENSOR = 3
-# Of a container this long, only the ends are searched at first, so that a dataset cannot use up the budget.
+# Where this many items of a container lead to tensors, only those at its ends are visited at first.
+# The rest may all lead to the same few.
 _LONG = 50_000
 _GLIMPSE = 2_000
 
@@ -23,15 +27,22 @@ class Walk:
 
     def __init__(
         self,
-        output: Output,
         found: Callable[[Step], None],
         closed: Iterable[object],
-        children: Callable[[Any], list[Any]] = objects.children,
+        children: Callable[[Any], list[Any] | None] = objects.children,
     ) -> None:
-        self._output, self._found, self._children = output, found, children
+        self._found, self._children = found, children
+        self.search = native.new_search(
+            objects.HOLDS_GPU_MEMORY,
+            objects.torch.Tensor,
+            objects.tensor_descriptor("is_cpu"),
+            objects.tensor_descriptor("requires_grad"),
+        )
         self.seen: dict[int, object] = {id(each): each for each in closed}
+        for each in self.seen.values():
+            native.close(self.search, each)
         self._arrivals: dict[int, int] = {}
-        self._long: list[Step] = []
+        self._long: deque[Step] = deque()
         self._is_leaf: dict[int, bool] = {}
 
     def _visit(
@@ -42,30 +53,51 @@ class Walk:
             is_leaf = self._is_leaf[id(type(value))] = any(
                 objects.is_a(value, base) for base in objects.HOLDS_GPU_MEMORY
             )
+        arrivals = _PATHS_PER_TENSOR
         if is_leaf:
             arrivals = self._arrivals[id(value)] = self._arrivals.get(id(value), 0) + 1
             if arrivals <= _PATHS_PER_TENSOR:
                 step = step or Step(value, parent)
                 self._found(step)
+        if arrivals == _PATHS_PER_TENSOR:
+            native.close(self.search, value)
         if id(value) not in self.seen and gc.is_tracked(value):
             self.seen[id(value)] = value
             queue.append(step or Step(value, parent))
 
+    def _expand(self, step: Step, queue: deque[Step], avoid: Callable[[Any], bool], is_whole: bool) -> None:
+        listed = self._children(step.value)
+        # A list gives its referents last first.
+        holder = step.value if listed is None else listed[::-1]
+        children = native.referents(self.search, holder, sys.maxsize if is_whole else _LONG // 2 + 1)
+        if len(children) > _LONG and not is_whole:
+            self._long.append(step)
+            children = children[:_GLIMPSE] + children[-_GLIMPSE:]
+        for child in children:
+            if id(child) in self._arrivals or (id(child) not in self.seen and not avoid(child)):
+                self._visit(child, step, queue)
+
     def explore(self, roots: Iterable[Step], avoid: Callable[[Any], bool], long_ones: bool = False) -> None:
-        queue: deque[Step] = deque(self._long if long_ones else ())
+        """With `long_ones`, it goes on to the rest of each long container that any call has met."""
+        queue: deque[Step] = deque()
         for root in roots:
             if not avoid(root.value):
                 self._visit(root.value, None, queue, root)
-        while queue:
-            step = queue.popleft()
-            children = self._children(step.value)
-            if len(children) > _LONG and not long_ones:
-                self._long.append(step)
-                children = children[:_GLIMPSE] + children[-_GLIMPSE:]
-            for child in children:
-                self._output.spend()
-                if id(child) in self._arrivals or (id(child) not in self.seen and not avoid(child)):
-                    self._visit(child, step, queue)
+        while queue or (long_ones and self._long):
+            if queue:
+                self._expand(queue.popleft(), queue, avoid, is_whole=False)
+            else:
+                native.forget_promises(self.search)
+                self._expand(self._long.popleft(), queue, avoid, is_whole=True)
+
+    def has_reached(self, value: object) -> bool:
+        return id(value) in self.seen or native.is_closed(self.search, value)
+
+    def unreached(self) -> list[object]:
+        """The tensors that no walk has reached, and every object that leads to one."""
+        for key in self._arrivals.keys() & self.seen.keys():
+            native.close(self.search, self.seen[key])
+        return native.ancestors(self.search)
 
 
 def is_library_code(value: Any) -> bool:

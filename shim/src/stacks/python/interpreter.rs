@@ -67,10 +67,6 @@ impl Interpreter {
         self.layout.is_some()
     }
 
-    pub fn knows_this_thread(&self) -> bool {
-        (self.own_thread_state)() != 0
-    }
-
     pub fn has_gil_and_known_layout(&self) -> bool {
         self.layout
             .is_some_and(|layout| !matches!(layout.position, Position::Pointer { copies: Some(_), .. }))

@@ -1,0 +1,201 @@
+//! The script's module `vramwhy_census.native`, for work that grows with the heap. `native.pyi`
+//! describes each function.
+//!
+//! Python calls them with the GIL and a tuple of arguments, and only the script does, so the
+//! arguments have the types that it declares. That is what each one's safety rests on.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use super::cpython::{Cpython, Method, Object};
+use super::objects::{Heap, ObjectSet, Torch, Tracked, type_of};
+use super::search::{Graph, Search};
+
+const PAGE: usize = 4096;
+
+struct State {
+    tracked: Tracked,
+    searches: Vec<(Search, Heap)>,
+    /// Each object that a search has given to the script.
+    given: ObjectSet,
+}
+
+static MODULE: OnceLock<(&'static Cpython, Mutex<State>)> = OnceLock::new();
+
+fn module() -> (&'static Cpython, MutexGuard<'static, State>) {
+    let (python, state) = MODULE.get().expect("the functions exist only once this is set");
+    (python, state.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+macro_rules! methods {
+    ($($name:ident),*) => {
+        &[
+            $(Method {
+                name: Some(&concat!(stringify!($name), "\0").as_bytes()[0]),
+                function: Some($name),
+                flags: METH_VARARGS,
+                documentation: 0,
+            },)*
+            Method { name: None, function: None, flags: 0, documentation: 0 },
+        ]
+    };
+}
+
+const METH_VARARGS: libc::c_int = 1;
+static METHODS: &[Method] = methods!(
+    new_search,
+    enter_classes,
+    close,
+    is_closed,
+    forget_promises,
+    referents,
+    passed_code,
+    ancestors,
+    entries,
+    host_tensors,
+    discard,
+    mask
+);
+
+/// # Safety
+/// Must be called in the snapshot, with the collector off, before the script has made any object.
+pub unsafe fn install(python: &'static Cpython) -> Option<()> {
+    // SAFETY: the caller's promise. A new list is tracked last, and this one is never released.
+    unsafe {
+        let tracked = Tracked::before(Some((python.new_list)(0)).filter(|&list| list != 0)?)?;
+        let state = State { tracked, searches: Vec::new(), given: ObjectSet::default() };
+        MODULE.set((python, Mutex::new(state))).ok()?;
+        let module = (python.add_module)(c"vramwhy_census.native".as_ptr());
+        (module != 0 && (python.add_functions)(module, METHODS.as_ptr()) == 0).then_some(())
+    }
+}
+
+/// Defines a function of the module. Each argument is one word: an object, or a number that
+/// `format` converts. The body gives a new reference.
+macro_rules! function {
+    ($name:ident($format:literal $(, $argument:ident)*), |$python:ident, $state:pat_param| $body:expr) => {
+        unsafe extern "C" fn $name(_: Object, arguments: Object) -> Object {
+            let ($python, $state) = module();
+            $(let mut $argument = 0usize;)*
+            // SAFETY: see the top of this file.
+            unsafe {
+                if ($python.parse)(arguments, $format.as_ptr() $(, &raw mut $argument)*) == 0 {
+                    return 0;
+                }
+                $body
+            }
+        }
+    };
+}
+
+function!(new_search(c"OOOO", targets, tensor, is_cpu, requires_grad), |python, mut state| {
+    let heap = Heap::new(python, Torch { targets, tensor, is_cpu, requires_grad });
+    state.searches.push((Search::default(), heap));
+    python.value(c"n", state.searches.len() - 1)
+});
+
+function!(enter_classes(c"n", number), |python, mut state| {
+    state.searches[number].1.enters_classes = true;
+    python.value(c"", 0)
+});
+
+function!(close(c"nO", number, object), |python, mut state| {
+    let (search, heap) = &mut state.searches[number];
+    if !heap.is_atom(object) {
+        search.close(object);
+    }
+    python.value(c"", 0)
+});
+
+function!(is_closed(c"nO", number, object), |python, mut state| {
+    let (search, heap) = &mut state.searches[number];
+    let answer = !heap.is_atom(object) && search.is_closed(object);
+    python.value(c"O", if answer { python.true_value } else { python.false_value })
+});
+
+function!(forget_promises(c"n", number), |python, mut state| {
+    state.searches[number].0.forget_promises();
+    python.value(c"", 0)
+});
+
+function!(referents(c"nOn", number, object, each_end), |python, mut state| {
+    let State { searches, given, .. } = &mut *state;
+    let (search, heap) = &mut searches[number];
+    let (mut first, mut last) = (Vec::new(), VecDeque::new());
+    heap.traverse(object, |heap, referent| {
+        if heap.is_unentered_class(referent) || search.leads_to_target(heap, referent) {
+            if first.len() < each_end {
+                first.push(referent);
+            } else {
+                last.push_back(referent);
+                last.drain(..last.len().saturating_sub(each_end));
+            }
+        }
+        false
+    });
+    first.extend(last);
+    given.extend(&first);
+    python.list(first)
+});
+
+function!(passed_code(c"n", number), |python, mut state| {
+    python.list(state.searches[number].1.passed_code.drain())
+});
+
+function!(ancestors(c"n", number), |python, mut state| {
+    let State { searches, given, tracked } = &mut *state;
+    let (search, heap) = &mut searches[number];
+    let found = search.ancestors(heap, tracked.objects());
+    given.extend(&found);
+    python.list(found)
+});
+
+function!(entries(c"O", container), |python, state| {
+    let is_given = |object: &Object| state.given.contains(object);
+    let is_a = |base| (python.is_subtype)(type_of(container), base) != 0;
+    let mut pairs = Vec::new();
+    if is_a(python.dict_type) {
+        let (mut place, mut key, mut value) = (0, 0, 0);
+        while (python.next_entry)(container, &mut place, &mut key, &mut value) != 0 {
+            if is_given(&key) || is_given(&value) {
+                pairs.push((python.build)(c"OO".as_ptr(), key, value));
+            }
+        }
+    } else {
+        let (size, item) = match is_a(python.list_type) {
+            true => (python.list_size, python.list_item),
+            false => (python.tuple_size, python.tuple_item),
+        };
+        let items = (0..size(container)).map(|index| (index, item(container, index)));
+        for (index, item) in items.filter(|(_, item)| is_given(item)) {
+            pairs.push((python.build)(c"nO".as_ptr(), index, item));
+        }
+    }
+    python.list(pairs)
+});
+
+function!(host_tensors(c"nOn", number, nbytes, least), |python, mut state| {
+    let State { searches, tracked, .. } = &mut *state;
+    let heap = &mut searches[number].1;
+    let is_large = |&object: &Object| {
+        let size = if heap.is_on_host(object) { heap.get(nbytes, object) } else { 0 };
+        let is_large = size != 0 && (python.integer)(size) >= least as isize;
+        (python.release)(size);
+        (python.clear_error)();
+        is_large
+    };
+    python.list(tracked.objects().filter(is_large))
+});
+
+function!(discard(c"nn", address, size), |python, _state| {
+    let (start, end) = (address.next_multiple_of(PAGE), (address + size) / PAGE * PAGE);
+    libc::madvise(start as *mut _, end.saturating_sub(start), libc::MADV_DONTNEED);
+    python.value(c"", 0)
+});
+
+function!(mask(c"S", text), |python, _state| {
+    let (mut start, mut length) = (std::ptr::null(), 0);
+    (python.bytes_and_size)(text, &mut start, &mut length);
+    let masked = vramwhy_format::mask_text(std::slice::from_raw_parts(start, length as usize));
+    (python.new_bytes)(masked.as_ptr(), masked.len() as isize)
+});

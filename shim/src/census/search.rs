@@ -1,0 +1,204 @@
+//! Tells whether an object leads to a target, so that the census's walk visits only those that do.
+//!
+//! It is a depth-first search that finds strongly connected components by the path-based method. A
+//! component that is finished with no target in sight is closed for good, so a dataset is read once,
+//! whatever its shape. What the walk has visited is closed too, so a reference back to it leads nowhere.
+
+use super::marks::{Mark, Marks};
+
+pub enum Role {
+    Target,
+    /// It may refer to a target.
+    Container,
+    /// It is not entered.
+    End,
+}
+
+pub trait Graph {
+    /// Whether `object` is sure to be an end, and so needs no mark.
+    fn is_atom(&mut self, object: usize) -> bool;
+    fn role(&mut self, object: usize) -> Role;
+    /// Stops at the first referent for which `visit` returns true, and says whether there was one.
+    fn any_referent(&mut self, object: usize, visit: impl FnMut(&mut Self, usize) -> bool) -> bool;
+    /// The search has found that `object` leads to no target.
+    fn passed_over(&mut self, object: usize);
+}
+
+/// In the list of work, this bit turns "enter this object" into "leave the open object at this place".
+const LEAVE: usize = 1 << 63;
+
+#[derive(Default)]
+pub struct Search {
+    marks: Marks,
+    promising: Vec<usize>,
+    work: Vec<usize>,
+    open: Vec<usize>,
+    /// Where each component that is still growing begins in `open`.
+    components: Vec<u32>,
+}
+
+impl Search {
+    pub fn close(&mut self, object: usize) {
+        self.marks.set(object, Mark::Closed);
+    }
+
+    pub fn is_closed(&mut self, object: usize) -> bool {
+        self.marks.get(object) == Mark::Closed
+    }
+
+    /// What was promising may have led only to objects that have been closed since.
+    pub fn forget_promises(&mut self) {
+        for object in self.promising.drain(..) {
+            if self.marks.get(object) == Mark::Promising {
+                self.marks.set(object, Mark::Unknown);
+            }
+        }
+    }
+
+    pub fn leads_to_target(&mut self, graph: &mut impl Graph, start: usize) -> bool {
+        let is_found = self.run(graph, start);
+        // The rest of the open objects may lead there only through the path, which the walk will close.
+        self.open.iter().for_each(|&object| self.marks.set(object, Mark::Unknown));
+        for index in 0..self.work.len() {
+            if self.work[index] & LEAVE != 0 {
+                self.promise(self.open[self.work[index] & !LEAVE]);
+            }
+        }
+        is_found
+    }
+
+    /// The targets among `starts`, and every object on a way from one of `starts` to a target.
+    pub fn ancestors(&mut self, graph: &mut impl Graph, starts: impl Iterator<Item = usize>) -> Vec<usize> {
+        self.forget_promises();
+        for start in starts {
+            if !self.run(graph, start) {
+                continue;
+            }
+            if self.open.is_empty() && self.marks.get(start) == Mark::Unknown {
+                self.promise(start);
+            }
+            (0..self.open.len()).for_each(|place| self.promise(self.open[place]));
+        }
+        self.promising.clone()
+    }
+
+    fn promise(&mut self, object: usize) {
+        self.marks.set(object, Mark::Promising);
+        self.promising.push(object);
+    }
+
+    /// If it finds a target, every object that it leaves open leads there.
+    fn run(&mut self, graph: &mut impl Graph, start: usize) -> bool {
+        self.work.clear();
+        self.open.clear();
+        self.components.clear();
+        if self.meet(graph, start) {
+            return true;
+        }
+        while let Some(item) = self.work.pop() {
+            if item & LEAVE != 0 {
+                self.leave(graph, item & !LEAVE);
+                continue;
+            }
+            match self.marks.get(item) {
+                Mark::Unknown => {
+                    let place = self.open.len();
+                    self.marks.set(item, Mark::Open(place as u32));
+                    self.open.push(item);
+                    self.components.push(place as u32);
+                    self.work.push(LEAVE | place);
+                    if graph.any_referent(item, |graph, referent| self.meet(graph, referent)) {
+                        return true;
+                    }
+                }
+                Mark::Open(place) => self.join(place),
+                Mark::Closed | Mark::Promising => {}
+            }
+        }
+        false
+    }
+
+    /// Whether `object` is known to lead to a target. If that takes a search, it joins the work.
+    #[inline]
+    fn meet(&mut self, graph: &mut impl Graph, object: usize) -> bool {
+        if graph.is_atom(object) {
+            return false;
+        }
+        match self.marks.get(object) {
+            Mark::Closed => {}
+            Mark::Promising => return true,
+            Mark::Open(place) => self.join(place),
+            Mark::Unknown => match graph.role(object) {
+                Role::Target => return true,
+                Role::Container => self.work.push(object),
+                Role::End => {}
+            },
+        }
+        false
+    }
+
+    /// There is a cycle through the open object at `place`.
+    fn join(&mut self, place: u32) {
+        while self.components.last().is_some_and(|&first| first > place) {
+            self.components.pop();
+        }
+    }
+
+    fn leave(&mut self, graph: &mut impl Graph, place: usize) {
+        if self.components.pop_if(|first| *first as usize == place).is_some() {
+            for object in self.open.drain(place..) {
+                self.marks.set(object, Mark::Closed);
+                graph.passed_over(object);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hash::mix;
+
+    const SIZE: usize = 32;
+    const NODES: usize = 60;
+
+    /// Node 0 is the target.
+    struct Edges(Vec<Vec<usize>>);
+
+    impl Graph for Edges {
+        fn is_atom(&mut self, _: usize) -> bool {
+            false
+        }
+
+        fn role(&mut self, object: usize) -> Role {
+            if object == 0 { Role::Target } else { Role::Container }
+        }
+
+        fn any_referent(&mut self, object: usize, mut visit: impl FnMut(&mut Self, usize) -> bool) -> bool {
+            self.0[object / SIZE].clone().into_iter().any(|node| visit(self, node * SIZE))
+        }
+
+        fn passed_over(&mut self, _: usize) {}
+    }
+
+    #[test]
+    fn the_answers_are_those_of_a_plain_fixed_point_on_random_graphs() {
+        for seed in 0..2000 {
+            let random = |node: usize, draw: usize| mix(mix(seed, node as u64), draw as u64) as usize;
+            let edges_of = |node| (1..=random(node, 0) % 4).map(|draw| random(node, draw) % NODES).collect();
+            let mut graph = Edges((0..NODES).map(edges_of).collect());
+            let mut reaches: Vec<bool> = (0..NODES).map(|node| node == 0).collect();
+            for node in (0..NODES * NODES).map(|turn| turn % NODES) {
+                reaches[node] |= graph.0[node].iter().any(|&next| reaches[next]);
+            }
+            let objects = || (0..NODES).map(|node| node * SIZE);
+
+            let mut search = Search::default();
+            let found: Vec<bool> = objects().map(|object| search.leads_to_target(&mut graph, object)).collect();
+            assert_eq!(found, reaches, "seed {seed}");
+            let mut ancestors = search.ancestors(&mut graph, objects());
+            ancestors.sort();
+            assert_eq!(ancestors, Vec::from_iter(objects().filter(|it| reaches[it / SIZE])), "seed {seed}");
+        }
+    }
+}
