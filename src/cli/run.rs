@@ -14,7 +14,7 @@ use crate::model::{Ending, Job, Names};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, Options};
 use crate::sys;
-use crate::trace::{Chunk, Folder, Lookup};
+use crate::trace::{Chunk, Folder, Lookup, census};
 use crate::units::size;
 
 /// As a shell gives them.
@@ -151,6 +151,10 @@ fn complete(job: &Job, lookup: &mut Lookup, record: &RunRecord) -> io::Result<()
             process.chunks.last().filter(|_| !matches!(process.ending, Ending::Running | Ending::Unknown))
         {
             Chunk::collect_from_spool(&job.folder, last)?;
+        }
+        // The end of a container or a scheduler's step would take an unfinished census with it.
+        for (name, &(number, _)) in process.chunks.first().into_iter().cycle().zip(&process.censuses) {
+            census::wait_for(&job.folder.join(name.of_census(number)));
         }
     }
     lookup.save(&record.id)

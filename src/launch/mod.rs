@@ -4,6 +4,7 @@ mod command_name;
 mod folders;
 mod host_kills;
 mod library;
+mod orphans;
 mod record;
 mod sample;
 mod sampler;

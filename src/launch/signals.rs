@@ -66,6 +66,7 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
     // A job may handle or ignore a stop signal, so we stop only once it has.
     let mut awaited_stop = None;
     loop {
+        super::orphans::reap_censuses();
         if let Some(status) = job.try_wait()? {
             return Ok(status);
         }

@@ -54,7 +54,13 @@ pub fn of_process(process: &Process) -> Vec<String> {
                 notes.push(format!("The search for variables that hold memory is incomplete: {problem}."))
             }
             (None, Some(reason)) => notes.push(format!("No variables are named, because {reason}.")),
-            _ => {}
+            (Some(None), _) => {
+                let reason = process.facts.get(fact::NO_CENSUS_AT_ERROR).filter(|reason| !reason.is_empty());
+                notes.extend(reason.map(|reason| {
+                    format!("Variables are named as they stood at another moment than the error, because {reason}.")
+                }));
+            }
+            (None, None) => {}
         }
     }
     for (ordinal, device) in &process.devices {

@@ -1,18 +1,20 @@
 //! Reads the file that a census wrote: a JSON value on each line, in the order that it was found.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::fs::{File, TryLockError};
+use std::io::{BufRead, BufReader, IsTerminal, Read, Write, stderr};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::Deserialize;
+use vramwhy_format::CENSUS_TIME_LIMIT;
 
 use super::Edge;
 
 const LARGEST_FILE: u64 = 256 << 20;
 
 /// A little more than the snapshot allows itself.
-const LONGEST_WAIT: Duration = Duration::from_secs(17);
+const LONGEST_WAIT: Duration = CENSUS_TIME_LIMIT.saturating_add(Duration::from_secs(2));
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One object on a path. Nodes are numbered in the order that they appear.
 #[derive(Debug, Deserialize)]
@@ -163,17 +165,27 @@ pub enum Line {
     },
 }
 
-/// The lines that can be read. If the snapshot is still at work, as it is after its process has
-/// been killed, this waits for it.
-pub fn read(path: &Path) -> Vec<Line> {
+/// Opens a census once its snapshot has ended. The job does not wait for that, so readers do.
+pub fn wait_for(path: &Path) -> Option<File> {
     let is_sound = path.metadata().is_ok_and(|about| about.is_file() && about.len() <= LARGEST_FILE);
-    let Some(file) = is_sound.then(|| File::open(path).ok()).flatten() else { return Vec::new() };
-    let deadline = Instant::now() + LONGEST_WAIT;
-    while matches!(file.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock))
-        && Instant::now() < deadline
-    {
-        std::thread::sleep(Duration::from_millis(20));
+    let file = is_sound.then(|| File::open(path).ok()).flatten()?;
+    let is_busy = || matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    // A snapshot that was frozen, or a stray copy of its descriptor, must not hold up every reading.
+    let age = file.metadata().and_then(|about| about.modified()).ok().and_then(|time| time.elapsed().ok());
+    let longest = LONGEST_WAIT.saturating_sub(age.unwrap_or_default());
+    let (began, mut has_told) = (Instant::now(), false);
+    while is_busy() && began.elapsed() < longest {
+        if began.elapsed() > PATIENCE && !std::mem::replace(&mut has_told, true) && stderr().is_terminal() {
+            let _ = writeln!(stderr(), "vramwhy: waiting for the search for variables. Ctrl-C stops waiting.");
+        }
+        std::thread::sleep(Duration::from_millis(10));
     }
+    Some(file)
+}
+
+/// The lines that can be read.
+pub fn read(path: &Path) -> Vec<Line> {
+    let Some(file) = wait_for(path) else { return Vec::new() };
     let values = BufReader::new(file.take(LARGEST_FILE))
         .lines()
         .map_while(|line| serde_json::from_str(&line.ok()?).ok());

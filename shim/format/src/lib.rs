@@ -27,6 +27,8 @@ pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
 pub use secrets::{mask_arguments, mask_string, mask_text};
 pub use size::parse_size;
 
+/// The snapshot that takes a census has this name in `ps`.
+pub const CENSUS_PROCESS_NAME: &std::ffi::CStr = c"vramwhy-census";
 /// A census ends itself by then, so a reader need not wait longer.
 pub const CENSUS_TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);
 

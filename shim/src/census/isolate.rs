@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+use vramwhy_format::CENSUS_PROCESS_NAME;
+
 use super::procfs;
 
 /// The snapshot's only descriptors besides the standard streams: the census file, and the pipe on
@@ -46,7 +48,7 @@ pub unsafe fn become_expendable() {
         libc::write(score, c"1000".as_ptr().cast(), 4);
         libc::close(score);
         libc::prctl(libc::PR_SET_DUMPABLE, 0);
-        libc::prctl(libc::PR_SET_NAME, c"vramwhy-census".as_ptr());
+        libc::prctl(libc::PR_SET_NAME, CENSUS_PROCESS_NAME.as_ptr());
 
         let mut fatal = std::mem::zeroed();
         for signal in [libc::SIGTERM, libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE] {

@@ -132,6 +132,10 @@ fn take(error: Option<Error>) -> Result<(), String> {
 /// Returns the number of the census.
 fn start(error: Option<Error>) -> Result<u32, String> {
     let api = usable_api().ok_or("this build of Python is not supported")?;
+    // It adopts every orphan, and its end kills them.
+    if std::process::id() == 1 {
+        return Err("the program was process 1 of its container. Start it with `vramwhy run`".into());
+    }
     let mut attempt = 1;
     loop {
         let prepared = recorder::if_recording(|recorder| {

@@ -79,10 +79,15 @@ fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
         let (mut all, mut original) = (std::mem::zeroed(), std::mem::zeroed());
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut original);
+        // A subreaper would adopt the orphan.
+        let mut is_subreaper: c_int = 0;
+        libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &mut is_subreaper);
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 0usize);
         let child = run_go_between(&mut launch);
         if child > 0 {
             libc::waitpid(child as libc::pid_t, std::ptr::null_mut(), libc::__WCLONE);
         }
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, is_subreaper as usize);
         libc::pthread_sigmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
         if child < 0 { -child as c_int } else { launch.error }
     };

@@ -1,0 +1,41 @@
+"""Reads the files that censuses write, as they write them."""
+
+import fcntl
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+WHOLE = {"end": {"problem": None}}
+
+
+def paths(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.holders"), key=lambda path: int(path.suffixes[-2][1:]))
+
+
+def is_running(path: Path) -> bool:
+    with open(path) as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def finished(path: Path) -> list[dict[str, Any]]:
+    """The lines, once the snapshot has ended."""
+    with open(path) as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return [json.loads(line) for line in file]
+
+
+def wait_until_held(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """The first census that programs/held_census.py has stopped, and what its snapshot says of itself."""
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline:
+        for path in paths(folder):
+            for line in path.read_text().splitlines(keepends=True):
+                if line.startswith('{"held"') and line.endswith("\n"):
+                    return path, json.loads(line)["held"]
+        time.sleep(0.01)
+    raise TimeoutError("no census was held")

@@ -1,0 +1,37 @@
+"""Runs the program in argv[1:], and holds up each census of it until the file `release` exists.
+
+Before and after the wait, the snapshot describes itself in a line of the census, which readers pass over.
+"""
+
+import json
+import os
+import runpy
+import sys
+
+CENSUS_FILE = 3
+has_waited = False
+
+
+def describe(moment: str) -> None:
+    with open("/proc/self/maps") as maps, open("/proc/self/smaps_rollup") as totals:
+        shared = [line.split()[-1] for line in maps if line.split()[1] == "rw-s"]
+        (private,) = (int(line.split()[1]) << 10 for line in totals if line.startswith("Private_Dirty:"))
+    descriptors = [number for number in range(1024) if os.path.exists(f"/proc/self/fd/{number}")]
+    about = {"pid": os.getpid(), "shared": shared, "private": private, "descriptors": descriptors}
+    os.write(CENSUS_FILE, json.dumps({moment: about}).encode() + b"\n")
+
+
+def hold(event: str, _: object) -> None:
+    global has_waited
+    if event == "gc.get_referents" and not has_waited and "vramwhy_census" in sys.modules:
+        has_waited = True
+        describe("held")
+        # The snapshot may not sleep.
+        while not os.path.exists("release"):
+            os.sched_yield()
+        describe("released")
+
+
+sys.addaudithook(hold)
+sys.argv.pop(0)
+runpy.run_path(sys.argv[0], run_name="__main__")
