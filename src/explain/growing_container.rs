@@ -1,6 +1,6 @@
 //! Containers that gain tensors, and tensors that grow.
 
-use super::holders::{container, holds, own_fix, subject};
+use super::holders::{container, fix_for, holds, own_fix, subject};
 use super::{Words, pace};
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::growing_container::{Appended, Enlarged};
@@ -55,14 +55,21 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
 pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Words {
     let holder = diagnosis.holders.first();
     let mut words = Words::titled("a tensor is replaced by a larger one on every step");
+    let who = match holder {
+        _ if evidence.is_predictions => "The tensor in which Trainer gathers predictions".to_owned(),
+        Some(_) => subject(holder),
+        None => "A tensor".to_owned(),
+    };
     words.say(format!(
-        "{} has grown {} in a row, by about {} each, to {}.",
-        if holder.is_some() { subject(holder) } else { "A tensor".to_owned() },
+        "{who} has grown {} in a row, by about {} each, to {}.",
         counted(evidence.times, "time"),
         size(evidence.held / evidence.times),
         size(evidence.held)
     ));
     words.say("Each time, the old and the new are on the card together, and the space that the old one leaves is too small for the next.");
+    if evidence.is_predictions {
+        return words.with_fix(fix_for(Container::TrainerPredictions));
+    }
     words.with_fix(own_fix(holder).unwrap_or(
         "Shrink each piece before you add it (argmax, mean), or collect the pieces on the host with .cpu() and join them once.",
     ))

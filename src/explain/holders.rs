@@ -47,7 +47,11 @@ pub fn holds(holder: Option<&Holder>, bytes: u64) -> String {
 
 /// The remedy for a container that is not simply emptied.
 pub fn own_fix(holder: Option<&Holder>) -> Option<&'static str> {
-    Some(match holder?.container? {
+    holder?.container.map(fix_for)
+}
+
+pub fn fix_for(container: Container) -> &'static str {
+    match container {
         Container::Hooks => {
             "Register each hook once, or keep the handle that registering returns and call its remove() when you are done."
         }
@@ -72,5 +76,5 @@ pub fn own_fix(holder: Option<&Holder>) -> Option<&'static str> {
         Container::CellOutputs => {
             "IPython keeps the value of each cell in Out. Run `%reset -f out`, and end such cells with a semicolon."
         }
-    })
+    }
 }

@@ -36,6 +36,8 @@ pub enum Task {
     DdpBuckets,
     Fsdp,
     Generate,
+    /// Transformers' `Trainer` joining a batch's predictions to those before.
+    GatherPredictions,
     /// Code that torch.compile wrote. It runs with gradients off, and saves tensors for backward itself.
     Compiled,
     SetDevice,
@@ -67,6 +69,7 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("/torch/distributed/fsdp/_flat_param.py", "", Task::Fsdp),
     ("/transformers/generation/utils.py", "generate", Task::Generate),
     ("/torch/_inductor/output_code.py", "__call__", Task::Compiled),
+    ("/transformers/trainer_pt_utils.py", "nested_concat", Task::GatherPredictions),
     ("/torch/cuda/__init__.py", "set_device", Task::SetDevice),
     ("/IPython/core/interactiveshell.py", "run_code", Task::Cell),
     ("<stdin>", "", Task::Cell),

@@ -176,7 +176,8 @@ pub fn wait_for(path: &Path) -> Option<File> {
     let (began, mut has_told) = (Instant::now(), false);
     while is_busy() && began.elapsed() < longest {
         if began.elapsed() > PATIENCE && !std::mem::replace(&mut has_told, true) && stderr().is_terminal() {
-            let _ = writeln!(stderr(), "vramwhy: waiting for the search for variables. Ctrl-C stops waiting.");
+            let _ =
+                writeln!(stderr(), "vramwhy: waiting for the search for variables. Ctrl-C stops waiting.");
         }
         std::thread::sleep(Duration::from_millis(10));
     }

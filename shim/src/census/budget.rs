@@ -29,12 +29,17 @@ impl Budget {
         let status = |name| procfs::bytes(c"/proc/self/status", name).unwrap_or(0);
         let private = private_bytes(registered);
         if private > 0 && !fork_leaves_pinned_pages_in_place() {
-            return Err("on this kernel a snapshot could move host memory that is registered with the GPU".into());
+            return Err(
+                "on this kernel a snapshot could move host memory that is registered with the GPU".into()
+            );
         }
         // The driver's pins are not in VmPin. Those of RDMA and io_uring are.
         let pinned = private + status("VmPin:");
         if pinned > MOST_PINNED {
-            return Err(format!("a snapshot would have copied more than {} MiB of pinned host memory", MOST_PINNED / MIB));
+            return Err(format!(
+                "a snapshot would have copied more than {} MiB of pinned host memory",
+                MOST_PINNED / MIB
+            ));
         }
         if !can_commit(status("VmData:")) {
             return Err(TOO_LITTLE.into());
@@ -58,7 +63,9 @@ fn private_bytes(ranges: &[Range<u64>]) -> u64 {
     let mut shared = procfs::mappings().unwrap_or_default();
     shared.retain(|mapping| mapping.is_shared);
     let private = |range: &Range<u64>| {
-        let overlaps = shared.iter().map(|it| it.range.end.min(range.end).saturating_sub(it.range.start.max(range.start)));
+        let overlaps = shared
+            .iter()
+            .map(|it| it.range.end.min(range.end).saturating_sub(it.range.start.max(range.start)));
         (range.end - range.start).saturating_sub(overlaps.sum())
     };
     ranges.iter().map(private).sum()

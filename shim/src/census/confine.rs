@@ -50,9 +50,16 @@ pub fn confine() {
     let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let skip_unless = |call: libc::c_long, steps| step(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 0, steps);
     let answer = |action| step(BPF_RET | BPF_K, action, 0, 0);
-    let (allow, refuse) = (answer(libc::SECCOMP_RET_ALLOW), answer(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32));
+    let (allow, refuse) =
+        (answer(libc::SECCOMP_RET_ALLOW), answer(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32));
     let allow_reading = |call, flags| {
-        [skip_unless(call, 4), load(flags), step(BPF_JMP | BPF_JSET | BPF_K, WRITING as u32, 0, 1), refuse, allow]
+        [
+            skip_unless(call, 4),
+            load(flags),
+            step(BPF_JMP | BPF_JSET | BPF_K, WRITING as u32, 0, 1),
+            refuse,
+            allow,
+        ]
     };
     let steps = [load(CALL_NUMBER)]
         .into_iter()

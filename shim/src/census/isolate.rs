@@ -51,7 +51,8 @@ pub unsafe fn become_expendable() {
         libc::prctl(libc::PR_SET_NAME, CENSUS_PROCESS_NAME.as_ptr());
 
         let mut fatal = std::mem::zeroed();
-        for signal in [libc::SIGTERM, libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE] {
+        for signal in [libc::SIGTERM, libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE]
+        {
             libc::signal(signal, libc::SIG_DFL);
             libc::sigaddset(&mut fatal, signal);
         }

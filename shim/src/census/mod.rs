@@ -142,7 +142,8 @@ fn start(error: Option<Error>) -> Result<u32, String> {
             let number = recorder.censuses.next_number();
             let host = recorder.driver.all_in(Space::Host);
             let registered = host.iter().filter(|it| it.kind == Kind::Registered);
-            let ranges: Vec<_> = registered.map(|it| it.address..it.address.saturating_add(it.size)).collect();
+            let ranges: Vec<_> =
+                registered.map(|it| it.address..it.address.saturating_add(it.size)).collect();
             (number, recorder.census_path(number), recorder.tensors.addresses_serials_and_sizes(), ranges)
         });
         let (number, path, blocks, registered) = prepared.ok_or("recording had stopped")?;

@@ -131,7 +131,8 @@ impl Heap {
         let sort = unsafe {
             let is_a = |base| (python.is_subtype)(class, base) != 0;
             let targets = self.torch.targets;
-            let mut targets = (0..(python.tuple_size)(targets)).map(|index| (python.tuple_item)(targets, index));
+            let mut targets =
+                (0..(python.tuple_size)(targets)).map(|index| (python.tuple_item)(targets, index));
             if class == self.torch.tensor {
                 Sort::PlainTensor
             // A frame may not own its variables, and then only the script can list them.
@@ -172,7 +173,8 @@ impl Heap {
         type Get = extern "C" fn(Object, Object, Object) -> Object;
         // SAFETY: both are live, and the first is a descriptor, so its class has this function.
         unsafe {
-            let value = raw::function::<Get>(read(type_of(descriptor), DESCRIPTOR_GET))(descriptor, object, 0);
+            let value =
+                raw::function::<Get>(read(type_of(descriptor), DESCRIPTOR_GET))(descriptor, object, 0);
             if value == 0 {
                 (self.python.clear_error)();
             }
@@ -185,7 +187,10 @@ impl Heap {
         type Visit = extern "C" fn(Object, *mut c_void) -> c_int;
         type Traverse = extern "C" fn(Object, Visit, *mut c_void) -> c_int;
 
-        extern "C" fn each<F: FnMut(&mut Heap, Object) -> bool>(referent: Object, state: *mut c_void) -> c_int {
+        extern "C" fn each<F: FnMut(&mut Heap, Object) -> bool>(
+            referent: Object,
+            state: *mut c_void,
+        ) -> c_int {
             // SAFETY: this is the pointer that is passed below, and nothing else uses it meanwhile.
             let (heap, visit, is_done) = unsafe { &mut *state.cast::<(&mut Heap, F, bool)>() };
             // Some extensions go on after they are told to stop.
@@ -199,7 +204,11 @@ impl Heap {
                 return false;
             }
             let mut state = (self, visit, false);
-            raw::function::<Traverse>(read(type_of(object), TRAVERSE))(object, each::<F>, (&raw mut state).cast());
+            raw::function::<Traverse>(read(type_of(object), TRAVERSE))(
+                object,
+                each::<F>,
+                (&raw mut state).cast(),
+            );
             state.2
         }
     }

@@ -84,7 +84,9 @@ impl Api {
     fn find() -> Option<Self> {
         let python = Cpython::find()?;
         let slot = |name: &CStr| {
-            loader::find(|object| object.contains(python.default_evaluator).then(|| object.import_slot(name)))?
+            loader::find(|object| {
+                object.contains(python.default_evaluator).then(|| object.import_slot(name))
+            })?
         };
         let replacement = |name: &CStr| {
             if name == c"pthread_self" { another_thread as *const () } else { succeed as *const () }

@@ -194,7 +194,8 @@ mod tests {
             let objects = || (0..NODES).map(|node| node * SIZE);
 
             let mut search = Search::default();
-            let found: Vec<bool> = objects().map(|object| search.leads_to_target(&mut graph, object)).collect();
+            let found: Vec<bool> =
+                objects().map(|object| search.leads_to_target(&mut graph, object)).collect();
             assert_eq!(found, reaches, "seed {seed}");
             let mut ancestors = search.ancestors(&mut graph, objects());
             ancestors.sort();

@@ -53,7 +53,11 @@ pub fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome
     let mut request = libc::pollfd { fd: reader.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: there is one valid request.
     let has_news = unsafe { libc::poll(&mut request, 1, LONGEST_START_MS) } == 1;
-    Ok(if has_news && matches!(reader.read(&mut [0]), Ok(0)) { Outcome::DiedAtOnce } else { Outcome::Started })
+    Ok(if has_news && matches!(reader.read(&mut [0]), Ok(0)) {
+        Outcome::DiedAtOnce
+    } else {
+        Outcome::Started
+    })
 }
 
 /// Lets the job go on. Only for the snapshot, where SIGPIPE is blocked.

@@ -61,7 +61,8 @@ impl Watchdog {
             let mut signals = std::mem::zeroed();
             for (signal, handler) in handlers {
                 let mut action: libc::sigaction = std::mem::zeroed();
-                (action.sa_sigaction, action.sa_flags) = (handler as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+                (action.sa_sigaction, action.sa_flags) =
+                    (handler as usize, libc::SA_SIGINFO | libc::SA_RESTART);
                 libc::sigaction(signal, &action, std::ptr::null_mut());
                 libc::sigaddset(&mut signals, signal);
             }
@@ -89,7 +90,8 @@ impl Watchdog {
             if private.is_none_or(|private| private > self.budget.bytes) {
                 end(ending!("it reached its limit of host memory"));
             }
-            self.next_measure_ms.store(cpu_ms + 5 * (milliseconds(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_ms), Relaxed);
+            self.next_measure_ms
+                .store(cpu_ms + 5 * (milliseconds(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_ms), Relaxed);
         }
     }
 

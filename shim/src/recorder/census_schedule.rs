@@ -57,8 +57,8 @@ impl CensusSchedule {
             return if owed_us < 2 * BURST_US { Decision::Take } else { Decision::Skip };
         };
         let slack = error.live_bytes / SAME_BYTES;
-        let is_repeat =
-            error.live_bytes.abs_diff(earlier.live_bytes) <= slack && bytes_after(earlier.last_serial) <= slack;
+        let is_repeat = error.live_bytes.abs_diff(earlier.live_bytes) <= slack
+            && bytes_after(earlier.last_serial) <= slack;
         self.repeats = if is_repeat { self.repeats.saturating_add(1) } else { 0 };
         let is_due = self.repeats < ALWAYS_RETAKEN || self.repeats.is_power_of_two();
         if is_due && owed_us < BURST_US {
@@ -126,6 +126,9 @@ mod tests {
     #[test]
     fn errors_that_alternate_between_places_are_rationed_too() {
         let mut schedule = CensusSchedule::default();
-        assert_eq!((0..1000).filter(|turn| meet(&mut schedule, turn % 2, 0, 0) == Decision::Take).count(), 80);
+        assert_eq!(
+            (0..1000).filter(|turn| meet(&mut schedule, turn % 2, 0, 0) == Decision::Take).count(),
+            80
+        );
     }
 }

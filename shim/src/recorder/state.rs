@@ -40,7 +40,16 @@ impl Recorder {
         let writer = Writer::create(destination, settings::max_size(), &journal.pending)?;
         journal.pending.clear();
         let (driver, tensors, objects, censuses) = Default::default();
-        Ok(Self { journal, driver, tensors, objects, censuses, standing, writer, python_has_shut_down: false })
+        Ok(Self {
+            journal,
+            driver,
+            tensors,
+            objects,
+            censuses,
+            standing,
+            writer,
+            python_has_shut_down: false,
+        })
     }
 
     /// Launchers may set a rank after the process has started.

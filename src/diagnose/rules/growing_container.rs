@@ -40,6 +40,8 @@ pub struct Enlarged {
     pub times: u64,
     /// Its size now.
     pub held: u64,
+    /// Whether it is what `Trainer` gathers in an evaluation.
+    pub is_predictions: bool,
 }
 
 pub fn find(context: &RuleContext<'_>) -> Ruling {
@@ -291,8 +293,11 @@ fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -
     );
     let held = bytes_of(&blocks);
     let next = context.refusal.filter(|refusal| refusal.stack() == largest.stack).map_or(0, |it| it.request);
-    let mut diagnosis =
-        context.blame(Diagnosis::new(Evidence::Enlarged(Enlarged { times, held }), held + next), &blocks);
+    let is_predictions = context.activity(largest.stack).is_in(Task::GatherPredictions);
+    let mut diagnosis = context.blame(
+        Diagnosis::new(Evidence::Enlarged(Enlarged { times, held, is_predictions }), held + next),
+        &blocks,
+    );
     diagnosis.since = context.history.made_by(largest.stack).next().map(|life| life.tensor.serial);
     diagnosis.pace = Some(Pace::untimed(held / times, Unit::Step));
     Ok(diagnosis)

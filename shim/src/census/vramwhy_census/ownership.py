@@ -37,10 +37,17 @@ def is_in_package(path: str) -> bool:
     return any(path[len(folder) + 1 :].split("/")[0] in _installed_in(folder) for folder in folders)
 
 
+def _is_generated(path: str) -> bool:
+    """Inductor names a file `c` and a hash, and puts it in a folder named after the hash's start."""
+    folder, _, name = path.removesuffix(".py").rpartition("/")
+    is_inductors = len(name) == 52 and name[0] == "c" and folder.endswith(f"/{name[1:3]}")
+    return is_inductors or path.startswith("<eval_with_key>")
+
+
 def is_users_file(path: object) -> bool:
-    return (
-        type(path) is str and not any(part in path for part in _STANDARD_LIBRARY) and not is_in_package(path)
-    )
+    if type(path) is not str or any(part in path for part in _STANDARD_LIBRARY):
+        return False
+    return not is_in_package(path) and not _is_generated(path)
 
 
 def is_users_class(cls: type) -> bool:

@@ -43,6 +43,8 @@ class Walk:
             native.close(self.search, each)
         self._arrivals: dict[int, int] = {}
         self._long: deque[Step] = deque()
+        # A way through a bound method's __self__ may be the shortest, and is never the one that people know.
+        self._detours: deque[Step] = deque()
         self._is_leaf: dict[int, bool] = {}
 
     def _visit(
@@ -63,7 +65,7 @@ class Walk:
             native.close(self.search, value)
         if id(value) not in self.seen and gc.is_tracked(value):
             self.seen[id(value)] = value
-            queue.append(step or Step(value, parent))
+            (self._detours if type(value) is types.MethodType else queue).append(step or Step(value, parent))
 
     def _expand(self, step: Step, queue: deque[Step], avoid: Callable[[Any], bool], is_whole: bool) -> None:
         listed = self._children(step.value)
@@ -83,9 +85,9 @@ class Walk:
         for root in roots:
             if not avoid(root.value):
                 self._visit(root.value, None, queue, root)
-        while queue or (long_ones and self._long):
-            if queue:
-                self._expand(queue.popleft(), queue, avoid, is_whole=False)
+        while queue or self._detours or (long_ones and self._long):
+            if queue or self._detours:
+                self._expand((queue or self._detours).popleft(), queue, avoid, is_whole=False)
             else:
                 native.forget_promises(self.search)
                 self._expand(self._long.popleft(), queue, avoid, is_whole=True)
