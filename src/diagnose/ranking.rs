@@ -16,6 +16,9 @@ const OVERWHELMING_FAULT: u64 = 3;
 /// The handles and buffers of cuBLAS or NCCL come with the work, until they take this part of the room.
 const HELPERS_PART: u64 = 4;
 
+/// Waste that is less than this part of a leak that is the cause would only distract from it.
+const DWARFED: u64 = 10;
+
 /// The cause first, and then the others with their severities set.
 pub fn rank(
     context: &RuleContext<'_>,
@@ -102,7 +105,8 @@ pub fn rank(
             // They may all be needed, and something else explains the error.
             false
         } else {
-            fault.kind().is_waste() && fault.bytes >= refusal.shortfall()
+            let is_dwarfed = cause.kind().is_waste() && fault.bytes < cause.bytes / DWARFED;
+            fault.kind().is_waste() && fault.bytes >= refusal.shortfall() && !is_dwarfed
         };
         let is_alarm = matters && cause.kind() != Kind::Fragmentation;
         fault.severity = if is_alarm { Severity::Warning } else { Severity::Note };

@@ -3,10 +3,10 @@
 use anyhow::{bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::{Ruling, SMALLEST_FAULT};
+use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence, Unit};
-use crate::frameworks::Task;
+use crate::frameworks::{Phase, Task};
 use crate::trace::{ChainId, Frame, Tensor};
 use crate::units::size;
 
@@ -53,6 +53,7 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     ensure!(refusal.by_torch, "the request was not for a tensor");
     ensure!(!context.activity(refusal.stack()).is_setting_up(), "the request was for a model's weights");
     let live = bytes_of(&context.tensors);
+    let is_inside_a_module = context.activity(refusal.stack()).phase == Phase::Forward;
     let thread = context.refused_thread(refusal);
     let is_its_own =
         |block: &Tensor| block.thread == thread || context.activity(block.stack).is_in(Task::Backward);
@@ -83,7 +84,7 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             continue;
         }
         let previous = turns.last().map_or(0, |turn| turn.first_serial);
-        if !has_computed_more(context, refusal, (previous, began)) {
+        if is_inside_a_module && !has_computed_more(context, refusal, (previous, began)) {
             reason = "its modules have made no more than in the last turn, and only kept more".to_owned();
             continue;
         }
@@ -120,13 +121,14 @@ fn has_computed_more(
     let scopes = &context.process.stacks.scopes;
     let mut made = FxHashMap::<ChainId, (u64, u64)>::default();
     made.insert(scopes.chain(refusal.failed.failure.scope), (0, refusal.request));
-    for life in context.history.between(previous, u64::MAX) {
+    let lives = context.history.between(previous, u64::MAX).iter();
+    for life in lives.filter(|life| !context.activity(life.tensor.stack).is_in(Task::Backward)) {
         let (before, now) = made.entry(scopes.chain(life.tensor.scope)).or_default();
         *if life.tensor.serial < began { before } else { now } += life.tensor.size;
     }
-    made.remove(&ChainId::default());
-    made.values().any(|&(before, now)| now > before + before / 10 + SMALLEST_FAULT)
-        || made.values().all(|&(_, now)| now == 0)
+    made.retain(|&chain, &mut (_, now)| chain != ChainId::default() && now > 0);
+    let (before, now) = made.values().fold((0, 0), |sums, each| (sums.0 + each.0, sums.1 + each.1));
+    now as f64 >= TIMES_THE_LARGEST * before as f64
 }
 
 fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, Vec<u64>)> {

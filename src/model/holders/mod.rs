@@ -229,7 +229,9 @@ impl Holders {
     }
 
     pub fn is_garbage(&self, serial: u64) -> bool {
-        self.is_kept_only(serial, |node| self.root(node) == Root::Garbage)
+        let is_dead = |node| self.root(node) == Root::Garbage;
+        self.keepers(serial).any(is_dead)
+            && self.keepers(serial).all(|node| is_dead(node) || self.is_bare(node))
     }
 
     /// Held only by exceptions, or by variables that the running code does not read again.

@@ -123,7 +123,10 @@ impl Holders {
             let owner = std::iter::successors(Some(root), dominant).last().unwrap_or(root);
             self.holder(owner, bytes[&root], shares)
         };
-        roots.into_iter().take(MOST_HOLDERS).map(describe).collect()
+        // Threads at the same work have the same variables.
+        let mut holders: Vec<Holder> = roots.into_iter().take(MOST_HOLDERS).map(describe).collect();
+        holders.dedup_by(|later, earlier| later.path == earlier.path);
+        holders
     }
 
     fn holder(&self, owner: usize, bytes: u64, shares: &[Share]) -> Holder {
