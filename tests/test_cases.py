@@ -1,5 +1,6 @@
 """Every case gets its expected answer, its fix works, and what the verdict says would not help does not."""
 
+import os
 import re
 from pathlib import PurePath
 from types import SimpleNamespace
@@ -7,10 +8,11 @@ from types import SimpleNamespace
 import pytest
 from case_runs import CASES, prepare, program_of, record
 from diagnosis_score import judge, verdict_of, words_of
-from harness import Machine
+from harness import ROOT, Machine
 from reruns import Rerun, Reruns, empty_cache_before
 
 SCREEN = 24
+GOLDEN = {path.stem: path for path in (ROOT / "tests" / "cases" / "screens").glob("*.txt")}
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +51,14 @@ def check_report(machine, case, result, report):
         assert verdict["severity"] in severities
         first_screen = " ".join(result.stderr.split("── vramwhy")[1].splitlines()[:SCREEN])
         assert " ".join(f"Fix: {verdict['fix']}".split()) in " ".join(first_screen.split())
+
+
+def check_first_screen(result, golden):
+    """The findings, as far as the process's own details, which have a pid and times in them."""
+    screen = result.stderr.split("── vramwhy")[1].split("\n", 1)[1].split("\n\n`")[0] + "\n"
+    if os.environ.get("VRAMWHY_TEST_REWRITE"):
+        golden.write_text(screen)
+    assert screen == golden.read_text()
 
 
 def failing_line(machine, report):
@@ -111,6 +121,12 @@ def test_case(machine, reruns, name):
     report = machine.report()
     check_report(machine, case, result, report)
     check_claims(machine, reruns, name, report)
+    if name in GOLDEN:
+        check_first_screen(result, GOLDEN[name])
+
+
+def test_each_golden_screen_is_of_a_case():
+    assert len(GOLDEN) >= 12 and GOLDEN.keys() <= CASES.keys()
 
 
 @pytest.mark.parametrize("name", [name for name, (_, case) in CASES.items() if case["kind"]])

@@ -168,7 +168,9 @@ def test_no_snapshot_copies_much_pinned_memory_and_the_report_says_so(machine):
 
 
 def test_an_extension_that_holds_a_lock_across_the_error_does_not_deadlock(machine):
-    code = "import site, sysconfig; print(site.getsitepackages()[0], sysconfig.get_path('include'), sep='\\n')"
+    code = (
+        "import site, sysconfig; print(site.getsitepackages()[0], sysconfig.get_path('include'), sep='\\n')"
+    )
     packages, headers = machine.call("python", "-c", code, packages=TORCH, check=True).stdout.splitlines()
     flags = ["-std=c++17", "-g0", "-shared", "-fPIC", "-I", headers, "-I", f"{packages}/torch/include"]
     machine.compile("harm/pool_ext.cpp", *flags, "-L", f"{packages}/torch/lib", "-lc10", output="pool_ext.so")

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::History;
+use super::{History, Life};
 use crate::frameworks::{Activity, Task, loops_over_layers};
 use crate::trace::{Frame, StackId, Stacks};
 
@@ -58,6 +58,12 @@ impl Loop {
     pub(super) fn first_serials(&self, history: &History) -> Vec<u64> {
         let first = |visit: &Range<usize>| history.recent().get(visit.start);
         self.visits.iter().map(|visit| first(visit).map_or(u64::MAX, |life| life.tensor.serial)).collect()
+    }
+
+    /// The tensors that were made during each visit.
+    pub fn visits<'a>(&'a self, history: &'a History) -> impl DoubleEndedIterator<Item = &'a [Life]> {
+        let lives = history.recent();
+        self.visits.iter().map(|visit| &lives[visit.start.min(lives.len())..visit.end.min(lives.len())])
     }
 
     pub fn turns(&self) -> usize {

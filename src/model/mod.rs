@@ -37,7 +37,7 @@ pub use history::{DriverLife, History, Life};
 pub use holders::{CtxAttribute, Holder, HolderPath, Holders, PathStep, Worker};
 pub use job::Job;
 pub use ledger::Ledger;
-pub use loops::LoopFinder;
+pub use loops::{Loop, LoopFinder};
 pub use names::{Names, Site};
 pub use neighbours::{Neighbour, Relation, Tenancy};
 pub use process::{Device, Moment, Position, Process};

@@ -7,6 +7,7 @@ use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence, Unit};
 use crate::frameworks::{Phase, Task};
+use crate::model::{Life, Loop};
 use crate::trace::{ChainId, Frame, Tensor};
 use crate::units::size;
 
@@ -83,8 +84,7 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             );
             continue;
         }
-        let previous = turns.last().map_or(0, |turn| turn.first_serial);
-        if is_inside_a_module && !has_computed_more(context, refusal, (previous, began)) {
+        if is_inside_a_module && !has_computed_more(context, refusal, each) {
             reason = "its modules have made no more than in the last turn, and only kept more".to_owned();
             continue;
         }
@@ -113,18 +113,17 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
 
 /// Whether the modules that have run in this turn made more than they did in the one before. A step
 /// with the usual input can also take far more, as when it is no longer checkpointed.
-fn has_computed_more(
-    context: &RuleContext<'_>,
-    refusal: &Refusal<'_>,
-    (previous, began): (u64, u64),
-) -> bool {
+fn has_computed_more(context: &RuleContext<'_>, refusal: &Refusal<'_>, steps: &Loop) -> bool {
     let scopes = &context.process.stacks.scopes;
     let mut made = FxHashMap::<ChainId, (u64, u64)>::default();
     made.insert(scopes.chain(refusal.failed.failure.scope), (0, refusal.request));
-    let lives = context.history.between(previous, u64::MAX).iter();
-    for life in lives.filter(|life| !context.activity(life.tensor.stack).is_in(Task::Backward)) {
-        let (before, now) = made.entry(scopes.chain(life.tensor.scope)).or_default();
-        *if life.tensor.serial < began { before } else { now } += life.tensor.size;
+    let is_forward = |life: &&Life| !context.activity(life.tensor.stack).is_in(Task::Backward);
+    let mut visits = steps.visits(context.history).rev();
+    for life in visits.next().into_iter().flatten().filter(is_forward) {
+        made.entry(scopes.chain(life.tensor.scope)).or_default().1 += life.tensor.size;
+    }
+    for life in visits.next().into_iter().flatten().filter(is_forward) {
+        made.entry(scopes.chain(life.tensor.scope)).or_default().0 += life.tensor.size;
     }
     made.retain(|&chain, &mut (_, now)| chain != ChainId::default() && now > 0);
     let (before, now) = made.values().fold((0, 0), |sums, each| (sums.0 + each.0, sums.1 + each.1));

@@ -213,6 +213,9 @@ fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> boo
 }
 
 fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpointing {
+    if running_modules(context, refusal).any(|module| module.checkpointing && !module.training) {
+        return Checkpointing::Idle;
+    }
     let stacks = context.tensors.iter().map(|block| block.stack).chain([refusal.stack()]);
     if stacks.into_iter().any(|stack| context.activity(stack).is_in(Task::Checkpointing)) {
         return Checkpointing::On;

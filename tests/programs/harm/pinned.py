@@ -16,7 +16,13 @@ if sort == "managed":
     print(ctypes.CDLL("libcuda.so.1").cuMemAllocManaged(ctypes.byref(address), ctypes.c_size_t(size), 1))
 else:
     pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE if sort == "private" else mmap.MAP_SHARED)
-    print(int(torch.cuda.cudart().cudaHostRegister(torch.frombuffer(pages, dtype=torch.uint8).data_ptr(), size, 0)))
+    print(
+        int(
+            torch.cuda.cudart().cudaHostRegister(
+                torch.frombuffer(pages, dtype=torch.uint8).data_ptr(), size, 0
+            )
+        )
+    )
 try:
     torch.empty(2 << 30, device="cuda")
 except torch.OutOfMemoryError:
