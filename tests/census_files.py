@@ -31,7 +31,7 @@ def finished(path: Path) -> list[dict[str, Any]]:
 
 def wait_until_held(folder: Path) -> tuple[Path, dict[str, Any]]:
     """The first census that programs/held_census.py has stopped, and what its snapshot says of itself."""
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         for path in paths(folder):
             for line in path.read_text().splitlines(keepends=True):
@@ -39,3 +39,23 @@ def wait_until_held(folder: Path) -> tuple[Path, dict[str, Any]]:
                     return path, json.loads(line)["held"]
         time.sleep(0.01)
     raise TimeoutError("no census was held")
+
+
+def holders_by_mib(lines: list[dict[str, Any]]) -> dict[int, str]:
+    """The first path to each tensor: the text of its steps, and whether the code is finished with it."""
+    nodes = [line["node"] for line in lines if "node" in line]
+    finished_with = [serial for line in lines for serial in line.get("finished_with", {}).get("serials", [])]
+
+    def words(number: int | None) -> list[str]:
+        if number is None:
+            return []
+        edge = nodes[number]["edge"]
+        (detail,) = edge.values() if isinstance(edge, dict) else [edge]
+        own = [] if edge == "within" else [str(detail["name"] if isinstance(detail, dict) else detail)]
+        return words(nodes[number].get("parent")) + own
+
+    holders: dict[int, str] = {}
+    for tensor in (line["tensor"] for line in lines if "tensor" in line):
+        unread = ["(unread)"] * (tensor["serial"] in finished_with)
+        holders.setdefault(tensor["visible"] >> 20, " ".join(words(tensor["node"]) + unread))
+    return holders

@@ -1,6 +1,11 @@
 """A census changes nothing in the program: not its output, its status or its allocations."""
 
+import shutil
+
+import census_files
 import pytest
+import testenv
+from census_files import WHOLE
 from harness import PROGRAMS
 
 PROGRAM = PROGRAMS / "census_habits.py"
@@ -85,5 +90,52 @@ second = f"{folder}/{chunk.replace('000000.vw', '2.holders')}"
 sys.addaudithook(end_the_first_snapshot)
 """
     machine.run("python", "-c", code, packages="torch-2.11")
-    assert [path.stat().st_size > 0 for path in sorted(machine.folder.glob("*.holders"))] == [False, True]
+    (census,) = census_files.paths(machine.folder)
+    assert census.name.endswith(".2.holders") and census_files.finished(census)[-1] == WHOLE
     assert machine.report()["findings"][0]["holders"][0] == "kept[*]"
+
+
+def test_the_last_of_many_caught_errors_keeps_its_census_beside_the_one_at_exit(machine):
+    assert machine.run("python", PROGRAM, "many_caught_in_a_thread", packages="torch-2.11").stdout == "11\n"
+    at_error, at_exit = map(census_files.finished, census_files.paths(machine.folder))
+    assert at_error[-1] == at_exit[-1] == WHOLE
+    assert census_files.holders_by_mib(at_error) == {42: "request 10", 64: "weights (unread)"}
+    assert census_files.holders_by_mib(at_exit) == {64: "weights"}
+
+
+def test_a_census_that_would_wait_for_a_lock_ends_and_says_so(machine):
+    assert machine.run("python", PROGRAM, "lock_held_by_another_thread", packages="torch-2.11").stdout == "1\n"
+    (census,) = census_files.paths(machine.folder)
+    assert census_files.finished(census) == [{"end": {"problem": "another thread held a lock that it needed"}}]
+
+
+CROWDED_HEAP = {
+    41: "Trainer shared (unread)",
+    42: "trainers 'first' 0 state 'weights' 0 (unread)",
+    43: "embedding 'small', <object>, 'api_key', '***' (unread)",
+    44: "closure captured (unread)",
+    45: "generator pending (unread)",
+    46: "Example tokens 0",
+    47: "by_name 'best' (unread)",
+    48: "by_place 1 (unread)",
+    49: "registry 'kept'",
+    50: "read_by_callback",
+    51: "local b'***'",
+    52: "local '***', 1",
+}
+
+
+@pytest.mark.parametrize("version", ["torch-2.11", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14"])
+def test_the_holders_do_not_depend_on_the_rest_of_the_heap(machine, version):
+    python, how, count = "python", {"packages": version}, 300_000
+    if not version.startswith("torch"):
+        library = machine.directory / "site-packages"
+        library.mkdir()
+        shutil.copy(PROGRAMS / "stand_in_torch.py", library / "torch.py")
+        python, how, count = testenv.cpython(version), {"env": {"PYTHONPATH": library}}, 60_000
+    for examples in 0, count:
+        machine.folder = machine.directory / f"beside-{examples}"
+        result = machine.preloaded(python, PROGRAMS / "crowded_heap.py", examples, **how)
+        assert "ZeroDivisionError" in result.stderr
+        (lines,) = map(census_files.finished, census_files.paths(machine.folder))
+        assert lines[-1] == WHOLE and census_files.holders_by_mib(lines) == CROWDED_HEAP

@@ -105,33 +105,33 @@ def test_a_census_survives_a_kill_of_the_jobs_process_group(machine):
     assert lines[-1] == WHOLE and '"name":"weights"' in census.read_text()
 
 
-@pytest.mark.parametrize("role", ["plain", "subreaper"])
-def test_psutil_finds_no_child(machine, role):
-    output = unharmed(machine, "python", HARM / "psutil_children.py", role, packages=TORCH)
-    assert output == f"children: []\ncleaned up {int(role == 'subreaper')}\n"
+def test_psutil_finds_no_child_even_of_a_job_that_adopts_orphans(machine):
+    output = unharmed(machine, "python", HARM / "psutil_children.py", "subreaper", packages=TORCH)
+    assert output == "children: []\ncleaned up 1\n"
     assert census_files.finished(census_files.paths(machine.folder)[0])[-1] == WHOLE
 
 
 def test_in_a_container_the_launcher_reaps_each_census_and_a_bare_job_gets_none(machine):
     container = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    unharmed(machine, "python", HARM / "pinned.py", "shared", 4, packages=TORCH, under=container, status=1)
+    bare = [*container, "env", f"LD_PRELOAD={machine.library()}", "python", HARM / "pinned.py"]
+    assert machine.call(*bare, packages=TORCH, env={"VRAMWHY_DIR": machine.folder}).stdout == "out of memory\n"
     assert not census_files.paths(machine.folder) and "process 1 of its container" in machine.text()
 
     machine.folder = machine.directory / "launched"
     script = 'python "$0"; while grep -qs vramwhy-census /proc/*/comm; do sleep 0.05; done'
     launcher = [machine.binary, "run", "-o", machine.folder, "--", "sh", "-c", script]
-    machine.call(*container, *launcher, HARM / "psutil_children.py", packages=TORCH, check=True, timeout=60)
+    result = machine.call(*container, *launcher, HARM / "psutil_children.py", packages=TORCH, timeout=60)
+    assert (result.returncode, result.stdout) == (0, "children: []\ncleaned up 0\n")
     assert census_files.finished(census_files.paths(machine.folder)[0])[-1] == WHOLE
 
 
 @pytest.mark.parametrize("state", ["tensor", "bytearray"])
 def test_the_jobs_later_writes_count_against_the_budget(machine, state):
     command = ["python", HELD, HARM / "cow.py", state]
-    untraced = machine.call(*command, packages=TORCH, input="\n\n", check=True).stdout
     with started(machine, *command, under=on_small_host(machine, 600)) as job:
         census, _ = census_files.wait_until_held(machine.folder)
         go_on(job)
-        assert "".join(job.stdout.readline() for _ in range(3)) == untraced == "caught\n1\n2\n"
+        assert "".join(job.stdout.readline() for _ in range(3)) == "caught\n1\n2\n"
         if state == "tensor":
             release(machine)
         lines = census_files.finished(census)
@@ -140,29 +140,30 @@ def test_the_jobs_later_writes_count_against_the_budget(machine, state):
     if state == "tensor":
         (snapshot,) = (line["released"] for line in lines if "released" in line)
         assert lines[-1] == WHOLE and snapshot["private"] < 128 * MIB
+        assert machine.call(*command, packages=TORCH, input="\n\n").stdout == "caught\n1\n2\n"
     else:
         assert lines[-1] == {"end": {"problem": "it reached its limit of host memory"}}
 
 
 def test_a_census_ends_when_host_memory_runs_short_and_the_report_says_so(machine):
-    command = ["python", HELD, HARM / "pinned.py", "shared", 4]
+    command = ["python", HELD, HARM / "pinned.py"]
     with started(machine, *command, under=on_small_host(machine, 600)) as job:
         assert job.wait() == 1
         set_available(machine, 200)
         assert "is incomplete: host memory was running short." in machine.text()
 
 
-@pytest.mark.parametrize("sort, kib", [("private", 4), ("shared", 1 << 20), ("managed", 4)])
-def test_memory_that_a_fork_need_not_copy_leaves_the_census_on(machine, sort, kib):
-    output = unharmed(machine, "python", HARM / "pinned.py", sort, kib, packages=TORCH, status=1)
+def test_shared_managed_or_a_little_pinned_memory_leaves_the_census_on(machine):
+    memory = ["shared=1024", "managed=1024", "private=1"]
+    output = unharmed(machine, "python", HARM / "pinned.py", *memory, packages=TORCH, status=1)
     report = machine.report()
-    assert output == "0\nout of memory\n" and report["processes"][0]["notes"] == []
+    assert output == "0\n0\n0\nout of memory\n" and report["processes"][0]["notes"] == []
     verdict = report["findings"][0]
     assert (verdict["kind"], verdict["holders"][0]) == ("stale-object", "checkpoint['weights']")
 
 
 def test_no_snapshot_copies_much_pinned_memory_and_the_report_says_so(machine):
-    unharmed(machine, "python", HARM / "pinned.py", "private", 1536 << 10, packages=TORCH, status=1)
+    unharmed(machine, "python", HARM / "pinned.py", "private=1536", packages=TORCH, status=1)
     assert not census_files.paths(machine.folder)
     assert "because a snapshot would have copied more than 512 MiB of pinned host memory" in machine.text()
 

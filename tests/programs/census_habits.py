@@ -2,6 +2,7 @@
 
 import builtins
 import ctypes
+import fcntl
 import gc
 import os
 import pathlib
@@ -95,11 +96,10 @@ def hooks_and_finalizers():
         os.wait()
     except ChildProcessError:
         print("no child to wait for")
-    # The census has ended, and been reaped, when this process has no children left.
-    while open(f"/proc/self/task/{PID}/children").read():
-        torch.empty(1, device="cuda")
     (census,) = pathlib.Path(os.environ["VRAMWHY_DIR"]).glob("*.holders")
-    print("the census saw the cycle" if "Cyclic.itself" in census.read_text() else "")
+    with open(census) as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        print("the census saw the cycle" if '"edges":[{"attribute":"itself"}]' in file.read() else "")
     sys.addaudithook(lambda event, _: event == "exec" and touched("audit"))
     overflow()
     print(os.path.isdir(path), alive() is not None)
@@ -118,6 +118,27 @@ def many_and_then_fatal():
     while True:
         batch = torch.empty(1 << 26, device="cuda")
         hoard.append(batch * 2)
+
+
+def many_caught_in_a_thread():
+    def serve(number):
+        request = {number: torch.empty((32 + number) << 18, device="cuda")}
+        overflow()
+        return len(request)
+
+    global weights
+    weights = torch.empty(16 << 20, device="cuda")
+    thread = threading.Thread(target=lambda: print(sum(map(serve, range(11)))))
+    thread.start()
+    thread.join()
+
+
+def lock_held_by_another_thread():
+    """The snapshot's audit hook wants a lock that no thread of the snapshot can release."""
+    lock = threading.Lock()
+    lock.acquire()
+    sys.addaudithook(lambda event, _: event == "sys._current_frames" and lock.acquire())
+    print(overflow())
 
 
 globals()[sys.argv[1]]()

@@ -1,4 +1,4 @@
-"""Runs the program in argv[1:], and holds up each census of it until the file `release` exists.
+"""Runs argv[1:], and stops each census as its walk begins, until the file `release` exists.
 
 Before and after the wait, the snapshot describes itself in a line of the census, which readers pass over.
 """
@@ -23,7 +23,8 @@ def describe(moment: str) -> None:
 
 def hold(event: str, _: object) -> None:
     global has_waited
-    if event == "gc.get_referents" and not has_waited and "vramwhy_census" in sys.modules:
+    is_in_census = event == "builtins.id" and "vramwhy_census" in sys.modules
+    if is_in_census and not has_waited and sys._getframe(1).f_code.co_name == "_visit":
         has_waited = True
         describe("held")
         # The snapshot may not sleep.

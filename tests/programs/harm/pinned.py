@@ -1,6 +1,6 @@
 """A worker with a leftover checkpoint, which logs an out-of-memory error and exits.
 
-It has argv[2] KiB of host memory that is registered with the GPU and "private" or "shared", or "managed".
+Each argument is SORT=MIB: "private" or "shared" host memory that is registered with the GPU, or "managed".
 """
 
 import ctypes
@@ -9,14 +9,15 @@ import sys
 
 import torch
 
-sort, size = sys.argv[1], int(sys.argv[2]) << 10
 checkpoint = {"weights": torch.empty(2 << 30, device="cuda")}
-if sort == "managed":
-    address = ctypes.c_size_t()
-    print(ctypes.CDLL("libcuda.so.1").cuMemAllocManaged(ctypes.byref(address), ctypes.c_size_t(size), 1))
-else:
-    pages = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE if sort == "private" else mmap.MAP_SHARED)
-    print(int(torch.cuda.cudart().cudaHostRegister(torch.frombuffer(pages, dtype=torch.uint8).data_ptr(), size, 0)))
+driver, mappings = ctypes.CDLL("libcuda.so.1"), []
+for sort, mib in (argument.split("=") for argument in sys.argv[1:]):
+    size = ctypes.c_size_t(int(mib) << 20)
+    if sort == "managed":
+        print(driver.cuMemAllocManaged(ctypes.byref(ctypes.c_size_t()), size, 1))
+    else:
+        mappings.append(mmap.mmap(-1, size.value, mmap.MAP_PRIVATE if sort == "private" else mmap.MAP_SHARED))
+        print(driver.cuMemHostRegister_v2(ctypes.byref(ctypes.c_char.from_buffer(mappings[-1])), size, 0))
 try:
     torch.empty(2 << 30, device="cuda")
 except torch.OutOfMemoryError:
