@@ -99,7 +99,7 @@ def test_the_last_of_many_caught_errors_keeps_its_census_beside_the_one_at_exit(
     assert machine.run("python", PROGRAM, "many_caught_in_a_thread", packages="torch-2.11").stdout == "11\n"
     at_error, at_exit = map(census_files.finished, census_files.paths(machine.folder))
     assert at_error[-1] == at_exit[-1] == WHOLE
-    assert census_files.holders_by_mib(at_error) == {42: "request 10", 64: "weights (unread)"}
+    assert census_files.holders_by_mib(at_error) == {42: "request 10", 64: "weights"}
     assert census_files.holders_by_mib(at_exit) == {64: "weights"}
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posix
 import sys
+import warnings
 from collections import Counter
 from typing import Any
 
@@ -161,7 +162,7 @@ def main(blocks: bytes, descriptor: int, failing_thread: int) -> None:
     output = Output(descriptor)
     try:
         sys.setrecursionlimit(sys.getrecursionlimit() + 1000)
-        sys.modules["warnings"].filters.insert(0, ("ignore", None, Warning, None, 0))
+        warnings.simplefilter("ignore")
         roots = Roots(failing_thread, sys.exc_info()[1])
         census = Census(blocks, output, roots)
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
