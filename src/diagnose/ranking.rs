@@ -16,6 +16,9 @@ const OVERWHELMING_FAULT: u64 = 3;
 /// The handles and buffers of cuBLAS or NCCL come with the work, until they take this part of the room.
 const HELPERS_PART: u64 = 4;
 
+/// Waste that is less than this part of a leak that is the cause would only distract from it.
+const DWARFED: u64 = 10;
+
 /// The cause first, and then the others with their severities set.
 pub fn rank(
     context: &RuleContext<'_>,
@@ -96,8 +99,14 @@ pub fn rank(
         let is_neighbour = matches!(fault.kind(), Kind::OtherProcess | Kind::OtherLibrary | Kind::WrongGpu);
         let matters = if is_neighbour {
             covers(fault)
+        } else if let Evidence::NativeLeak(leak) = &fault.evidence
+            && !leak.has_cycles
+        {
+            // They may all be needed, and something else explains the error.
+            false
         } else {
-            fault.kind().is_waste() && fault.bytes >= refusal.shortfall()
+            let is_dwarfed = cause.kind().is_waste() && fault.bytes < cause.bytes / DWARFED;
+            fault.kind().is_waste() && fault.bytes >= refusal.shortfall() && !is_dwarfed
         };
         let is_alarm = matters && cause.kind() != Kind::Fragmentation;
         fault.severity = if is_alarm { Severity::Warning } else { Severity::Note };
@@ -113,6 +122,10 @@ fn deepest(covering: &[Diagnosis], need: &Need) -> usize {
         // Results that each strand about their own size again would fit if they were packed.
         (Evidence::Appended(_), Evidence::Fragmentation(holes)) => {
             holes.pins_are_blamed && other.bytes >= largest.bytes / 2
+        }
+        // What nobody wanted pins the holes, and packing it closer would only put the failure off.
+        (Evidence::Fragmentation(holes), Evidence::RetainedGraph(_) | Evidence::ReferenceCycle(_)) => {
+            holes.pins_are_blamed
         }
         // The copies made the holes.
         (Evidence::Fragmentation(_), Evidence::Enlarged(_)) => true,

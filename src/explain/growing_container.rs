@@ -1,6 +1,6 @@
 //! Containers that gain tensors, and tensors that grow.
 
-use super::holders::{container, holds, own_fix, subject};
+use super::holders::{container, fix_for, holds, own_fix, subject};
 use super::{Words, pace};
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::growing_container::{Appended, Enlarged};
@@ -43,6 +43,9 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
             "Store a copy of the slice, with .clone(), so that the tensor behind it can be freed."
         }
         Some(fix) => fix,
+        None if evidence.are_weights => {
+            "These are weights. Delete each model, layer or adapter that you have finished with before you add the next, or move it to the host."
+        }
         None => {
             "Keep less each time: reduce it to what you need, move it to the host with .detach().cpu(), or empty the container as you go."
         }
@@ -52,14 +55,21 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
 pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Words {
     let holder = diagnosis.holders.first();
     let mut words = Words::titled("a tensor is replaced by a larger one on every step");
+    let who = match holder {
+        _ if evidence.is_predictions => "The tensor in which Trainer gathers predictions".to_owned(),
+        Some(_) => subject(holder),
+        None => "A tensor".to_owned(),
+    };
     words.say(format!(
-        "{} has grown {} in a row, by about {} each, to {}.",
-        if holder.is_some() { subject(holder) } else { "A tensor".to_owned() },
+        "{who} has grown {} in a row, by about {} each, to {}.",
         counted(evidence.times, "time"),
         size(evidence.held / evidence.times),
         size(evidence.held)
     ));
     words.say("Each time, the old and the new are on the card together, and the space that the old one leaves is too small for the next.");
+    if evidence.is_predictions {
+        return words.with_fix(fix_for(Container::TrainerPredictions));
+    }
     words.with_fix(own_fix(holder).unwrap_or(
         "Shrink each piece before you add it (argmax, mean), or collect the pieces on the host with .cpu() and join them once.",
     ))

@@ -46,6 +46,9 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         if error.outcome == Outcome::Resumed && diagnosis.severity != Severity::Cause {
             words.title = format!("an out-of-memory error was caught: {}", words.title);
         }
+        if diagnosis.severity == Severity::Note {
+            words.fix = format!("None, if the program is meant to catch this error. {}", words.fix);
+        }
         allocator_settings::advise(&mut words, &diagnosis);
     }
     Finding {
@@ -92,6 +95,7 @@ fn of_evidence(diagnosis: &Diagnosis) -> Words {
         Evidence::MemoryLimit(it) => cache::limit(diagnosis, *it),
         Evidence::OtherProcess(it) => neighbours::other_process(diagnosis, it),
         Evidence::WrongGpu(it) => neighbours::wrong_gpu(diagnosis, it),
+        Evidence::ThreadOnFirstGpu(it) => neighbours::thread_on_first_gpu(diagnosis, it),
         Evidence::OtherLibrary(it) => neighbours::other_library(diagnosis, it),
         Evidence::NativeLeak(it) => native_leak::words(diagnosis, it),
         Evidence::Killed(it) => other_endings::killed(it),

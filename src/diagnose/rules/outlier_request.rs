@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence, Unit};
-use crate::frameworks::Task;
-use crate::trace::{Frame, Tensor};
+use crate::frameworks::{Phase, Task};
+use crate::trace::{ChainId, Frame, Tensor};
 use crate::units::size;
 
 const STEPS_OF_HISTORY: usize = 3;
@@ -51,7 +51,12 @@ pub struct OutlierRequest {
 
 pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     ensure!(refusal.by_torch, "the request was not for a tensor");
+    ensure!(!context.activity(refusal.stack()).is_setting_up(), "the request was for a model's weights");
     let live = bytes_of(&context.tensors);
+    let is_inside_a_module = context.activity(refusal.stack()).phase == Phase::Forward;
+    let thread = context.refused_thread(refusal);
+    let is_its_own =
+        |block: &Tensor| block.thread == thread || context.activity(block.stack).is_in(Task::Backward);
     let mut reason = "no loop around the request has run often enough".to_owned();
     for each in
         context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.turns() > STEPS_OF_HISTORY)
@@ -59,7 +64,10 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         let mut turns = each.measure(context.history);
         // If the failed request began a turn, that turn has no tensor yet.
         let current = if turns.len() == each.turns() { turns.pop() } else { None };
-        let rise = (live + refusal.request).saturating_sub(current.map_or(live, |turn| turn.floor));
+        let began = current.map_or(u64::MAX, |turn| turn.first_serial);
+        let of_other_threads = context.bytes_where(|block| block.serial >= began && !is_its_own(block));
+        let floor = current.map_or(live, |turn| turn.floor);
+        let rise = (live + refusal.request).saturating_sub(floor + of_other_threads);
         // The first step also makes the gradients and the optimizer's state.
         let mut earlier: Vec<u64> = turns.iter().skip(1).map(|turn| turn.rise).collect();
         earlier.sort_unstable();
@@ -75,9 +83,17 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             );
             continue;
         }
-        let began = current.map_or(u64::MAX, |turn| turn.first_serial);
-        let blocks: Vec<Tensor> =
-            context.tensors.iter().filter(|block| block.serial >= began).copied().collect();
+        let previous = turns.last().map_or(0, |turn| turn.first_serial);
+        if is_inside_a_module && !has_computed_more(context, refusal, (previous, began)) {
+            reason = "its modules have made no more than in the last turn, and only kept more".to_owned();
+            continue;
+        }
+        let blocks: Vec<Tensor> = context
+            .tensors
+            .iter()
+            .filter(|block| block.serial >= began && is_its_own(block))
+            .copied()
+            .collect();
         let evidence = OutlierStep {
             unit: context.unit_since(turns[0].first_serial),
             at_least: rise,
@@ -93,6 +109,26 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         return Ok(diagnosis);
     }
     bail!(reason)
+}
+
+/// Whether the modules that have run in this turn made more than they did in the one before. A step
+/// with the usual input can also take far more, as when it is no longer checkpointed.
+fn has_computed_more(
+    context: &RuleContext<'_>,
+    refusal: &Refusal<'_>,
+    (previous, began): (u64, u64),
+) -> bool {
+    let scopes = &context.process.stacks.scopes;
+    let mut made = FxHashMap::<ChainId, (u64, u64)>::default();
+    made.insert(scopes.chain(refusal.failed.failure.scope), (0, refusal.request));
+    let lives = context.history.between(previous, u64::MAX).iter();
+    for life in lives.filter(|life| !context.activity(life.tensor.stack).is_in(Task::Backward)) {
+        let (before, now) = made.entry(scopes.chain(life.tensor.scope)).or_default();
+        *if life.tensor.serial < began { before } else { now } += life.tensor.size;
+    }
+    made.retain(|&chain, &mut (_, now)| chain != ChainId::default() && now > 0);
+    let (before, now) = made.values().fold((0, 0), |sums, each| (sums.0 + each.0, sums.1 + each.1));
+    now as f64 >= TIMES_THE_LARGEST * before as f64
 }
 
 fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, Vec<u64>)> {

@@ -229,7 +229,9 @@ impl Holders {
     }
 
     pub fn is_garbage(&self, serial: u64) -> bool {
-        self.is_kept_only(serial, |node| self.root(node) == Root::Garbage)
+        let is_dead = |node| self.root(node) == Root::Garbage;
+        self.keepers(serial).any(is_dead)
+            && self.keepers(serial).all(|node| is_dead(node) || self.is_bare(node))
     }
 
     /// Held only by exceptions, or by variables that the running code does not read again.
@@ -258,6 +260,10 @@ impl Holders {
     /// Whether only native code holds it, as far as the census shows.
     pub fn has_no_python_holder(&self, serial: u64) -> bool {
         self.keepers(serial).all(|node| self.is_bare(node))
+    }
+
+    pub fn is_under(&self, serial: u64, node: usize) -> bool {
+        self.views(serial).iter().any(|view| self.lineage(view.node).any(|above| above == node))
     }
 
     pub fn is_in(&self, serial: u64, sort: Sort) -> bool {
