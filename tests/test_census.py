@@ -104,9 +104,13 @@ def test_the_last_of_many_caught_errors_keeps_its_census_beside_the_one_at_exit(
 
 
 def test_a_census_that_would_wait_for_a_lock_ends_and_says_so(machine):
-    assert machine.run("python", PROGRAM, "lock_held_by_another_thread", packages="torch-2.11").stdout == "1\n"
+    assert (
+        machine.run("python", PROGRAM, "lock_held_by_another_thread", packages="torch-2.11").stdout == "1\n"
+    )
     (census,) = census_files.paths(machine.folder)
-    assert census_files.finished(census) == [{"end": {"problem": "another thread held a lock that it needed"}}]
+    assert census_files.finished(census) == [
+        {"end": {"problem": "another thread held a lock that it needed"}}
+    ]
 
 
 CROWDED_HEAP = {

@@ -42,14 +42,14 @@ def outcomes(results):
 
 
 def test_a_right_ledger_passes_and_a_missing_library_is_not_run(vramwhy, tmp_path):
-    only = "pytorch,nvml*,vmm-*,imported-memory,runtime-*,capture-allocations,cupy"
+    only = "pytorch,nvml*,vmm-*,imported-memory,runtime-*,capture-allocations,card-free-at-exit,cupy"
     done = gpu_check(tmp_path, "--binary", vramwhy, "--only", only, environment="torch-2.11")
     assert done.returncode == 0, done.stdout + done.stderr
     results, files = read_archive(tmp_path)
     by_name = outcomes(results)
     assert by_name.pop("cupy") == ("not run", "cupy is not installed")
-    assert [status for status, _ in by_name.values()] == ["passed"] * 9, by_name
-    assert "NOT RUN" in done.stdout and "9 passed, 0 failed, 1 not run" in done.stdout
+    assert [status for status, _ in by_name.values()] == ["passed"] * 10, by_name
+    assert "NOT RUN" in done.stdout and "10 passed, 0 failed, 1 not run" in done.stdout
     assert results["machine"]["gpu"]["name"] == "Simulated GPU"
     assert results["dropped_recordings"] == []
     assert "gpu-check/pytorch/1-traced.log" in files

@@ -114,7 +114,9 @@ def test_psutil_finds_no_child_even_of_a_job_that_adopts_orphans(machine):
 def test_in_a_container_the_launcher_reaps_each_census_and_a_bare_job_gets_none(machine):
     container = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
     bare = [*container, "env", f"LD_PRELOAD={machine.library()}", "python", HARM / "pinned.py"]
-    assert machine.call(*bare, packages=TORCH, env={"VRAMWHY_DIR": machine.folder}).stdout == "out of memory\n"
+    assert (
+        machine.call(*bare, packages=TORCH, env={"VRAMWHY_DIR": machine.folder}).stdout == "out of memory\n"
+    )
     assert not census_files.paths(machine.folder) and "process 1 of its container" in machine.text()
 
     machine.folder = machine.directory / "launched"
@@ -169,7 +171,9 @@ def test_no_snapshot_copies_much_pinned_memory_and_the_report_says_so(machine):
 
 
 def test_an_extension_that_holds_a_lock_across_the_error_does_not_deadlock(machine):
-    code = "import site, sysconfig; print(site.getsitepackages()[0], sysconfig.get_path('include'), sep='\\n')"
+    code = (
+        "import site, sysconfig; print(site.getsitepackages()[0], sysconfig.get_path('include'), sep='\\n')"
+    )
     packages, headers = machine.call("python", "-c", code, packages=TORCH, check=True).stdout.splitlines()
     flags = ["-std=c++17", "-g0", "-shared", "-fPIC", "-I", headers, "-I", f"{packages}/torch/include"]
     machine.compile("harm/pool_ext.cpp", *flags, "-L", f"{packages}/torch/lib", "-lc10", output="pool_ext.so")

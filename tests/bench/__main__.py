@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from . import analysis, failures, overhead
+from . import analysis, census, failures, overhead
 from .workers import Bench
 
 MEASURES = {
@@ -16,6 +17,7 @@ MEASURES = {
     "instructions": overhead.instructions,
     "memory": overhead.memory,
     "start-up": overhead.start_up,
+    "census": census.census,
     "report": analysis.report,
     "scaling": analysis.scaling,
     "failures": failures.failures,
@@ -40,6 +42,8 @@ def main() -> None:
         parser.error(f"there is no measure {unknown[0]}; there are {', '.join(MEASURES)}")
     if "instructions" in names and not shutil.which("valgrind"):
         parser.error("the measure `instructions` needs valgrind; install it, or name the others")
+    if "census" in names and os.geteuid() != 0:
+        parser.error("the measure `census` needs root, to read a snapshot's memory; or name the others")
 
     with tempfile.TemporaryDirectory(prefix="vramwhy-bench-") as temporary:
         bench = Bench(

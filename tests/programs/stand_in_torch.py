@@ -36,7 +36,9 @@ def empty(size: int, dtype: str, device: str) -> Tensor:
     if device == "cuda":
         assert _driver.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size)) == 0
         _live_bytes += size
-        getattr(ctypes.CDLL(None), _REPORT)(address, *map(ctypes.c_size_t, [size, _live_bytes, _live_bytes]), _CUDA_0)
+        getattr(ctypes.CDLL(None), _REPORT)(
+            address, *map(ctypes.c_size_t, [size, _live_bytes, _live_bytes]), _CUDA_0
+        )
     tensor = Tensor()
     tensor.address, tensor.is_cpu, tensor.nbytes = address.value, device == "cpu", size
     tensor.shape, tensor.dtype, tensor.grad_fn, tensor.grad = [size], dtype, None, None

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..schedule import Check
-from . import capture, cases, driver_memory, frameworks, intrusion, runtime
+from . import capture, cases, driver_memory, frameworks, intrusion, runtime, snapshot
 
 TORCH = ("torch",)
 
@@ -25,6 +25,8 @@ def all_checks() -> list[Check]:
         Check("capture-queries", capture.queries),
         Check("capture-allocations", capture.allocations),
         Check("caught-oom", intrusion.caught_oom, TORCH, 90, ("caught-oom-values", intrusion.right_values)),
+        Check("pinned-at-fork", snapshot.pinned_memory, TORCH, limit_seconds=90),
+        Check("card-free-at-exit", snapshot.card_is_free_at_exit, TORCH),
         Check("cublas", frameworks.cublas, TORCH),
         Check("cudnn", frameworks.cudnn, TORCH),
         Check("nccl", frameworks.nccl, TORCH),

@@ -19,9 +19,9 @@ ELEMENTS = 8 * 2**20
 ROUNDS = 4
 
 
-def registered_buffer() -> Any:
+def registered_buffer(elements: int) -> Any:
     """Private pages that the driver pins after the fact, which a fork treats unlike the driver's own."""
-    pages = mmap.mmap(-1, 4 * ELEMENTS, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+    pages = mmap.mmap(-1, 4 * elements, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     buffer = torch.frombuffer(pages, dtype=torch.float32).zero_()
     torch.cuda.check_error(int(torch.cuda.cudart().cudaHostRegister(buffer.data_ptr(), buffer.nbytes, 0)))
     return buffer
@@ -56,9 +56,9 @@ def main() -> None:
     buffers = [torch.zeros(ELEMENTS).pin_memory()]
     answers, pauses = [round_trip(buffer, 0) for buffer in buffers], []
     for offset in range(1, ROUNDS + 1):
-        # No census is taken while registered memory is live, so that comes last.
-        if offset == ROUNDS:
-            buffers.append(registered_buffer())
+        # On some kernels registered memory turns the census off, so the first rounds have none.
+        if offset == ROUNDS - 1:
+            buffers.append(registered_buffer(ELEMENTS))
         pauses.append(seconds_to_catch_oom())
         answers += [round_trip(buffer, offset) for buffer in buffers]
         trainer.step(8, 64)
