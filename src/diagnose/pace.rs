@@ -9,6 +9,8 @@ const SHORTEST_TIMED_US: u64 = 60_000_000;
 /// Growth that has gone on for this long, and for this part of the run, is more than a phase of it.
 const LASTING_US: u64 = 600_000_000;
 const LASTING_PART: u64 = 20;
+/// A step may call backward more than once, as a GAN's does, and rightly keep a graph across those.
+pub const BACKWARD_CALLS_IN_A_STEP: u64 = 2;
 
 /// What one gain is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -84,8 +86,15 @@ impl Pace {
     /// For gains of `each` bytes that came as the blocks of `repetition` did.
     pub(super) fn of(context: &RuleContext<'_>, repetition: &Repetition, each: u64) -> Self {
         let spacing = context.loops.spacing(repetition);
+        let backward_calls = context.history.backward_calls_since(repetition.first_serial());
         let unit = match context.unit_since(repetition.first_serial()) {
             Unit::Iteration if spacing == 1 => Unit::LeakingIteration,
+            // Each turn is an epoch or a trial, with many steps in it.
+            Unit::Step
+                if spacing == 1 && backward_calls > BACKWARD_CALLS_IN_A_STEP * (repetition.steps() + 1) =>
+            {
+                Unit::Iteration
+            }
             unit => unit,
         };
         let timed = Self::timed(each, unit, repetition.steps(), repetition.times());

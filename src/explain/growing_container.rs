@@ -43,6 +43,7 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
             "Store a copy of the slice, with .clone(), so that the tensor behind it can be freed."
         }
         Some(fix) => fix,
+        None if evidence.when_full.is_some() => "Give it a smaller maxlen, or keep its items on the host with .cpu().",
         None if evidence.are_weights => {
             "These are weights. Delete each model, layer or adapter that you have finished with before you add the next, or move it to the host."
         }

@@ -50,6 +50,12 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Words {
                 "Run {code} under torch.no_grad(). If it is meant to train, call backward() in each {unit}, and {detach}."
             )
         }
+        _ if evidence.is_of_backward
+            && holder.is_some_and(|it| matches!(it.sort, Sort::Module | Sort::Optimizer)) =>
+        {
+            words.say("Backward ran with create_graph=True, which gives each gradient a graph of its own.");
+            "Use torch.autograd.grad(..., create_graph=True) in place of backward(), or call zero_grad(set_to_none=True) after each step.".to_owned()
+        }
         calls => {
             words.say(format!(
                 "backward() has run {} since, and freed none of them: they were not part of its loss, or it had retain_graph=True or create_graph=True.",

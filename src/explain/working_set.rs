@@ -182,5 +182,11 @@ fn fix_for_activations(evidence: &WorkingSet) -> String {
     if !evidence.has_mixed_precision && evidence.weights_dtype.as_deref() == Some("float32") {
         remedies.push("mixed precision");
     }
-    format!("Use {}.", remedies.join(", or "))
+    let remedies = remedies.join(", or ");
+    match evidence.is_eval_with_grad {
+        true => format!(
+            "This model is in eval mode with gradients on. If no gradient need pass through it, run it under torch.no_grad(). Otherwise use {remedies}."
+        ),
+        false => format!("Use {remedies}."),
+    }
 }

@@ -190,6 +190,10 @@ pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -
     // A ring that is longer than the history seems to have been rising, but its oldest are going.
     let is_rolling = history.precedes(repetition.first_serial())
         && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
+    // Results that are gathered to be joined into one tensor were wanted, and are complete.
+    let all: u64 = repetition.blocks.iter().map(|block| block.requested.unwrap_or(block.size)).sum();
+    let mut later = history.between(repetition.last_serial(), u64::MAX).iter();
+    let was_joined = later.any(|life| life.tensor.requested == Some(all));
     repetition.steps() >= STEPS_OF_A_TREND
         && (spans_the_run(context, repetition.first_serial()) || has_lasted(context, repetition.times()))
         && is_still_growing(
@@ -197,7 +201,7 @@ pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -
             (repetition.first_serial(), repetition.last_serial()),
             repetition.steps(),
         )
-        && !(has_levelled_off || was_emptied || is_rolling)
+        && !(has_levelled_off || was_emptied || is_rolling || was_joined)
 }
 
 fn spans_the_run(context: &RuleContext<'_>, first_serial: u64) -> bool {
@@ -219,16 +223,17 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Rulin
     let when_full = holder
         .and_then(|it| it.limit.zip(it.length))
         .map(|(limit, length)| (limit, (bytes / length.max(1)).saturating_mul(limit)));
+    let pace = Pace::of(context, largest, bytes / steps);
     let evidence = Appended {
         steps,
-        unit: context.unit_since(largest.first_serial()),
+        unit: if pace.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
         has_stopped: !is_still_growing(context, (largest.first_serial(), largest.last_serial()), steps),
         are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),
         when_full,
     };
     let mut diagnosis = context.blame(Diagnosis::new(Evidence::Appended(evidence), bytes), &blocks);
-    diagnosis.pace = Some(Pace::of(context, largest, bytes / steps));
+    diagnosis.pace = Some(pace);
     if let (Some((_, full)), None) = (when_full, context.refusal) {
         let others = bytes_of(&context.tensors) - bytes;
         if full < context.budget.saturating_sub(others) / 20 * 19 {

@@ -5,13 +5,12 @@ use anyhow::{Context, ensure};
 use super::Ruling;
 use super::growing_container::grows_without_bound;
 use crate::diagnose::context::{RuleContext, bytes_of};
+use crate::diagnose::pace::BACKWARD_CALLS_IN_A_STEP;
 use crate::diagnose::{Diagnosis, Evidence, Pace, Unit};
 use crate::frameworks::{Phase, Role, Task};
 use crate::model::{Holders, Repetition};
 use crate::trace::Tensor;
 
-/// A step may call backward more than once, as a GAN's does, and rightly keep a graph across those.
-const BACKWARD_CALLS_IN_A_STEP: u64 = 2;
 /// One loss may rightly be of this many independent passes, such as the views of an image.
 const PASSES_IN_A_STEP: u64 = 8;
 
@@ -26,6 +25,8 @@ pub struct RetainedGraph {
     pub backward_calls: u64,
     /// Whether the running code goes on to call backward() on them all at once.
     pub is_awaited: bool,
+    /// Whether backward made some of them with gradients on, as it does under `create_graph=True`.
+    pub is_of_backward: bool,
 }
 
 pub fn find(context: &RuleContext<'_>) -> Ruling {
@@ -52,6 +53,10 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
         unit: context.unit_since(oldest),
         backward_calls: context.history.backward_calls_since(oldest),
         is_awaited: context.is(Holders::awaits_backward, &blocks[0]),
+        is_of_backward: blocks.iter().any(|block| {
+            context.activity(block.stack).phase == Phase::Backward
+                && context.modes(block).is_some_and(|modes| modes.grad)
+        }),
     };
     let mut diagnosis = context.blame(Diagnosis::new(Evidence::RetainedGraph(evidence), bytes), &blocks);
     if turns > 1 {

@@ -62,6 +62,8 @@ pub struct WorkingSet {
     /// The dtype of most of the weights.
     pub weights_dtype: Option<String>,
     pub is_training: bool,
+    /// Whether the model that was running is in eval mode, with gradients on.
+    pub is_eval_with_grad: bool,
     /// Whether autocast is on, or FSDP, whose policy may do the same.
     pub has_mixed_precision: bool,
     /// Whether DDP's buckets are a second copy of the gradients.
@@ -116,6 +118,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         is_training: activity.phase == Phase::Optimizer
             || activity.is_in(Task::Backward)
             || is_backward_expected(context, refusal),
+        is_eval_with_grad: modes.is_some_and(|it| it.grad)
+            && running_modules(context, refusal).last().is_some_and(|model| !model.training),
         has_mixed_precision: context.activities.iter().any(|it| it.is_in(Task::Fsdp))
             || modes
                 .into_iter()

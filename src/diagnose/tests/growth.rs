@@ -43,6 +43,18 @@ fn a_run_that_went_well_must_show_eight_turns_of_growth() {
 }
 
 #[test]
+fn results_that_are_joined_in_the_end_are_no_leak() {
+    let then_making = |bytes| {
+        on_every_card(|program| {
+            collect(program, "sequence", 20, 80 * MIB);
+            program.line(12).temporary(bytes);
+            verdict(&program.finish())
+        })
+    };
+    assert_eq!((then_making(1600 * MIB), then_making(1500 * MIB)), (None, Some(Kind::GrowingContainer)));
+}
+
+#[test]
 fn growth_is_a_warning_if_ten_times_as_much_would_fill_the_card() {
     let severities = [3, 4, 36, 38].map(|each| after_a_whole_run(10, each * MIB));
     assert_eq!(severities, [None, Some(Severity::Note), Some(Severity::Note), Some(Severity::Warning)]);

@@ -185,7 +185,12 @@ impl Holders {
         };
         // In a tree or a chain every way is different, but they end in the same attribute.
         let start = common_start(&ways, all);
-        most_common(ways).or_else(|| Some([start, most_common(endings)?].concat())).unwrap_or_default()
+        let by_ends = || {
+            let ending = most_common(endings)?;
+            let is_repeated = ending.last().is_some_and(|attribute| start.contains(attribute));
+            Some([start, if is_repeated { vec![Step::Various] } else { ending }].concat())
+        };
+        most_common(ways).or_else(by_ends).unwrap_or_default()
     }
 }
 
