@@ -34,6 +34,9 @@ pub fn rank(
         let dropped = match &fault.evidence {
             Evidence::WrongGpu(_) => None,
             _ if fault.bytes < SMALLEST_FAULT => Some("it is too small to matter"),
+            Evidence::StaleObject(_) if refusal.request > context.budget && limit.is_none() => {
+                Some("the request is more than the whole card")
+            }
             Evidence::OtherLibrary(it) if it.is_helper && fault.bytes < room / HELPERS_PART => {
                 Some("it comes with the work")
             }

@@ -5,10 +5,15 @@ use crate::model::{Holder, HolderPath, PathStep};
 use crate::trace::Edge;
 use crate::units::{counted, size};
 
+/// As `<module>` and `<lambda>` are.
+pub fn is_anonymous(function: &str) -> bool {
+    function.starts_with('<') && function.ends_with('>')
+}
+
 /// A path as a noun, such as "`log` in main()".
 pub fn noun(path: &HolderPath) -> String {
     match (path.function(), path.0.first()) {
-        (Some(function), _) if !function.starts_with('<') => {
+        (Some(function), _) if !is_anonymous(function) => {
             format!("`{}` in {function}()", path.expression())
         }
         (Some(_), _) => format!("`{}`", path.expression()),

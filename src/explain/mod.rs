@@ -48,8 +48,11 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         }
         if diagnosis.severity == Severity::Note {
             words.fix = format!("None, if the program is meant to catch this error. {}", words.fix);
+            // The program may well finish with any setting, so none is said not to help.
+            (words.advice, words.would_not_help) = (Vec::new(), Vec::new());
+        } else {
+            allocator_settings::advise(&mut words, &diagnosis);
         }
-        allocator_settings::advise(&mut words, &diagnosis);
     }
     Finding {
         kind: diagnosis.kind(),

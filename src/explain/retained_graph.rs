@@ -1,6 +1,6 @@
 //! Autograd graphs of earlier steps.
 
-use super::holders::{own_fix, subject};
+use super::holders::{is_anonymous, own_fix, subject};
 use super::{Words, pace};
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::retained_graph::RetainedGraph;
@@ -44,7 +44,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Words {
         }
         0 => {
             words.say("Gradients were on when they were made, and backward() has not run since.");
-            let function = holder.and_then(|it| it.owner.function()).filter(|name| !name.starts_with('<'));
+            let function = holder.and_then(|it| it.owner.function()).filter(|name| !is_anonymous(name));
             let code = function.map_or("this code".to_owned(), |name| format!("{name}()"));
             format!(
                 "Run {code} under torch.no_grad(). If it is meant to train, call backward() in each {unit}, and {detach}."

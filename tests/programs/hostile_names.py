@@ -1,8 +1,8 @@
 """Leaks until the card is full, under names that would be markup or commands if they were not escaped."""
 
 import os
-
-import torch  # noqa: F401
+import sys
+import time
 
 MARKUP = "</script><img src=x onerror=console.log(1)>\"'&amp;"
 CONTROLS = "\x1b[2J\x1b]0;x\x07\x9b2J\u202e\u2066\u200f\r\n"
@@ -15,11 +15,15 @@ def leak(kept, key):
         kept[key].append(make())
 """
 
-# The first file is real, so that its line is quoted. It must seem older than the process.
+# The first file is real, so that its line is quoted. It must be older than the process, which starts again.
 real = os.path.abspath("<i>\x1b[2J\x9b\u202e'\".py")
-with open(real, "w") as file:
-    file.write(SOURCE)
-os.utime(real, (1, 1))
+if not os.path.exists(real):
+    with open(real, "w") as file:
+        file.write(SOURCE)
+    time.sleep(0.1)
+    os.execv(sys.executable, ["python", *sys.argv])
+import torch  # noqa: E402, F401
+
 exec(compile(SOURCE, real, "exec"))
 leak = globals()["leak"]
 names = {"co_name": "<u>\x1b[7m\x9b\u202e", "co_varnames": (MARKUP + CONTROLS, "key", "_")}
