@@ -123,7 +123,7 @@ def census(bench: Bench) -> Iterator[str]:
         exits = [median(it.exit for it in side) for side in (bare, traced)]
         cpu = median(it.cpu[0] for it in traced)
         same = sum(list(map(_holders, it.lines)) == alone for it in traced)
-        yield f"{count:,} {unit}: an error pauses {pause * 1e3:.0f} ms longer, and its census takes {cpu:.2f} s of CPU"
+        yield f"{count:,} {unit}: a pause of {pause * 1e3:.0f} ms, and a census of {cpu:.2f} s of CPU"
         yield f"  exit takes {exits[0]:.2f} s bare and {exits[1]:.2f} s traced"
         yield f"  host memory added: {at_error / MIB:.0f} MiB at the error, {at_exit / MIB:.0f} MiB at exit"
         yield f"  both censuses were those of an empty heap in {same} of {REPEATS} runs"

@@ -1,4 +1,4 @@
-"""A job with a large heap, which catches one out-of-memory error. Each line of input lets it take its next step."""
+"""A job with a large heap, which catches one out-of-memory error. Each line of input starts a step."""
 
 from __future__ import annotations
 

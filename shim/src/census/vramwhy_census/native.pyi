@@ -26,7 +26,7 @@ def ancestors(search: int, /) -> list[Any]:
     """The targets in the whole heap that are not closed, and every object that leads to one."""
 
 def entries(container: object, /) -> list[tuple[Any, Any]]:
-    """The keys or indices of a dictionary, list or tuple, with their values, where a search has given either."""
+    """The keys or indices of a dictionary, list or tuple, and their values, if a search gave either."""
 
 def host_tensors(search: int, nbytes: object, least: int, /) -> list[Any]:
     """The tensors on the host for which the descriptor `nbytes` gives at least `least`."""
