@@ -9,7 +9,7 @@ import time
 import census_files
 import pytest
 from census_files import WHOLE
-from habits import unharmed
+from habits import on_own_disk, unharmed
 from harness import MIB, PROGRAMS
 
 HARM, HELD = PROGRAMS / "harm", PROGRAMS / "held_census.py"
@@ -168,6 +168,15 @@ def test_no_snapshot_copies_much_pinned_memory_and_the_report_says_so(machine):
     unharmed(machine, "python", HARM / "pinned.py", "private=1536", packages=TORCH, status=1)
     assert not census_files.paths(machine.folder)
     assert "because a snapshot would have copied more than 512 MiB of pinned host memory" in machine.text()
+
+
+def test_a_census_keeps_to_its_share_of_a_small_disk(machine):
+    code = "import torch; rows = [torch.empty(2048, device='cuda') for _ in range(20_000)]"
+    command = [*on_own_disk(machine, "-t tmpfs -o size=32m"), machine.binary, "run", "-o", "disk", "--"]
+    machine.call(*command, "python", "-c", code, packages=TORCH, check=True)
+    (census,) = census_files.paths(machine.folder)
+    assert census_files.finished(census)[-1] == {"end": {"problem": "it reached its share of the disk"}}
+    assert sum(path.stat().st_size for path in machine.folder.iterdir()) <= 32 * MIB // 10
 
 
 def test_an_extension_that_holds_a_lock_across_the_error_does_not_deadlock(machine):

@@ -17,6 +17,7 @@ const TYPE: usize = 8;
 const FLAGS: usize = 168;
 const TRAVERSE: usize = 184;
 const DESCRIPTOR_GET: usize = 272;
+const MADE_AT_RUN_TIME: u64 = 1 << 9;
 const HAS_REFERENCES: u64 = 1 << 14;
 
 /// The collector's two links, which come just before an object. Their low bits are flags.
@@ -242,8 +243,12 @@ impl Graph for Heap {
 
     #[inline]
     fn passed_over(&mut self, object: Object) {
-        // SAFETY: the object is live.
-        let class = unsafe { type_of(object) };
-        self.passed_code.insert(if class == self.python.function_type { object } else { class });
+        // SAFETY: the object is live, and so is its class.
+        let (class, flags) = unsafe { (type_of(object), read::<u64>(type_of(object), FLAGS)) };
+        if class == self.python.function_type {
+            self.passed_code.insert(object);
+        } else if flags & MADE_AT_RUN_TIME != 0 {
+            self.passed_code.insert(class);
+        }
     }
 }

@@ -4,11 +4,10 @@
 //! once, with no signal. So it is no child of the job's, and is in a session of its own, which a
 //! kill of the job's process group does not reach.
 
-use std::ffi::{CString, c_int};
+use std::ffi::c_int;
 use std::fs::OpenOptions;
 use std::io::{self, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
@@ -29,7 +28,7 @@ pub enum Outcome {
 /// Starts a snapshot that runs `work`, with the new file `path` as [`isolate::OUTPUT`]. It returns
 /// when `work` calls [`report_started`], by which time the snapshot has let go of the GPU.
 pub fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome> {
-    let mut watchdog = Some(Watchdog::new(budget, CString::new(path.as_os_str().as_bytes())?));
+    let mut watchdog = Some(Watchdog::new(budget, path)?);
     let (mut reader, writer) = io::pipe()?;
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
     // The lock lasts as long as the snapshot does, and tells a reader to wait.
@@ -107,7 +106,8 @@ fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
 /// # Safety
 /// Every signal must be blocked.
 unsafe fn run_go_between(launch: &mut Launch<'_>) -> isize {
-    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_FILES | libc::CLONE_UNTRACED;
+    // Valgrind aborts on any other mixture of sharing than vfork's own.
+    let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_UNTRACED;
     let result: isize;
     // SAFETY: this thread is suspended while the child runs. The child writes only below the stack
     // pointer, and never comes back to this frame.

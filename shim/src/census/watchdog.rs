@@ -2,6 +2,9 @@
 //! must end by itself, even from inside one long call into Python.
 
 use std::ffi::{CStr, CString, c_int, c_void};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -10,10 +13,13 @@ use vramwhy_format::CENSUS_TIME_LIMIT;
 use super::budget::Budget;
 use super::isolate::OUTPUT;
 use super::procfs;
+use crate::writer::free_space;
 
 const CPU_LIMIT_MS: u64 = 10_000;
 const PERIOD_US: i64 = 20_000;
 const PAGE: u64 = 4096;
+/// The census file takes at most one part in this many of the disk's free space.
+const PARTS_OF_DISK: u64 = 256;
 
 /// The census file's last line.
 macro_rules! ending {
@@ -26,6 +32,8 @@ pub struct Watchdog {
     budget: Budget,
     /// The job removes this file when later censuses have made it useless.
     output: CString,
+    folder: CString,
+    largest_output: u64,
     job: CString,
     job_faults_at_start: Option<u64>,
     deadline_ms: u64,
@@ -37,16 +45,19 @@ static WATCHDOG: OnceLock<Watchdog> = OnceLock::new();
 
 impl Watchdog {
     /// Made in the job, since the snapshot may find `malloc` locked.
-    pub fn new(budget: Budget, output: CString) -> Self {
-        let job = CString::new(format!("/proc/{}/stat", std::process::id())).unwrap_or_default();
-        Self {
+    pub fn new(budget: Budget, output: &Path) -> io::Result<Self> {
+        let folder = output.parent().unwrap_or(output);
+        let job = CString::new(format!("/proc/{}/stat", std::process::id()))?;
+        Ok(Self {
             budget,
-            output,
+            output: CString::new(output.as_os_str().as_bytes())?,
+            folder: CString::new(folder.as_os_str().as_bytes())?,
+            largest_output: free_space(folder).map_or(u64::MAX, |free| free / PARTS_OF_DISK),
             job_faults_at_start: page_faults(&job),
             job,
             deadline_ms: milliseconds(libc::CLOCK_MONOTONIC) + CENSUS_TIME_LIMIT.as_millis() as u64,
             next_measure_ms: AtomicU64::new(0),
-        }
+        })
     }
 
     /// # Safety
@@ -73,9 +84,14 @@ impl Watchdog {
 
     fn check(&self) {
         // SAFETY: the path is a C string.
-        let is_missing = unsafe { libc::access(self.output.as_ptr(), libc::F_OK) } != 0;
-        if is_missing && std::io::Error::last_os_error().kind() == std::io::ErrorKind::NotFound {
-            end(ending!("its file was moved or removed"));
+        let exists = |path: &CStr| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0;
+        // A script may move the whole folder as soon as the job has exited.
+        if !exists(&self.output) && exists(&self.folder) {
+            end(ending!("its file was removed"));
+        }
+        // SAFETY: the call only reads the descriptor's position.
+        if unsafe { libc::lseek(OUTPUT, 0, libc::SEEK_CUR) } as u64 > self.largest_output {
+            end(ending!("it reached its share of the disk"));
         }
         let cpu_ms = milliseconds(libc::CLOCK_PROCESS_CPUTIME_ID);
         if cpu_ms > CPU_LIMIT_MS || milliseconds(libc::CLOCK_MONOTONIC) > self.deadline_ms {

@@ -11,6 +11,7 @@ use std::io;
 use vramwhy_format::LARGEST_CHUNK;
 
 pub use destination::Destination;
+pub use file::free_space;
 pub use retention::Landmark;
 
 use chunk::Chunk;
