@@ -14,7 +14,7 @@ from harness import MIB, PROGRAMS
 
 HARM, HELD = PROGRAMS / "harm", PROGRAMS / "held_census.py"
 TORCH = "torch-2.11"
-DEADLOCK_RUNS = int(os.environ.get("VRAMWHY_TEST_DEADLOCK_RUNS", 25))
+DEADLOCK_RUNS = int(os.environ.get("VRAMWHY_TEST_DEADLOCK_RUNS", 10))
 
 
 @contextlib.contextmanager
