@@ -55,6 +55,8 @@ class Reruns:
         if packages not in self.servers or self.servers[packages].poll() is not None:
             home = self.directory / packages
             env = {**testenv.environ(packages, home), "XDG_CACHE_HOME": str(home)}
+            # Some libraries ask whether there is a GPU as they are imported, after which no fork can use it.
+            env["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             with open(home / "log.txt", "w") as log:
                 command = ["python", PROGRAMS / "fork_server.py"]

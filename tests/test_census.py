@@ -46,7 +46,8 @@ def test_a_census_changes_nothing(machine, habit, version):
     assert allocations(machine, habit) == expected
     assert 1 <= len(list(machine.folder.glob("*.holders"))) <= 2
     assert not list(machine.directory.glob("ran-in-another-process-*"))
-    assert [finding for finding in machine.report()["findings"] if finding["severity"] != "note"] == []
+    # The program's own request for 4 TiB is all that there is to find.
+    assert [finding["kind"] for finding in machine.report()["findings"]] == ["outlier-request"]
     if habit != "thread_in_backward":
         assert all(
             path.read_text().endswith('{"end":{"problem":null}}\n')

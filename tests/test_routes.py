@@ -97,7 +97,7 @@ def test_the_shim_needs_only_libc_and_exports_only_hooks(machine):
     }
     versions = subprocess.run(["readelf", "-V", library], capture_output=True, text=True, check=True).stdout
     assert "GLIBC_2.2.5" in versions and "GLIBC_PRIVATE" not in versions
-    others = [name for name in symbols(library) if not re.match(r"cu|_ZN3c10|_ZN5torch", name)]
+    others = [name for name in symbols(library) if not re.match(r"cu|_ZN2at|_ZN3c10|_ZN5torch", name)]
     for_sanitizers = [
         f"__{name}@@VRAMWHY_SANITIZERS" for name in ("asan_default_options", "tsan_default_suppressions")
     ]

@@ -26,6 +26,8 @@ pub struct AllocatorSettings {
     pub has_max_split: bool,
     /// Whether the request would have fitted if no byte of the cache had been wasted.
     pub waste_would_do: bool,
+    /// Whether there were other errors. With other settings the program might have gone another way at those.
+    pub has_other_errors: bool,
     /// The predictions for other settings, expandable segments first.
     pub replayed: Result<Vec<Prediction>, Untested>,
 }
@@ -45,6 +47,7 @@ impl AllocatorSettings {
                 || breakdown.cache.segments.iter().any(|segment| segment.expandable_range.is_some()),
             has_max_split: settings.max_split_mb.is_some(),
             waste_would_do: breakdown.idle_cache + padding >= refusal.shortfall(),
+            has_other_errors: context.process.failures.out_of_memory_count > 1,
             replayed: Err(Untested::RunWentOn),
         }
     }

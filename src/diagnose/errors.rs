@@ -1,8 +1,10 @@
 //! Which out-of-memory errors are explained, and how grave each is.
 
+use vramwhy_format::Layer;
+
 use super::{Diagnosis, Evidence, Question, Severity, out_of_memory};
 use crate::frameworks::{Activity, Task};
-use crate::model::{Failed, Neighbour, Process, is_out_of_memory};
+use crate::model::{Failed, Fate, Neighbour, Process, is_out_of_memory};
 use crate::trace::Lookup;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -88,6 +90,10 @@ fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity
     match error.outcome {
         Outcome::Fatal => Severity::Cause,
         _ if is_size && error.ends_a_ramp => Severity::Note,
+        // The driver's error is a return value, by which programs routinely find out what fits.
+        _ if is_size && failed.failure.layer != Layer::Torch && process.fate == Fate::DidNotFail => {
+            Severity::Note
+        }
         Outcome::Abandoned => Severity::Cause,
         Outcome::Resumed if verdict.is_growing() && held_at_end >= verdict.bytes => Severity::Warning,
         Outcome::Resumed if matches!(verdict.evidence, Evidence::Concurrency(_)) || ended_a_cell => {

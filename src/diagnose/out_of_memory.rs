@@ -1,6 +1,6 @@
 //! Runs every rule at a refused request.
 
-use vramwhy_format::Layer;
+use vramwhy_format::{Layer, fact};
 
 use super::context::{Refusal, RuleContext, bytes_of};
 use super::need::Need;
@@ -36,7 +36,11 @@ pub fn diagnose(
     let history = process.history(device, position);
     let mut holders = process.holders_at(position);
     let is_last = process.failures.last_out_of_memory().is_some_and(|last| last.moment.position == position);
-    if let Some(holders) = holders.as_mut().filter(|_| !is_last) {
+    // The census at exit stands in for a fatal error's, since the exception still has its frames.
+    let was_declined = process.facts.get(fact::NO_CENSUS_AT_ERROR).is_some_and(|reason| !reason.is_empty());
+    if let Some(holders) =
+        holders.as_mut().filter(|_| !is_last || (was_declined && outcome != Outcome::Fatal))
+    {
         holders.forget_running_code();
     }
     let observed = Observed {

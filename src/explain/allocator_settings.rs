@@ -35,6 +35,7 @@ pub fn prescribe(mut words: Words, diagnosis: &Diagnosis, to_make: &str) -> Word
                 "{change}. In a replay with that, this request succeeds{room}, and at most {reserved} is reserved. Or make {to_make}"
             )
         }
+        (None, Ok(_)) if settings.has_other_errors => format!("Make {to_make}"),
         (None, Ok(_)) if settings.has_expandable_segments => {
             format!(
                 "Make {to_make} In replays, it also runs out with the default settings and with max_split_size_mb."
@@ -66,6 +67,9 @@ pub fn advise(words: &mut Words, diagnosis: &Diagnosis) {
         Kind::Fragmentation => {
             words.advise("empty_cache() cannot free a segment that is partly in use.", &[])
         }
+        _ if settings.has_other_errors => {
+            words.advise("PyTorch had emptied its cache before it gave up.", &[])
+        }
         _ if settings.waste_would_do => advise_where_waste_would_do(words, settings, diagnosis.is_growing()),
         _ if settings.has_expandable_segments => {
             words.advise(
@@ -82,7 +86,8 @@ pub fn advise(words: &mut Words, diagnosis: &Diagnosis) {
 
 /// Emptying the cache on every turn changes where later tensors go, so arithmetic cannot rule it out.
 fn advise_where_waste_would_do(words: &mut Words, settings: &AllocatorSettings, is_growing: bool) {
-    let fits = settings.replayed.iter().flatten().find(|it| it.conf.expandable).map(|it| it.fits);
+    let replay = settings.replayed.iter().flatten().find(|it| it.conf.expandable);
+    let fits = replay.filter(|it| it.fits || it.verdict == Verdict::DoesNotFit).map(|it| it.fits);
     words.advise("PyTorch had emptied its cache before it gave up.", &[]);
     match (fits, is_growing) {
         _ if settings.has_expandable_segments => words.advise("expandable_segments is on already.", &[]),

@@ -45,6 +45,9 @@ pub fn container(holder: Option<&Holder>) -> String {
 /// Such as "holds 2 GiB", or "holds 1 GiB of 2 GiB" if `holder` has only a part of `bytes`.
 pub fn holds(holder: Option<&Holder>, bytes: u64) -> String {
     match holder.filter(|holder| holder.bytes < bytes / 20 * 19) {
+        Some(holder) if holder.may_hold_more => {
+            format!("holds at least {} of {}", size(holder.bytes), size(bytes))
+        }
         Some(holder) => format!("holds {} of {}", size(holder.bytes), size(bytes)),
         None => format!("holds {}", size(bytes)),
     }

@@ -92,12 +92,12 @@ impl Failures {
     #[inline]
     pub(super) fn note_success(&mut self, is_tensor: bool, thread: u32, stack: StackId, size: u64) {
         self.successes += 1;
-        if let Some(Failed { failure, .. }) = &self.last_out_of_memory {
-            if failure.thread == thread {
-                self.successes_of_its_thread += 1;
-                self.bytes_of_its_thread = self.bytes_of_its_thread.saturating_add(size);
-                self.was_retried |= failure.origin.python == stack;
-            }
+        if let Some(Failed { failure, .. }) = &self.last_out_of_memory
+            && failure.thread == thread
+        {
+            self.successes_of_its_thread += 1;
+            self.bytes_of_its_thread = self.bytes_of_its_thread.saturating_add(size);
+            self.was_retried |= failure.origin.python == stack;
         }
         if is_tensor && self.unanswered_attempt.is_some() {
             self.unanswered_attempt = None;

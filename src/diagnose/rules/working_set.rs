@@ -110,9 +110,9 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         activity,
         layer: need.layer.clone(),
         is_searched: tensors == 0
-            || context
-                .holders
-                .is_some_and(|it| !it.is_earlier && (it.problem.is_none() || named >= tensors / 20 * 19)),
+            || context.holders.is_some_and(|it| {
+                !it.is_of_another_moment && (it.problem.is_none() || named >= tensors / 20 * 19)
+            }),
         waste,
         weights_dtype: weights_dtype(context),
         is_training: activity.phase == Phase::Optimizer

@@ -74,10 +74,8 @@ pub struct Holders {
     pub passes: u64,
     /// The most passes that each take their input from the one before.
     pub chained_passes: u64,
-    /// Whether it looked for what the running code has finished with.
-    pub has_read_code: bool,
-    /// Whether it was taken before the moment in question, and so knows nothing of newer tensors.
-    pub is_earlier: bool,
+    /// Whether it was taken at another moment than the one in question, and so may not know its tensors.
+    pub is_of_another_moment: bool,
     /// Why the census is incomplete, if it is.
     pub problem: Option<String>,
 }
@@ -90,8 +88,8 @@ impl Process {
         let mut best = None;
         for &(number, taken) in &self.censuses {
             let mut holders = Holders::from_lines(census::read(&self.folder.join(name.of_census(number))));
-            holders.is_earlier = taken < position;
-            if !holders.is_earlier && holders.problem.is_none() {
+            holders.is_of_another_moment = taken < position;
+            if !holders.is_of_another_moment && holders.problem.is_none() {
                 return Some(holders);
             }
             if best.is_none() || !holders.blocks.is_empty() {
@@ -127,7 +125,6 @@ impl Holders {
                 serials.into_iter().for_each(|serial| self.held(serial).on_ctx = Some(index));
             }
             Line::FinishedWith { serials, nodes } => {
-                self.has_read_code = true;
                 self.unread.extend(nodes);
                 serials.into_iter().for_each(|serial| self.held(serial).is_finished_with = true);
             }
@@ -170,7 +167,7 @@ impl Holders {
     /// For a census of another error than the one in question. The code has moved on between the two.
     pub fn forget_running_code(&mut self) {
         self.blocks.values_mut().for_each(|held| held.is_finished_with = false);
-        (self.has_read_code, self.awaited) = (false, None);
+        (self.awaited, self.is_of_another_moment) = (None, true);
     }
 
     /// The node and all above it, the root last.

@@ -30,6 +30,8 @@ pub struct Holder {
     /// The start of the path that running code no longer reads.
     pub unread: Option<HolderPath>,
     pub bytes: u64,
+    /// Whether the census was cut short, so that it may hold more than `bytes`.
+    pub may_hold_more: bool,
     pub sort: Sort,
     pub type_name: String,
     pub length: Option<u64>,
@@ -147,6 +149,7 @@ impl Holders {
                 .last()
                 .map(|it| self.path_to(it)),
             bytes,
+            may_hold_more: self.problem.is_some(),
             sort: named.sort,
             type_name: named.type_name.clone(),
             length: named.length,
