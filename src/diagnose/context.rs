@@ -106,12 +106,19 @@ impl RuleContext<'_> {
     }
 
     pub fn part(&self, block: &Tensor) -> Part {
-        Part::of(
-            self.role(block),
-            self.activity(block.stack),
-            self.modes(block),
-            self.is(Holders::is_kept, block),
-        )
+        let activity = self.activity(block.stack);
+        let role = if self.holders.is_some() { self.role(block) } else { self.role_by_phase(activity) };
+        Part::of(role, activity, self.modes(block), self.is(Holders::is_kept, block))
+    }
+
+    /// With no census: what backward or an optimizer made, and has left behind, is not its temporary.
+    fn role_by_phase(&self, made: Activity) -> Option<Role> {
+        let now = self.activity(self.refusal?.stack());
+        match made.phase {
+            Phase::Backward if !now.is_in(Task::Backward) => Some(Role::Gradient),
+            Phase::Optimizer if now.phase != Phase::Optimizer => Some(Role::OptimizerState),
+            _ => None,
+        }
     }
 
     /// What the refused request was for.

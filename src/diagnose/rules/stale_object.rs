@@ -228,18 +228,23 @@ fn copy_of_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
 /// Adds the gradients and optimizer state that go with stale weights: those that the same variable
 /// holds, and that are older than any weight still in use.
 fn with_their_companions(context: &RuleContext<'_>, mut blocks: Vec<Tensor>) -> Vec<Tensor> {
-    let Some(holders) = context.holders else { return blocks };
     let stale: FxHashSet<u64> = blocks.iter().map(|block| block.serial).collect();
-    let is_weight = |block: &&Tensor| context.role(block) == Some(Role::Weight);
-    let variables: FxHashSet<usize> =
-        blocks.iter().filter(is_weight).flat_map(|block| holders.variables(block.serial)).collect();
+    let is_weight = |block: &&Tensor| context.part(block) == Part::Weights;
+    let variables_of = |block: &Tensor| -> Vec<usize> {
+        context.holders.iter().flat_map(|it| it.variables(block.serial)).collect()
+    };
+    let variables: FxHashSet<usize> = blocks.iter().filter(is_weight).flat_map(variables_of).collect();
     let newest = blocks.iter().filter(is_weight).map(|block| block.serial).max().unwrap_or(0);
     let successor = context.tensors.iter().filter(is_weight).find(|block| block.serial > newest);
     blocks.extend(context.unexplained(|block| {
-        matches!(context.role(block), Some(Role::Gradient | Role::OptimizerState))
+        let is_theirs = match context.holders {
+            Some(_) => variables_of(block).iter().any(|variable| variables.contains(variable)),
+            None => newest > 0 && block.serial > newest,
+        };
+        matches!(context.part(block), Part::Gradients | Part::OptimizerState)
             && !stale.contains(&block.serial)
             && successor.is_none_or(|successor| block.serial < successor.serial)
-            && holders.variables(block.serial).any(|variable| variables.contains(&variable))
+            && is_theirs
     }));
     blocks.sort_by_key(|block| Reverse(block.size));
     blocks
