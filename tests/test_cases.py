@@ -12,6 +12,16 @@ from harness import ROOT, Machine
 from reruns import Rerun, Reruns, empty_cache_before
 
 SCREEN = 24
+IN_LIBRARIES_ALWAYS = [
+    "trainer_lora",
+    "generate",
+    "distributed_fsdp2",
+    "ray_tune",
+    "label_footage",
+    "forecast_weather",
+]
+# Each run of these starts several processes, which all import PyTorch.
+SLOW_TO_RERUN = ["ray_tune", "distributed_fsdp2", "resume_ranks", "tune_trials", "restart_server"]
 GOLDEN = {path.stem: path for path in (ROOT / "tests" / "cases" / "screens").glob("*.txt")}
 
 
@@ -115,21 +125,48 @@ def check_claims(machine, reruns, name, report):
         assert rerun.ran_out, f"{claim} is said not to help, but with it the case does not run out: {rerun}"
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case(machine, reruns, name):
+def marked(name, is_slow):
+    return pytest.param(name, marks=[pytest.mark.slow] if is_slow else [])
+
+
+def is_slow(name):
+    return CASES[name][0].name in ("libraries", "reported") and name not in IN_LIBRARIES_ALWAYS
+
+
+def check_case(machine, name):
     result, case = record(machine, name), CASES[name][1]
     report = machine.report()
     check_report(machine, case, result, report)
-    check_claims(machine, reruns, name, report)
     if name in GOLDEN:
         check_first_screen(result, GOLDEN[name])
+    return report
+
+
+@pytest.mark.parametrize("name", [marked(name, is_slow(name)) for name in CASES])
+def test_case(machine, reruns, name):
+    report = check_case(machine, name)
+    if name not in SLOW_TO_RERUN:
+        check_claims(machine, reruns, name, report)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", SLOW_TO_RERUN)
+def test_the_claims_of_a_job(machine, reruns, name):
+    check_claims(machine, reruns, name, check_case(machine, name))
 
 
 def test_each_golden_screen_is_of_a_case():
     assert len(GOLDEN) >= 12 and GOLDEN.keys() <= CASES.keys()
 
 
-@pytest.mark.parametrize("name", [name for name, (_, case) in CASES.items() if case["kind"]])
+@pytest.mark.parametrize(
+    "name",
+    [
+        marked(name, is_slow(name) or name in SLOW_TO_RERUN)
+        for name, (_, case) in CASES.items()
+        if case["kind"]
+    ],
+)
 def test_the_fix_works(machine, reruns, name):
     case = CASES[name][1]
     command, settings = case.get("fixed_command", case["command"]), {"FIXED": 1, **case.get("fixed_env", {})}

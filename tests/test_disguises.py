@@ -27,10 +27,18 @@ NEW_NAMES = {
 }
 # walk_robot's library takes a share of the card, whatever its size. resume_ranks has no functions.
 IMPOSSIBLE = [("walk_robot", on_a_full_card), ("resume_ranks", renamed)]
+ALWAYS = ["train_classifier", "dub_lectures", "sync_weights"]
 RUNS = product(NEW_NAMES, [on_a_full_card, renamed, in_a_thread, caught_and_logged])
 
 
-@pytest.mark.parametrize("name, disguise", [run for run in RUNS if run not in IMPOSSIBLE])
+@pytest.mark.parametrize(
+    "name, disguise",
+    [
+        pytest.param(*run, marks=[] if run[0] in ALWAYS else [pytest.mark.slow])
+        for run in RUNS
+        if run not in IMPOSSIBLE
+    ],
+)
 def test_the_verdict_is_the_same(machine, name, disguise):
     case, settings = CASES[name][1], {}
     prepare(machine, name)

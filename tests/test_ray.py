@@ -3,6 +3,7 @@
 import os
 import re
 
+import pytest
 from case_runs import CASES, packages_of, prepare, program_of
 from diagnosis_score import judge
 from harness import ROOT
@@ -10,6 +11,7 @@ from harness import ROOT
 FOLDER_IN_THE_DOCS = "/mnt/runs/today"
 
 
+@pytest.mark.slow
 def test_the_recipe_for_a_cluster(machine):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "jobs.md").read_text(), re.DOTALL)
     (recipe,) = (block for block in blocks if "ray.init" in block)

@@ -64,7 +64,9 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
     let (sample, count) = (worst.lost[0], worst.lost.len() as u64);
     let kind = sample.allocation.kind;
     let (first, last) = times(&worst.lost);
-    let afterwards = context.process.duration.saturating_sub(last);
+    // Python's shutdown can take seconds, in which the program is not at work.
+    let end = context.process.devices.get(&context.device).map_or(context.process.duration, |it| it.end.time);
+    let afterwards = end.saturating_sub(last);
     let is_one_burst = context.refusal.is_none()
         && afterwards > LONG_QUIET_US.max(last.saturating_sub(first).saturating_mul(10));
     let is_unmapped =

@@ -73,6 +73,9 @@ def names_still_read(code: types.CodeType, offset: int) -> set[str]:
     """The names that `code`, now at `offset`, may read before it overwrites them."""
     flow = Flow(code)
     instructions, here = flow.instructions, flow.index_at(offset)
+    if instructions[here].opname == "RAISE_VARARGS":
+        # The program raised an exception of its own. Where it would have gone instead is unknown.
+        return names_in([code]) | {*code.co_varnames, *code.co_cellvars, *code.co_freevars}
     live = _statement_reads(instructions, here)
     # For each instruction, the names that every path to it has overwritten.
     overwritten: dict[int, frozenset[str]] = {here: frozenset()}
