@@ -64,16 +64,18 @@ fn growth_is_a_warning_if_ten_times_as_much_would_fill_the_card() {
 fn a_models_layers_are_not_turns_of_a_loop() {
     let with_modules = |distinct: u64| {
         on_every_card(|program| {
+            let module = |index: u64| MODEL + 1 + index % distinct;
             let layer = |index: u64| {
-                program.line(10).forward(MODEL + 1 + index % distinct).temporary(8 * MIB);
+                program.line(10).forward(module(index)).temporary(8 * MIB);
                 program.line(11).tensor(250 * MIB)
             };
             let serials: Vec<u64> = (0..16).map(layer).collect();
             program.keeps("sequence", &serials);
+            program.line(10).forward(module(16)).temporary(8 * MIB);
             verdict(&program.line(11).fail(250 * MIB))
         })
     };
-    assert_eq!((with_modules(16), with_modules(1)), (Some(Kind::WorkingSet), Some(Kind::GrowingContainer)));
+    assert_eq!((with_modules(17), with_modules(1)), (Some(Kind::WorkingSet), Some(Kind::GrowingContainer)));
 }
 
 #[test]
