@@ -12,14 +12,7 @@ from harness import ROOT, Machine
 from reruns import Rerun, Reruns, empty_cache_before
 
 SCREEN = 24
-IN_LIBRARIES_ALWAYS = [
-    "trainer_lora",
-    "generate",
-    "distributed_fsdp2",
-    "ray_tune",
-    "label_footage",
-    "forecast_weather",
-]
+IN_LIBRARIES_ALWAYS = ["trainer_lora", "generate", "distributed_fsdp2", "ray_tune"]
 # Each run of these starts several processes, which all import PyTorch.
 SLOW_TO_RERUN = ["ray_tune", "distributed_fsdp2", "resume_ranks", "tune_trials", "restart_server"]
 GOLDEN = {path.stem: path for path in (ROOT / "tests" / "cases" / "screens").glob("*.txt")}
@@ -130,7 +123,7 @@ def marked(name, is_slow):
 
 
 def is_slow(name):
-    return CASES[name][0].name in ("libraries", "reported") and name not in IN_LIBRARIES_ALWAYS
+    return CASES[name][0].name not in ("cases", "verdicts") and name not in IN_LIBRARIES_ALWAYS
 
 
 def check_case(machine, name):

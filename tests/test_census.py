@@ -31,8 +31,8 @@ def allocations(machine, habit):
     "habit, version",
     [
         ("thread_in_backward", "torch-2.11"),
-        ("thread_in_backward", "torch-2.16"),
-        ("long_graph", "torch-2.16"),
+        pytest.param("thread_in_backward", "torch-2.16", marks=pytest.mark.slow),
+        pytest.param("long_graph", "torch-2.16", marks=pytest.mark.slow),
         ("checkpointing", "torch-2.4"),
         ("checkpointing", "torch-2.11"),
         ("loader_with_workers", "torch-2.11"),

@@ -81,6 +81,7 @@ for step in range({steps}):
         assert finding["steps_left"] == (16384 - 400 - 101 * 64) // 64
 
 
+@pytest.mark.slow
 def test_a_leak_of_more_tensors_than_a_census_looks_at(machine):
     code = """
 import torch

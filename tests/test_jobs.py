@@ -61,6 +61,7 @@ def test_accelerate(machine):
     assert mib_by_rank(ranks, "tensors") == {0: 64, 1: 128}
 
 
+@pytest.mark.slow
 def test_lightning_whose_first_rank_is_the_launcher(machine):
     machine.run(
         "python", RANKS, "lightning", packages="torch-2.11", env={**LOOPBACK, "MASTER_ADDR": "127.0.0.1"}

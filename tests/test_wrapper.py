@@ -281,6 +281,7 @@ def test_a_crowd_that_fails_on_one_card_ends_as_untraced_and_each_has_a_cause(ma
     assert len({finding["pid"] for finding in causes}) == crowd
 
 
+@pytest.mark.slow
 def test_many_caught_errors_run_as_untraced_and_are_replayed(machine):
     command = ["python", Path(__file__).parent / "programs" / "harm" / "many_ooms.py", 20_000]
     traced = machine.run(*command, packages="torch-2.11")
