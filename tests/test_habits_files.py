@@ -102,8 +102,10 @@ def test_a_read_only_filesystem(machine, steady):
 
 
 def test_a_folder_that_is_deleted(machine, steady):
-    unharmed(machine, steady, "rm -rf recording", status=3, stops="No such file")
-    assert machine.run(steady, "rm -rf recording", status=3).stdout == "done\n"
+    # `run` may be adding a file of its own at that instant, which makes one `rm` fail.
+    delete = "until rm -rf recording 2>&-; do :; done"
+    unharmed(machine, steady, delete, status=3, stops="No such file")
+    assert machine.run(steady, delete, status=3).stdout == "done\n"
     assert not machine.folder.exists()
 
 
