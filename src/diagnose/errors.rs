@@ -91,7 +91,7 @@ fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity
         Outcome::Fatal => Severity::Cause,
         _ if is_size && error.ends_a_ramp => Severity::Note,
         // The driver's error is a return value, by which programs routinely find out what fits.
-        _ if is_size && failed.failure.layer != Layer::Torch && process.fate == Fate::DidNotFail => {
+        _ if is_size && failed.failure.layer != Layer::Pool && process.fate == Fate::DidNotFail => {
             Severity::Note
         }
         Outcome::Abandoned => Severity::Cause,

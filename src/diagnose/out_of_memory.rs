@@ -78,7 +78,7 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
         breakdown: &breakdown,
         request: failure.size.unwrap_or(0).min(1 << 60),
         free: failure.free.or(measured_free).unwrap_or(0),
-        by_torch: failure.layer == Layer::Torch,
+        by_torch: failure.layer == Layer::Pool,
         neighbours,
     };
     let activities = Activity::of_all(&process.stacks);

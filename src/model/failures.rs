@@ -63,7 +63,7 @@ impl Failures {
         let is_attempt = for_torch
             && is_memory
             && !is_echo
-            && failure.layer != Layer::Torch
+            && failure.layer != Layer::Pool
             && failure.kind != Kind::Context;
         let failed = Failed {
             failure,

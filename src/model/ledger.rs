@@ -136,8 +136,8 @@ impl Ledger {
                 self.segments.insert(segment.id, *segment);
                 self.count_segment(segment.id, 1);
             }
-            Event::PoolReserve(reserve) => {
-                self.on(reserve.device).pools.entry(reserve.pool).or_default().0 = reserve.bytes
+            Event::MemPoolReserve(reserve) => {
+                self.on(reserve.device).pools.entry(reserve.handle).or_default().0 = reserve.bytes
             }
             _ => {}
         }

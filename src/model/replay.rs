@@ -217,7 +217,7 @@ impl Replay {
         if happens
             && matches!(
                 event,
-                Event::Allocation(_) | Event::Free { .. } | Event::PoolReserve(_) | Event::Reading(_)
+                Event::Allocation(_) | Event::Free { .. } | Event::MemPoolReserve(_) | Event::Reading(_)
             )
         {
             for (&ordinal, device) in &mut self.process.devices {
@@ -257,7 +257,7 @@ impl Replay {
                 device.tensor_peak = device.tensor_peak.max(totals.tensor_peak);
                 device.reserved_peak = device.reserved_peak.max(totals.reserved_peak);
             }
-            Event::TorchTotals(totals) => {
+            Event::PoolTotals(totals) => {
                 let (live, reserved) =
                     self.ledger.usage(totals.device).map_or((0, 0), |it| (it.tensors, it.segments));
                 let device = self.device(totals.device);
@@ -314,7 +314,7 @@ impl Replay {
             | Event::Tensor(_)
             | Event::TensorFree { .. }
             | Event::Segment(_)
-            | Event::PoolReserve(_)
+            | Event::MemPoolReserve(_)
             | Event::Backward { .. } => {}
         }
     }

@@ -216,7 +216,7 @@ fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCa
         layer: match failure.layer {
             Layer::Driver => "driver",
             Layer::Runtime => "runtime",
-            Layer::Torch => "pytorch",
+            Layer::Pool => "pytorch",
             Layer::Unknown => "unknown",
         },
         code: failure.code,

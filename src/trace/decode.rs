@@ -158,6 +158,7 @@ impl Decoder {
                 born,
                 thread,
                 scope,
+                pool: _,
             }) => {
                 let requested = Some(requested).filter(|&bytes| bytes != 0);
                 Event::Tensor(Tensor {
@@ -211,6 +212,7 @@ impl Decoder {
                 python,
                 native,
                 stream,
+                pool: _,
             }) => {
                 let origin = self.origin(api, python, native);
                 Event::Failure(Failure {
@@ -224,7 +226,7 @@ impl Decoder {
                     origin,
                     time: self.time,
                     thread: self.thread,
-                    scope: if layer == Layer::Torch { self.scope } else { ScopeId::default() },
+                    scope: if layer == Layer::Pool { self.scope } else { ScopeId::default() },
                 })
             }
             Record::Process(process) => Event::Process(Box::new(identity(&process))),
@@ -239,9 +241,9 @@ impl Decoder {
             Record::Totals(totals) => Event::Totals(totals),
             Record::Free(free) => Event::Free { id: free.id },
             Record::Segment(segment) => Event::Segment(segment),
-            Record::TorchTotals(totals) => Event::TorchTotals(totals),
+            Record::PoolTotals(totals) => Event::PoolTotals(totals),
             Record::Reading(reading) => Event::Reading(reading),
-            Record::PoolReserve(reserve) => Event::PoolReserve(reserve),
+            Record::MemPoolReserve(reserve) => Event::MemPoolReserve(reserve),
             Record::Backward(backward) => Event::Backward { stack: self.stack(backward.stack) },
             Record::PythonShutdown(format::PythonShutdown { exception, message }) => {
                 Event::PythonShutdown((!exception.is_empty()).then(|| Exception {

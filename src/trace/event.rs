@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vramwhy_format::{Kind, Layer, PoolReserve, Reading, Segment, TorchTotals, Totals};
+use vramwhy_format::{Kind, Layer, MemPoolReserve, PoolTotals, Reading, Segment, Totals};
 
 use super::{ScopeId, StackId};
 
@@ -106,10 +106,10 @@ pub enum Event {
     Segment(Segment),
     Tensor(Tensor),
     TensorFree { serial: u64 },
-    TorchTotals(TorchTotals),
+    PoolTotals(PoolTotals),
     Failure(Failure),
     Reading(Reading),
-    PoolReserve(PoolReserve),
+    MemPoolReserve(MemPoolReserve),
     Backward { stack: StackId },
     Census { number: u32 },
     PythonShutdown(Option<Exception>),

@@ -31,11 +31,11 @@ pub fn allow(record: &Record<'_>) -> bool {
         Record::Thread(it) => within(it.device, &[], &[]),
         Record::Allocation(it) => within(it.device.unwrap_or(0), &[it.size], &[it.id, it.born]),
 
-        Record::TorchTotals(it) => within(it.device, &[it.reserved, it.allocated], &[]),
+        Record::PoolTotals(it) => within(it.device, &[it.reserved, it.allocated], &[]),
         // A call may fail just because it asks for an absurd size or device, and that must be told.
         Record::Failure(it) => within(0, &[it.free.unwrap_or(0)], &[]),
         Record::Reading(it) => within(it.device, &[it.free, it.total], &[]),
-        Record::PoolReserve(it) => within(it.device, &[it.bytes], &[]),
+        Record::MemPoolReserve(it) => within(it.device, &[it.bytes], &[]),
         _ => true,
     }
 }

@@ -136,7 +136,7 @@ impl Gpu {
             && process.stopped.is_none();
         let died_of =
             last_request.filter(|it| !it.is_attempt && it.failure.device.is_none_or(|on| on == device));
-        let refused_pytorch = died_of.is_some_and(|it| it.failure.layer == vramwhy_format::Layer::Torch);
+        let refused_pytorch = died_of.is_some_and(|it| it.failure.layer == vramwhy_format::Layer::Pool);
         let (in_environment, left_out) = Settings::of(process);
         let mut gpu = Self {
             pid: process.identity.pid,

@@ -24,7 +24,7 @@ impl<'a> Replay<'a> {
         let total = about.total().ok_or("the size of its card was never seen")?.min(LARGEST_CARD);
         if about.torch_allocated
             && about.tensor_allocations == 0
-            && last_request.is_none_or(|it| it.failure.layer != Layer::Torch)
+            && last_request.is_none_or(|it| it.failure.layer != Layer::Pool)
         {
             return Err("PyTorch took memory, but no tensor was seen. The replay models only its native \
                         caching allocator, and not cudaMallocAsync or running with the cache off"

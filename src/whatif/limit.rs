@@ -22,7 +22,7 @@ pub fn bytes(fraction: f64, card: u64) -> u64 {
 impl OwnLimit {
     pub fn find(process: &Process, device: u32, total: u64, settings: Settings) -> Option<Self> {
         let on_device = process.failures.kept.iter().filter(|failed| failed.failure.device == Some(device));
-        let mut errors = on_device.filter(|failed| failed.failure.layer == Layer::Torch).peekable();
+        let mut errors = on_device.filter(|failed| failed.failure.layer == Layer::Pool).peekable();
         errors.peek()?;
         let reached = process.devices.get(&device)?.segments_peak;
         let Some(stated) = process.stated_limit() else {

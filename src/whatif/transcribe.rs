@@ -127,7 +127,7 @@ impl<'a> Transcriber<'a> {
             Some(Event::Tensor(tensor)) if tensor.device == self.source.device => self.allocate(tensor),
             Some(Event::TensorFree { serial }) => self.free(*serial),
             Some(Event::Allocation(allocation)) => self.outside.add(allocation, stacks),
-            Some(Event::PoolReserve(_)) => self.outside.expire(),
+            Some(Event::MemPoolReserve(_)) => self.outside.expire(),
             Some(Event::Segment(claim)) => self.claim(claim, ledger),
             Some(Event::Free { id }) => self.release(*id, ledger),
             Some(Event::Failure(failure)) => self.refuse(failure, stacks)?,
@@ -226,7 +226,7 @@ impl<'a> Transcriber<'a> {
         if !is_here || !is_out_of_memory(failure) {
             return flow;
         }
-        if failure.layer == Layer::Torch {
+        if failure.layer == Layer::Pool {
             let pool = Pool::serving(self.segments.stream(failure.stream), size);
             self.before_request(Some((pool, size)));
             self.totals.largest_request = self.totals.largest_request.max(size);

@@ -68,7 +68,14 @@ numbered! {
     Layer {
         Driver = 1,
         Runtime = 2,
-        /// PyTorch's caching allocator gave up, and is about to raise.
-        Torch = 3,
+        /// A framework's allocator gave up, and is about to raise.
+        Pool = 3,
+    }
+}
+
+numbered! {
+    /// The framework whose allocator a pool is.
+    Owner {
+        PyTorch = 1,
     }
 }

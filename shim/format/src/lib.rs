@@ -19,7 +19,7 @@ mod size;
 
 pub use field::Malformed;
 pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
-pub use kind::{Kind, Layer};
+pub use kind::{Kind, Layer, Owner};
 pub use modes::Modes;
 pub use name::{ChunkName, claims_file_name, is_own_name};
 pub use record::*;

@@ -4,10 +4,13 @@
 //! missing fields their default, ignores extra ones, and skips tags that it does not know.
 //!
 //! Ids of texts, modules, stacks and scopes hold within one chunk, and 0 means "none". Ids of allocations
-//! and serials of tensors hold for the whole process. Times are microseconds since recording began.
+//! and pools, and serials of tensors, hold for the whole process. Times are microseconds since recording began.
+//!
+//! A pool is a framework's allocator, which takes segments from the driver and hands out blocks. The
+//! driver's own stream-ordered pools are called memory pools, as in `cuMemPoolCreate`.
 
 use crate::field::{Field, Malformed};
-use crate::{Kind, Layer};
+use crate::{Kind, Layer, Owner};
 
 pub trait Encode {
     fn encode(&self, out: &mut Vec<u8>);
@@ -122,8 +125,10 @@ records! {
     /// What a thread is inside: PyTorch's [`crate::Modes`], and the `nn.Module` at the address
     /// `module`, called from within the scope `parent`. A scope outside any module has 0 for both.
     6 Scope { id: u32, parent: u32, modes: u32, module: u64, class: u32, }
-    /// The scope of the tensors, and of PyTorch's failures, that follow.
+    /// The scope of the tensors, and of the pools' failures, that follow.
     7 InScope { id: u32, }
+    /// Stands before the first use of a pool in each chunk. Pool 0 is PyTorch's unless this says otherwise.
+    8 Pool { id: u32, owner: Owner, }
 
     10 Process<'a> {
         pid: u32,
@@ -146,7 +151,7 @@ records! {
     /// Something the shim learned. The keys are in [`crate::fact`].
     12 Fact<'a> { key: &'a [u8], value: &'a [u8], }
     13 Device<'a> { ordinal: u32, uuid: &'a [u8], name: &'a [u8], total: u64, }
-    /// In a ledger: the running figures of one device.
+    /// In a ledger: the running figures of one device, and of one pool on it. It stands once for each pool.
     14 Totals {
         device: u32,
         driver_peak: u64,
@@ -155,6 +160,7 @@ records! {
         tensor_allocations: u64,
         reserved: u64,
         reserved_peak: u64,
+        pool: u32,
     }
     /// In a ledger: the time, and the serial of the last tensor so far.
     15 Position { time: u64, last_serial: u64, }
@@ -169,12 +175,13 @@ records! {
         born: u64,
         thread: u32,
         scope: u32,
+        pool: u32,
     }
 
     /// Time has passed.
     20 Clock { elapsed: u64, }
-    /// The thread of the events that follow, and the device of the tensors that follow.
-    21 Thread { id: u32, device: u32, }
+    /// The thread of the events that follow, and the device and pool of the tensors that follow.
+    21 Thread { id: u32, device: u32, pool: u32, }
     /// Something that the driver gave. It also stands in ledgers, and again after a failed free.
     22 Allocation {
         id: u64,
@@ -195,14 +202,15 @@ records! {
         thread: u32,
     }
     23 Free { id: u64, }
-    /// PyTorch's cache uses the allocation or mapping `id` as a segment, or as a page of one.
+    /// A pool uses the allocation or mapping `id` as a segment, or as a page of one.
     24 Segment {
         id: u64,
         stream: Option<u64>,
-        /// Whether it is in the pool for blocks of up to 1 MiB.
+        /// Whether it is kept for small blocks, which for PyTorch are those of up to 1 MiB.
         small: bool,
         /// Whether its stream was capturing, which makes it part of a graph's private pool.
         captured: bool,
+        pool: u32,
     }
     /// A new tensor block. Its serial is one more than the last.
     25 TensorAlloc {
@@ -215,8 +223,8 @@ records! {
     }
     /// The block whose serial is `back` less than the last was freed.
     26 TensorFree { back: u64, }
-    /// PyTorch's own count of reserved bytes changed, or its count of live bytes differs from ours.
-    27 TorchTotals { device: u32, reserved: u64, allocated: u64, }
+    /// A pool's own count of reserved bytes changed, or its count of live bytes differs from ours.
+    27 PoolTotals { device: u32, reserved: u64, allocated: u64, pool: u32, }
     28 Failure {
         layer: Layer,
         api: u32,
@@ -229,13 +237,14 @@ records! {
         free: Option<u64>,
         python: u32,
         native: u32,
-        /// For PyTorch, the stream that asked.
+        /// If a pool refused, the stream that asked, and the pool.
         stream: Option<u64>,
+        pool: u32,
     }
     /// What `cuMemGetInfo` answered.
     29 Reading { device: u32, free: u64, total: u64, }
-    /// What a driver pool holds on the card. Pool 0 is the memory kept for graphs.
-    30 PoolReserve { device: u32, pool: u64, bytes: u64, }
+    /// What a memory pool holds on the card. The handle 0 is the memory kept for graphs.
+    30 MemPoolReserve { device: u32, handle: u64, bytes: u64, }
     /// `backward()` or `autograd.grad()` was called.
     31 Backward { stack: u32, }
     /// Python began to shut down, after this uncaught exception if one is named.
@@ -278,7 +287,7 @@ mod tests {
         let mut input: &[u8] = &[200, 2, 9, 9, 23, 3, 5, 9, 9, 21, 1, 4];
         assert_eq!(Record::decode(&mut input), Ok(Record::Unknown));
         assert_eq!(Record::decode(&mut input), Ok(Record::Free(Free { id: 5 })));
-        assert_eq!(Record::decode(&mut input), Ok(Record::Thread(Thread { id: 4, device: 0 })));
+        assert_eq!(Record::decode(&mut input), Ok(Record::Thread(Thread { id: 4, device: 0, pool: 0 })));
         assert!(input.is_empty());
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use vramwhy_format::{Device, PoolReserve, Reading};
+use vramwhy_format::{Device, MemPoolReserve, Reading};
 
 use super::capture::Quiet;
 use super::driver;
@@ -78,7 +78,7 @@ pub fn read_pools() {
             if let Some(known) = recorder.objects.pool_reserves.get_mut(&key)
                 && std::mem::replace(known, bytes) != bytes
             {
-                recorder.journal.event(PoolReserve { device, pool, bytes });
+                recorder.journal.event(MemPoolReserve { device, handle: pool, bytes });
             }
         });
     }

@@ -49,7 +49,19 @@ pub fn record_failure(call: &Call<'_>, code: u32) {
             (journal.stack(entry.allocation.python), journal.stack(entry.allocation.native));
         let (layer, api) = (call.hook.layer(), journal.text(call.name));
         journal.on_this_thread(None);
-        journal.event(Failure { layer, api, code, kind, device, size, free, python, native, stream: None });
+        journal.event(Failure {
+            layer,
+            api,
+            code,
+            kind,
+            device,
+            size,
+            free,
+            python,
+            native,
+            stream: None,
+            pool: 0,
+        });
     });
     // A context that could not be made leaves only the device itself to ask.
     if let Some(device) = device.filter(|_| is_memory) {

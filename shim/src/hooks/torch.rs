@@ -76,7 +76,7 @@ pub fn block(frame: &Frame) {
 fn claim_segment(block: Block) {
     let stream = current_stream(block.device);
     let captured = stream.is_some_and(|stream| capture::includes(stream as usize));
-    let segment = Segment { id: 0, stream, small: block.size <= LARGEST_SMALL_BLOCK, captured };
+    let segment = Segment { id: 0, stream, small: block.size <= LARGEST_SMALL_BLOCK, captured, pool: 0 };
     // With the driver out of our sight, this is the first chance to find Python.
     let origin = (!recorder::is_recording()).then(super::origin);
     super::python::watch_errors();
@@ -107,7 +107,8 @@ pub fn out_of_memory(frame: &Frame) {
             let journal = &mut recorder.journal;
             recorder.tensors.compare(device, allocated, reserved, journal);
             let failure = Failure {
-                layer: Layer::Torch,
+                layer: Layer::Pool,
+                pool: 0,
                 api: journal.text(b"PyTorch"),
                 code: OUT_OF_MEMORY,
                 kind: Kind::Device,

@@ -113,7 +113,7 @@ impl Journal {
     /// thread's id.
     #[inline(always)]
     pub fn on_this_thread(&mut self, device: Option<u32>) -> u32 {
-        let thread = Thread { id: thread_id(), device: device.unwrap_or(self.thread.device) };
+        let thread = Thread { id: thread_id(), device: device.unwrap_or(self.thread.device), pool: 0 };
         if thread != self.thread {
             self.change_thread(thread);
         }

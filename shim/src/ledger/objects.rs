@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use vramwhy_format::{Kind, PoolReserve};
+use vramwhy_format::{Kind, MemPoolReserve};
 
 use super::{Journal, NewEntry};
 use crate::stacks::StackId;
@@ -77,7 +77,7 @@ impl Objects {
     pub fn forget_pool(&mut self, handle: u64, journal: &mut Journal) -> Forgotten {
         let reserve = self.pool_reserves.extract_if(.., |&(_, pool), _| pool == handle && pool != 0).next();
         if let Some(((device, pool), _)) = reserve {
-            journal.event(PoolReserve { device, pool, bytes: 0 });
+            journal.event(MemPoolReserve { device, handle: pool, bytes: 0 });
         }
         Forgotten::Pool { handle, place: self.pool_places.remove(&handle), reserve }
     }
@@ -90,7 +90,7 @@ impl Objects {
                 self.pool_places.extend(place.map(|place| (handle, place)));
                 self.pool_reserves.extend(reserve);
                 if let Some(((device, pool), bytes)) = reserve {
-                    journal.event(PoolReserve { device, pool, bytes });
+                    journal.event(MemPoolReserve { device, handle: pool, bytes });
                 }
             }
         }
@@ -98,7 +98,7 @@ impl Objects {
 
     pub fn restate(&self, journal: &mut Journal) {
         for (&(device, pool), &bytes) in &self.pool_reserves {
-            journal.put(PoolReserve { device, pool, bytes });
+            journal.put(MemPoolReserve { device, handle: pool, bytes });
         }
     }
 

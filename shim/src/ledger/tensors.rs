@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use vramwhy_format::{HeldTensor, Modes, TensorAlloc, TensorFree, TorchTotals, Totals};
+use vramwhy_format::{HeldTensor, Modes, PoolTotals, TensorAlloc, TensorFree, Totals};
 
 use super::Journal;
 use crate::hash::FastMap;
@@ -33,7 +33,7 @@ struct Figures {
 
 impl Figures {
     #[cold]
-    fn write_news(&mut self, totals: TorchTotals, difference: u64, journal: &mut Journal) {
+    fn write_news(&mut self, totals: PoolTotals, difference: u64, journal: &mut Journal) {
         (self.reserved, self.difference) = (totals.reserved, difference);
         self.reserved_peak = self.reserved_peak.max(totals.reserved);
         journal.put(totals);
@@ -104,6 +104,7 @@ impl TensorLedger {
             born,
             thread,
             scope,
+            pool: 0,
         };
         if let Some(replaced) = self.live.insert(address, held) {
             self.end(replaced, journal);
@@ -152,7 +153,7 @@ impl TensorLedger {
         let figures = self.figures(device);
         let difference = allocated.wrapping_sub(figures.live);
         if (figures.reserved, figures.difference) != (reserved, difference) {
-            figures.write_news(TorchTotals { device, reserved, allocated }, difference, journal);
+            figures.write_news(PoolTotals { device, reserved, allocated, pool: 0 }, difference, journal);
         }
     }
 

@@ -76,7 +76,7 @@ impl Program {
     }
 
     pub fn thread(&mut self, id: u32) -> &mut Self {
-        self.put(format::Thread { id, device: 0 });
+        self.put(format::Thread { id, device: 0, pool: 0 });
         self
     }
 
@@ -145,7 +145,7 @@ impl Program {
     /// A segment of PyTorch's cache with no tensor in it.
     pub fn segment(&mut self, size: u64) -> u64 {
         let id = self.allocate("libc10_cuda.so", Memory::Device, size);
-        self.put(format::Segment { id, stream: Some(0), small: false, captured: false });
+        self.put(format::Segment { id, stream: Some(0), small: false, captured: false, pool: 0 });
         id
     }
 
@@ -234,13 +234,14 @@ impl Program {
             python,
             native,
             stream,
+            pool: 0,
         });
         self.put(format::Census { number: 1, at_exit: false });
     }
 
     /// PyTorch is refused `size`, and the program catches the error.
     pub fn refuse(&mut self, size: u64) -> &mut Self {
-        self.refusal(Layer::Torch, None, size);
+        self.refusal(Layer::Pool, None, size);
         self
     }
 

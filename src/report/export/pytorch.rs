@@ -32,7 +32,7 @@ struct Snapshot<'a> {
 
 pub fn has_tensors(process: &Process) -> bool {
     process.devices.values().any(|device| device.tensor_allocations > 0)
-        || process.failures.kept.iter().any(|failed| failed.failure.layer == Layer::Torch)
+        || process.failures.kept.iter().any(|failed| failed.failure.layer == Layer::Pool)
 }
 
 pub fn ask_to_choose(subjects: &[Subject<'_>]) -> String {
@@ -123,9 +123,7 @@ impl Snapshot<'_> {
         let (block, is_alloc) = match change {
             Change::Alloc(block) => (block, true),
             Change::Free(block) => (block, false),
-            Change::Failure(failure, _)
-                if (failure.layer, failure.device) == (Layer::Torch, Some(device)) =>
-            {
+            Change::Failure(failure, _) if (failure.layer, failure.device) == (Layer::Pool, Some(device)) => {
                 self.begin_entry("oom", failure.size.unwrap_or(0), failure.stream, time);
                 // The viewer needs a number, and no true one is negative.
                 self.pickle.word("device_free").int(failure.free.map_or(-1, i128::from));

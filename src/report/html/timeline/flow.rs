@@ -148,7 +148,7 @@ impl<T: Tally> Flow<T> {
                 Some(tensor) if tensor.device == device => self.count_tensor(tensor, -1),
                 _ => return,
             },
-            Event::Allocation(_) | Event::Free { .. } | Event::Segment(_) | Event::PoolReserve(_) => {
+            Event::Allocation(_) | Event::Free { .. } | Event::Segment(_) | Event::MemPoolReserve(_) => {
                 if !self.follow_driver(event, visit) {
                     return;
                 }
