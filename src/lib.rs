@@ -5,10 +5,13 @@
 //! `doctor` → `cli`.
 #![deny(unsafe_code)]
 
+mod check;
 mod cli;
 mod diagnose;
+mod diff;
 mod doctor;
 mod explain;
+mod export;
 mod frameworks;
 mod launch;
 mod model;
@@ -17,6 +20,7 @@ mod progress;
 mod report;
 #[allow(unsafe_code)]
 mod sys;
+mod top;
 mod trace;
 mod units;
 mod whatif;

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::choice::{Choice, parse_size};
+use crate::check::{Outcome, check};
 use crate::model::Process;
-use crate::report::check::{Outcome, check};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status:

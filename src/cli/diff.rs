@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::choice::{Choice, parse_moment};
+use crate::diff::{self, Side};
 use crate::launch::latest_run;
-use crate::report::diff::{self, Side};
 use crate::report::{At, json};
 
 #[derive(clap::Args)]

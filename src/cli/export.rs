@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 
 use super::choice::{Choice, parse_moment};
 use super::output::Output;
+use crate::export::{Export, Format};
 use crate::report::At;
-use crate::report::export::{Export, Format};
 use crate::trace::Lookup;
 
 #[derive(clap::Args)]

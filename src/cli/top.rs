@@ -17,8 +17,8 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
 use crate::launch::latest_run;
 use crate::model::live::{LiveJob, Progress};
-use crate::report::top::{Diagnoser, Findings, Move, Screen, View, Viewer};
 use crate::sys::{self, SignalSet};
+use crate::top::{Diagnoser, Findings, Move, Screen, View, Viewer};
 
 /// After each round a reader rests this long, or this many times as long as the round took.
 const VIEW_PAUSE: (Duration, u32) = (Duration::from_millis(250), 4);

@@ -235,7 +235,7 @@ fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCa
     }
 }
 
-pub(super) fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
+pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
     // Test runners and prompts leave an exception behind in a run that went well.
     let exception = exception.filter(|_| ending.is_failure());
     let (kind, status, signal, mut description) = match ending {

@@ -1,16 +1,12 @@
 //! One report value, and the forms that it is shown in.
 
-mod build;
-pub mod check;
-pub mod diff;
-pub mod export;
+pub mod build;
 pub mod html;
 mod job;
 pub mod json;
-mod notes;
-mod rows;
+pub mod notes;
+pub mod rows;
 pub mod text;
-pub mod top;
-mod value;
+pub mod value;
 
 pub use build::{At, Options, build};

@@ -2,10 +2,10 @@
 
 pub(super) mod findings;
 pub(super) mod job;
-pub(super) mod moment;
+pub mod moment;
 pub mod page;
 pub(super) mod process;
-pub(super) mod timeline;
+pub mod timeline;
 pub mod whatif;
 
 use super::value::{Process, Report, Run};

@@ -2,9 +2,9 @@
 
 mod doubts;
 
-use super::text::page::{self, Page};
 use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Device, Job, Process};
+use crate::report::text::page::{self, Page};
 use crate::trace::Lookup;
 use crate::units::{counted, number, process_name, size};
 

@@ -14,8 +14,8 @@ use std::io::{self, Write};
 
 use anyhow::{Result, bail, ensure};
 
-use super::At;
 use crate::model::Process;
+use crate::report::At;
 use crate::trace::Lookup;
 use crate::units::counted;
 
@@ -97,6 +97,6 @@ impl<'a> Export<'a> {
             Format::Jsonl => jsonl::write(subjects, lookup, out),
         }?;
         self.notes.extend(subjects.iter().filter_map(|subject| subject.late_note.clone()));
-        Ok(self.notes.iter().map(|note| super::text::page::printable(note)).collect())
+        Ok(self.notes.iter().map(|note| crate::report::text::page::printable(note)).collect())
     }
 }

@@ -10,10 +10,10 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, ensure};
 
-use super::value::{Report, SCHEMA, When};
-use super::{At, Options};
 use crate::explain::Finding;
 use crate::model::{Fate, Job};
+use crate::report::value::{Report, SCHEMA, When};
+use crate::report::{At, Options};
 use crate::trace::Lookup;
 use crate::units::{duration, process_name, seconds};
 use matching::{Spot, Spots};
@@ -34,8 +34,11 @@ pub struct Side {
 impl Side {
     pub fn new(mut job: Job, at: At, rank: Option<u32>, pid: Option<u32>) -> Self {
         let mut lookup = Lookup::new(&job.folder);
-        let report =
-            super::build(&mut job, &mut lookup, Options { at: Some(at), rank, pid, ..Options::default() });
+        let report = crate::report::build(
+            &mut job,
+            &mut lookup,
+            Options { at: Some(at), rank, pid, ..Options::default() },
+        );
         let shown = job
             .processes
             .iter()
