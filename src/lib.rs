@@ -5,6 +5,7 @@
 //! `doctor` → `cli`.
 #![deny(unsafe_code)]
 
+mod allocator;
 mod check;
 mod cli;
 mod diagnose;

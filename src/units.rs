@@ -2,6 +2,8 @@
 
 use unicode_width::UnicodeWidthChar;
 
+pub const MIB: u64 = 1 << 20;
+
 /// Three significant digits, in binary units.
 pub fn size(bytes: u64) -> String {
     const UNITS: [&str; 6] = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"];

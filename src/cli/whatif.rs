@@ -5,9 +5,10 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 
 use super::choice::{Choice, parse_size};
+use crate::allocator::Settings;
 use crate::report::text;
 use crate::units::size;
-use crate::whatif::{Answer, LARGEST_CARD, Question, Settings};
+use crate::whatif::{LARGEST_CARD, Question, ask};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -39,7 +40,7 @@ fn parse_capacity(text: &str) -> Result<u64, String> {
 pub fn main(Arguments { choice, conf, capacity, json }: Arguments) -> Result<ExitCode> {
     let mut job = choice.read(None)?;
     let chosen = job.processes.iter_mut().filter(|process| choice.includes(process));
-    let answer = Answer::to(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
+    let answer = ask(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
     ensure!(
         !answer.gpus.is_empty(),
         "there is nothing to replay: no {}process in {} asked for GPU memory.",

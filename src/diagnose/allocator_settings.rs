@@ -3,8 +3,9 @@
 
 use super::context::{Refusal, RuleContext};
 use super::{Diagnosis, Kind};
+use crate::allocator::Settings;
 use crate::model::{Failed, Fate, Process};
-use crate::whatif::{Prediction, Replay, Search, Settings, Verdict};
+use crate::whatif::{Prediction, Replay, Search, Verdict};
 
 /// A longer run is not replayed unasked. Fragmentation is given more, since the settings are its fix.
 const MOST_ALLOCATIONS: u64 = 250_000;
@@ -39,7 +40,7 @@ impl AllocatorSettings {
             .iter()
             .map(|block| block.size.saturating_sub(block.requested.unwrap_or(block.size)))
             .sum();
-        let (settings, _) = Settings::of(context.process);
+        let (settings, _) = Settings::from_environment(context.process.allocator_options());
         let breakdown = refusal.breakdown;
         Self {
             // A program can also turn them on in its own code, which only the segments show.

@@ -2,9 +2,10 @@
 
 use super::Words;
 use super::finding::UsualRemedy::{EmptyCache, ExpandableSegments};
+use crate::allocator::Settings;
 use crate::diagnose::{AllocatorSettings, Diagnosis, Kind, Untested};
 use crate::units::size;
-use crate::whatif::{Settings, Verdict};
+use crate::whatif::Verdict;
 
 fn reason(untested: Untested) -> &'static str {
     match untested {

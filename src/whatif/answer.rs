@@ -2,12 +2,9 @@
 
 use serde::Serialize;
 
-use super::{Prediction, Replay, Search, Settings, Verdict, notes};
-use crate::model::{Ending, Failed, Fate, Process};
-use crate::units::seconds;
-
-const SCHEMA: u32 = 1;
-const TRIES: u32 = 16;
+use super::judge::Verdict;
+use super::replay::Prediction;
+use crate::allocator::Settings;
 
 /// What is left out stays as it was in the recording.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -77,103 +74,5 @@ impl Summary {
             peak_reserved_bytes: known().map(|it| it.peak_reserved_bytes).max(),
             smallest_card_bytes: cards.and_then(|cards| cards.into_iter().max()),
         }
-    }
-}
-
-impl Answer {
-    /// `problems` are what could not be read of the job.
-    pub fn to<'a>(
-        question: Question,
-        processes: impl Iterator<Item = &'a mut Process>,
-        problems: Vec<String>,
-    ) -> Self {
-        let (mut gpus, mut cards) = (Vec::new(), Vec::new());
-        for process in processes {
-            let last_request = last_request(process);
-            let died_on = last_request.as_ref().and_then(|failed| failed.failure.device);
-            let used = process.devices.iter().filter(|&(&ordinal, device)| {
-                device.driver_allocations > 0 || device.tensor_allocations > 0 || died_on == Some(ordinal)
-            });
-            let used: Vec<_> = used.map(|(&ordinal, device)| (ordinal, device.card.clone())).collect();
-            for (ordinal, card) in used {
-                // A running job's size cap may cut the very chunk that the replay starts in.
-                for tries_left in (0..TRIES).rev() {
-                    let gaps = process.gaps.len();
-                    let gpu = Gpu::of(question, process, ordinal, last_request.as_ref());
-                    if process.gaps.len() == gaps || tries_left == 0 {
-                        gpus.push(gpu);
-                        break;
-                    }
-                }
-                cards.extend(card.map(|card| card.uuid));
-            }
-        }
-        Self {
-            schema: SCHEMA,
-            question,
-            summary: Summary::of(gpus.iter().map(|gpu| gpu.predictions.first())),
-            whole_run: !gpus.is_empty() && gpus.iter().all(|gpu| gpu.whole_run),
-            notes: notes::of_job(question, &gpus, cards).into_iter().chain(problems).collect(),
-            gpus,
-        }
-    }
-}
-
-/// The refusal that it died of, or that it caught and then did no more.
-fn last_request(process: &Process) -> Option<Failed> {
-    let gave_up =
-        || process.failures.last_out_of_memory().filter(|it| process.failures.successes_after(it) == 0);
-    process.fatal_failure().or_else(gave_up).cloned()
-}
-
-impl Gpu {
-    fn of(question: Question, process: &mut Process, device: u32, last_request: Option<&Failed>) -> Self {
-        let about = &process.devices[&device];
-        let has_finished = last_request.is_none()
-            && process.fate == Fate::DidNotFail
-            && !matches!(process.ending, Ending::Running | Ending::Unknown)
-            && !process.lacks_tail
-            && process.stopped.is_none();
-        let died_of =
-            last_request.filter(|it| !it.is_attempt && it.failure.device.is_none_or(|on| on == device));
-        let refused_pytorch = died_of.is_some_and(|it| it.failure.layer == vramwhy_format::Layer::Pool);
-        let (in_environment, left_out) = Settings::of(process);
-        let mut gpu = Self {
-            pid: process.identity.pid,
-            rank: process.rank(),
-            device,
-            total_bytes: about.total(),
-            uses_pytorch: about.torch_allocated || about.tensor_allocations > 0 || refused_pytorch,
-            reproduced: false,
-            reason: None,
-            recorded_conf: in_environment,
-            allocations: 0,
-            whole_run: has_finished && process.gaps.is_empty(),
-            from_seconds: process.gaps.last().map(|&(_, end)| seconds(end)),
-            died_of_bytes: died_of.and_then(|failed| failed.failure.size),
-            outside_bytes: 0,
-            predictions: Vec::new(),
-            notes: Vec::new(),
-        };
-        let about_recording = notes::of_recording(process, &gpu, has_finished);
-        let outcome = Replay::check(process, device, last_request).and_then(|mut replay| {
-            let recorded = replay.recorded;
-            let mut choices = vec![question.conf.unwrap_or(recorded)];
-            choices.extend(match question.conf {
-                _ if !gpu.uses_pytorch => Vec::new(),
-                Some(asked) => Vec::from_iter((asked != recorded).then_some(recorded)),
-                None => recorded.alternatives(),
-            });
-            let card = question.capacity_bytes.unwrap_or(replay.card());
-            let search = if gpu.whole_run { Search::Firm } else { Search::LowerBound };
-            gpu.predictions = replay.predict(&choices, card, search)?;
-            (gpu.recorded_conf, gpu.reproduced) = (recorded, true);
-            (gpu.allocations, gpu.outside_bytes) = (replay.totals.allocations, replay.totals.most_outside);
-            gpu.notes = about_recording;
-            gpu.notes.extend(notes::of_replay(&replay, &gpu.predictions, in_environment, &left_out));
-            Ok(())
-        });
-        gpu.reason = outcome.err();
-        gpu
     }
 }

@@ -3,13 +3,14 @@
 
 use vramwhy_format::Layer;
 
-use super::addresses::Ties;
+use super::judge::LARGEST_CARD;
 use super::limit::{self, OwnLimit};
 use super::replay::{CUT_MEANWHILE, Replay};
 use super::script::Script;
-use super::transcribe::{Source, Totals};
+use super::source::Source;
+use super::transcribe::Totals;
 use super::trial::{Conditions, Difference, Outcome, Trial};
-use super::{LARGEST_CARD, Settings};
+use crate::allocator::{Settings, Ties};
 use crate::model::{Failed, Process};
 use crate::units::{number, size};
 
@@ -40,7 +41,7 @@ impl<'a> Replay<'a> {
             return Err(format!("it died in {}, which does not say how much it needed", failure.origin.api));
         }
 
-        let (settings, left_out) = Settings::of(process);
+        let (settings, left_out) = Settings::from_environment(process.allocator_options());
         let own_limit = OwnLimit::find(process, device, total, settings);
         let resumes_at = process.gaps.last().map(|&(_, end)| end);
         let unexplained = about.peak().moment.reading.or(about.reading).map_or(0, |reading| reading.outside);

@@ -6,10 +6,12 @@
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::addresses::Ties;
 use super::trial::Outcome;
-use super::{LARGEST_CARD, MIB};
+use crate::allocator::Ties;
+use crate::units::MIB;
 
+/// 256 TiB, which keeps every sum and address of the model in range.
+pub const LARGEST_CARD: u64 = 1 << 48;
 /// Addresses in a run that never happened are unknown, and a slightly larger card can fail where a
 /// smaller one did not. So a verdict must hold on every card within this share of the one asked about.
 const MARGIN: f64 = 0.05;

@@ -2,8 +2,9 @@
 
 use vramwhy_format::Layer;
 
-use super::{MIB, Settings};
+use crate::allocator::Settings;
 use crate::model::Process;
+use crate::units::MIB;
 
 /// PyTorch's message gives the limit to a hundredth of a GiB.
 const MESSAGE_PRECISION: u64 = 6 * MIB;

@@ -2,16 +2,12 @@
 //! another card.
 //!
 //! [`transcribe`] reduces one GPU's events to a [`script`] of what the program asked for. A [`trial`]
-//! plays that to the [`allocator`]. [`check`] holds the model to the recording, and then [`replay`] runs
+//! plays that to the allocator. [`check`] holds the model to the recording, and then [`replay`] runs
 //! the trials that [`judge`] wants for a verdict.
 
-mod addresses;
-mod allocator;
 mod answer;
-mod blocks;
+mod ask;
 mod check;
-mod expandable;
-mod free_list;
 mod judge;
 mod limit;
 mod notes;
@@ -20,16 +16,13 @@ mod outside;
 mod replay;
 mod script;
 mod segments;
-mod settings;
+mod source;
 mod step;
 mod transcribe;
 mod trial;
+mod writer;
 
 pub use answer::{Answer, Gpu, Question, Summary};
-pub use judge::Verdict;
+pub use ask::ask;
+pub use judge::{LARGEST_CARD, Verdict};
 pub use replay::{Prediction, Replay, Search};
-pub use settings::Settings;
-
-const MIB: u64 = 1 << 20;
-/// 256 TiB, which keeps every sum and address of the model in range.
-pub const LARGEST_CARD: u64 = 1 << 48;

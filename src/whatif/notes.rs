@@ -1,6 +1,8 @@
 //! What a prediction rests on, and what it could not take into account.
 
-use super::{Gpu, Prediction, Question, Replay, Settings};
+use super::answer::{Gpu, Question};
+use super::replay::{Prediction, Replay};
+use crate::allocator::Settings;
 use crate::model::{Ending, Process};
 use crate::units::{counted, duration, size};
 

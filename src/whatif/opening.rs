@@ -2,34 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::blocks::State;
-use super::step::{Pool, Step};
+use super::step::{Opening, Step};
+use crate::allocator::{HeldSegment, Piece, Pool, State};
 use crate::model::{Cache, CacheSegment, Ledger};
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Piece {
-    pub size: u64,
-    pub state: State,
-    /// Of the tensor, if it is one.
-    pub slot: u32,
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct HeldSegment {
-    pub address: u64,
-    pub pool: Pool,
-    pub pieces: Vec<Piece>,
-}
-
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Opening {
-    /// Oldest first.
-    pub segments: Vec<HeldSegment>,
-    pub reserved: u64,
-    pub is_expandable: bool,
-    /// The requests of the live tensors, oldest first. Other settings start from these.
-    pub requests: Vec<Step>,
-}
 
 impl Opening {
     /// `slot_of` takes a tensor's serial.

@@ -3,11 +3,11 @@
 use rustc_hash::FxHashMap;
 use vramwhy_format::Reading;
 
-use super::MIB;
-use super::transcribe::Source;
+use super::source::Source;
 use crate::frameworks::is_torch_allocator;
 use crate::model::Ledger;
 use crate::trace::{Allocation, Stacks};
+use crate::units::MIB;
 
 /// The driver may refuse a request with this much more than it reported free.
 const DRIVERS_OWN: u64 = 64 * MIB;

@@ -3,14 +3,12 @@
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::Settings;
-use super::addresses::Ties;
-use super::allocator::{LARGE_SEGMENT, segment_size};
 use super::judge::{Evidence, Lacking, Verdict};
 use super::limit::OwnLimit;
 use super::script::Script;
 use super::transcribe::Totals;
 use super::trial::{Conditions, Outcome, Trial};
+use crate::allocator::{LARGE_SEGMENT, Settings, Ties, segment_size};
 
 /// In allocations.
 const LONG_RUN: u64 = 200_000;

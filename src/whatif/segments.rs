@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use vramwhy_format::{Kind, Segment};
 
-use super::Settings;
-use super::allocator::segment_size;
-use super::step::{Pool, rounded};
+use crate::allocator::{Pool, Settings, rounded, segment_size};
 use crate::model::Ledger;
 use crate::trace::{Allocation, Tensor};
 

@@ -2,41 +2,7 @@
 
 use std::sync::Arc;
 
-use super::allocator::{LARGEST_SMALL_BLOCK, SMALLEST_BLOCK};
-use super::opening::Opening;
-
-/// Each stream has two pools, one for small blocks and one for large.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Pool(u16);
-
-impl Pool {
-    /// Any streams beyond the 32,768th share the last pools.
-    pub fn new(stream: usize, is_small: bool) -> Self {
-        Self((stream.min(usize::from(u16::MAX / 2)) as u16) << 1 | u16::from(is_small))
-    }
-
-    #[inline]
-    pub fn serving(stream: usize, size: u64) -> Self {
-        Self::new(stream, size <= LARGEST_SMALL_BLOCK)
-    }
-
-    #[inline]
-    pub fn is_small(self) -> bool {
-        self.0 & 1 == 1
-    }
-
-    #[inline]
-    pub fn index(self) -> usize {
-        self.0.into()
-    }
-}
-
-/// The size of block that a request needs.
-#[inline]
-pub fn rounded(request: u64) -> u64 {
-    // No card comes near the upper bound, and sums of such sizes cannot overflow.
-    request.clamp(1, 1 << 56).next_multiple_of(SMALLEST_BLOCK)
-}
+use crate::allocator::{HeldSegment, Pool};
 
 /// A live tensor is known by the lowest slot that was vacant, so that the turns of a loop read alike.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -69,6 +35,30 @@ pub enum Step {
     Fatal,
     /// The events begin after a gap.
     Resume(Arc<Opening>),
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Opening {
+    /// Oldest first.
+    pub segments: Vec<HeldSegment>,
+    pub reserved: u64,
+    pub is_expandable: bool,
+    /// The requests of the live tensors, oldest first. Other settings start from these.
+    pub requests: Vec<Step>,
+}
+
+/// One occurrence of a passage.
+pub struct Cue {
+    pub passage: usize,
+    pub allocations_before: u64,
+    /// The sum of the marks of its tensors' addresses in the recording.
+    pub placing: u64,
+}
+
+#[derive(Default)]
+pub struct Batch {
+    pub passages: Vec<Arc<[Step]>>,
+    pub cues: Vec<Cue>,
 }
 
 /// Sums of these tell one placing of tensors from another.

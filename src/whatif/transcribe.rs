@@ -12,32 +12,15 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use vramwhy_format::{Layer, Segment};
 
-use super::Settings;
-use super::allocator::{SMALL_SEGMENT, SMALLEST_BLOCK};
-use super::opening::Opening;
 use super::outside::Outside;
-use super::script::Writer;
 use super::segments::Segments;
-use super::step::{Pool, Step, rounded};
+use super::source::Source;
+use super::step::{Opening, Step};
+use super::writer::Writer;
+use crate::allocator::{Pool, SMALL_SEGMENT, SMALLEST_BLOCK, rounded};
 use crate::frameworks::is_torch_allocator;
 use crate::model::{CacheSegment, Ledger, Visit, is_out_of_memory};
 use crate::trace::{Event, Failure, Stacks, Tensor};
-
-/// Which part of a recording to transcribe, and what must be known to read it.
-#[derive(Clone)]
-pub struct Source {
-    pub device: u32,
-    pub total: u64,
-    /// When the last gap ends.
-    pub resumes_at: Option<u64>,
-    /// The refusal at which to stop, which may be on another GPU.
-    pub last_request: Option<Failure>,
-    pub died_here: bool,
-    pub settings: Settings,
-    pub limit: Option<u64>,
-    /// Contexts and neighbours, until the first measurement.
-    pub unexplained: u64,
-}
 
 /// What the steps add up to.
 #[derive(Debug, Default, Clone)]

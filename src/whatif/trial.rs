@@ -2,13 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::addresses::{Addresses, Ties};
-use super::allocator::Allocator;
-use super::blocks::Id;
-use super::opening::Opening;
-use super::script::{Batch, Cue};
-use super::step::{Pool, Step, mark};
-use super::{Settings, limit};
+use super::limit;
+use super::step::{Batch, Cue, Opening, Step, mark};
+use crate::allocator::{Addresses, Allocator, Id, Pool, Settings, Ties};
+use crate::parallel;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Conditions {
@@ -268,4 +265,8 @@ fn hold(slots: &mut Vec<Option<Id>>, slot: u32, id: Id) {
         slots.resize(slot as usize + 1, None);
     }
     slots[slot as usize] = Some(id);
+}
+
+pub fn play_all(trials: &mut [Trial], batch: &Batch) {
+    parallel::map(trials, &mut (), || (), |(), trial| trial.play(batch));
 }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 
 use super::page::{Page, WIDTH};
+use crate::allocator::Settings;
 use crate::units::{counted, process_name, size};
-use crate::whatif::{Answer, Gpu, Settings, Summary, Verdict};
+use crate::whatif::{Answer, Gpu, Summary, Verdict};
 
 const GPUS_LISTED: usize = 8;
 /// The columns after the first.

@@ -4,8 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use super::allocator::SMALLEST_BLOCK;
-use super::blocks::Id;
+use super::sizes::SMALLEST_BLOCK;
+
+pub type Id = u32;
 
 const BINS: usize = u128::BITS as usize;
 const FEW: usize = 8;
@@ -118,15 +119,17 @@ impl FreeList {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use std::hash::BuildHasher;
 
-    use super::super::step::mark;
+    use rustc_hash::FxBuildHasher;
+
     use super::*;
 
     #[test]
     fn it_orders_as_a_tree_does_while_it_grows_and_shrinks() {
         let (mut list, mut tree) = (FreeList::default(), BTreeSet::new());
-        let block = |id: Id| (mark(id, 1) % 400 * SMALLEST_BLOCK, mark(id, 2) / 512 * 512, id);
+        let random = |id: Id, seed: u64| FxBuildHasher.hash_one((id, seed));
+        let block = |id: Id| (random(id, 1) % 400 * SMALLEST_BLOCK, random(id, 2) / 512 * 512, id);
         for id in (0..1000).chain(0..1000) {
             let (size, place, _) = block(id);
             match tree.insert(block(id)) || !tree.remove(&block(id)) {

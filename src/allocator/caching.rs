@@ -1,24 +1,24 @@
 //! The rules by which PyTorch's caching allocator serves one GPU.
 
 use super::addresses::{Addresses, Ties};
-use super::blocks::{Blocks, Id, State};
-use super::opening::HeldSegment;
-use super::step::Pool;
-use super::{MIB, Settings};
+use super::blocks::{Blocks, State};
+use super::free_list::Id;
+use super::settings::Settings;
+use super::sizes::{LARGEST_SMALL_BLOCK, Pool, segment_size};
 
-pub const SMALLEST_BLOCK: u64 = 512;
-pub const LARGEST_SMALL_BLOCK: u64 = MIB;
-pub const SMALL_SEGMENT: u64 = 2 * MIB;
-pub const LARGE_SEGMENT: u64 = 20 * MIB;
-const SMALLEST_WITH_OWN_SEGMENT: u64 = 10 * MIB;
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Piece {
+    pub size: u64,
+    pub state: State,
+    /// Of the tensor, if it is one.
+    pub slot: u32,
+}
 
-/// The segment that is made for a block of this size.
-pub fn segment_size(block: u64) -> u64 {
-    match block {
-        ..=LARGEST_SMALL_BLOCK => SMALL_SEGMENT,
-        _ if block < SMALLEST_WITH_OWN_SEGMENT => LARGE_SEGMENT,
-        _ => block.next_multiple_of(SMALL_SEGMENT),
-    }
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct HeldSegment {
+    pub address: u64,
+    pub pool: Pool,
+    pub pieces: Vec<Piece>,
 }
 
 pub struct Allocator {

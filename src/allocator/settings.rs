@@ -3,8 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::MIB;
-use crate::model::Process;
+use crate::units::MIB;
 
 /// PyTorch refuses less for either size, and uses this much where no rounding is given.
 const SMALLEST_MB: u64 = 20;
@@ -38,15 +37,15 @@ const WITHOUT_EFFECT: &[&str] = &[
 pub struct Settings {
     pub expandable: bool,
     pub max_split_mb: Option<u64>,
-    pub(super) rounding_mb: Option<u64>,
+    pub rounding_mb: Option<u64>,
     pub fraction: Option<f64>,
 }
 
 impl Settings {
-    /// What the process's environment asked for, and the options in it that the model cannot follow.
-    pub fn of(process: &Process) -> (Self, Vec<String>) {
+    /// What the variable's value asks for, and the options in it that the model cannot follow.
+    pub fn from_environment(value: &str) -> (Self, Vec<String>) {
         let mut settings = Self::default();
-        let mut left_out = options(process.allocator_options());
+        let mut left_out = options(value);
         left_out.retain(|option| settings.set(option).is_err());
         (settings, left_out)
     }
@@ -60,13 +59,13 @@ impl Settings {
     }
 
     /// Blocks of this size or more are never split, nor given to smaller requests.
-    pub(super) fn max_split(&self) -> u64 {
+    pub fn max_split(&self) -> u64 {
         self.max_split_mb.map_or(u64::MAX, |mb| mb.saturating_mul(MIB))
     }
 
     /// Whether a free block may be given to a request that it is large enough for.
     #[inline]
-    pub(super) fn allows(&self, request: u64, block: u64) -> bool {
+    pub fn allows(&self, request: u64, block: u64) -> bool {
         match request < self.max_split() {
             true => block < self.max_split(),
             false => block - request < self.rounding_mb.unwrap_or(SMALLEST_MB).saturating_mul(MIB),

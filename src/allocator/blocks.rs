@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Index;
 
-use super::free_list::{Entry, FreeList};
-use super::step::Pool;
+use super::free_list::{Entry, FreeList, Id};
+use super::sizes::Pool;
 
-pub type Id = u32;
 const NONE: Id = Id::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

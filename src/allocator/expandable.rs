@@ -1,8 +1,9 @@
 //! Expandable segments: a range of addresses for each pool, with pages mapped into it as needed.
 
-use super::allocator::{Allocator, LARGE_SEGMENT, SMALL_SEGMENT};
-use super::blocks::{Id, State};
-use super::step::Pool;
+use super::blocks::State;
+use super::caching::Allocator;
+use super::free_list::Id;
+use super::sizes::{LARGE_SEGMENT, Pool, SMALL_SEGMENT};
 
 fn page(pool: Pool) -> u64 {
     if pool.is_small() { SMALL_SEGMENT } else { LARGE_SEGMENT }

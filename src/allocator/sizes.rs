@@ -1,0 +1,51 @@
+//! The sizes of blocks and segments, and which block pool serves a size.
+
+use crate::units::MIB;
+
+pub const SMALLEST_BLOCK: u64 = 512;
+pub const LARGEST_SMALL_BLOCK: u64 = MIB;
+pub const SMALL_SEGMENT: u64 = 2 * MIB;
+pub const LARGE_SEGMENT: u64 = 20 * MIB;
+const SMALLEST_WITH_OWN_SEGMENT: u64 = 10 * MIB;
+
+/// The segment that is made for a block of this size.
+pub fn segment_size(block: u64) -> u64 {
+    match block {
+        ..=LARGEST_SMALL_BLOCK => SMALL_SEGMENT,
+        _ if block < SMALLEST_WITH_OWN_SEGMENT => LARGE_SEGMENT,
+        _ => block.next_multiple_of(SMALL_SEGMENT),
+    }
+}
+
+/// The size of block that a request needs.
+#[inline]
+pub fn rounded(request: u64) -> u64 {
+    // No card comes near the upper bound, and sums of such sizes cannot overflow.
+    request.clamp(1, 1 << 56).next_multiple_of(SMALLEST_BLOCK)
+}
+
+/// Each stream has two pools, one for small blocks and one for large.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Pool(u16);
+
+impl Pool {
+    /// Any streams beyond the 32,768th share the last pools.
+    pub fn new(stream: usize, is_small: bool) -> Self {
+        Self((stream.min(usize::from(u16::MAX / 2)) as u16) << 1 | u16::from(is_small))
+    }
+
+    #[inline]
+    pub fn serving(stream: usize, size: u64) -> Self {
+        Self::new(stream, size <= LARGEST_SMALL_BLOCK)
+    }
+
+    #[inline]
+    pub fn is_small(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+}

@@ -1,0 +1,20 @@
+//! Which part of a recording to replay.
+
+use crate::allocator::Settings;
+use crate::trace::Failure;
+
+/// Which part of a recording to transcribe, and what must be known to read it.
+#[derive(Clone)]
+pub struct Source {
+    pub device: u32,
+    pub total: u64,
+    /// When the last gap ends.
+    pub resumes_at: Option<u64>,
+    /// The refusal at which to stop, which may be on another GPU.
+    pub last_request: Option<Failure>,
+    pub died_here: bool,
+    pub settings: Settings,
+    pub limit: Option<u64>,
+    /// Contexts and neighbours, until the first measurement.
+    pub unexplained: u64,
+}
