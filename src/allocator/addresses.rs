@@ -9,13 +9,13 @@ const MIDDLE: u64 = 1 << 60;
 
 /// Which of two equal free blocks PyTorch takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Ties {
+pub enum TieBreak {
     /// The one at the lower address, where the driver hands out ever higher ones.
-    Rising,
+    RisingAddresses,
     /// The one at the lower address, where the driver hands out ever lower ones.
-    Falling,
+    FallingAddresses,
     /// The one in the older segment, as in PyTorch 2.16.
-    Oldest,
+    OldestSegment,
 }
 
 /// Reuses the tightest range that a segment has left, or else takes new addresses.
@@ -29,9 +29,15 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(ties: Ties) -> Self {
+    pub fn new(tie_break: TieBreak) -> Self {
         let (segments, holes, holes_by_size) = Default::default();
-        Self { is_falling: ties == Ties::Falling, used: None, segments, holes, holes_by_size }
+        Self {
+            is_falling: tie_break == TieBreak::FallingAddresses,
+            used: None,
+            segments,
+            holes,
+            holes_by_size,
+        }
     }
 
     /// `recorded` is what the driver really answered. It may be taken here, by a segment that the
@@ -103,11 +109,11 @@ mod tests {
 
     #[test]
     fn guesses_go_on_from_recorded_addresses_and_reuse_what_was_given_back() {
-        for (ties, recorded, expected) in [
-            (Ties::Rising, [1000, 1010, 1020], [1030, 1000]),
-            (Ties::Falling, [1020, 1010, 1000], [970, 1015]),
+        for (tie_break, recorded, expected) in [
+            (TieBreak::RisingAddresses, [1000, 1010, 1020], [1030, 1000]),
+            (TieBreak::FallingAddresses, [1020, 1010, 1000], [970, 1015]),
         ] {
-            let mut addresses = Addresses::new(ties);
+            let mut addresses = Addresses::new(tie_break);
             let taken = recorded.map(|address| addresses.take(10, Some(address)));
             taken[..2].iter().for_each(|&address| addresses.give_back(address, 10));
             assert_eq!([30, 15].map(|size| Addresses::as_recorded(addresses.take(size, None))), expected);
@@ -116,7 +122,7 @@ mod tests {
 
     #[test]
     fn a_recorded_address_is_not_given_twice() {
-        let mut addresses = Addresses::new(Ties::Rising);
+        let mut addresses = Addresses::new(TieBreak::RisingAddresses);
         let taken = [1000, 1005].map(|address| Addresses::as_recorded(addresses.take(10, Some(address))));
         assert_eq!(taken, [1000, 1010]);
     }

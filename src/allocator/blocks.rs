@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Index;
 
-use super::free_list::{Entry, FreeList, Id};
-use super::sizes::Pool;
+use super::free_list::{BlockId, Entry, FreeList};
+use super::sizes::BlockPool;
 
-const NONE: Id = Id::MAX;
+const NONE: BlockId = BlockId::MAX;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum State {
+pub enum BlockState {
     Live,
     Free,
     /// Addresses of an expandable segment with no memory behind them.
@@ -24,20 +24,20 @@ pub struct Block {
     pub size: u64,
     /// Its segment's place in the order that breaks ties, with room after it for every offset.
     rank: u64,
-    previous: Id,
-    next: Id,
-    pub pool: Pool,
-    pub state: State,
+    previous: BlockId,
+    next: BlockId,
+    pub pool: BlockPool,
+    pub state: BlockState,
 }
 
 impl Block {
     #[inline]
-    pub fn previous(&self) -> Option<Id> {
+    pub fn previous(&self) -> Option<BlockId> {
         (self.previous != NONE).then_some(self.previous)
     }
 
     #[inline]
-    pub fn next(&self) -> Option<Id> {
+    pub fn next(&self) -> Option<BlockId> {
         (self.next != NONE).then_some(self.next)
     }
 
@@ -46,7 +46,7 @@ impl Block {
     }
 
     #[inline]
-    fn place(&self) -> u64 {
+    fn position(&self) -> u64 {
         self.rank.wrapping_add(self.offset)
     }
 }
@@ -54,22 +54,22 @@ impl Block {
 #[derive(Default)]
 struct Lists {
     free: FreeList,
-    unmapped: BTreeMap<u64, Id>,
+    unmapped: BTreeMap<u64, BlockId>,
 }
 
-/// A block is in its pool's list from [`Self::settle`] until [`Self::take`].
+/// A block is in its pool's list from [`Self::put_back`] until [`Self::take`].
 #[derive(Default)]
 pub struct Blocks {
     all: Vec<Block>,
-    unused: Vec<Id>,
+    unused: Vec<BlockId>,
     lists: Vec<Lists>,
 }
 
-impl Index<Id> for Blocks {
+impl Index<BlockId> for Blocks {
     type Output = Block;
 
     #[inline]
-    fn index(&self, id: Id) -> &Block {
+    fn index(&self, id: BlockId) -> &Block {
         &self.all[id as usize]
     }
 }
@@ -77,51 +77,60 @@ impl Index<Id> for Blocks {
 impl Blocks {
     /// A pool must be opened before it is looked in.
     #[inline]
-    pub fn open(&mut self, pool: Pool) {
+    pub fn open(&mut self, pool: BlockPool) {
         if self.lists.len() <= pool.index() {
             self.lists.resize_with(pool.index() + 1, Lists::default);
         }
     }
 
     /// The new block is the whole segment, and is taken.
-    pub fn add_segment(&mut self, pool: Pool, base: u64, rank: u64, size: u64) -> Id {
+    pub fn add_segment(&mut self, pool: BlockPool, base: u64, rank: u64, size: u64) -> BlockId {
         self.open(pool);
-        self.add(Block { base, offset: 0, size, rank, previous: NONE, next: NONE, pool, state: State::Live })
+        self.add(Block {
+            base,
+            offset: 0,
+            size,
+            rank,
+            previous: NONE,
+            next: NONE,
+            pool,
+            state: BlockState::Live,
+        })
     }
 
-    pub fn remove_segment(&mut self, id: Id) {
+    pub fn remove_segment(&mut self, id: BlockId) {
         self.take(id);
         self.unused.push(id);
     }
 
     /// The free blocks of at least `size`, best fit first.
     #[inline]
-    pub fn free_in(&self, pool: Pool, size: u64) -> impl Iterator<Item = Id> {
+    pub fn free_in(&self, pool: BlockPool, size: u64) -> impl Iterator<Item = BlockId> {
         self.lists[pool.index()].free.at_least(size)
     }
 
-    pub fn unmapped_in(&self, pool: Pool) -> impl Iterator<Item = Id> {
+    pub fn unmapped_in(&self, pool: BlockPool) -> impl Iterator<Item = BlockId> {
         self.lists[pool.index()].unmapped.values().copied()
     }
 
-    pub fn all_free(&self) -> Vec<Id> {
+    pub fn all_free(&self) -> Vec<BlockId> {
         self.lists.iter().flat_map(|lists| lists.free.at_least(0)).collect()
     }
 
     #[inline]
-    pub fn take(&mut self, id: Id) {
+    pub fn take(&mut self, id: BlockId) {
         let block = &mut self.all[id as usize];
         let lists = &mut self.lists[block.pool.index()];
-        match std::mem::replace(&mut block.state, State::Live) {
-            State::Free => lists.free.remove(Entry::new(block.size, block.place(), id)),
-            State::Unmapped => _ = lists.unmapped.remove(&block.place()),
-            State::Live => {}
+        match std::mem::replace(&mut block.state, BlockState::Live) {
+            BlockState::Free => lists.free.remove(Entry::new(block.size, block.position(), id)),
+            BlockState::Unmapped => _ = lists.unmapped.remove(&block.position()),
+            BlockState::Live => {}
         }
     }
 
     /// Cuts a taken block down to `size`, and returns the rest, also taken.
     #[inline]
-    pub fn split(&mut self, id: Id, size: u64) -> Id {
+    pub fn split(&mut self, id: BlockId, size: u64) -> BlockId {
         let whole = self[id];
         let rest =
             self.add(Block { offset: whole.offset + size, size: whole.size - size, previous: id, ..whole });
@@ -133,16 +142,16 @@ impl Blocks {
 
     /// Cuts a taken block down to `size`, and leaves any rest as `state`.
     #[inline]
-    pub fn trim(&mut self, id: Id, size: u64, state: State) {
+    pub fn trim(&mut self, id: BlockId, size: u64, state: BlockState) {
         if self[id].size > size {
             let rest = self.split(id, size);
-            self.settle(rest, state);
+            self.put_back(rest, state);
         }
     }
 
     /// Makes a taken block free or unmapped. Returns the block that it forms with its like neighbours.
     #[inline]
-    pub fn settle(&mut self, mut id: Id, state: State) -> Id {
+    pub fn put_back(&mut self, mut id: BlockId, state: BlockState) -> BlockId {
         if let Some(next) = self[id].next().filter(|&next| self[next].state == state) {
             self.take(next);
             self.absorb_next(id);
@@ -156,14 +165,14 @@ impl Blocks {
         block.state = state;
         let lists = &mut self.lists[block.pool.index()];
         match state {
-            State::Unmapped => _ = lists.unmapped.insert(block.place(), id),
-            _ => lists.free.insert(Entry::new(block.size, block.place(), id)),
+            BlockState::Unmapped => _ = lists.unmapped.insert(block.position(), id),
+            _ => lists.free.insert(Entry::new(block.size, block.position(), id)),
         }
         id
     }
 
     #[inline]
-    fn absorb_next(&mut self, id: Id) {
+    fn absorb_next(&mut self, id: BlockId) {
         let next = self[id].next;
         self.all[id as usize].size += self[next].size;
         self.link(id, self[next].next);
@@ -171,7 +180,7 @@ impl Blocks {
     }
 
     #[inline]
-    fn link(&mut self, first: Id, second: Id) {
+    fn link(&mut self, first: BlockId, second: BlockId) {
         self.all[first as usize].next = second;
         if second != NONE {
             self.all[second as usize].previous = first;
@@ -179,10 +188,10 @@ impl Blocks {
     }
 
     #[inline]
-    fn add(&mut self, block: Block) -> Id {
+    fn add(&mut self, block: Block) -> BlockId {
         let Some(id) = self.unused.pop() else {
             self.all.push(block);
-            return (self.all.len() - 1) as Id;
+            return (self.all.len() - 1) as BlockId;
         };
         self.all[id as usize] = block;
         id

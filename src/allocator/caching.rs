@@ -1,35 +1,35 @@
 //! The rules by which PyTorch's caching allocator serves one GPU.
 
-use super::addresses::{Addresses, Ties};
-use super::blocks::{Blocks, State};
-use super::free_list::Id;
+use super::addresses::{Addresses, TieBreak};
+use super::blocks::{BlockState, Blocks};
+use super::free_list::BlockId;
 use super::settings::Settings;
-use super::sizes::{LARGEST_SMALL_BLOCK, Pool, segment_size};
+use super::sizes::{BlockPool, LARGEST_SMALL_BLOCK, segment_size};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Piece {
+pub struct BlockLayout {
     pub size: u64,
-    pub state: State,
+    pub state: BlockState,
     /// Of the tensor, if it is one.
     pub slot: u32,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct HeldSegment {
+pub struct SegmentLayout {
     pub address: u64,
-    pub pool: Pool,
-    pub pieces: Vec<Piece>,
+    pub pool: BlockPool,
+    pub blocks: Vec<BlockLayout>,
 }
 
 pub struct Allocator {
     settings: Settings,
-    ties: Ties,
+    tie_break: TieBreak,
     pub(super) card: u64,
     pub blocks: Blocks,
     addresses: Addresses,
     next_rank: u64,
     /// The most that the driver, and that the process's own limit, would let it reserve.
-    pub room: u64,
+    pub driver_limit: u64,
     pub limit: u64,
     /// Where the driver put the next segment in the recording.
     pub recorded_address: Option<u64>,
@@ -42,15 +42,15 @@ pub struct Allocator {
 }
 
 impl Allocator {
-    pub fn new(settings: Settings, ties: Ties, card: u64) -> Self {
+    pub fn new(settings: Settings, tie_break: TieBreak, card: u64) -> Self {
         Self {
             settings,
-            ties,
+            tie_break,
             card,
             blocks: Blocks::default(),
-            addresses: Addresses::new(ties),
+            addresses: Addresses::new(tie_break),
             next_rank: 0,
-            room: card,
+            driver_limit: card,
             limit: u64::MAX,
             recorded_address: None,
             reserved: 0,
@@ -62,7 +62,7 @@ impl Allocator {
 
     /// `size` is a multiple of the smallest block. `None` is an out-of-memory error.
     #[inline]
-    pub fn allocate(&mut self, pool: Pool, size: u64) -> Option<Id> {
+    pub fn allocate(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
         self.blocks.open(pool);
         let id = self.best_fit(pool, size).or_else(|| self.make_room(pool, size))?;
         self.blocks.take(id);
@@ -71,14 +71,14 @@ impl Allocator {
             || self.settings.expandable
             || (rest > LARGEST_SMALL_BLOCK && size < self.settings.max_split())
         {
-            self.blocks.trim(id, size, State::Free);
+            self.blocks.trim(id, size, BlockState::Free);
         }
         Some(id)
     }
 
     #[inline]
-    pub fn free(&mut self, id: Id) {
-        self.blocks.settle(id, State::Free);
+    pub fn free(&mut self, id: BlockId) {
+        self.blocks.put_back(id, BlockState::Free);
     }
 
     pub fn empty_cache(&mut self) {
@@ -92,33 +92,36 @@ impl Allocator {
     }
 
     /// Adds a segment as the recording has it, and calls `hold` with each tensor's slot and block.
-    pub fn restore(&mut self, segment: &HeldSegment, mut hold: impl FnMut(u32, Id)) {
-        let known: u64 = segment.pieces.iter().map(|piece| piece.size).sum();
+    pub fn restore(&mut self, segment: &SegmentLayout, mut hold: impl FnMut(u32, BlockId)) {
+        let known: u64 = segment.blocks.iter().map(|block| block.size).sum();
         let size = if self.settings.expandable { self.range_size(segment.pool).max(known) } else { known };
         self.recorded_address = Some(segment.address);
         let mut rest = Some(self.add_segment(segment.pool, size));
-        for piece in &segment.pieces {
+        for block in &segment.blocks {
             let Some(id) = rest else { break };
-            rest = (self.blocks[id].size > piece.size).then(|| self.blocks.split(id, piece.size));
-            self.note_reserved(self.reserved + if piece.state == State::Unmapped { 0 } else { piece.size });
-            match piece.state {
-                State::Live => hold(piece.slot, id),
-                state => _ = self.blocks.settle(id, state),
+            rest = (self.blocks[id].size > block.size).then(|| self.blocks.split(id, block.size));
+            self.note_reserved(
+                self.reserved + if block.state == BlockState::Unmapped { 0 } else { block.size },
+            );
+            match block.state {
+                BlockState::Live => hold(block.slot, id),
+                state => _ = self.blocks.put_back(id, state),
             }
         }
         if let Some(tail) = rest {
-            self.blocks.settle(tail, State::Unmapped);
+            self.blocks.put_back(tail, BlockState::Unmapped);
         }
     }
 
     #[inline]
-    fn best_fit(&self, pool: Pool, size: u64) -> Option<Id> {
+    fn best_fit(&self, pool: BlockPool, size: u64) -> Option<BlockId> {
         let mut candidates = self.blocks.free_in(pool, size);
         let mut best = candidates.next()?;
         // A block that can grow counts as large as it could become.
         while self.settings.expandable
-            && self.reach(best) > self.blocks[best].size
-            && let Some(next) = candidates.next().filter(|&next| self.reach(next) < self.reach(best))
+            && self.expandable_size(best) > self.blocks[best].size
+            && let Some(next) =
+                candidates.next().filter(|&next| self.expandable_size(next) < self.expandable_size(best))
         {
             best = next;
         }
@@ -126,7 +129,7 @@ impl Allocator {
     }
 
     #[cold]
-    fn make_room(&mut self, pool: Pool, size: u64) -> Option<Id> {
+    fn make_room(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
         self.grow(pool, size).or_else(|| {
             self.was_refused = true;
             let after_some = if self.release_oversize(pool, size) { self.grow(pool, size) } else { None };
@@ -137,7 +140,7 @@ impl Allocator {
         })
     }
 
-    fn grow(&mut self, pool: Pool, size: u64) -> Option<Id> {
+    fn grow(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
         // The limit is tested against a whole segment even where a few pages would do.
         let wanted = self.reserved + segment_size(size);
         if wanted > self.limit {
@@ -150,7 +153,7 @@ impl Allocator {
     }
 
     /// Gives back just enough blocks that are too large to split. Returns whether there were enough.
-    fn release_oversize(&mut self, pool: Pool, size: u64) -> bool {
+    fn release_oversize(&mut self, pool: BlockPool, size: u64) -> bool {
         if self.settings.expandable {
             return false;
         }
@@ -158,7 +161,7 @@ impl Allocator {
         let mut wanted = size.max(oversize);
         let whole = |least| blocks.free_in(pool, least).filter(|&id| blocks[id].is_whole_segment());
         // One that is large enough, or else the largest first.
-        let candidates: Vec<Id> =
+        let candidates: Vec<BlockId> =
             whole(wanted).next().map_or_else(|| whole(oversize).collect(), |id| vec![id]);
         for id in candidates.into_iter().rev() {
             wanted = wanted.saturating_sub(self.blocks[id].size);
@@ -172,7 +175,7 @@ impl Allocator {
 
     /// Asks the driver for what it takes to have reserved `total`.
     pub(super) fn reserve(&mut self, total: u64) -> bool {
-        let is_granted = total <= self.room;
+        let is_granted = total <= self.driver_limit;
         if is_granted {
             self.note_reserved(total);
         }
@@ -184,19 +187,19 @@ impl Allocator {
         self.changes += 1;
     }
 
-    pub(super) fn add_segment(&mut self, pool: Pool, size: u64) -> Id {
+    pub(super) fn add_segment(&mut self, pool: BlockPool, size: u64) -> BlockId {
         let base = self.addresses.take(size, self.recorded_address.take());
-        let rank = if self.ties == Ties::Oldest { self.next_rank } else { base };
+        let rank = if self.tie_break == TieBreak::OldestSegment { self.next_rank } else { base };
         self.next_rank = self.next_rank.wrapping_add(size);
         self.blocks.add_segment(pool, base, rank, size)
     }
 
-    pub(super) fn remove_segment(&mut self, id: Id) {
+    pub(super) fn remove_segment(&mut self, id: BlockId) {
         self.addresses.give_back(self.blocks[id].base, self.blocks[id].size);
         self.blocks.remove_segment(id);
     }
 
-    fn release(&mut self, id: Id) {
+    fn release(&mut self, id: BlockId) {
         self.note_reserved(self.reserved - self.blocks[id].size);
         self.remove_segment(id);
     }

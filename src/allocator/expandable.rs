@@ -1,39 +1,40 @@
 //! Expandable segments: a range of addresses for each pool, with pages mapped into it as needed.
 
-use super::blocks::State;
+use super::blocks::BlockState;
 use super::caching::Allocator;
-use super::free_list::Id;
-use super::sizes::{LARGE_SEGMENT, Pool, SMALL_SEGMENT};
+use super::free_list::BlockId;
+use super::sizes::{BlockPool, LARGE_SEGMENT, SMALL_SEGMENT};
 
-fn page(pool: Pool) -> u64 {
+fn page(pool: BlockPool) -> u64 {
     if pool.is_small() { SMALL_SEGMENT } else { LARGE_SEGMENT }
 }
 
 impl Allocator {
-    pub(super) fn range_size(&self, pool: Pool) -> u64 {
+    pub(super) fn range_size(&self, pool: BlockPool) -> u64 {
         (self.card + self.card / 8).max(1).next_multiple_of(page(pool))
     }
 
     /// A free block's size together with the unmapped addresses after it.
     #[inline]
-    pub(super) fn reach(&self, id: Id) -> u64 {
+    pub(super) fn expandable_size(&self, id: BlockId) -> u64 {
         let next = self.blocks[id].next().map(|next| &self.blocks[next]);
-        self.blocks[id].size + next.filter(|next| next.state == State::Unmapped).map_or(0, |next| next.size)
+        self.blocks[id].size
+            + next.filter(|next| next.state == BlockState::Unmapped).map_or(0, |next| next.size)
     }
 
     /// Maps pages at the first place where that makes a free block of `size`.
-    pub(super) fn expand(&mut self, pool: Pool, size: u64) -> Option<Id> {
+    pub(super) fn expand(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
         // PyTorch adds an empty range for each such request. One serves later requests as well as
         // thousands do, and each would be searched.
-        let is_empty_range = |id: Id| self.blocks[id].is_whole_segment();
+        let is_empty_range = |id: BlockId| self.blocks[id].is_whole_segment();
         if size > self.range_size(pool) && self.blocks.unmapped_in(pool).any(is_empty_range) {
             return None;
         }
-        let mut id = self.first_stretch(pool, size).unwrap_or_else(|| {
+        let mut id = self.first_vacant_run(pool, size).unwrap_or_else(|| {
             let range = self.add_segment(pool, self.range_size(pool));
-            self.blocks.settle(range, State::Unmapped)
+            self.blocks.put_back(range, BlockState::Unmapped)
         });
-        if self.blocks[id].state == State::Unmapped {
+        if self.blocks[id].state == BlockState::Unmapped {
             id = self.map(id, size)?;
         }
         while self.blocks[id].size < size {
@@ -43,10 +44,10 @@ impl Allocator {
     }
 
     /// Where the first run of `size` addresses begins that no tensor uses and that is not all mapped.
-    fn first_stretch(&self, pool: Pool, size: u64) -> Option<Id> {
+    fn first_vacant_run(&self, pool: BlockPool, size: u64) -> Option<BlockId> {
         let blocks = &self.blocks;
-        let is_vacant = |id: &Id| blocks[*id].state != State::Live;
-        let is_long_enough = |start: &Id| {
+        let is_vacant = |id: &BlockId| blocks[*id].state != BlockState::Live;
+        let is_long_enough = |start: &BlockId| {
             std::iter::successors(Some(*start), |&id| blocks[id].next().filter(is_vacant))
                 .any(|id| blocks[id].offset + blocks[id].size - blocks[*start].offset >= size)
         };
@@ -57,17 +58,17 @@ impl Allocator {
     }
 
     /// Maps up to `size` at the start of an unmapped block. Returns the free block that this is part of.
-    fn map(&mut self, id: Id, size: u64) -> Option<Id> {
+    fn map(&mut self, id: BlockId, size: u64) -> Option<BlockId> {
         let mapped = size.next_multiple_of(page(self.blocks[id].pool)).min(self.blocks[id].size);
         self.reserve(self.reserved + mapped).then(|| {
             self.blocks.take(id);
-            self.blocks.trim(id, mapped, State::Unmapped);
-            self.blocks.settle(id, State::Free)
+            self.blocks.trim(id, mapped, BlockState::Unmapped);
+            self.blocks.put_back(id, BlockState::Free)
         })
     }
 
     /// Gives back the pages that lie wholly inside a free block.
-    pub(super) fn unmap(&mut self, mut id: Id) {
+    pub(super) fn unmap(&mut self, mut id: BlockId) {
         let block = self.blocks[id];
         let page = page(block.pool);
         let (start, end) = (block.offset.next_multiple_of(page), (block.offset + block.size) / page * page);
@@ -78,11 +79,11 @@ impl Allocator {
         if start > block.offset {
             let head = id;
             id = self.blocks.split(head, start - block.offset);
-            self.blocks.settle(head, State::Free);
+            self.blocks.put_back(head, BlockState::Free);
         }
-        self.blocks.trim(id, end - start, State::Free);
+        self.blocks.trim(id, end - start, BlockState::Free);
         self.note_reserved(self.reserved - (end - start));
-        id = self.blocks.settle(id, State::Unmapped);
+        id = self.blocks.put_back(id, BlockState::Unmapped);
         if self.blocks[id].is_whole_segment() {
             self.remove_segment(id);
         }

@@ -6,11 +6,11 @@ use std::collections::BTreeSet;
 
 use super::sizes::SMALLEST_BLOCK;
 
-pub type Id = u32;
+pub type BlockId = u32;
 
 const BINS: usize = u128::BITS as usize;
-const FEW: usize = 8;
-const PLACE_BITS: u32 = u64::BITS - SMALLEST_BLOCK.ilog2();
+const SORTED_ENTRIES: usize = 8;
+const POSITION_BITS: u32 = u64::BITS - SMALLEST_BLOCK.ilog2();
 
 /// A block's size, place and id, from the high bits down. There is room for sizes below 1 PiB.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,10 +18,10 @@ pub struct Entry(u128);
 
 impl Entry {
     #[inline]
-    pub fn new(size: u64, place: u64, id: Id) -> Self {
-        let size = (size / SMALLEST_BLOCK).min(u64::MAX >> (PLACE_BITS - Id::BITS));
+    pub fn new(size: u64, position: u64, id: BlockId) -> Self {
+        let size = (size / SMALLEST_BLOCK).min(u64::MAX >> (POSITION_BITS - BlockId::BITS));
         Self(
-            (u128::from(size) << PLACE_BITS | u128::from(place / SMALLEST_BLOCK)) << Id::BITS
+            (u128::from(size) << POSITION_BITS | u128::from(position / SMALLEST_BLOCK)) << BlockId::BITS
                 | u128::from(id),
         )
     }
@@ -29,7 +29,7 @@ impl Entry {
     /// There are four for each power of two.
     #[inline]
     fn bin(self) -> usize {
-        let size = ((self.0 >> (PLACE_BITS + Id::BITS)) as u64 + 1) << 2;
+        let size = ((self.0 >> (POSITION_BITS + BlockId::BITS)) as u64 + 1) << 2;
         let power = size.ilog2() - 2;
         ((power * 4 + (size >> power) as u32 % 4) as usize).min(BINS - 1)
     }
@@ -59,7 +59,7 @@ impl FreeList {
     pub fn insert(&mut self, mut entry: Entry) {
         self.filled |= 1 << entry.bin();
         let Bin { lowest, others } = &mut self.bins[entry.bin()];
-        if lowest.len() == FEW {
+        if lowest.len() == SORTED_ENTRIES {
             if entry > lowest[0] {
                 others.insert(entry);
                 return;
@@ -67,8 +67,8 @@ impl FreeList {
             others.insert(lowest.remove(0));
         }
         // Carrying each entry along by hand saves a call to memmove.
-        for place in lowest.iter_mut() {
-            (*place, entry) = (entry.max(*place), entry.min(*place));
+        for position in lowest.iter_mut() {
+            (*position, entry) = (entry.max(*position), entry.min(*position));
         }
         lowest.push(entry);
     }
@@ -82,11 +82,11 @@ impl FreeList {
             return;
         }
         let mut carried = lowest.pop().unwrap_or(entry);
-        for place in lowest.iter_mut().rev() {
+        for position in lowest.iter_mut().rev() {
             if carried == entry {
                 break;
             }
-            carried = std::mem::replace(place, carried);
+            carried = std::mem::replace(position, carried);
         }
         if !others.is_empty() {
             lowest.splice(..0, others.pop_first());
@@ -107,12 +107,12 @@ impl FreeList {
 
     /// The blocks of at least `size`, in order.
     #[inline]
-    pub fn at_least(&self, size: u64) -> impl Iterator<Item = Id> {
+    pub fn at_least(&self, size: u64) -> impl Iterator<Item = BlockId> {
         let mut least = Entry::new(size, 0, 0);
         std::iter::from_fn(move || {
             let entry = self.first_from(least)?;
             least = Entry(entry.0 + 1);
-            Some(entry.0 as Id)
+            Some(entry.0 as BlockId)
         })
     }
 }
@@ -128,13 +128,13 @@ mod tests {
     #[test]
     fn it_orders_as_a_tree_does_while_it_grows_and_shrinks() {
         let (mut list, mut tree) = (FreeList::default(), BTreeSet::new());
-        let random = |id: Id, seed: u64| FxBuildHasher.hash_one((id, seed));
-        let block = |id: Id| (random(id, 1) % 400 * SMALLEST_BLOCK, random(id, 2) / 512 * 512, id);
+        let random = |id: BlockId, seed: u64| FxBuildHasher.hash_one((id, seed));
+        let block = |id: BlockId| (random(id, 1) % 400 * SMALLEST_BLOCK, random(id, 2) / 512 * 512, id);
         for id in (0..1000).chain(0..1000) {
-            let (size, place, _) = block(id);
+            let (size, position, _) = block(id);
             match tree.insert(block(id)) || !tree.remove(&block(id)) {
-                true => list.insert(Entry::new(size, place, id)),
-                false => list.remove(Entry::new(size, place, id)),
+                true => list.insert(Entry::new(size, position, id)),
+                false => list.remove(Entry::new(size, position, id)),
             }
             assert!(list.at_least(size).eq(tree.range((size, 0, 0)..).map(|block| block.2)));
         }

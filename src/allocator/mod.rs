@@ -10,9 +10,9 @@ mod free_list;
 mod settings;
 mod sizes;
 
-pub use addresses::{Addresses, Ties};
-pub use blocks::State;
-pub use caching::{Allocator, HeldSegment, Piece};
-pub use free_list::Id;
+pub use addresses::{Addresses, TieBreak};
+pub use blocks::BlockState;
+pub use caching::{Allocator, BlockLayout, SegmentLayout};
+pub use free_list::BlockId;
 pub use settings::Settings;
-pub use sizes::{LARGE_SEGMENT, Pool, SMALL_SEGMENT, SMALLEST_BLOCK, rounded, segment_size};
+pub use sizes::{BlockPool, LARGE_SEGMENT, SMALL_SEGMENT, SMALLEST_BLOCK, round_size, segment_size};

@@ -19,16 +19,16 @@ pub fn segment_size(block: u64) -> u64 {
 
 /// The size of block that a request needs.
 #[inline]
-pub fn rounded(request: u64) -> u64 {
+pub fn round_size(request: u64) -> u64 {
     // No card comes near the upper bound, and sums of such sizes cannot overflow.
     request.clamp(1, 1 << 56).next_multiple_of(SMALLEST_BLOCK)
 }
 
 /// Each stream has two pools, one for small blocks and one for large.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Pool(u16);
+pub struct BlockPool(u16);
 
-impl Pool {
+impl BlockPool {
     /// Any streams beyond the 32,768th share the last pools.
     pub fn new(stream: usize, is_small: bool) -> Self {
         Self((stream.min(usize::from(u16::MAX / 2)) as u16) << 1 | u16::from(is_small))

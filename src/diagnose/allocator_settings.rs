@@ -88,7 +88,7 @@ fn predict(
         return Err(Untested::LongRun);
     }
     let unreproduced = |_| Untested::NotReproduced;
-    let mut replay = Replay::check(process, device, Some(failed)).map_err(unreproduced)?;
+    let mut replay = Replay::validate(process, device, Some(failed)).map_err(unreproduced)?;
     let mut choices = replay.recorded.alternatives();
     choices.sort_by_key(|settings| !settings.expandable);
     let (first, others) = choices.split_at(1);

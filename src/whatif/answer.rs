@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::judge::Verdict;
 use super::replay::Prediction;
+use super::verdict::Verdict;
 use crate::allocator::Settings;
 
 /// What is left out stays as it was in the recording.

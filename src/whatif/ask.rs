@@ -82,7 +82,7 @@ fn replay_gpu(question: Question, process: &mut Process, device: u32, last_reque
         notes: Vec::new(),
     };
     let about_recording = notes::of_recording(process, &gpu, has_finished);
-    let outcome = Replay::check(process, device, last_request).and_then(|mut replay| {
+    let outcome = Replay::validate(process, device, last_request).and_then(|mut replay| {
         let recorded = replay.recorded;
         let mut choices = vec![question.conf.unwrap_or(recorded)];
         choices.extend(match question.conf {
@@ -94,7 +94,7 @@ fn replay_gpu(question: Question, process: &mut Process, device: u32, last_reque
         let search = if gpu.whole_run { Search::Firm } else { Search::LowerBound };
         gpu.predictions = replay.predict(&choices, card, search)?;
         (gpu.recorded_conf, gpu.reproduced) = (recorded, true);
-        (gpu.allocations, gpu.outside_bytes) = (replay.totals.allocations, replay.totals.most_outside);
+        (gpu.allocations, gpu.outside_bytes) = (replay.totals.allocations, replay.totals.most_non_torch);
         gpu.notes = about_recording;
         gpu.notes.extend(notes::of_replay(&replay, &gpu.predictions, in_environment, &left_out));
         Ok(())

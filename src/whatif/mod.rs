@@ -1,28 +1,27 @@
-//! Replays a recording through a model of PyTorch's caching allocator, under other settings or on
-//! another card.
+//! Replays a recording through the model of PyTorch's allocator, under other settings or on another card.
 //!
-//! [`transcribe`] reduces one GPU's events to a [`script`] of what the program asked for. A [`trial`]
-//! plays that to the allocator. [`check`] holds the model to the recording, and then [`replay`] runs
-//! the trials that [`judge`] wants for a verdict.
+//! [`extract`] reduces one GPU's events to a [`workload`]: the [`op`]s that the program asked for. A
+//! [`simulation`] plays those to the allocator. [`validate`] requires the model to reproduce the recording,
+//! and then [`replay`] runs the simulations that a [`verdict`] needs. [`ask`] does so for a whole job.
 
 mod answer;
 mod ask;
-mod check;
-mod judge;
-mod limit;
+mod extract;
+mod initial_cache;
+mod memory_fraction;
+mod non_torch;
 mod notes;
-mod opening;
-mod outside;
+mod op;
+mod op_writer;
 mod replay;
-mod script;
 mod segments;
+mod simulation;
 mod source;
-mod step;
-mod transcribe;
-mod trial;
-mod writer;
+mod validate;
+mod verdict;
+mod workload;
 
 pub use answer::{Answer, Gpu, Question, Summary};
 pub use ask::ask;
-pub use judge::{LARGEST_CARD, Verdict};
 pub use replay::{Prediction, Replay, Search};
+pub use verdict::{LARGEST_CARD, Verdict};

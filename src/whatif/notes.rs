@@ -72,7 +72,7 @@ pub fn of_replay(
             left_out.join(" and ")
         ));
     }
-    if let Some(limit) = replay.own_limit {
+    if let Some(limit) = replay.fraction_in_code {
         let share = format!("{:.1}% of the card", limit.fraction * 100.0);
         notes.push(match limit.is_stated {
             true => format!("The program limits itself to {share}, and does so in every replay."),

@@ -3,16 +3,17 @@
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use super::judge::{Evidence, Lacking, Verdict};
-use super::limit::OwnLimit;
-use super::script::Script;
-use super::transcribe::Totals;
-use super::trial::{Conditions, Outcome, Trial};
-use crate::allocator::{LARGE_SEGMENT, Settings, Ties, segment_size};
+use super::extract::Totals;
+use super::memory_fraction::FractionInCode;
+use super::simulation::{Conditions, Outcome, Simulation};
+use super::verdict::{MissingCases, Outcomes, Verdict};
+use super::workload::Workload;
+use crate::allocator::{LARGE_SEGMENT, Settings, TieBreak, segment_size};
 
 /// In allocations.
 const LONG_RUN: u64 = 200_000;
-pub const CUT_MEANWHILE: &str = "the size cap took some of its events while they were being read. Try again";
+pub const CUT_WHILE_READING: &str =
+    "the size cap took some of its events while they were being read. Try again";
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Prediction {
@@ -43,21 +44,21 @@ pub enum Search {
 
 /// A recording that the model has been seen to reproduce.
 pub struct Replay<'a> {
-    pub(super) script: Script<'a>,
+    pub(super) workload: Workload<'a>,
     /// The settings that were in force, which the program may have changed from its environment's.
     pub recorded: Settings,
     pub(super) totals: Totals,
-    pub(super) own_limit: Option<OwnLimit>,
+    pub(super) fraction_in_code: Option<FractionInCode>,
     /// The ways of breaking ties that the recording allows, the likeliest first.
-    pub(super) ties: Vec<Ties>,
-    pub(super) checked: Outcome,
+    pub(super) tie_break: Vec<TieBreak>,
+    pub(super) validated: Outcome,
     /// What was in use at a peak that may lie before the last gap.
     pub(super) earlier_need: u64,
 }
 
 impl Replay<'_> {
     pub fn card(&self) -> u64 {
-        self.script.source.total
+        self.workload.source.total
     }
 
     /// One prediction for each of `choices`.
@@ -67,74 +68,76 @@ impl Replay<'_> {
         card: u64,
         search: Search,
     ) -> Result<Vec<Prediction>, String> {
-        let mut evidence = Vec::<(Settings, Evidence)>::new();
+        let mut outcomes = Vec::<(Settings, Outcomes)>::new();
         let mut share = |settings: Settings| {
             let settings = self.in_effect(settings);
-            evidence.iter().position(|(same, _)| *same == settings).unwrap_or_else(|| {
-                evidence.push((settings, self.evidence(settings)));
-                evidence.len() - 1
+            outcomes.iter().position(|(same, _)| *same == settings).unwrap_or_else(|| {
+                outcomes.push((settings, self.outcomes(settings)));
+                outcomes.len() - 1
             })
         };
         let places: Vec<usize> = choices.iter().map(|&settings| share(settings)).collect();
         loop {
             let (mut predictions, mut wanted) = (Vec::new(), FxHashSet::default());
             for (&settings, &place) in choices.iter().zip(&places) {
-                match self.conclude(settings, &evidence[place].1, card, search) {
+                match self.conclude(settings, &outcomes[place].1, card, search) {
                     Ok(prediction) => predictions.push(prediction),
-                    Err(lacking) => wanted.extend(lacking.into_iter().map(|case| (place, case))),
+                    Err(missing) => wanted.extend(missing.into_iter().map(|case| (place, case))),
                 }
             }
             if wanted.is_empty() {
                 return Ok(predictions);
             }
-            let conditions =
-                wanted.iter().map(|&(place, (card, ties))| self.conditions(evidence[place].0, card, ties));
-            let mut trials: Vec<Trial> = conditions.map(Trial::new).collect();
-            if self.script.play(&mut trials).new_gap.is_some() {
-                return Err(CUT_MEANWHILE.into());
+            let conditions = wanted
+                .iter()
+                .map(|&(place, (card, tie_break))| self.conditions(outcomes[place].0, card, tie_break));
+            let mut simulations: Vec<Simulation> = conditions.map(Simulation::new).collect();
+            if self.workload.play(&mut simulations).new_gap.is_some() {
+                return Err(CUT_WHILE_READING.into());
             }
-            for (&(place, case), trial) in wanted.iter().zip(trials) {
-                evidence[place].1.outcomes.insert(case, trial.finish());
+            for (&(place, case), simulation) in wanted.iter().zip(simulations) {
+                outcomes[place].1.outcomes.insert(case, simulation.finish());
             }
         }
     }
 
-    /// A limit on splitting that no segment reaches is no limit, and needs no trials of its own.
+    /// A limit on splitting that no segment reaches is no limit, and needs no simulations of its own.
     fn in_effect(&self, settings: Settings) -> Settings {
         let largest = segment_size(self.totals.largest_request).max(LARGE_SEGMENT);
-        let is_idle =
-            !settings.expandable && largest < settings.max_split() && self.script.source.resumes_at.is_none();
+        let is_idle = !settings.expandable
+            && largest < settings.max_split()
+            && self.workload.source.resumes_at.is_none();
         if is_idle { Settings { max_split_mb: None, ..settings } } else { settings }
     }
 
     /// A limit that was set in code overrides one in the settings.
     fn fraction(&self, settings: Settings) -> Option<f64> {
-        self.own_limit.map(|limit| limit.fraction).or(settings.fraction)
+        self.fraction_in_code.map(|limit| limit.fraction).or(settings.fraction)
     }
 
-    pub(super) fn conditions(&self, settings: Settings, card: u64, ties: Ties) -> Conditions {
+    pub(super) fn conditions(&self, settings: Settings, card: u64, tie_break: TieBreak) -> Conditions {
         let has_recorded_settings =
             Settings { fraction: self.recorded.fraction, ..settings } == self.recorded;
         Conditions {
             settings,
             card,
             fraction: self.fraction(settings),
-            ties,
+            tie_break,
             has_recorded_settings,
-            is_check: false,
+            is_validation: false,
         }
     }
 
-    fn evidence(&self, settings: Settings) -> Evidence {
+    fn outcomes(&self, settings: Settings) -> Outcomes {
         let under_limit =
             self.fraction(settings).map_or(0, |it| (self.totals.least_limit as f64 / it) as u64);
-        let checked = (settings == self.in_effect(self.recorded))
-            .then_some(((self.card(), self.ties[0]), self.checked));
-        Evidence {
-            outcomes: checked.into_iter().collect(),
-            likely_ties: self.ties[0],
+        let validated = (settings == self.in_effect(self.recorded))
+            .then_some(((self.card(), self.tie_break[0]), self.validated));
+        Outcomes {
+            outcomes: validated.into_iter().collect(),
+            likely_tie_break: self.tie_break[0],
             // With expandable segments a pool seldom has a second segment, and so has no ties to break.
-            other_ties: if settings.expandable { Vec::new() } else { self.ties[1..].to_vec() },
+            other_tie_breaks: if settings.expandable { Vec::new() } else { self.tie_break[1..].to_vec() },
             least_card: self.totals.least_card.max(under_limit).max(self.earlier_need),
             has_limit: self.fraction(settings).is_some(),
             is_long: self.totals.allocations > LONG_RUN,
@@ -144,20 +147,20 @@ impl Replay<'_> {
     fn conclude(
         &self,
         settings: Settings,
-        evidence: &Evidence,
+        outcomes: &Outcomes,
         card: u64,
         search: Search,
-    ) -> Result<Prediction, Lacking> {
-        let outcome = evidence.outcome(card)?;
+    ) -> Result<Prediction, MissingCases> {
+        let outcome = outcomes.outcome(card)?;
         let as_recorded = (settings, card) == (self.recorded, self.card());
-        let fits = outcome.shortage.is_none() && (as_recorded || card >= self.earlier_need);
+        let fits = outcome.out_of_memory.is_none() && (as_recorded || card >= self.earlier_need);
         let verdict = match as_recorded {
             true => Ok(if fits { Verdict::Fits } else { Verdict::DoesNotFit }),
-            false => evidence.verdict(card),
+            false => outcomes.verdict(card),
         };
         let smallest = match search {
             Search::None => Ok(None),
-            _ => evidence.smallest_card(search == Search::Firm),
+            _ => outcomes.smallest_card(search == Search::Firm),
         };
         let (verdict, smallest) = match (verdict, smallest) {
             (Ok(verdict), Ok(smallest)) => (verdict, smallest),
@@ -174,7 +177,7 @@ impl Replay<'_> {
             peak_reserved_bytes: outcome.peak_reserved,
             smallest_card_bytes: smallest.map(|it| if verdict == Verdict::Fits { it.min(card) } else { it }),
             fails_after_allocations: outcome
-                .shortage
+                .out_of_memory
                 .filter(|it| !it.is_fatal_request)
                 .map(|it| it.allocations_before),
             grants_caught_request: outcome.granted_caught,

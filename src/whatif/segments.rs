@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use vramwhy_format::{Kind, Segment};
 
-use crate::allocator::{Pool, Settings, rounded, segment_size};
+use crate::allocator::{BlockPool, Settings, round_size, segment_size};
 use crate::model::Ledger;
 use crate::trace::{Allocation, Tensor};
 
 /// A segment, or a page of one.
 #[derive(Clone, Copy)]
-struct Home {
+struct RecordedSegment {
     size: u64,
     stream: usize,
     is_captured: bool,
@@ -21,15 +21,15 @@ struct Home {
 pub struct Released {
     reserved_before: u64,
     /// The pool and size of each stretch, and where the last one ended.
-    stretches: Vec<(Pool, u64)>,
+    stretches: Vec<(BlockPool, u64)>,
     end: u64,
 }
 
 impl Released {
     /// At its limit PyTorch makes room with no call to the driver, which looks like `empty_cache()`.
-    pub fn made_room_for(&self, (pool, size): (Pool, u64), limit: u64, settings: Settings) -> bool {
+    pub fn made_room_for(&self, (pool, size): (BlockPool, u64), limit: u64, settings: Settings) -> bool {
         let would_have_served =
-            |&(of, free): &(Pool, u64)| of == pool && free >= size && settings.allows(size, free);
+            |&(of, free): &(BlockPool, u64)| of == pool && free >= size && settings.allows(size, free);
         self.reserved_before + segment_size(size) > limit && !self.stretches.iter().any(would_have_served)
     }
 }
@@ -37,7 +37,7 @@ impl Released {
 #[derive(Default)]
 pub struct Segments {
     device: u32,
-    homes: BTreeMap<u64, Home>,
+    by_address: BTreeMap<u64, RecordedSegment>,
     streams: FxHashMap<Option<u64>, usize>,
     /// Outside the private pools of CUDA graphs, and in them.
     pub reserved: u64,
@@ -68,23 +68,27 @@ impl Segments {
     /// What was asked for: a tensor's stream is that of the segment that it landed in.
     /// `None` in a graph's private pool, which is not replayed.
     #[inline]
-    pub fn request_of(&self, tensor: &Tensor) -> Option<(Pool, u64)> {
-        let size = rounded(tensor.requested.unwrap_or(tensor.size));
+    pub fn request_of(&self, tensor: &Tensor) -> Option<(BlockPool, u64)> {
+        let size = round_size(tensor.requested.unwrap_or(tensor.size));
         if self.streams.len() <= 1 && self.graph_pools == 0 {
-            return Some((Pool::serving(0, size), size));
+            return Some((BlockPool::serving(0, size), size));
         }
-        let home = self.homes.range(..=tensor.address).next_back().map(|(_, home)| home);
-        home.is_none_or(|home| !home.is_captured)
-            .then(|| (Pool::serving(home.map_or(0, |home| home.stream), size), size))
+        let recorded = self.by_address.range(..=tensor.address).next_back().map(|(_, recorded)| recorded);
+        recorded
+            .is_none_or(|recorded| !recorded.is_captured)
+            .then(|| (BlockPool::serving(recorded.map_or(0, |recorded| recorded.stream), size), size))
     }
 
     /// Returns the memory behind the segment, if it is new and on this GPU.
     pub fn claim<'a>(&mut self, claim: &Segment, ledger: &'a Ledger) -> Option<&'a Allocation> {
         let segment =
-            self.on_this_card(claim.id, ledger).filter(|it| !self.homes.contains_key(&it.address))?;
-        let home =
-            Home { size: segment.size, stream: self.stream(claim.stream), is_captured: claim.captured };
-        self.homes.insert(segment.address, home);
+            self.on_this_card(claim.id, ledger).filter(|it| !self.by_address.contains_key(&it.address))?;
+        let recorded = RecordedSegment {
+            size: segment.size,
+            stream: self.stream(claim.stream),
+            is_captured: claim.captured,
+        };
+        self.by_address.insert(segment.address, recorded);
         if claim.captured {
             self.graph_pools += segment.size;
         } else {
@@ -101,18 +105,18 @@ impl Segments {
     /// `None` if `id` is no segment on this GPU.
     pub fn release(&mut self, id: u64, ledger: &Ledger) -> Option<()> {
         let (claim, segment) = (ledger.segments.get(&id)?, self.on_this_card(id, ledger)?);
-        let home = self.homes.remove(&segment.address)?;
+        let recorded = self.by_address.remove(&segment.address)?;
         let reserved_before = self.total();
         let released =
             self.released.get_or_insert(Released { reserved_before, stretches: Vec::new(), end: 0 });
         match released.stretches.last_mut() {
             Some((_, size)) if segment.kind == Kind::Mapping && released.end == segment.address => {
-                *size += home.size
+                *size += recorded.size
             }
-            _ => released.stretches.push((Pool::new(home.stream, claim.small), home.size)),
+            _ => released.stretches.push((BlockPool::new(recorded.stream, claim.small), recorded.size)),
         }
-        released.end = segment.address.saturating_add(home.size);
-        *(if home.is_captured { &mut self.graph_pools } else { &mut self.reserved }) -= home.size;
+        released.end = segment.address.saturating_add(recorded.size);
+        *(if recorded.is_captured { &mut self.graph_pools } else { &mut self.reserved }) -= recorded.size;
         Some(())
     }
 

@@ -3,20 +3,20 @@
 
 use vramwhy_format::Layer;
 
-use super::judge::LARGEST_CARD;
-use super::limit::{self, OwnLimit};
-use super::replay::{CUT_MEANWHILE, Replay};
-use super::script::Script;
+use super::extract::Totals;
+use super::memory_fraction::{self, FractionInCode};
+use super::replay::{CUT_WHILE_READING, Replay};
+use super::simulation::{Conditions, Mismatch, Outcome, Simulation};
 use super::source::Source;
-use super::transcribe::Totals;
-use super::trial::{Conditions, Difference, Outcome, Trial};
-use crate::allocator::{Settings, Ties};
+use super::verdict::LARGEST_CARD;
+use super::workload::Workload;
+use crate::allocator::{Settings, TieBreak};
 use crate::model::{Failed, Process};
 use crate::units::{number, size};
 
 impl<'a> Replay<'a> {
     /// Replays up to `last_request`, or else to the end. An error says in words why nothing can be predicted.
-    pub fn check(
+    pub fn validate(
         process: &'a mut Process,
         device: u32,
         last_request: Option<&Failed>,
@@ -42,11 +42,11 @@ impl<'a> Replay<'a> {
         }
 
         let (settings, left_out) = Settings::from_environment(process.allocator_options());
-        let own_limit = OwnLimit::find(process, device, total, settings);
+        let fraction_in_code = FractionInCode::find(process, device, total, settings);
         let resumes_at = process.gaps.last().map(|&(_, end)| end);
         let unexplained = about.peak().moment.reading.or(about.reading).map_or(0, |reading| reading.outside);
         let earlier_need = resumes_at.map_or(0, |_| about.peak().bytes.max(about.tensor_peak) + unexplained);
-        let fraction = own_limit.map(|limit| limit.fraction).or(settings.fraction);
+        let fraction = fraction_in_code.map(|limit| limit.fraction).or(settings.fraction);
         let source = Source {
             device,
             total,
@@ -54,16 +54,16 @@ impl<'a> Replay<'a> {
             died_here: fatal_here.is_some(),
             last_request,
             settings,
-            limit: fraction.map(|fraction| limit::bytes(fraction, total)),
+            limit: fraction.map(|fraction| memory_fraction::bytes(fraction, total)),
             unexplained: resumes_at.map_or(0, |_| unexplained),
         };
         let mut replay = Self {
-            script: Script::new(process, source),
+            workload: Workload::new(process, source),
             recorded: settings,
             totals: Totals::default(),
-            own_limit,
-            ties: Vec::new(),
-            checked: Outcome::default(),
+            fraction_in_code,
+            tie_break: Vec::new(),
+            validated: Outcome::default(),
             earlier_need: earlier_need.min(total),
         };
         // A program can change its settings in code, or set the variable too late for it to count.
@@ -74,7 +74,7 @@ impl<'a> Replay<'a> {
             .chain(Some(Settings::default()).filter(|&it| it != settings && it != flipped))
         {
             match replay.reproduce_with(candidate) {
-                _ if replay.totals.new_gap.is_some() => return Err(CUT_MEANWHILE.into()),
+                _ if replay.totals.new_gap.is_some() => return Err(CUT_WHILE_READING.into()),
                 Ok(()) => return Ok(replay),
                 Err(outcome) if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) => {
                     furthest = Some(outcome)
@@ -88,40 +88,47 @@ impl<'a> Replay<'a> {
     /// On failure, gives the outcome that got furthest.
     fn reproduce_with(&mut self, settings: Settings) -> Result<(), Outcome> {
         self.recorded = settings;
-        let check =
-            |ties| Trial::new(Conditions { is_check: true, ..self.conditions(settings, self.card(), ties) });
-        let mut trials = [Ties::Rising, Ties::Oldest].map(check);
-        self.totals = self.script.play(&mut trials);
-        let outcomes @ [by_address, by_age] = trials.map(Trial::finish);
-
-        let ending = self.script.source.died_here.then_some(true);
-        let is_exact =
-            |it: &&Outcome| it.difference.is_none() && it.shortage.map(|it| it.is_fatal_request) == ending;
-        let best = outcomes.iter().filter(is_exact).min_by_key(|outcome| outcome.misplaced);
-        self.checked = *best.ok_or(std::cmp::max_by_key(by_address, by_age, progress))?;
-        let is_as_good = |it: &Outcome| is_exact(&it) && it.misplaced == self.checked.misplaced;
-        let [likely, reversed] = if self.totals.addresses_fall {
-            [Ties::Falling, Ties::Rising]
-        } else {
-            [Ties::Rising, Ties::Falling]
+        let check = |tie_break| {
+            Simulation::new(Conditions {
+                is_validation: true,
+                ..self.conditions(settings, self.card(), tie_break)
+            })
         };
-        let allowed = [(likely, &by_address), (Ties::Oldest, &by_age), (reversed, &by_address)];
-        self.ties =
-            allowed.into_iter().filter(|(_, outcome)| is_as_good(outcome)).map(|(ties, _)| ties).collect();
+        let mut simulations = [TieBreak::RisingAddresses, TieBreak::OldestSegment].map(check);
+        self.totals = self.workload.play(&mut simulations);
+        let outcomes @ [by_address, by_age] = simulations.map(Simulation::finish);
+
+        let ending = self.workload.source.died_here.then_some(true);
+        let is_exact =
+            |it: &&Outcome| it.mismatch.is_none() && it.out_of_memory.map(|it| it.is_fatal_request) == ending;
+        let best = outcomes.iter().filter(is_exact).min_by_key(|outcome| outcome.misplaced);
+        self.validated = *best.ok_or(std::cmp::max_by_key(by_address, by_age, progress))?;
+        let is_as_good = |it: &Outcome| is_exact(&it) && it.misplaced == self.validated.misplaced;
+        let [likely, reversed] = if self.totals.addresses_fall {
+            [TieBreak::FallingAddresses, TieBreak::RisingAddresses]
+        } else {
+            [TieBreak::RisingAddresses, TieBreak::FallingAddresses]
+        };
+        let allowed = [(likely, &by_address), (TieBreak::OldestSegment, &by_age), (reversed, &by_address)];
+        self.tie_break = allowed
+            .into_iter()
+            .filter(|(_, outcome)| is_as_good(outcome))
+            .map(|(tie_break, _)| tie_break)
+            .collect();
         Ok(())
     }
 }
 
 fn progress(outcome: &Outcome) -> u64 {
-    let stopped = outcome.difference.map(|it| it.allocations_before);
-    stopped.or(outcome.shortage.map(|it| it.allocations_before)).unwrap_or(u64::MAX)
+    let stopped = outcome.mismatch.map(|it| it.allocations_before);
+    stopped.or(outcome.out_of_memory.map(|it| it.allocations_before)).unwrap_or(u64::MAX)
 }
 
 fn explain(outcome: &Outcome, left_out: &[String]) -> String {
     let at = format!("at allocation {}", number(progress(outcome).saturating_add(1)));
-    let what = match (outcome.shortage, outcome.difference) {
-        (Some(shortage), _) if !shortage.is_fatal_request => format!("{at} the replay ran out of memory, and the run did not"),
-        (_, Some(Difference { recorded, replayed, .. })) => format!(
+    let what = match (outcome.out_of_memory, outcome.mismatch) {
+        (Some(out_of_memory), _) if !out_of_memory.is_fatal_request => format!("{at} the replay ran out of memory, and the run did not"),
+        (_, Some(Mismatch { recorded, replayed, .. })) => format!(
             "{at} the run had {} reserved, and the replay {} {}",
             size(recorded),
             size(recorded.abs_diff(replayed)),

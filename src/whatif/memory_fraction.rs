@@ -10,7 +10,7 @@ use crate::units::MIB;
 const MESSAGE_PRECISION: u64 = 6 * MIB;
 
 #[derive(Debug, Clone, Copy)]
-pub struct OwnLimit {
+pub struct FractionInCode {
     pub fraction: f64,
     /// If not, this is the lowest that the recording allows.
     pub is_stated: bool,
@@ -20,7 +20,7 @@ pub fn bytes(fraction: f64, card: u64) -> u64 {
     (fraction * card as f64) as u64
 }
 
-impl OwnLimit {
+impl FractionInCode {
     pub fn find(process: &Process, device: u32, total: u64, settings: Settings) -> Option<Self> {
         let on_device = process.failures.kept.iter().filter(|failed| failed.failure.device == Some(device));
         let mut errors = on_device.filter(|failed| failed.failure.layer == Layer::Pool).peekable();

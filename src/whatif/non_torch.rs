@@ -12,7 +12,7 @@ use crate::units::MIB;
 /// The driver may refuse a request with this much more than it reported free.
 const DRIVERS_OWN: u64 = 64 * MIB;
 
-pub struct Outside {
+pub struct NonTorchMemory {
     device: u32,
     total: u64,
     /// The sizes of the allocator's own allocations, by id. They are its own before a tensor shows it.
@@ -26,7 +26,7 @@ pub struct Outside {
     implied: u64,
 }
 
-impl Outside {
+impl NonTorchMemory {
     pub fn new(source: &Source) -> Self {
         Self {
             device: source.device,

@@ -1,4 +1,4 @@
-//! Turns one GPU's events into steps.
+//! Turns one GPU's events into ops.
 //!
 //! The recording has the allocator's answers, and the questions are worked back from them. Segments
 //! that were given back while no request was short of room mean `empty_cache()`.
@@ -12,17 +12,17 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use vramwhy_format::{Layer, Segment};
 
-use super::outside::Outside;
+use super::non_torch::NonTorchMemory;
+use super::op::{InitialCache, Op};
+use super::op_writer::OpWriter;
 use super::segments::Segments;
 use super::source::Source;
-use super::step::{Opening, Step};
-use super::writer::Writer;
-use crate::allocator::{Pool, SMALL_SEGMENT, SMALLEST_BLOCK, rounded};
+use crate::allocator::{BlockPool, SMALL_SEGMENT, SMALLEST_BLOCK, round_size};
 use crate::frameworks::is_torch_allocator;
 use crate::model::{CacheSegment, Ledger, Visit, is_out_of_memory};
 use crate::trace::{Event, Failure, Stacks, Tensor};
 
-/// What the steps add up to.
+/// What the ops add up to.
 #[derive(Debug, Default, Clone)]
 pub struct Totals {
     pub allocations: u64,
@@ -32,7 +32,7 @@ pub struct Totals {
     /// No allocator could do with a smaller card, or a lower limit.
     pub least_card: u64,
     pub least_limit: u64,
-    pub most_outside: u64,
+    pub most_non_torch: u64,
     pub most_in_graph_pools: u64,
     pub largest_request: u64,
     pub addresses_fall: bool,
@@ -40,20 +40,20 @@ pub struct Totals {
     pub new_gap: Option<u64>,
 }
 
-/// The figures that the steps so far have given.
+/// The figures that the ops so far have given.
 #[derive(Default)]
-struct Told {
-    outside: u64,
+struct Emitted {
+    non_torch: u64,
     graph_pools: u64,
     reserved: u64,
 }
 
-pub struct Transcriber<'a> {
+pub struct OpExtractor<'a> {
     source: &'a Source,
-    out: Writer<'a>,
+    out: OpWriter<'a>,
     totals: Totals,
     has_begun: bool,
-    outside: Outside,
+    non_torch: NonTorchMemory,
     segments: Segments,
     /// The slot and size of each live tensor, by its serial.
     live: FxHashMap<u64, (u32, u64)>,
@@ -64,18 +64,18 @@ pub struct Transcriber<'a> {
     is_retrying: bool,
 
     /// Whether anything but tensors has come or gone since the last request.
-    has_news: bool,
-    told: Told,
+    has_changes: bool,
+    emitted: Emitted,
 }
 
-impl<'a> Transcriber<'a> {
-    pub fn new(source: &'a Source, out: Writer<'a>) -> Self {
+impl<'a> OpExtractor<'a> {
+    pub fn new(source: &'a Source, out: OpWriter<'a>) -> Self {
         Self {
             source,
             out,
             totals: Totals::default(),
             has_begun: false,
-            outside: Outside::new(source),
+            non_torch: NonTorchMemory::new(source),
             segments: Segments::new(source.device),
             live: FxHashMap::default(),
             live_bytes: 0,
@@ -83,14 +83,14 @@ impl<'a> Transcriber<'a> {
 
             is_retrying: false,
 
-            has_news: true,
-            told: Told::default(),
+            has_changes: true,
+            emitted: Emitted::default(),
         }
     }
 
     #[inline]
     pub fn visit(&mut self, Visit { event, time, ledger, stacks, .. }: Visit<'_>) -> ControlFlow<()> {
-        if self.outside.is_stale() {
+        if self.non_torch.is_stale() {
             self.note_other_requests(ledger);
         }
         match event {
@@ -100,17 +100,17 @@ impl<'a> Transcriber<'a> {
             }
             None if self.source.resumes_at.is_none_or(|start| time == start) => self.begin(ledger, stacks),
             Some(Event::Reading(reading)) if reading.device == self.source.device => {
-                self.outside.measure(reading, ledger);
-                self.has_news = true;
+                self.non_torch.measure(reading, ledger);
+                self.has_changes = true;
                 if self.has_begun && self.segments.released.is_none() && !self.is_retrying {
-                    self.tell_outside(Step::Outside, 0);
+                    self.emit_non_torch(Op::NonTorch, 0);
                 }
             }
             _ if !self.has_begun => {}
             Some(Event::Tensor(tensor)) if tensor.device == self.source.device => self.allocate(tensor),
             Some(Event::TensorFree { serial }) => self.free(*serial),
-            Some(Event::Allocation(allocation)) => self.outside.add(allocation, stacks),
-            Some(Event::MemPoolReserve(_)) => self.outside.expire(),
+            Some(Event::Allocation(allocation)) => self.non_torch.add(allocation, stacks),
+            Some(Event::MemPoolReserve(_)) => self.non_torch.expire(),
             Some(Event::Segment(claim)) => self.claim(claim, ledger),
             Some(Event::Free { id }) => self.release(*id, ledger),
             Some(Event::Failure(failure)) => self.refuse(failure, stacks)?,
@@ -119,8 +119,8 @@ impl<'a> Transcriber<'a> {
         self.out.flow()
     }
 
-    pub fn finish(mut self, ledger: &Ledger) -> (Totals, Writer<'a>) {
-        if self.outside.is_stale() {
+    pub fn finish(mut self, ledger: &Ledger) -> (Totals, OpWriter<'a>) {
+        if self.non_torch.is_stale() {
             self.note_other_requests(ledger);
         }
         (Totals { addresses_fall: self.segments.rise < 0, ..self.totals }, self.out)
@@ -128,32 +128,32 @@ impl<'a> Transcriber<'a> {
 
     fn begin(&mut self, ledger: &Ledger, stacks: &Stacks) {
         self.has_begun = true;
-        ledger.allocations.values().for_each(|allocation| self.outside.add(allocation, stacks));
+        ledger.allocations.values().for_each(|allocation| self.non_torch.add(allocation, stacks));
         ledger.segments.values().for_each(|claim| self.claim(claim, ledger));
-        self.outside.refresh(ledger);
+        self.non_torch.refresh(ledger);
         let mut tensors: Vec<&Tensor> =
             ledger.tensors.values().filter(|tensor| tensor.device == self.source.device).collect();
         tensors.sort_by_key(|tensor| tensor.serial);
         let mut requests = Vec::new();
         for tensor in tensors {
             if let Some((pool, size)) = self.segments.request_of(tensor) {
-                requests.push(Step::Allocate { slot: self.hold(tensor.serial, size), pool, size });
+                requests.push(Op::Allocate { slot: self.hold(tensor.serial, size), pool, size });
             }
         }
         self.segments.newest = None;
-        self.tell_news();
+        self.emit_changes();
         if self.source.resumes_at.is_some() {
             let slot_of = |serial| self.live.get(&serial).map(|&(slot, _)| slot);
-            let pool_of = |it: &CacheSegment| Pool::new(self.segments.stream(it.stream), it.small);
-            let opening = Opening::of(ledger, self.source.device, requests, slot_of, pool_of);
-            self.out.push(Step::Resume(Arc::new(opening)));
+            let pool_of = |it: &CacheSegment| BlockPool::new(self.segments.stream(it.stream), it.small);
+            let initial = InitialCache::of(ledger, self.source.device, requests, slot_of, pool_of);
+            self.out.push(Op::Resume(Arc::new(initial)));
         }
     }
 
     #[inline]
     fn allocate(&mut self, tensor: &Tensor) {
         let request = self.segments.request_of(tensor);
-        if self.has_news {
+        if self.has_changes {
             self.before_request(request);
         }
         let Some((pool, size)) = request else { return };
@@ -176,23 +176,23 @@ impl<'a> Transcriber<'a> {
     #[inline]
     fn free(&mut self, serial: u64) {
         if let Some((slot, size)) = self.live.remove(&serial) {
-            self.tell_emptying();
+            self.emit_empty_cache();
             self.live_bytes = self.live_bytes.saturating_sub(size);
             self.vacant_slots.push(Reverse(slot));
-            self.out.push(Step::Free { slot });
+            self.out.push(Op::Free { slot });
         }
     }
 
     fn claim(&mut self, claim: &Segment, ledger: &Ledger) {
         if let Some(memory) = self.segments.claim(claim, ledger) {
-            self.outside.adopt(memory);
-            self.has_news = true;
+            self.non_torch.adopt(memory);
+            self.has_changes = true;
         }
     }
 
     fn release(&mut self, id: u64, ledger: &Ledger) {
-        self.outside.remove(id);
-        self.has_news |= self.segments.release(id, ledger).is_some();
+        self.non_torch.remove(id);
+        self.has_changes |= self.segments.release(id, ledger).is_some();
         if self.is_retrying {
             self.segments.released = None;
         }
@@ -204,97 +204,97 @@ impl<'a> Transcriber<'a> {
             self.source.last_request.as_ref().is_some_and(|last| identity(last) == identity(failure));
         let is_here =
             if is_last { self.source.died_here } else { failure.device == Some(self.source.device) };
-        let size = rounded(failure.size.unwrap_or(0));
+        let size = round_size(failure.size.unwrap_or(0));
         let flow = if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
         if !is_here || !is_out_of_memory(failure) {
             return flow;
         }
         if failure.layer == Layer::Pool {
-            let pool = Pool::serving(self.segments.stream(failure.stream), size);
+            let pool = BlockPool::serving(self.segments.stream(failure.stream), size);
             self.before_request(Some((pool, size)));
             self.totals.largest_request = self.totals.largest_request.max(size);
             if is_last {
                 self.note_need(size);
-                self.out.push(Step::Fatal);
-                self.out.push(Step::Allocate { slot: self.live.len() as u32, pool, size });
+                self.out.push(Op::Fatal);
+                self.out.push(Op::Allocate { slot: self.live.len() as u32, pool, size });
             } else {
                 self.totals.caught += 1;
-                self.out.push(Step::Caught { pool, size });
+                self.out.push(Op::Caught { pool, size });
             }
         } else if is_last {
             let size = size.next_multiple_of(SMALL_SEGMENT);
-            self.tell_emptying();
-            self.outside.note_refusal(size);
-            self.tell_outside(Step::Outside, 0);
-            self.out.push(Step::Fatal);
-            self.tell_outside(Step::OtherRequest, size);
+            self.emit_empty_cache();
+            self.non_torch.note_refusal(size);
+            self.emit_non_torch(Op::NonTorch, 0);
+            self.out.push(Op::Fatal);
+            self.emit_non_torch(Op::OtherRequest, size);
         } else if is_torch_allocator(stacks, failure.origin.native) {
-            self.tell_emptying();
-            self.outside.note_refusal(size);
-            (self.is_retrying, self.has_news) = (true, true);
+            self.emit_empty_cache();
+            self.non_torch.note_refusal(size);
+            (self.is_retrying, self.has_changes) = (true, true);
         }
         flow
     }
 
     #[cold]
-    fn before_request(&mut self, request: Option<(Pool, u64)>) {
+    fn before_request(&mut self, request: Option<(BlockPool, u64)>) {
         if let Some((request, limit)) = request.zip(self.source.limit) {
             self.segments.released.take_if(|it| it.made_room_for(request, limit, self.source.settings));
         }
-        self.tell_emptying();
-        self.tell_news();
+        self.emit_empty_cache();
+        self.emit_changes();
         if let Some(address) = self.segments.newest.take() {
-            self.out.push(Step::Segment(address));
+            self.out.push(Op::Segment(address));
         }
-        (self.is_retrying, self.has_news) = (false, false);
+        (self.is_retrying, self.has_changes) = (false, false);
     }
 
     fn note_other_requests(&mut self, ledger: &Ledger) {
-        self.has_news = true;
-        if self.outside.refresh(ledger) && !self.is_retrying {
-            self.tell_emptying();
-            self.tell_outside(Step::OtherRequest, 0);
+        self.has_changes = true;
+        if self.non_torch.refresh(ledger) && !self.is_retrying {
+            self.emit_empty_cache();
+            self.emit_non_torch(Op::OtherRequest, 0);
         }
     }
 
     #[inline]
-    fn tell_emptying(&mut self) {
+    fn emit_empty_cache(&mut self) {
         if self.segments.released.take().is_some() {
-            self.out.push(Step::EmptyCache);
-            self.tell_graph_pools(self.segments.graph_pools.min(self.told.graph_pools));
+            self.out.push(Op::EmptyCache);
+            self.emit_graph_pools(self.segments.graph_pools.min(self.emitted.graph_pools));
         }
     }
 
-    fn tell_news(&mut self) {
-        self.tell_outside(Step::Outside, 0);
-        self.tell_graph_pools(self.segments.graph_pools);
-        if replace(&mut self.told.reserved, self.segments.reserved) != self.segments.reserved {
-            self.out.push(Step::Reserved(self.segments.reserved));
+    fn emit_changes(&mut self) {
+        self.emit_non_torch(Op::NonTorch, 0);
+        self.emit_graph_pools(self.segments.graph_pools);
+        if replace(&mut self.emitted.reserved, self.segments.reserved) != self.segments.reserved {
+            self.out.push(Op::Reserved(self.segments.reserved));
         }
     }
 
-    fn tell_graph_pools(&mut self, bytes: u64) {
-        if replace(&mut self.told.graph_pools, bytes) != bytes {
-            self.out.push(Step::GraphPools(bytes));
+    fn emit_graph_pools(&mut self, bytes: u64) {
+        if replace(&mut self.emitted.graph_pools, bytes) != bytes {
+            self.out.push(Op::GraphPools(bytes));
             self.totals.most_in_graph_pools = self.totals.most_in_graph_pools.max(bytes);
             self.note_need(0);
         }
     }
 
     /// `refused` is what another library asked for besides, and did not get.
-    fn tell_outside(&mut self, step: fn(u64) -> Step, refused: u64) {
-        let held = self.outside.beside(self.segments.total());
-        self.totals.most_outside = self.totals.most_outside.max(held);
-        if replace(&mut self.told.outside, held + refused) != held + refused {
-            self.out.push(step(held + refused));
+    fn emit_non_torch(&mut self, op: fn(u64) -> Op, refused: u64) {
+        let held = self.non_torch.beside(self.segments.total());
+        self.totals.most_non_torch = self.totals.most_non_torch.max(held);
+        if replace(&mut self.emitted.non_torch, held + refused) != held + refused {
+            self.out.push(op(held + refused));
             self.note_need(0);
         }
     }
 
     #[inline]
     fn note_need(&mut self, request: u64) {
-        let in_cache = self.live_bytes.saturating_add(self.told.graph_pools + request);
+        let in_cache = self.live_bytes.saturating_add(self.emitted.graph_pools + request);
         self.totals.least_limit = self.totals.least_limit.max(in_cache);
-        self.totals.least_card = self.totals.least_card.max(in_cache.saturating_add(self.told.outside));
+        self.totals.least_card = self.totals.least_card.max(in_cache.saturating_add(self.emitted.non_torch));
     }
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::allocator::{HeldSegment, Pool};
+use crate::allocator::{BlockPool, SegmentLayout};
 
 /// A live tensor is known by the lowest slot that was vacant, so that the turns of a loop read alike.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum Op {
     Allocate {
         slot: u32,
-        pool: Pool,
+        pool: BlockPool,
         size: u64,
     },
     Free {
@@ -17,53 +17,53 @@ pub enum Step {
     },
     /// A request that was refused, and that the program did without.
     Caught {
-        pool: Pool,
+        pool: BlockPool,
         size: u64,
     },
     EmptyCache,
     /// This much of the card was found to be in use outside PyTorch's cache.
-    Outside(u64),
+    NonTorch(u64),
     /// Another library asked for memory, which brings the use outside the cache to this.
     OtherRequest(u64),
     /// The private pools of CUDA graphs now hold this much.
     GraphPools(u64),
-    /// In the recording, the cache has this much reserved once the next step is done.
+    /// In the recording, the cache has this much reserved once the next op is done.
     Reserved(u64),
-    /// In the recording, the next step made a segment at this address.
+    /// In the recording, the next op made a segment at this address.
     Segment(u64),
     /// The next request is the one that the run died of.
     Fatal,
     /// The events begin after a gap.
-    Resume(Arc<Opening>),
+    Resume(Arc<InitialCache>),
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-pub struct Opening {
+pub struct InitialCache {
     /// Oldest first.
-    pub segments: Vec<HeldSegment>,
+    pub segments: Vec<SegmentLayout>,
     pub reserved: u64,
     pub is_expandable: bool,
     /// The requests of the live tensors, oldest first. Other settings start from these.
-    pub requests: Vec<Step>,
+    pub requests: Vec<Op>,
 }
 
-/// One occurrence of a passage.
-pub struct Cue {
-    pub passage: usize,
+/// One occurrence of a sequence.
+pub struct Occurrence {
+    pub sequence: usize,
     pub allocations_before: u64,
     /// The sum of the marks of its tensors' addresses in the recording.
-    pub placing: u64,
+    pub address_hash: u64,
 }
 
 #[derive(Default)]
 pub struct Batch {
-    pub passages: Vec<Arc<[Step]>>,
-    pub cues: Vec<Cue>,
+    pub sequences: Vec<Arc<[Op]>>,
+    pub occurrences: Vec<Occurrence>,
 }
 
 /// Sums of these tell one placing of tensors from another.
 #[inline]
-pub fn mark(slot: u32, value: u64) -> u64 {
+pub fn mix(slot: u32, value: u64) -> u64 {
     let product = u128::from(value ^ 0x2545_f491_4f6c_dd1d)
         * u128::from((u64::from(slot) + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
     product as u64 ^ (product >> 64) as u64

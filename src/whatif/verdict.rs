@@ -1,13 +1,13 @@
-//! Which trials a verdict and a smallest card need, and what they come to.
+//! Which simulations a verdict and a smallest card need, and what they come to.
 //!
-//! A long script may be read again for each round of trials, so nothing here runs one. Each question
-//! either has its answer, or names the trials that it lacks and is asked again after the next round.
+//! A long workload may be read again for each round of simulations, so nothing here runs one. Each question
+//! either has its answer, or names the simulations that it lacks and is asked again after the next round.
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::trial::Outcome;
-use crate::allocator::Ties;
+use super::simulation::Outcome;
+use crate::allocator::TieBreak;
 use crate::units::MIB;
 
 /// 256 TiB, which keeps every sum and address of the model in range.
@@ -27,18 +27,18 @@ pub enum Verdict {
 }
 
 /// A card's size, and how ties are broken on it.
-pub type Case = (u64, Ties);
-pub type Lacking = Vec<Case>;
+pub type Case = (u64, TieBreak);
+pub type MissingCases = Vec<Case>;
 
 /// All that is known about one choice of settings.
-pub struct Evidence {
+pub struct Outcomes {
     pub outcomes: FxHashMap<Case, Outcome>,
-    pub likely_ties: Ties,
-    pub other_ties: Vec<Ties>,
+    pub likely_tie_break: TieBreak,
+    pub other_tie_breaks: Vec<TieBreak>,
     /// No card below this can do.
     pub least_card: u64,
     pub has_limit: bool,
-    /// Whether trials take so long that only the top of the margin above a smallest card is tried.
+    /// Whether simulations take so long that only the top of the margin above a smallest card is tried.
     pub is_long: bool,
 }
 
@@ -46,17 +46,17 @@ fn scaled(card: u64, factor: f64) -> u64 {
     (card as f64 * factor) as u64
 }
 
-impl Evidence {
-    pub fn outcome(&self, card: u64) -> Result<Outcome, Lacking> {
-        let case = (card, self.likely_ties);
+impl Outcomes {
+    pub fn outcome(&self, card: u64) -> Result<Outcome, MissingCases> {
+        let case = (card, self.likely_tie_break);
         self.outcomes.get(&case).copied().ok_or_else(|| vec![case])
     }
 
-    pub fn fits(&self, card: u64) -> Result<bool, Lacking> {
-        Ok(self.results(vec![(card, self.likely_ties)])?[0].1)
+    pub fn fits(&self, card: u64) -> Result<bool, MissingCases> {
+        Ok(self.results(vec![(card, self.likely_tie_break)])?[0].1)
     }
 
-    pub fn verdict(&self, card: u64) -> Result<Verdict, Lacking> {
+    pub fn verdict(&self, card: u64) -> Result<Verdict, MissingCases> {
         let fits = self.fits(card)?;
         let edge = scaled(card, if fits { 1.0 - MARGIN } else { 1.0 + MARGIN });
         Ok(match self.results(self.band(card, edge))?.iter().all(|&(_, also)| also == fits) {
@@ -67,7 +67,7 @@ impl Evidence {
     }
 
     /// With `is_firm`, the run also fits on the cards up to the margin above it.
-    pub fn smallest_card(&self, is_firm: bool) -> Result<Option<u64>, Lacking> {
+    pub fn smallest_card(&self, is_firm: bool) -> Result<Option<u64>, MissingCases> {
         let mut too_small = self.least_card.saturating_sub(1).min(LARGEST_CARD);
         while let Some(card) = self.fitting_card_above(too_small)? {
             let top = scaled(card, 1.0 / (1.0 - MARGIN));
@@ -81,8 +81,8 @@ impl Evidence {
         Ok(None)
     }
 
-    /// Works upwards, since a trial that fails is over sooner.
-    fn fitting_card_above(&self, mut too_small: u64) -> Result<Option<u64>, Lacking> {
+    /// Works upwards, since a simulation that fails is over sooner.
+    fn fitting_card_above(&self, mut too_small: u64) -> Result<Option<u64>, MissingCases> {
         let unit = (too_small / PRECISION).max(1).next_multiple_of(2 * MIB);
         // Often nothing is wasted, and the very next card is the answer.
         too_small = (too_small + 1).next_multiple_of(2 * MIB);
@@ -109,25 +109,28 @@ impl Evidence {
     /// The cases that stand for every card from `card` to `edge`.
     fn band(&self, card: u64, edge: u64) -> Vec<Case> {
         let cards = [card, (2 * card + edge) / 3, (card + 2 * edge) / 3, edge];
-        let others = self.other_ties.iter().flat_map(|&ties| [(cards[0], ties), (cards[1], ties)]);
-        cards.iter().map(|&card| (card, self.likely_ties)).chain(others).collect()
+        let others = self
+            .other_tie_breaks
+            .iter()
+            .flat_map(|&tie_break| [(cards[0], tie_break), (cards[1], tie_break)]);
+        cards.iter().map(|&card| (card, self.likely_tie_break)).chain(others).collect()
     }
 
     /// Each case's card, and whether the run fits on it.
-    fn results(&self, mut cases: Vec<Case>) -> Result<Vec<(u64, bool)>, Lacking> {
+    fn results(&self, mut cases: Vec<Case>) -> Result<Vec<(u64, bool)>, MissingCases> {
         let results: Option<_> = cases.iter().map(|&case| Some((case.0, self.known(case)?))).collect();
         cases.retain(|&case| self.known(case).is_none());
         results.ok_or(cases)
     }
 
     fn known(&self, case @ (card, _): Case) -> Option<bool> {
-        let has_room = |outcome: &Outcome| outcome.unforced_peak.is_some_and(|peak| peak <= card);
+        let has_room = |outcome: &Outcome| outcome.unconstrained_peak.is_some_and(|peak| peak <= card);
         if card < self.least_card {
             Some(false)
         } else if let Some(outcome) = self.outcomes.get(&case) {
-            Some(outcome.shortage.is_none())
+            Some(outcome.out_of_memory.is_none())
         } else {
-            let mut alike = self.outcomes.iter().filter(|((_, ties), _)| *ties == case.1);
+            let mut alike = self.outcomes.iter().filter(|((_, tie_break), _)| *tie_break == case.1);
             (!self.has_limit && alike.any(|(_, outcome)| has_room(outcome))).then_some(true)
         }
     }
@@ -135,26 +138,26 @@ impl Evidence {
 
 #[cfg(test)]
 mod tests {
-    use super::super::trial::Shortage;
+    use super::super::simulation::OutOfMemory;
     use super::*;
 
-    fn settle<T>(fits: impl Fn(u64) -> bool, question: impl Fn(&Evidence) -> Result<T, Lacking>) -> T {
-        let mut evidence = Evidence {
+    fn settle<T>(fits: impl Fn(u64) -> bool, question: impl Fn(&Outcomes) -> Result<T, MissingCases>) -> T {
+        let mut outcomes = Outcomes {
             outcomes: FxHashMap::default(),
-            likely_ties: Ties::Oldest,
-            other_ties: Vec::new(),
+            likely_tie_break: TieBreak::OldestSegment,
+            other_tie_breaks: Vec::new(),
             least_card: 500 * MIB,
             has_limit: false,
             is_long: false,
         };
         loop {
-            for case in match question(&evidence) {
+            for case in match question(&outcomes) {
                 Ok(answer) => return answer,
-                Err(lacking) => lacking,
+                Err(missing) => missing,
             } {
-                let shortage = Shortage { is_fatal_request: false, allocations_before: 0 };
-                let shortage = (!fits(case.0 / MIB)).then_some(shortage);
-                evidence.outcomes.insert(case, Outcome { shortage, ..Outcome::default() });
+                let out_of_memory = OutOfMemory { is_fatal_request: false, allocations_before: 0 };
+                let out_of_memory = (!fits(case.0 / MIB)).then_some(out_of_memory);
+                outcomes.outcomes.insert(case, Outcome { out_of_memory, ..Outcome::default() });
             }
         }
     }

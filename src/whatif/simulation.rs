@@ -1,0 +1,278 @@
+//! One run that never happened: a workload, played to the allocator under one set of conditions.
+
+use rustc_hash::FxHashMap;
+
+use super::memory_fraction;
+use super::op::{Batch, InitialCache, Occurrence, Op, mix};
+use crate::allocator::{Addresses, Allocator, BlockId, BlockPool, Settings, TieBreak};
+use crate::parallel;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Conditions {
+    pub settings: Settings,
+    pub card: u64,
+    /// The share of the card that the process may use, wherever that was set.
+    pub fraction: Option<f64>,
+    pub tie_break: TieBreak,
+    /// Whether the recording was made with these settings, so that its cache can be taken over after a gap.
+    pub has_recorded_settings: bool,
+    /// Whether to stop at the first difference from the recording.
+    pub is_validation: bool,
+}
+
+/// The request that a simulation ran out of memory on.
+#[derive(Debug, Clone, Copy)]
+pub struct OutOfMemory {
+    /// Whether it is the one that the recorded run died of.
+    pub is_fatal_request: bool,
+    pub allocations_before: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Mismatch {
+    pub allocations_before: u64,
+    pub recorded: u64,
+    pub replayed: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Outcome {
+    pub out_of_memory: Option<OutOfMemory>,
+    pub peak_reserved: u64,
+    /// The most of the card that was in use, if the allocator was never refused. A larger card changes nothing.
+    pub unconstrained_peak: Option<u64>,
+    /// Whether a request succeeded that the program had been refused and had done without.
+    pub granted_caught: bool,
+    /// Where reserved bytes first differed from the recording's.
+    pub mismatch: Option<Mismatch>,
+    /// How many sequences put a tensor elsewhere than the recording did.
+    pub misplaced: u64,
+}
+
+pub struct Simulation {
+    conditions: Conditions,
+    allocator: Allocator,
+    slots: Vec<Option<BlockId>>,
+    non_torch: u64,
+    graph_pools: u64,
+    recorded_reserved: u64,
+    allocations: u64,
+    is_at_fatal_request: bool,
+    most_of_card: u64,
+    /// Identifies which tensor has which block. With the segments, that is all of the allocator's state.
+    state: u64,
+    address_hash: u64,
+    outcome: Outcome,
+}
+
+impl Simulation {
+    pub fn new(conditions: Conditions) -> Self {
+        let mut simulation = Self {
+            conditions,
+            allocator: Allocator::new(conditions.settings, conditions.tie_break, conditions.card),
+            slots: Vec::new(),
+            non_torch: 0,
+            graph_pools: 0,
+            recorded_reserved: 0,
+            allocations: 0,
+            is_at_fatal_request: false,
+            most_of_card: 0,
+            state: 0,
+            address_hash: 0,
+            outcome: Outcome::default(),
+        };
+        simulation.set_other_use(0, 0);
+        simulation
+    }
+
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.outcome.out_of_memory.is_some()
+            || (self.conditions.is_validation && self.outcome.mismatch.is_some())
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        self.note_peaks();
+        let is_unconstrained = !self.allocator.was_refused && self.outcome.out_of_memory.is_none();
+        Outcome { unconstrained_peak: is_unconstrained.then_some(self.most_of_card), ..self.outcome }
+    }
+
+    /// A sequence that finds the allocator as it did before, leaves it as it did before. Such sequences
+    /// are put off, and dropped when they have led back to the state that the allocator is really in.
+    pub fn play(&mut self, batch: &Batch) {
+        let mut seen = FxHashMap::<(usize, u64), (u64, u64)>::default();
+        let (mut first_deferred, mut state) = (0, self.state);
+        for (index, occurrence) in batch.occurrences.iter().enumerate() {
+            let address_hash = if let Some(&(after, address_hash)) = seen.get(&(occurrence.sequence, state)) {
+                state = after;
+                address_hash
+            } else {
+                batch.occurrences[first_deferred..index]
+                    .iter()
+                    .for_each(|occurrence| _ = self.run_sequence(batch, occurrence));
+                match self.run_sequence(batch, occurrence) {
+                    _ if self.has_ended() => return,
+                    true => drop(seen.insert((occurrence.sequence, state), (self.state, self.address_hash))),
+                    false => seen.clear(),
+                }
+                state = self.state;
+                self.address_hash
+            };
+            self.outcome.misplaced += u64::from(address_hash != occurrence.address_hash);
+            if state == self.state {
+                first_deferred = index + 1;
+            }
+        }
+        batch.occurrences[first_deferred..]
+            .iter()
+            .for_each(|occurrence| _ = self.run_sequence(batch, occurrence));
+    }
+
+    /// Returns whether it did nothing but make and free tensors inside the segments that there were.
+    fn run_sequence(&mut self, batch: &Batch, occurrence: &Occurrence) -> bool {
+        let (changes, mut is_plain) = (self.allocator.changes, true);
+        (self.allocations, self.address_hash) = (occurrence.allocations_before, 0);
+        for op in &batch.sequences[occurrence.sequence][..] {
+            if self.has_ended() {
+                break;
+            }
+            match *op {
+                Op::Allocate { slot, pool, size } => {
+                    self.allocate(slot, pool, size);
+                    self.compare();
+                    self.allocations += 1;
+                }
+                Op::Free { slot } => self.free(slot),
+                _ => {
+                    is_plain = false;
+                    self.apply_rare_op(op);
+                }
+            }
+        }
+        is_plain && changes == self.allocator.changes
+    }
+
+    #[cold]
+    fn apply_rare_op(&mut self, op: &Op) {
+        match *op {
+            Op::Caught { pool, size } => {
+                if let Some(id) = self.allocator.allocate(pool, size) {
+                    self.allocator.free(id);
+                    self.outcome.granted_caught = true;
+                }
+                self.compare();
+            }
+            Op::EmptyCache => self.allocator.empty_cache(),
+            Op::NonTorch(bytes) => {
+                // When it was taken is not known, so the cache may have been emptied for it.
+                if self.allocator.reserved + self.graph_pools + bytes > self.conditions.card {
+                    self.allocator.was_refused = true;
+                    self.allocator.empty_cache();
+                }
+                self.set_other_use(bytes, self.graph_pools);
+            }
+            // PyTorch makes no room for another library, nor during a capture.
+            Op::OtherRequest(bytes) => self.set_other_use(bytes, self.graph_pools),
+            Op::GraphPools(bytes) => self.set_other_use(self.non_torch, bytes),
+            Op::Reserved(bytes) => self.recorded_reserved = bytes,
+            Op::Segment(address) if self.outcome.mismatch.is_none() => {
+                self.allocator.recorded_address = Some(address)
+            }
+            Op::Fatal => self.is_at_fatal_request = true,
+            Op::Resume(ref initial) => self.resume(initial),
+            Op::Segment(_) | Op::Allocate { .. } | Op::Free { .. } => {}
+        }
+    }
+
+    #[inline]
+    fn allocate(&mut self, slot: u32, pool: BlockPool, size: u64) {
+        match self.allocator.allocate(pool, size) {
+            Some(id) => hold(&mut self.slots, slot, id),
+            None => return self.run_out_of_memory(),
+        }
+        let Some(id) = self.slots[slot as usize] else { return };
+        let block = &self.allocator.blocks[id];
+        self.address_hash =
+            self.address_hash.wrapping_add(mix(slot, Addresses::as_recorded(block.base + block.offset)));
+        self.state = self.state.wrapping_add(self.hash_of(slot, id));
+    }
+
+    #[inline]
+    fn free(&mut self, slot: u32) {
+        if let Some(id) = self.slots.get_mut(slot as usize).and_then(Option::take) {
+            self.state = self.state.wrapping_sub(self.hash_of(slot, id));
+            self.allocator.free(id);
+        }
+    }
+
+    #[inline]
+    fn hash_of(&self, slot: u32, id: BlockId) -> u64 {
+        let block = &self.allocator.blocks[id];
+        mix(slot, mix(slot, block.base + block.offset) ^ block.size)
+    }
+
+    #[inline]
+    fn compare(&mut self) {
+        let (recorded, replayed) = (self.recorded_reserved, self.allocator.reserved);
+        self.allocator.recorded_address = None;
+        if recorded != replayed && self.outcome.mismatch.is_none() {
+            self.outcome.mismatch =
+                Some(Mismatch { allocations_before: self.allocations, recorded, replayed });
+        }
+    }
+
+    fn resume(&mut self, initial: &InitialCache) {
+        let Conditions { has_recorded_settings, settings, .. } = self.conditions;
+        let has_room = initial.reserved <= self.allocator.driver_limit.min(self.allocator.limit);
+        if has_recorded_settings && has_room && settings.expandable == initial.is_expandable {
+            for segment in &initial.segments {
+                self.allocator.restore(segment, |slot, id| hold(&mut self.slots, slot, id));
+            }
+        } else {
+            for request in &initial.requests {
+                if let Op::Allocate { slot, pool, size } = *request {
+                    self.allocate(slot, pool, size);
+                }
+            }
+        }
+        self.compare();
+    }
+
+    fn set_other_use(&mut self, non_torch: u64, graph_pools: u64) {
+        self.note_peaks();
+        let Conditions { card, fraction, .. } = self.conditions;
+        let limit = fraction.map_or(u64::MAX, |fraction| memory_fraction::bytes(fraction, card));
+        let reserved = self.allocator.reserved + graph_pools;
+        if reserved + non_torch > card || reserved > limit {
+            return self.run_out_of_memory();
+        }
+        (self.non_torch, self.graph_pools) = (non_torch, graph_pools);
+        (self.allocator.driver_limit, self.allocator.limit) =
+            (card - non_torch - graph_pools, limit - graph_pools);
+    }
+
+    fn note_peaks(&mut self) {
+        let peak = std::mem::replace(&mut self.allocator.peak, self.allocator.reserved) + self.graph_pools;
+        self.outcome.peak_reserved = self.outcome.peak_reserved.max(peak);
+        self.most_of_card = self.most_of_card.max(peak + self.non_torch);
+    }
+
+    fn run_out_of_memory(&mut self) {
+        self.outcome.out_of_memory = Some(OutOfMemory {
+            is_fatal_request: self.is_at_fatal_request,
+            allocations_before: self.allocations,
+        });
+    }
+}
+
+#[inline]
+fn hold(slots: &mut Vec<Option<BlockId>>, slot: u32, id: BlockId) {
+    if slots.len() <= slot as usize {
+        slots.resize(slot as usize + 1, None);
+    }
+    slots[slot as usize] = Some(id);
+}
+
+pub fn play_all(simulations: &mut [Simulation], batch: &Batch) {
+    parallel::map(simulations, &mut (), || (), |(), simulation| simulation.play(batch));
+}
