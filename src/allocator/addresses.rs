@@ -19,6 +19,7 @@ pub enum TieBreak {
 }
 
 /// Reuses the tightest range that a segment has left, or else takes new addresses.
+#[derive(Default)]
 pub struct Addresses {
     is_falling: bool,
     used: Option<Range<u64>>,
@@ -30,18 +31,11 @@ pub struct Addresses {
 
 impl Addresses {
     pub fn new(tie_break: TieBreak) -> Self {
-        let (segments, holes, holes_by_size) = Default::default();
-        Self {
-            is_falling: tie_break == TieBreak::FallingAddresses,
-            used: None,
-            segments,
-            holes,
-            holes_by_size,
-        }
+        Self { is_falling: tie_break == TieBreak::FallingAddresses, ..Self::default() }
     }
 
-    /// `recorded` is what the driver really answered. It may be taken here, by a segment that the
-    /// recording had just given back.
+    /// `recorded` is what the driver really answered. It is not used if the model has a segment there, as
+    /// when the recorded run had just given that one back.
     pub fn take(&mut self, size: u64, recorded: Option<u64>) -> u64 {
         let is_vacant =
             |start: &u64| self.segments.range(..start + size).next_back().is_none_or(|(_, end)| end <= start);
@@ -59,7 +53,7 @@ impl Addresses {
         start
     }
 
-    /// The recording's name for an address that `take` was told.
+    /// Undoes the shift that `take` gives to a recorded address.
     #[inline]
     pub fn as_recorded(address: u64) -> u64 {
         address.wrapping_sub(MIDDLE)

@@ -22,7 +22,7 @@ pub struct Block {
     pub base: u64,
     pub offset: u64,
     pub size: u64,
-    /// Its segment's place in the order that breaks ties, with room after it for every offset.
+    /// Orders its segment among the others, to break ties. Adding a block's offset orders the blocks.
     rank: u64,
     previous: BlockId,
     next: BlockId,
@@ -57,7 +57,7 @@ struct Lists {
     unmapped: BTreeMap<u64, BlockId>,
 }
 
-/// A block is in its pool's list from [`Self::put_back`] until [`Self::take`].
+/// A block is in its pool's list from [`Self::put_back`] until [`Self::take`], and is "taken" otherwise.
 #[derive(Default)]
 pub struct Blocks {
     all: Vec<Block>,
@@ -149,7 +149,7 @@ impl Blocks {
         }
     }
 
-    /// Makes a taken block free or unmapped. Returns the block that it forms with its like neighbours.
+    /// Makes a taken block free or unmapped. Merges it with neighbours in that state, and returns the result.
     #[inline]
     pub fn put_back(&mut self, mut id: BlockId, state: BlockState) -> BlockId {
         if let Some(next) = self[id].next().filter(|&next| self[next].state == state) {

@@ -10,10 +10,11 @@ use super::sizes::{BlockPool, LARGEST_SMALL_BLOCK, segment_size};
 pub struct BlockLayout {
     pub size: u64,
     pub state: BlockState,
-    /// Of the tensor, if it is one.
+    /// The caller's number for the tensor, if the block is live.
     pub slot: u32,
 }
 
+/// A segment as it was found, for [`Allocator::restore`].
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct SegmentLayout {
     pub address: u64,
@@ -28,8 +29,9 @@ pub struct Allocator {
     pub blocks: Blocks,
     addresses: Addresses,
     next_rank: u64,
-    /// The most that the driver, and that the process's own limit, would let it reserve.
+    /// The most that the driver would let it reserve.
     pub driver_limit: u64,
+    /// The most that the process's memory fraction would let it reserve.
     pub limit: u64,
     /// Where the driver put the next segment in the recording.
     pub recorded_address: Option<u64>,
@@ -38,6 +40,7 @@ pub struct Allocator {
     pub peak: u64,
     /// How often it has taken memory from the driver or given some back.
     pub changes: u64,
+    /// Whether it has ever had to give back cached memory to serve a request.
     pub was_refused: bool,
 }
 
@@ -99,10 +102,12 @@ impl Allocator {
         let mut rest = Some(self.add_segment(segment.pool, size));
         for block in &segment.blocks {
             let Some(id) = rest else { break };
-            rest = (self.blocks[id].size > block.size).then(|| self.blocks.split(id, block.size));
-            self.note_reserved(
-                self.reserved + if block.state == BlockState::Unmapped { 0 } else { block.size },
-            );
+            rest = None;
+            if self.blocks[id].size > block.size {
+                rest = Some(self.blocks.split(id, block.size));
+            }
+            let mapped = if block.state == BlockState::Unmapped { 0 } else { block.size };
+            self.note_reserved(self.reserved + mapped);
             match block.state {
                 BlockState::Live => hold(block.slot, id),
                 state => _ = self.blocks.put_back(id, state),
@@ -130,14 +135,17 @@ impl Allocator {
 
     #[cold]
     fn make_room(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
-        self.grow(pool, size).or_else(|| {
-            self.was_refused = true;
-            let after_some = if self.release_oversize(pool, size) { self.grow(pool, size) } else { None };
-            after_some.or_else(|| {
-                self.empty_cache();
-                self.grow(pool, size)
-            })
-        })
+        if let Some(id) = self.grow(pool, size) {
+            return Some(id);
+        }
+        self.was_refused = true;
+        if self.release_oversize(pool, size)
+            && let Some(id) = self.grow(pool, size)
+        {
+            return Some(id);
+        }
+        self.empty_cache();
+        self.grow(pool, size)
     }
 
     fn grow(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
@@ -147,8 +155,10 @@ impl Allocator {
             None
         } else if self.settings.expandable {
             self.expand(pool, size)
+        } else if self.reserve(wanted) {
+            Some(self.add_segment(pool, segment_size(size)))
         } else {
-            self.reserve(wanted).then(|| self.add_segment(pool, segment_size(size)))
+            None
         }
     }
 
@@ -157,7 +167,8 @@ impl Allocator {
         if self.settings.expandable {
             return false;
         }
-        let (oversize, blocks) = (self.settings.max_split(), &self.blocks);
+        let oversize = self.settings.max_split();
+        let blocks = &self.blocks;
         let mut wanted = size.max(oversize);
         let whole = |least| blocks.free_in(pool, least).filter(|&id| blocks[id].is_whole_segment());
         // One that is large enough, or else the largest first.
@@ -183,7 +194,8 @@ impl Allocator {
     }
 
     pub(super) fn note_reserved(&mut self, total: u64) {
-        (self.reserved, self.peak) = (total, self.peak.max(total));
+        self.reserved = total;
+        self.peak = self.peak.max(total);
         self.changes += 1;
     }
 

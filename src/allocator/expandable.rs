@@ -24,8 +24,8 @@ impl Allocator {
 
     /// Maps pages at the first place where that makes a free block of `size`.
     pub(super) fn expand(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
-        // PyTorch adds an empty range for each such request. One serves later requests as well as
-        // thousands do, and each would be searched.
+        // PyTorch adds an empty range for each request that is larger than a range. The model keeps only
+        // one, which gives the same results and spares searching thousands.
         let is_empty_range = |id: BlockId| self.blocks[id].is_whole_segment();
         if size > self.range_size(pool) && self.blocks.unmapped_in(pool).any(is_empty_range) {
             return None;
@@ -60,18 +60,20 @@ impl Allocator {
     /// Maps up to `size` at the start of an unmapped block. Returns the free block that this is part of.
     fn map(&mut self, id: BlockId, size: u64) -> Option<BlockId> {
         let mapped = size.next_multiple_of(page(self.blocks[id].pool)).min(self.blocks[id].size);
-        self.reserve(self.reserved + mapped).then(|| {
-            self.blocks.take(id);
-            self.blocks.trim(id, mapped, BlockState::Unmapped);
-            self.blocks.put_back(id, BlockState::Free)
-        })
+        if !self.reserve(self.reserved + mapped) {
+            return None;
+        }
+        self.blocks.take(id);
+        self.blocks.trim(id, mapped, BlockState::Unmapped);
+        Some(self.blocks.put_back(id, BlockState::Free))
     }
 
     /// Gives back the pages that lie wholly inside a free block.
     pub(super) fn unmap(&mut self, mut id: BlockId) {
         let block = self.blocks[id];
         let page = page(block.pool);
-        let (start, end) = (block.offset.next_multiple_of(page), (block.offset + block.size) / page * page);
+        let start = block.offset.next_multiple_of(page);
+        let end = (block.offset + block.size) / page * page;
         if start >= end {
             return;
         }

@@ -1,4 +1,4 @@
-//! One pool's free blocks, by size and then by place. A replay spends most of its time here.
+//! One pool's free blocks, by size and then by position. A replay spends most of its time here.
 //!
 //! They are sorted into bins by size. A bin mostly has one or two, and only a crowded one needs a tree.
 
@@ -12,7 +12,7 @@ const BINS: usize = u128::BITS as usize;
 const SORTED_ENTRIES: usize = 8;
 const POSITION_BITS: u32 = u64::BITS - SMALLEST_BLOCK.ilog2();
 
-/// A block's size, place and id, from the high bits down. There is room for sizes below 1 PiB.
+/// A block's size, position and id, from the high bits down. There is room for sizes below 1 PiB.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry(u128);
 
@@ -26,7 +26,7 @@ impl Entry {
         )
     }
 
-    /// There are four for each power of two.
+    /// There are four bins for each power of two.
     #[inline]
     fn bin(self) -> usize {
         let size = ((self.0 >> (POSITION_BITS + BlockId::BITS)) as u64 + 1) << 2;
@@ -67,8 +67,8 @@ impl FreeList {
             others.insert(lowest.remove(0));
         }
         // Carrying each entry along by hand saves a call to memmove.
-        for position in lowest.iter_mut() {
-            (*position, entry) = (entry.max(*position), entry.min(*position));
+        for held in lowest.iter_mut() {
+            (*held, entry) = (entry.max(*held), entry.min(*held));
         }
         lowest.push(entry);
     }
@@ -82,11 +82,11 @@ impl FreeList {
             return;
         }
         let mut carried = lowest.pop().unwrap_or(entry);
-        for position in lowest.iter_mut().rev() {
+        for held in lowest.iter_mut().rev() {
             if carried == entry {
                 break;
             }
-            carried = std::mem::replace(position, carried);
+            carried = std::mem::replace(held, carried);
         }
         if !others.is_empty() {
             lowest.splice(..0, others.pop_first());
@@ -127,14 +127,17 @@ mod tests {
 
     #[test]
     fn it_orders_as_a_tree_does_while_it_grows_and_shrinks() {
-        let (mut list, mut tree) = (FreeList::default(), BTreeSet::new());
+        let mut list = FreeList::default();
+        let mut tree = BTreeSet::new();
         let random = |id: BlockId, seed: u64| FxBuildHasher.hash_one((id, seed));
         let block = |id: BlockId| (random(id, 1) % 400 * SMALLEST_BLOCK, random(id, 2) / 512 * 512, id);
         for id in (0..1000).chain(0..1000) {
             let (size, position, _) = block(id);
-            match tree.insert(block(id)) || !tree.remove(&block(id)) {
-                true => list.insert(Entry::new(size, position, id)),
-                false => list.remove(Entry::new(size, position, id)),
+            if tree.remove(&block(id)) {
+                list.remove(Entry::new(size, position, id));
+            } else {
+                tree.insert(block(id));
+                list.insert(Entry::new(size, position, id));
             }
             assert!(list.at_least(size).eq(tree.range((size, 0, 0)..).map(|block| block.2)));
         }

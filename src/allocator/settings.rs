@@ -66,9 +66,10 @@ impl Settings {
     /// Whether a free block may be given to a request that it is large enough for.
     #[inline]
     pub fn allows(&self, request: u64, block: u64) -> bool {
-        match request < self.max_split() {
-            true => block < self.max_split(),
-            false => block - request < self.rounding_mb.unwrap_or(SMALLEST_MB).saturating_mul(MIB),
+        if request < self.max_split() {
+            block < self.max_split()
+        } else {
+            block - request < self.rounding_mb.unwrap_or(SMALLEST_MB).saturating_mul(MIB)
         }
     }
 

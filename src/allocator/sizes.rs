@@ -24,7 +24,7 @@ pub fn round_size(request: u64) -> u64 {
     request.clamp(1, 1 << 56).next_multiple_of(SMALLEST_BLOCK)
 }
 
-/// Each stream has two pools, one for small blocks and one for large.
+/// PyTorch keeps free blocks apart in these. Each stream has two, one for small blocks and one for large.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct BlockPool(u16);
 

@@ -43,7 +43,7 @@ pub struct Gpu {
     pub total_bytes: Option<u64>,
     pub uses_pytorch: bool,
     pub reproduced: bool,
-    /// Why it was not.
+    /// Why it was not reproduced.
     pub reason: Option<String>,
     pub recorded_conf: Settings,
     pub allocations: u64,
@@ -64,8 +64,10 @@ impl Summary {
         let known = || predictions.clone().flatten();
         let worst = known().map(|it| it.verdict).max();
         if predictions.clone().any(|it| it.is_none()) {
-            let verdict = worst.filter(|&verdict| verdict == Verdict::DoesNotFit);
-            return Self { fits: verdict.map(|_| false), verdict, ..Self::default() };
+            if worst != Some(Verdict::DoesNotFit) {
+                return Self::default();
+            }
+            return Self { fits: Some(false), verdict: worst, ..Self::default() };
         }
         let cards: Option<Vec<u64>> = known().map(|it| it.smallest_card_bytes).collect();
         Self {

@@ -16,7 +16,8 @@ pub fn ask<'a>(
     processes: impl Iterator<Item = &'a mut Process>,
     problems: Vec<String>,
 ) -> Answer {
-    let (mut gpus, mut cards) = (Vec::new(), Vec::new());
+    let mut gpus = Vec::new();
+    let mut cards = Vec::new();
     for process in processes {
         let last_request = last_request(process);
         let died_on = last_request.as_ref().and_then(|failed| failed.failure.device);
@@ -85,16 +86,20 @@ fn replay_gpu(question: Question, process: &mut Process, device: u32, last_reque
     let outcome = Replay::validate(process, device, last_request).and_then(|mut replay| {
         let recorded = replay.recorded;
         let mut choices = vec![question.conf.unwrap_or(recorded)];
-        choices.extend(match question.conf {
-            _ if !gpu.uses_pytorch => Vec::new(),
-            Some(asked) => Vec::from_iter((asked != recorded).then_some(recorded)),
-            None => recorded.alternatives(),
-        });
+        if gpu.uses_pytorch {
+            match question.conf {
+                None => choices.extend(recorded.alternatives()),
+                Some(asked) if asked != recorded => choices.push(recorded),
+                Some(_) => {}
+            }
+        }
         let card = question.capacity_bytes.unwrap_or(replay.card());
         let search = if gpu.whole_run { Search::Firm } else { Search::LowerBound };
         gpu.predictions = replay.predict(&choices, card, search)?;
-        (gpu.recorded_conf, gpu.reproduced) = (recorded, true);
-        (gpu.allocations, gpu.outside_bytes) = (replay.totals.allocations, replay.totals.most_non_torch);
+        gpu.recorded_conf = recorded;
+        gpu.reproduced = true;
+        gpu.allocations = replay.totals.allocations;
+        gpu.outside_bytes = replay.totals.most_non_torch;
         gpu.notes = about_recording;
         gpu.notes.extend(notes::of_replay(&replay, &gpu.predictions, in_environment, &left_out));
         Ok(())

@@ -1,4 +1,4 @@
-//! The cache as it stood where the events resume after a gap.
+//! Reads from a ledger how the cache stood where the events resume after a gap.
 
 use std::collections::BTreeMap;
 

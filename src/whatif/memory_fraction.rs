@@ -1,4 +1,4 @@
-//! A limit that the program set in its own code, which shows only in how it was refused.
+//! A call of `set_per_process_memory_fraction`, which shows only in how the program was refused.
 
 use vramwhy_format::Layer;
 
@@ -12,7 +12,7 @@ const MESSAGE_PRECISION: u64 = 6 * MIB;
 #[derive(Debug, Clone, Copy)]
 pub struct FractionInCode {
     pub fraction: f64,
-    /// If not, this is the lowest that the recording allows.
+    /// Whether PyTorch's message gave it. If not, `fraction` is the lowest that the recording allows.
     pub is_stated: bool,
 }
 
@@ -28,16 +28,19 @@ impl FractionInCode {
         let reached = process.devices.get(&device)?.segments_peak;
         let Some(stated) = process.stated_limit() else {
             // Only a limit makes PyTorch give up without asking the driver.
-            let is_limited = settings.fraction.is_none() && errors.any(|failed| !failed.follows_attempt);
-            return is_limited
-                .then(|| Self { fraction: (reached + 1) as f64 / total as f64, is_stated: false });
+            if settings.fraction.is_some() || errors.all(|failed| failed.follows_attempt) {
+                return None;
+            }
+            return Some(Self { fraction: (reached + 1) as f64 / total as f64, is_stated: false });
         };
-        let agrees = |&fraction: &f64| bytes(fraction, total).abs_diff(stated) <= MESSAGE_PRECISION;
-        if settings.fraction.filter(agrees).is_some() {
+        let agrees = |fraction: f64| bytes(fraction, total).abs_diff(stated) <= MESSAGE_PRECISION;
+        if settings.fraction.is_some_and(agrees) {
             return None;
         }
         let measured = stated.max(reached + 1) as f64 / total as f64;
-        let as_typed = Some((measured * 100.0).round() / 100.0).filter(|&it| bytes(it, total) >= reached);
-        Some(Self { fraction: as_typed.filter(agrees).unwrap_or(measured), is_stated: true })
+        // People type a fraction with two digits.
+        let as_typed = (measured * 100.0).round() / 100.0;
+        let is_plausible = bytes(as_typed, total) >= reached && agrees(as_typed);
+        Some(Self { fraction: if is_plausible { as_typed } else { measured }, is_stated: true })
     }
 }

@@ -19,7 +19,10 @@ pub fn of_job(question: Question, gpus: &[Gpu], mut cards: Vec<String>) -> Vec<S
     }
     cards.sort();
     if cards.windows(2).any(|pair| pair[0] == pair[1]) {
-        notes.push("Processes that shared a card are replayed one at a time, each beside the others as they were recorded.");
+        notes.push(
+            "Processes that shared a card are replayed one at a time, each beside the others as they were \
+             recorded.",
+        );
     }
     notes.into_iter().map(str::to_owned).collect()
 }
@@ -28,9 +31,8 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
     let mut notes = Vec::new();
     let mut say = |note: &str| notes.push(note.to_owned());
     if gpu.died_of_bytes.is_some() {
-        say(
-            "What it would have asked for after the request that failed is not known, so each card is a lower bound.",
-        );
+        say("What it would have asked for after the request that failed is not known, so each card is a \
+             lower bound.");
     } else if process.ending == Ending::Running {
         say("It is still running. This covers the run so far, so each card is a lower bound.");
     } else if !has_finished {
@@ -40,8 +42,8 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
         let cause = if process.losses.is_empty() { "VRAMWHY_MAX_SIZE" } else { "damage" };
         say(&format!(
             "Events were lost to {cause}, so the replay starts after the last gap, {} into the run. Other \
-             settings start there from a cache with no holes, which flatters them. Of the time before, only \
-             the peak in use is counted.",
+             settings start there from a cache with no holes, which flatters them. Of the time before, \
+             only the peak in use is counted.",
             duration(start)
         ));
     }
@@ -49,9 +51,8 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
         say("Free memory was never measured, so contexts and other processes are not counted.");
     }
     if !gpu.uses_pytorch {
-        say(
-            "Its requests to the driver are taken as fixed. A library that fills its own pool may need less than it took.",
-        );
+        say("Its requests to the driver are taken as fixed. A library that fills its own pool may need \
+             less than it took.");
     }
     notes
 }
@@ -62,9 +63,14 @@ pub fn of_replay(
     in_environment: Settings,
     left_out: &[String],
 ) -> Vec<String> {
-    let (mut notes, totals) = (Vec::new(), &replay.totals);
+    let mut notes = Vec::new();
+    let totals = &replay.totals;
     if replay.recorded != in_environment {
-        notes.push("The allocator's settings were not those in its environment, so the program probably sets them in code.".to_owned());
+        notes.push(
+            "The allocator's settings were not those in its environment, so the program probably sets them \
+             in code."
+                .to_owned(),
+        );
     }
     if !left_out.is_empty() {
         notes.push(format!(
@@ -74,18 +80,24 @@ pub fn of_replay(
     }
     if let Some(limit) = replay.fraction_in_code {
         let share = format!("{:.1}% of the card", limit.fraction * 100.0);
-        notes.push(match limit.is_stated {
-            true => format!("The program limits itself to {share}, and does so in every replay."),
-            false => format!("The program limits itself to {share} or more. Every replay assumes the least, and so may ask for too large a card."),
+        notes.push(if limit.is_stated {
+            format!("The program limits itself to {share}, and does so in every replay.")
+        } else {
+            format!(
+                "The program limits itself to {share} or more. Every replay assumes the least, and so may \
+                 ask for too large a card."
+            )
         });
     }
     if totals.caught > 0 {
-        let granted = match predictions.iter().any(|it| it.grants_caught_request) {
-            true => " With more room it is granted what it was refused, and would go another way.",
-            false => "",
+        let granted = if predictions.iter().any(|it| it.grants_caught_request) {
+            " With more room it is granted what it was refused, and would go another way."
+        } else {
+            ""
         };
         notes.push(format!(
-            "The program caught {}, so it may adapt to the memory that it finds. The replay follows the path that it took.{granted}",
+            "The program caught {}, so it may adapt to the memory that it finds. The replay follows the \
+             path that it took.{granted}",
             counted(totals.caught, "out-of-memory error")
         ));
     }
@@ -105,7 +117,11 @@ pub fn of_replay(
         !it.fits && it.smallest_card_bytes.is_some_and(|smallest| smallest < it.capacity_bytes)
     };
     if predictions.iter().any(fails_on_more) {
-        notes.push("A smaller card can fit where a larger one does not, since it makes PyTorch empty its cache sooner.".to_owned());
+        notes.push(
+            "A smaller card can fit where a larger one does not, since it makes PyTorch empty its cache \
+             sooner."
+                .to_owned(),
+        );
     }
     notes
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::allocator::{BlockPool, SegmentLayout};
 
-/// A live tensor is known by the lowest slot that was vacant, so that the turns of a loop read alike.
+/// A live tensor is numbered by the lowest vacant slot, so that each iteration of a loop gives equal ops.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Op {
     Allocate {
@@ -37,6 +37,7 @@ pub enum Op {
     Resume(Arc<InitialCache>),
 }
 
+/// The cache as it stood where the events resume after a gap.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct InitialCache {
     /// Oldest first.
@@ -51,17 +52,18 @@ pub struct InitialCache {
 pub struct Occurrence {
     pub sequence: usize,
     pub allocations_before: u64,
-    /// The sum of the marks of its tensors' addresses in the recording.
+    /// A hash of the addresses that its tensors had in the recording.
     pub address_hash: u64,
 }
 
+/// A part of a workload: each distinct sequence of ops once, and the order in which they occur.
 #[derive(Default)]
 pub struct Batch {
     pub sequences: Vec<Arc<[Op]>>,
     pub occurrences: Vec<Occurrence>,
 }
 
-/// Sums of these tell one placing of tensors from another.
+/// Hashes a slot with a value. Such hashes are summed, so that one can be taken out again.
 #[inline]
 pub fn mix(slot: u32, value: u64) -> u64 {
     let product = u128::from(value ^ 0x2545_f491_4f6c_dd1d)

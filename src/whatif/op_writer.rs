@@ -1,6 +1,6 @@
 //! Keeps ops in bounded memory, and plays them to simulations.
 //!
-//! Ops are cut into sequences at places chosen by their content, so that each turn of a loop is made
+//! Ops are cut into sequences at places chosen by their content, so that each iteration of a loop is made
 //! of the same sequences. Those are kept once, and a simulation can skip what it has been through already.
 
 use std::ops::ControlFlow;
@@ -12,12 +12,12 @@ use super::op::{Batch, Occurrence, Op, mix};
 use super::simulation::{Simulation, play_all};
 use crate::allocator::BlockPool;
 
-/// 64 MiB of them. The rest of a workload with more that differ is read again for any simulation that gets there.
+/// 64 MiB of ops. If a workload has more distinct ones, the rest is read again whenever it is needed.
 const OPS_KEPT: usize = 4 << 20;
 const OPS_IN_LATER_BATCHES: usize = 1 << 20;
 const SHORTEST_SEQUENCE: usize = 128;
 const LONGEST_SEQUENCE: usize = 4096;
-/// A sequence ends after one op in 2 to the power of this.
+/// A sequence ends where the rolling hash begins with this many zero bits.
 const CUT_BITS: u32 = 9;
 
 pub struct OpWriter<'a> {
@@ -94,13 +94,16 @@ impl<'a> OpWriter<'a> {
             self.to_skip -= 1;
             return self.sequence.clear();
         }
-        let sequence = self.known.get(&self.sequence[..]).copied().unwrap_or_else(|| {
-            let ops: Arc<[Op]> = self.sequence[..].into();
-            self.held += ops.len();
-            self.known.insert(ops.clone(), self.batch.sequences.len());
-            self.batch.sequences.push(ops);
-            self.batch.sequences.len() - 1
-        });
+        let sequence = match self.known.get(&self.sequence[..]) {
+            Some(&index) => index,
+            None => {
+                let ops: Arc<[Op]> = self.sequence[..].into();
+                self.held += ops.len();
+                self.known.insert(ops.clone(), self.batch.sequences.len());
+                self.batch.sequences.push(ops);
+                self.batch.sequences.len() - 1
+            }
+        };
         self.sequence.clear();
         self.batch.occurrences.push(Occurrence { sequence, allocations_before, address_hash });
         self.held += size_of::<Occurrence>().div_ceil(size_of::<Op>());
@@ -108,7 +111,8 @@ impl<'a> OpWriter<'a> {
             play_all(self.simulations, &self.batch);
             self.first_batch.get_or_insert(std::mem::take(&mut self.batch));
             self.known.clear();
-            (self.held, self.most_held) = (0, self.most_held.min(OPS_IN_LATER_BATCHES));
+            self.held = 0;
+            self.most_held = self.most_held.min(OPS_IN_LATER_BATCHES);
             self.is_wanted = !self.simulations.iter().all(Simulation::has_ended);
         }
     }
@@ -141,7 +145,8 @@ mod tests {
     #[test]
     fn skipping_sequences_and_playing_in_batches_change_nothing() {
         for (card, expandable) in [(4096, false), (4096, true), (900, false), (500, false)] {
-            let (card, settings) = (card * MIB, Settings { expandable, ..Settings::default() });
+            let card = card * MIB;
+            let settings = Settings { expandable, ..Settings::default() };
             let mut allocator = Allocator::new(settings, TieBreak::RisingAddresses, card);
             let mut slots = [None; 40];
             let fails_at = requests().position(|(slot, size)| {
@@ -153,12 +158,11 @@ mod tests {
 
             let mut first_batch = None;
             for most_held in [OPS_KEPT, 2000, 2000] {
-                let (fraction, tie_break) = (None, TieBreak::RisingAddresses);
                 let conditions = Conditions {
                     settings,
                     card,
-                    fraction,
-                    tie_break,
+                    fraction: None,
+                    tie_break: TieBreak::RisingAddresses,
                     has_recorded_settings: true,
                     is_validation: false,
                 };

@@ -1,6 +1,6 @@
 //! Asks the model what else would have happened on one GPU.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::extract::Totals;
@@ -50,7 +50,7 @@ pub struct Replay<'a> {
     pub(super) totals: Totals,
     pub(super) fraction_in_code: Option<FractionInCode>,
     /// The ways of breaking ties that the recording allows, the likeliest first.
-    pub(super) tie_break: Vec<TieBreak>,
+    pub(super) tie_breaks: Vec<TieBreak>,
     pub(super) validated: Outcome,
     /// What was in use at a peak that may lie before the last gap.
     pub(super) earlier_need: u64,
@@ -68,17 +68,20 @@ impl Replay<'_> {
         card: u64,
         search: Search,
     ) -> Result<Vec<Prediction>, String> {
+        // Choices that have the same effect share their outcomes.
         let mut outcomes = Vec::<(Settings, Outcomes)>::new();
-        let mut share = |settings: Settings| {
-            let settings = self.in_effect(settings);
-            outcomes.iter().position(|(same, _)| *same == settings).unwrap_or_else(|| {
+        let mut places = Vec::new();
+        for &choice in choices {
+            let settings = self.in_effect(choice);
+            let place = outcomes.iter().position(|(same, _)| *same == settings).unwrap_or(outcomes.len());
+            if place == outcomes.len() {
                 outcomes.push((settings, self.outcomes(settings)));
-                outcomes.len() - 1
-            })
-        };
-        let places: Vec<usize> = choices.iter().map(|&settings| share(settings)).collect();
+            }
+            places.push(place);
+        }
         loop {
-            let (mut predictions, mut wanted) = (Vec::new(), FxHashSet::default());
+            let mut predictions = Vec::new();
+            let mut wanted = FxHashSet::default();
             for (&settings, &place) in choices.iter().zip(&places) {
                 match self.conclude(settings, &outcomes[place].1, card, search) {
                     Ok(prediction) => predictions.push(prediction),
@@ -96,12 +99,12 @@ impl Replay<'_> {
                 return Err(CUT_WHILE_READING.into());
             }
             for (&(place, case), simulation) in wanted.iter().zip(simulations) {
-                outcomes[place].1.outcomes.insert(case, simulation.finish());
+                outcomes[place].1.by_case.insert(case, simulation.finish());
             }
         }
     }
 
-    /// A limit on splitting that no segment reaches is no limit, and needs no simulations of its own.
+    /// Drops a `max_split_size_mb` that no segment reaches, since it needs no simulations of its own.
     fn in_effect(&self, settings: Settings) -> Settings {
         let largest = segment_size(self.totals.largest_request).max(LARGE_SEGMENT);
         let is_idle = !settings.expandable
@@ -131,13 +134,15 @@ impl Replay<'_> {
     fn outcomes(&self, settings: Settings) -> Outcomes {
         let under_limit =
             self.fraction(settings).map_or(0, |it| (self.totals.least_limit as f64 / it) as u64);
-        let validated = (settings == self.in_effect(self.recorded))
-            .then_some(((self.card(), self.tie_break[0]), self.validated));
+        let mut by_case = FxHashMap::default();
+        if settings == self.in_effect(self.recorded) {
+            by_case.insert((self.card(), self.tie_breaks[0]), self.validated);
+        }
         Outcomes {
-            outcomes: validated.into_iter().collect(),
-            likely_tie_break: self.tie_break[0],
+            by_case,
+            likely_tie_break: self.tie_breaks[0],
             // With expandable segments a pool seldom has a second segment, and so has no ties to break.
-            other_tie_breaks: if settings.expandable { Vec::new() } else { self.tie_break[1..].to_vec() },
+            other_tie_breaks: if settings.expandable { Vec::new() } else { self.tie_breaks[1..].to_vec() },
             least_card: self.totals.least_card.max(under_limit).max(self.earlier_need),
             has_limit: self.fraction(settings).is_some(),
             is_long: self.totals.allocations > LONG_RUN,
@@ -154,9 +159,12 @@ impl Replay<'_> {
         let outcome = outcomes.outcome(card)?;
         let as_recorded = (settings, card) == (self.recorded, self.card());
         let fits = outcome.out_of_memory.is_none() && (as_recorded || card >= self.earlier_need);
-        let verdict = match as_recorded {
-            true => Ok(if fits { Verdict::Fits } else { Verdict::DoesNotFit }),
-            false => outcomes.verdict(card),
+        let verdict = if !as_recorded {
+            outcomes.verdict(card)
+        } else if fits {
+            Ok(Verdict::Fits)
+        } else {
+            Ok(Verdict::DoesNotFit)
         };
         let smallest = match search {
             Search::None => Ok(None),

@@ -1,5 +1,7 @@
 //! One run that never happened: a workload, played to the allocator under one set of conditions.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::memory_fraction;
@@ -39,7 +41,7 @@ pub struct Mismatch {
 pub struct Outcome {
     pub out_of_memory: Option<OutOfMemory>,
     pub peak_reserved: u64,
-    /// The most of the card that was in use, if the allocator was never refused. A larger card changes nothing.
+    /// The peak use of the card, if the allocator was never refused. A larger card then changes nothing.
     pub unconstrained_peak: Option<u64>,
     /// Whether a request succeeded that the program had been refused and had done without.
     pub granted_caught: bool,
@@ -97,41 +99,52 @@ impl Simulation {
         Outcome { unconstrained_peak: is_unconstrained.then_some(self.most_of_card), ..self.outcome }
     }
 
-    /// A sequence that finds the allocator as it did before, leaves it as it did before. Such sequences
-    /// are put off, and dropped when they have led back to the state that the allocator is really in.
+    /// A sequence that starts from the same state always ends in the same state. So a repeat is deferred,
+    /// and deferred sequences are dropped once they have led back to the allocator's real state.
     pub fn play(&mut self, batch: &Batch) {
+        // The state and the address hash after each sequence, by the sequence and the state before it.
         let mut seen = FxHashMap::<(usize, u64), (u64, u64)>::default();
-        let (mut first_deferred, mut state) = (0, self.state);
+        let mut first_deferred = 0;
+        let mut state = self.state;
         for (index, occurrence) in batch.occurrences.iter().enumerate() {
-            let address_hash = if let Some(&(after, address_hash)) = seen.get(&(occurrence.sequence, state)) {
-                state = after;
-                address_hash
-            } else {
-                batch.occurrences[first_deferred..index]
-                    .iter()
-                    .for_each(|occurrence| _ = self.run_sequence(batch, occurrence));
-                match self.run_sequence(batch, occurrence) {
-                    _ if self.has_ended() => return,
-                    true => drop(seen.insert((occurrence.sequence, state), (self.state, self.address_hash))),
-                    false => seen.clear(),
+            let key = (occurrence.sequence, state);
+            let (state_after, address_hash) = match seen.get(&key) {
+                Some(&result) => result,
+                None => {
+                    self.run_deferred(batch, first_deferred..index);
+                    let is_repeatable = self.run_sequence(batch, occurrence);
+                    if self.has_ended() {
+                        return;
+                    }
+                    if is_repeatable {
+                        seen.insert(key, (self.state, self.address_hash));
+                    } else {
+                        seen.clear();
+                    }
+                    (self.state, self.address_hash)
                 }
-                state = self.state;
-                self.address_hash
             };
+            state = state_after;
             self.outcome.misplaced += u64::from(address_hash != occurrence.address_hash);
             if state == self.state {
                 first_deferred = index + 1;
             }
         }
-        batch.occurrences[first_deferred..]
-            .iter()
-            .for_each(|occurrence| _ = self.run_sequence(batch, occurrence));
+        self.run_deferred(batch, first_deferred..batch.occurrences.len());
+    }
+
+    fn run_deferred(&mut self, batch: &Batch, range: Range<usize>) {
+        for occurrence in &batch.occurrences[range] {
+            self.run_sequence(batch, occurrence);
+        }
     }
 
     /// Returns whether it did nothing but make and free tensors inside the segments that there were.
     fn run_sequence(&mut self, batch: &Batch, occurrence: &Occurrence) -> bool {
-        let (changes, mut is_plain) = (self.allocator.changes, true);
-        (self.allocations, self.address_hash) = (occurrence.allocations_before, 0);
+        let changes = self.allocator.changes;
+        let mut is_plain = true;
+        self.allocations = occurrence.allocations_before;
+        self.address_hash = 0;
         for op in &batch.sequences[occurrence.sequence][..] {
             if self.has_ended() {
                 break;
@@ -186,11 +199,8 @@ impl Simulation {
 
     #[inline]
     fn allocate(&mut self, slot: u32, pool: BlockPool, size: u64) {
-        match self.allocator.allocate(pool, size) {
-            Some(id) => hold(&mut self.slots, slot, id),
-            None => return self.run_out_of_memory(),
-        }
-        let Some(id) = self.slots[slot as usize] else { return };
+        let Some(id) = self.allocator.allocate(pool, size) else { return self.run_out_of_memory() };
+        hold(&mut self.slots, slot, id);
         let block = &self.allocator.blocks[id];
         self.address_hash =
             self.address_hash.wrapping_add(mix(slot, Addresses::as_recorded(block.base + block.offset)));
@@ -246,9 +256,10 @@ impl Simulation {
         if reserved + non_torch > card || reserved > limit {
             return self.run_out_of_memory();
         }
-        (self.non_torch, self.graph_pools) = (non_torch, graph_pools);
-        (self.allocator.driver_limit, self.allocator.limit) =
-            (card - non_torch - graph_pools, limit - graph_pools);
+        self.non_torch = non_torch;
+        self.graph_pools = graph_pools;
+        self.allocator.driver_limit = card - non_torch - graph_pools;
+        self.allocator.limit = limit - graph_pools;
     }
 
     fn note_peaks(&mut self) {

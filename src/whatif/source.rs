@@ -1,9 +1,8 @@
-//! Which part of a recording to replay.
+//! Which part of a recording to replay, and what must be known to read it.
 
 use crate::allocator::Settings;
 use crate::trace::Failure;
 
-/// Which part of a recording to transcribe, and what must be known to read it.
 #[derive(Clone)]
 pub struct Source {
     pub device: u32,
@@ -15,6 +14,6 @@ pub struct Source {
     pub died_here: bool,
     pub settings: Settings,
     pub limit: Option<u64>,
-    /// Contexts and neighbours, until the first measurement.
+    /// What contexts and other processes are taken to use until the first reading of free memory.
     pub unexplained: u64,
 }

@@ -1,4 +1,4 @@
-//! Holds the model to one GPU's recording. Nothing is predicted unless, with the recorded settings and
+//! Tests the model against a GPU's recording. Nothing is predicted unless, with the recorded settings and
 //! card, it has reserved what PyTorch had after every request, and is refused where PyTorch was.
 
 use vramwhy_format::Layer;
@@ -6,7 +6,7 @@ use vramwhy_format::Layer;
 use super::extract::Totals;
 use super::memory_fraction::{self, FractionInCode};
 use super::replay::{CUT_WHILE_READING, Replay};
-use super::simulation::{Conditions, Mismatch, Outcome, Simulation};
+use super::simulation::{Conditions, Mismatch, OutOfMemory, Outcome, Simulation};
 use super::source::Source;
 use super::verdict::LARGEST_CARD;
 use super::workload::Workload;
@@ -44,8 +44,12 @@ impl<'a> Replay<'a> {
         let (settings, left_out) = Settings::from_environment(process.allocator_options());
         let fraction_in_code = FractionInCode::find(process, device, total, settings);
         let resumes_at = process.gaps.last().map(|&(_, end)| end);
-        let unexplained = about.peak().moment.reading.or(about.reading).map_or(0, |reading| reading.outside);
-        let earlier_need = resumes_at.map_or(0, |_| about.peak().bytes.max(about.tensor_peak) + unexplained);
+        let mut unexplained = 0;
+        let mut earlier_need = 0;
+        if resumes_at.is_some() {
+            unexplained = about.peak().moment.reading.or(about.reading).map_or(0, |reading| reading.outside);
+            earlier_need = about.peak().bytes.max(about.tensor_peak) + unexplained;
+        }
         let fraction = fraction_in_code.map(|limit| limit.fraction).or(settings.fraction);
         let source = Source {
             device,
@@ -55,31 +59,32 @@ impl<'a> Replay<'a> {
             last_request,
             settings,
             limit: fraction.map(|fraction| memory_fraction::bytes(fraction, total)),
-            unexplained: resumes_at.map_or(0, |_| unexplained),
+            unexplained,
         };
         let mut replay = Self {
             workload: Workload::new(process, source),
             recorded: settings,
             totals: Totals::default(),
             fraction_in_code,
-            tie_break: Vec::new(),
+            tie_breaks: Vec::new(),
             validated: Outcome::default(),
             earlier_need: earlier_need.min(total),
         };
         // A program can change its settings in code, or set the variable too late for it to count.
         let flipped = Settings { expandable: !settings.expandable, ..settings };
+        let mut candidates = vec![settings, flipped];
+        if !candidates.contains(&Settings::default()) {
+            candidates.push(Settings::default());
+        }
         let mut furthest: Option<Outcome> = None;
-        for candidate in [settings, flipped]
-            .into_iter()
-            .chain(Some(Settings::default()).filter(|&it| it != settings && it != flipped))
-        {
-            match replay.reproduce_with(candidate) {
-                _ if replay.totals.new_gap.is_some() => return Err(CUT_WHILE_READING.into()),
-                Ok(()) => return Ok(replay),
-                Err(outcome) if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) => {
-                    furthest = Some(outcome)
-                }
-                Err(_) => {}
+        for candidate in candidates {
+            let result = replay.reproduce_with(candidate);
+            if replay.totals.new_gap.is_some() {
+                return Err(CUT_WHILE_READING.into());
+            }
+            let Err(outcome) = result else { return Ok(replay) };
+            if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) {
+                furthest = Some(outcome);
             }
         }
         Err(explain(&furthest.unwrap_or_default(), &left_out))
@@ -88,19 +93,18 @@ impl<'a> Replay<'a> {
     /// On failure, gives the outcome that got furthest.
     fn reproduce_with(&mut self, settings: Settings) -> Result<(), Outcome> {
         self.recorded = settings;
-        let check = |tie_break| {
-            Simulation::new(Conditions {
-                is_validation: true,
-                ..self.conditions(settings, self.card(), tie_break)
-            })
-        };
-        let mut simulations = [TieBreak::RisingAddresses, TieBreak::OldestSegment].map(check);
+        let mut simulations = [TieBreak::RisingAddresses, TieBreak::OldestSegment].map(|tie_break| {
+            let conditions = self.conditions(settings, self.card(), tie_break);
+            Simulation::new(Conditions { is_validation: true, ..conditions })
+        });
         self.totals = self.workload.play(&mut simulations);
         let outcomes @ [by_address, by_age] = simulations.map(Simulation::finish);
 
-        let ending = self.workload.source.died_here.then_some(true);
-        let is_exact =
-            |it: &&Outcome| it.mismatch.is_none() && it.out_of_memory.map(|it| it.is_fatal_request) == ending;
+        let died_here = self.workload.source.died_here;
+        let is_exact = |outcome: &&Outcome| {
+            let ends_alike = outcome.out_of_memory.map_or(!died_here, |it| died_here && it.is_fatal_request);
+            ends_alike && outcome.mismatch.is_none()
+        };
         let best = outcomes.iter().filter(is_exact).min_by_key(|outcome| outcome.misplaced);
         self.validated = *best.ok_or(std::cmp::max_by_key(by_address, by_age, progress))?;
         let is_as_good = |it: &Outcome| is_exact(&it) && it.misplaced == self.validated.misplaced;
@@ -110,15 +114,13 @@ impl<'a> Replay<'a> {
             [TieBreak::RisingAddresses, TieBreak::FallingAddresses]
         };
         let allowed = [(likely, &by_address), (TieBreak::OldestSegment, &by_age), (reversed, &by_address)];
-        self.tie_break = allowed
-            .into_iter()
-            .filter(|(_, outcome)| is_as_good(outcome))
-            .map(|(tie_break, _)| tie_break)
-            .collect();
+        let allowed = allowed.into_iter().filter(|(_, outcome)| is_as_good(outcome));
+        self.tie_breaks = allowed.map(|(tie_break, _)| tie_break).collect();
         Ok(())
     }
 }
 
+/// How many allocations it made before it went wrong.
 fn progress(outcome: &Outcome) -> u64 {
     let stopped = outcome.mismatch.map(|it| it.allocations_before);
     stopped.or(outcome.out_of_memory.map(|it| it.allocations_before)).unwrap_or(u64::MAX)
@@ -127,14 +129,20 @@ fn progress(outcome: &Outcome) -> u64 {
 fn explain(outcome: &Outcome, left_out: &[String]) -> String {
     let at = format!("at allocation {}", number(progress(outcome).saturating_add(1)));
     let what = match (outcome.out_of_memory, outcome.mismatch) {
-        (Some(out_of_memory), _) if !out_of_memory.is_fatal_request => format!("{at} the replay ran out of memory, and the run did not"),
+        (Some(OutOfMemory { is_fatal_request: false, .. }), _) => {
+            format!("{at} the replay ran out of memory, and the run did not")
+        }
         (_, Some(Mismatch { recorded, replayed, .. })) => format!(
             "{at} the run had {} reserved, and the replay {} {}",
             size(recorded),
             size(recorded.abs_diff(replayed)),
             if replayed > recorded { "more" } else { "less" }
         ),
-        _ => return "the request that it died of succeeds in the replay, so it met a limit other than the card's size".into(),
+        _ => {
+            return "the request that it died of succeeds in the replay, so it met a limit other than the \
+                    card's size"
+                .into();
+        }
     };
     match left_out {
         [] => format!(

@@ -1,7 +1,7 @@
 //! Which simulations a verdict and a smallest card need, and what they come to.
 //!
-//! A long workload may be read again for each round of simulations, so nothing here runs one. Each question
-//! either has its answer, or names the simulations that it lacks and is asked again after the next round.
+//! A long workload may be read again for each round of simulations, so nothing here runs one. A method
+//! either has its answer, or names the cases that it lacks and is called again after the next round.
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -32,7 +32,7 @@ pub type MissingCases = Vec<Case>;
 
 /// All that is known about one choice of settings.
 pub struct Outcomes {
-    pub outcomes: FxHashMap<Case, Outcome>,
+    pub by_case: FxHashMap<Case, Outcome>,
     pub likely_tie_break: TieBreak,
     pub other_tie_breaks: Vec<TieBreak>,
     /// No card below this can do.
@@ -49,7 +49,7 @@ fn scaled(card: u64, factor: f64) -> u64 {
 impl Outcomes {
     pub fn outcome(&self, card: u64) -> Result<Outcome, MissingCases> {
         let case = (card, self.likely_tie_break);
-        self.outcomes.get(&case).copied().ok_or_else(|| vec![case])
+        self.by_case.get(&case).copied().ok_or_else(|| vec![case])
     }
 
     pub fn fits(&self, card: u64) -> Result<bool, MissingCases> {
@@ -59,11 +59,10 @@ impl Outcomes {
     pub fn verdict(&self, card: u64) -> Result<Verdict, MissingCases> {
         let fits = self.fits(card)?;
         let edge = scaled(card, if fits { 1.0 - MARGIN } else { 1.0 + MARGIN });
-        Ok(match self.results(self.band(card, edge))?.iter().all(|&(_, also)| also == fits) {
-            true if fits => Verdict::Fits,
-            true => Verdict::DoesNotFit,
-            false => Verdict::TooClose,
-        })
+        if self.results(self.band(card, edge))?.iter().any(|&(_, also)| also != fits) {
+            return Ok(Verdict::TooClose);
+        }
+        Ok(if fits { Verdict::Fits } else { Verdict::DoesNotFit })
     }
 
     /// With `is_firm`, the run also fits on the cards up to the margin above it.
@@ -91,11 +90,15 @@ impl Outcomes {
         }
         let mut stride = unit;
         loop {
-            match too_small.saturating_add(stride) {
-                card if card > LARGEST_CARD => return Ok(None),
-                card if self.fits(card)? => break,
-                card => (too_small, stride) = (card, stride * 2),
+            let card = too_small.saturating_add(stride);
+            if card > LARGEST_CARD {
+                return Ok(None);
             }
+            if self.fits(card)? {
+                break;
+            }
+            too_small = card;
+            stride *= 2;
         }
         while stride > unit {
             stride /= 2;
@@ -127,10 +130,10 @@ impl Outcomes {
         let has_room = |outcome: &Outcome| outcome.unconstrained_peak.is_some_and(|peak| peak <= card);
         if card < self.least_card {
             Some(false)
-        } else if let Some(outcome) = self.outcomes.get(&case) {
+        } else if let Some(outcome) = self.by_case.get(&case) {
             Some(outcome.out_of_memory.is_none())
         } else {
-            let mut alike = self.outcomes.iter().filter(|((_, tie_break), _)| *tie_break == case.1);
+            let mut alike = self.by_case.iter().filter(|((_, tie_break), _)| *tie_break == case.1);
             (!self.has_limit && alike.any(|(_, outcome)| has_room(outcome))).then_some(true)
         }
     }
@@ -141,9 +144,9 @@ mod tests {
     use super::super::simulation::OutOfMemory;
     use super::*;
 
-    fn settle<T>(fits: impl Fn(u64) -> bool, question: impl Fn(&Outcomes) -> Result<T, MissingCases>) -> T {
+    fn answer<T>(fits: impl Fn(u64) -> bool, question: impl Fn(&Outcomes) -> Result<T, MissingCases>) -> T {
         let mut outcomes = Outcomes {
-            outcomes: FxHashMap::default(),
+            by_case: FxHashMap::default(),
             likely_tie_break: TieBreak::OldestSegment,
             other_tie_breaks: Vec::new(),
             least_card: 500 * MIB,
@@ -151,13 +154,14 @@ mod tests {
             is_long: false,
         };
         loop {
-            for case in match question(&outcomes) {
+            let missing = match question(&outcomes) {
                 Ok(answer) => return answer,
                 Err(missing) => missing,
-            } {
+            };
+            for case in missing {
                 let out_of_memory = OutOfMemory { is_fatal_request: false, allocations_before: 0 };
                 let out_of_memory = (!fits(case.0 / MIB)).then_some(out_of_memory);
-                outcomes.outcomes.insert(case, Outcome { out_of_memory, ..Outcome::default() });
+                outcomes.by_case.insert(case, Outcome { out_of_memory, ..Outcome::default() });
             }
         }
     }
@@ -165,7 +169,7 @@ mod tests {
     #[test]
     fn within_a_twentieth_of_the_need_is_too_close() {
         let verdicts =
-            [940, 960, 1000, 1040, 1060].map(|card| settle(|mib| mib >= 1000, |it| it.verdict(card * MIB)));
+            [940, 960, 1000, 1040, 1060].map(|card| answer(|mib| mib >= 1000, |it| it.verdict(card * MIB)));
         use Verdict::*;
         assert_eq!(verdicts, [DoesNotFit, TooClose, TooClose, TooClose, Fits]);
     }
@@ -173,8 +177,8 @@ mod tests {
     #[test]
     fn the_smallest_card_is_above_any_failure_within_the_margin() {
         let fits = |mib| (500..510).contains(&mib) || mib >= 540;
-        let smallest = |is_firm| settle(fits, |it| it.smallest_card(is_firm)).unwrap() / MIB;
+        let smallest = |is_firm| answer(fits, |it| it.smallest_card(is_firm)).unwrap() / MIB;
         assert!((500..505).contains(&smallest(false)) && (540..545).contains(&smallest(true)));
-        assert_eq!(settle(|_| false, |it| it.smallest_card(true)), None);
+        assert_eq!(answer(|_| false, |it| it.smallest_card(true)), None);
     }
 }

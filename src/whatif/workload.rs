@@ -20,7 +20,8 @@ impl<'a> Workload<'a> {
         Self { process, source, first_batch: None, is_all_kept: false, totals: Totals::default() }
     }
 
-    /// The totals cover the whole workload if any simulation got to its end. A new gap is added to the process's.
+    /// The totals cover the whole workload if any simulation got to its end. A new gap is added to the
+    /// process's.
     pub fn play(&mut self, simulations: &mut [Simulation]) -> Totals {
         if let Some(batch) = &self.first_batch {
             play_all(simulations, batch);
@@ -34,7 +35,9 @@ impl<'a> Workload<'a> {
         let (totals, writer) = extractor.finish(&ledger);
         self.process.gaps.extend(totals.new_gap.map(|end| (end, end)));
         let (first_batch, is_all_kept) = writer.finish();
-        (self.first_batch, self.is_all_kept, self.totals) = (Some(first_batch), is_all_kept, totals.clone());
+        self.first_batch = Some(first_batch);
+        self.is_all_kept = is_all_kept;
+        self.totals = totals.clone();
         totals
     }
 }
