@@ -1,12 +1,13 @@
 //! The `vramwhy` command.
 //!
 //! Data flows one way, and each stage imports only from those before it:
-//! `launch` → `trace` → `frameworks` → `model` → `whatif` → `diagnose` → `explain` → `report` →
-//! `doctor` → `cli`.
+//! `trace` → `frameworks` → `model` → `whatif` → `diagnose` → `explain` → `report` →
+//! `launch` → `doctor` → `cli`.
 #![deny(unsafe_code)]
 
 mod check;
 mod cli;
+mod clock;
 mod diagnose;
 mod diff;
 mod doctor;

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::name;
-use crate::launch::RunRecord;
 use crate::model::{Device, Ending, Job, Process};
 use crate::report::build::exit;
 use crate::report::text::page;
+use crate::trace::RunRecord;
 use crate::units::ranges;
 
 const UNFINISHED: &str = "so it may not have done all its work";

@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
-use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError};
+use vramwhy_format::{HEADER_LEN, Header, HeaderError, file_name};
 
-use crate::launch::{RunRecord, is_samples_file};
 use crate::sys::{self, SignalSet};
 
 const BUFFER: usize = 1 << 16;
@@ -97,13 +96,7 @@ fn is_of_a_recording(path: &Path) -> bool {
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(HEADER_LEN as u64).read_to_end(&mut start));
     }
-    ChunkName::parse(&name).is_some()
-        || RunRecord::is_file_name(&name)
-        || is_samples_file(&name)
-        || [".names.json", ".holders", ".gpus.lock", ".claims", ".reported"]
-            .iter()
-            .any(|ending| name.ends_with(ending))
-        || matches!(Header::parse(&start), Ok(_) | Err(HeaderError::Newer(_)))
+    file_name::is_ours(&name) || matches!(Header::parse(&start), Ok(_) | Err(HeaderError::Newer(_)))
 }
 
 /// A new file beside `path`. It is removed when dropped, or if a signal ends the process.

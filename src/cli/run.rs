@@ -9,12 +9,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 
 use super::complain;
-use crate::launch::{self, Outcome, RunRecord, Turn};
+use crate::launch::{self, Outcome, Turn};
 use crate::model::{Ending, Job, Names};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, Options};
 use crate::sys;
-use crate::trace::{Chunk, Folder, Lookup, census};
+use crate::trace::{Chunk, Folder, Lookup, RunRecord, census};
 use crate::units::size;
 
 /// As a shell gives them.
@@ -44,7 +44,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
             return Ok(explain_failed_start(program, &launch::run_untraced(&arguments.command)));
         }
     };
-    let mut record = RunRecord::new(&arguments.command);
+    let mut record = launch::new_record(&arguments.command);
     let status =
         match launch::run(&arguments.command, &library, &absolute_folder, !arguments.no_holders, &mut record)
         {

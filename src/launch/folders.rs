@@ -49,7 +49,7 @@ pub fn prepare_folder(chosen: Option<PathBuf>) -> Result<PathBuf> {
         let by_time =
             || format!("{}-{}", jiff::ZonedDateTime::now().strftime("%Y%m%d-%H%M%S"), std::process::id());
         // The tasks of one srun or mpirun share a folder.
-        let name = super::tasks::Step::from_environment().map_or_else(by_time, |step| step.name);
+        let name = super::tasks::job_step().map_or_else(by_time, |step| step.name);
         Path::new(DEFAULT_RUNS_FOLDER).join(name)
     });
     fs::create_dir_all(&folder)

@@ -1,12 +1,10 @@
 //! Starts a command with the shim preloaded, and records how it ended.
 
-mod command_name;
 mod folders;
 mod host_kills;
 mod library;
+mod local_process;
 mod orphans;
-mod record;
-mod sample;
 mod sampler;
 mod signals;
 mod status;
@@ -19,17 +17,32 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 
-use vramwhy_format::variable;
+use vramwhy_format::{ChunkName, identity, mask_arguments, variable};
 
-pub use command_name::command_name;
+use crate::clock::now_us;
+use crate::trace::RunRecord;
+
 pub use folders::{discard_if_empty, large_runs_folder, latest_run, prepare_folder};
 pub use library::{borrow_library, install_library};
-pub use record::{RunRecord, Status, write_privately};
-pub use sample::{CardSample, Sample, Tenant, host_prefix, is_samples_file, now_us};
 pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
 pub use signals::{Outcome, in_child};
 pub use tasks::{Turn, whose_turn};
 pub use witness::{SUBCOMMAND as WITNESS_SUBCOMMAND, stand_witness};
+
+pub fn new_record(command: &[OsString]) -> RunRecord {
+    let now_us = now_us();
+    RunRecord {
+        id: ChunkName::first(&identity::host_name(), std::process::id(), now_us).process,
+        command: mask_arguments(command.iter().map(|argument| argument.as_bytes())),
+        pid_scope: identity::pid_scope(),
+        pid: 0,
+        status: None,
+        started_us: now_us,
+        ended_us: None,
+        step: tasks::job_step(),
+        host_kills: None,
+    }
+}
 
 /// Becomes the command, with nothing recorded. Returns only if that cannot be started.
 pub fn run_untraced(arguments: &[OsString]) -> io::Error {
@@ -66,7 +79,7 @@ pub fn run(
         // The folder was writable a moment ago, and the job matters more than this note.
         let _ = record.save(folder);
     })?;
-    (record.status, record.ended_us) = (Some(status.into()), Some(sample::now_us()));
+    (record.status, record.ended_us) = (Some(status.into()), Some(now_us()));
     record.host_kills =
         host_kills::count().zip(kills_before).map(|(after, before)| after.saturating_sub(before));
     drop(sampler);

@@ -12,10 +12,12 @@ use std::time::{Duration, Instant};
 
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::{Device, Nvml};
-use vramwhy_format::identity;
+use vramwhy_format::{file_name, identity};
 
-use super::sample::{CardSample, Sample, Tenant, now_us, samples_file};
+use super::local_process;
+use crate::clock::now_us;
 use crate::sys;
+use crate::trace::{CardSample, GpuProcess, Sample};
 
 /// The subcommand that runs [`sample_until_input_ends`]. It is not for users.
 pub const SUBCOMMAND: &str = "internal-sample";
@@ -65,9 +67,10 @@ pub fn sample_until_input_ends(folder: &Path) -> anyhow::Result<()> {
     let keeps_running = |pause| has_ended.recv_timeout(pause) == Err(RecvTimeoutError::Timeout);
 
     // With a launcher for each task, one at a time samples the node.
-    let path = samples_file(folder, false);
-    let turn = create(&path.with_extension("lock"))?;
-    while matches!(turn.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+    let host = identity::host_name();
+    let path = folder.join(file_name::latest_samples(&host));
+    let lock = create(&folder.join(file_name::sampler_lock(&host)))?;
+    while matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
         if !keeps_running(PERIOD) {
             return Ok(());
         }
@@ -83,7 +86,7 @@ pub fn sample_until_input_ends(folder: &Path) -> anyhow::Result<()> {
         if is_last || last.as_ref().is_none_or(is_news) {
             let largest = LARGEST_FILE.min(sys::free_space(folder).unwrap_or(u64::MAX) / PARTS_OF_FREE_SPACE);
             if fs::metadata(&path).is_ok_and(|about| about.len() > largest) {
-                fs::rename(&path, samples_file(folder, true))?;
+                fs::rename(&path, folder.join(file_name::older_samples(&host)))?;
             }
             create(&path)?.write_all(&[serde_json::to_vec(&sample)?, b"\n".into()].concat())?;
             last = Some(sample);
@@ -112,9 +115,9 @@ fn card(device: &Device<'_>, last: Option<&Sample>) -> Option<CardSample> {
     let compute =
         device.running_compute_processes_v2().or_else(|_| device.running_compute_processes()).ok()?;
     let graphics = device.running_graphics_processes_v2().unwrap_or_default();
-    let mut tenants = Vec::<Tenant>::new();
+    let mut processes = Vec::<GpuProcess>::new();
     for process in compute.into_iter().chain(graphics) {
-        if tenants.iter().all(|tenant| tenant.pid != process.pid) {
+        if processes.iter().all(|listed| listed.pid != process.pid) {
             // A size of 0 is how some drivers in containers say "unknown".
             let bytes = match process.used_gpu_memory {
                 UsedGpuMemory::Used(bytes @ 1..) => Some(bytes),
@@ -123,9 +126,10 @@ fn card(device: &Device<'_>, last: Option<&Sample>) -> Option<CardSample> {
             let before = last
                 .iter()
                 .flat_map(|last| &last.cards)
-                .flat_map(|card| &card.tenants)
+                .flat_map(|card| &card.processes)
                 .find(|it| it.pid == process.pid);
-            tenants.push(Tenant::describe(process.pid, bytes, before));
+            let local = local_process::describe(process.pid, before.and_then(|it| it.local.as_ref()));
+            processes.push(GpuProcess { pid: process.pid, bytes, local });
         }
     }
     let memory = device.memory_info().ok();
@@ -133,6 +137,6 @@ fn card(device: &Device<'_>, last: Option<&Sample>) -> Option<CardSample> {
         uuid: device.uuid().ok()?,
         total: memory.as_ref().map(|it| it.total),
         free: memory.map(|it| it.free),
-        tenants,
+        processes,
     })
 }

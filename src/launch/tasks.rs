@@ -5,43 +5,29 @@ use std::fs::OpenOptions;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-use vramwhy_format::identity;
+use vramwhy_format::{file_name, identity};
 
-use super::RunRecord;
+use crate::trace::{JobStep, RunRecord};
 
 /// Launchers of one job with no name for it start within this long of each other.
 const START_SPREAD_US: u64 = 600_000_000;
 
-/// What a launcher above us says about the job that we are one task of.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Step {
-    pub name: String,
-    pub tasks: Option<usize>,
-}
-
-impl Step {
-    pub fn from_environment() -> Option<Self> {
-        let get = |name: &str| std::env::var(name).ok();
-        let step = |name: String, size: &str| {
-            let name = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
-            Self { name, tasks: get(size).and_then(|tasks| tasks.parse().ok()) }
-        };
-        // mpirun inside an allocation is itself in a Slurm step, so it comes first.
-        let open_mpi = get("OMPI_COMM_WORLD_SIZE")
-            .and_then(|_| get("PMIX_NAMESPACE").or_else(|| get("OMPI_MCA_ess_base_jobid")));
-        // A step of one task may be an interactive shell, whose commands are separate jobs.
-        let slurm = || {
-            get("SLURM_STEP_NUM_TASKS").filter(|tasks| tasks != "1").and(Some(format!(
-                "slurm-{}-{}",
-                get("SLURM_JOB_ID")?,
-                get("SLURM_STEP_ID")?
-            )))
-        };
-        open_mpi
-            .map(|name| step(format!("mpi-{name}"), "OMPI_COMM_WORLD_SIZE"))
-            .or_else(|| Some(step(slurm()?, "SLURM_STEP_NUM_TASKS")))
+/// The job step that the environment says this command is a task of.
+pub fn job_step() -> Option<JobStep> {
+    let get = |name: &str| std::env::var(name).ok();
+    let step = |name: String, tasks: String| JobStep {
+        name: name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect(),
+        tasks: tasks.parse().ok(),
+    };
+    // mpirun inside an allocation is itself in a Slurm step, so it comes first.
+    if let Some(tasks) = get("OMPI_COMM_WORLD_SIZE")
+        && let Some(name) = get("PMIX_NAMESPACE").or_else(|| get("OMPI_MCA_ess_base_jobid"))
+    {
+        return Some(step(format!("mpi-{name}"), tasks));
     }
+    // A step of one task may be an interactive shell, whose commands are separate jobs.
+    let tasks = get("SLURM_STEP_NUM_TASKS").filter(|tasks| tasks != "1")?;
+    Some(step(format!("slurm-{}-{}", get("SLURM_JOB_ID")?, get("SLURM_STEP_ID")?), tasks))
 }
 
 pub enum Turn {
@@ -67,11 +53,8 @@ pub fn whose_turn(folder: &Path, own: &RunRecord, all: Vec<RunRecord>) -> Turn {
         return Turn::LeaveToAnother;
     }
     // Two that end together have both got this far.
-    let marker = job
-        .iter()
-        .map(|run| &run.id)
-        .max()
-        .map(|id| folder.join(format!("{}.{}.reported", id.replace('/', "_"), job.len())));
+    let marker =
+        job.iter().map(|run| &run.id).max().map(|id| folder.join(file_name::reported(id, job.len())));
     let claim = |path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
     match marker.filter(|_| job.len() > 1).map(claim) {
         Some(Err(error)) if error.kind() == std::io::ErrorKind::AlreadyExists => Turn::LeaveToAnother,

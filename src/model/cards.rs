@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Process;
-use crate::launch::{CardSample, Sample, Tenant};
+use crate::trace::{CardSample, GpuProcess, Sample};
 
 /// A call is recorded when it returns, which may be this long after the driver did its work.
 const CALL_MARGIN_US: u64 = 30_000;
@@ -51,9 +51,9 @@ impl Outlook {
     }
 
     /// The processes on the card at about `time` that are surely not this one. `None` without a sample.
-    pub fn others(&self, time: u64) -> Option<Vec<&Tenant>> {
+    pub fn others(&self, time: u64) -> Option<Vec<&GpuProcess>> {
         let sighting = self.around(time).next()?;
-        let tenants = sighting.card.tenants.iter();
+        let tenants = sighting.card.processes.iter();
         Some(match &self.listed_as {
             Some((pid, scope)) if *scope == sighting.pid_scope => {
                 tenants.filter(|it| it.pid != *pid).collect()
@@ -70,7 +70,8 @@ impl Outlook {
         let before = self
             .sightings
             .partition_point(|sighting| sighting.until_us.saturating_add(CALL_MARGIN_US) < self.started_us);
-        let tenants = self.sightings[..before].last().into_iter().flat_map(|sighting| &sighting.card.tenants);
+        let tenants =
+            self.sightings[..before].last().into_iter().flat_map(|sighting| &sighting.card.processes);
         tenants.map(|tenant| tenant.pid).collect()
     }
 
@@ -100,7 +101,7 @@ pub fn join_samples(processes: &mut [Process], samples: Vec<Sample>) {
     let mut by_process = FxHashMap::<(&str, u32, u64), Vec<(&Sighting, Option<u64>)>>::default();
     for (uuid, sightings) in &by_card {
         for sighting in sightings.iter() {
-            for tenant in &sighting.card.tenants {
+            for tenant in &sighting.card.processes {
                 if let Some(local) = &tenant.local {
                     let own = by_process.entry((uuid, tenant.pid, local.start_ticks)).or_default();
                     own.push((sighting, tenant.bytes));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use vramwhy_format::identity;
 
 use super::Process;
-use crate::launch::{RunRecord, Status};
+use crate::trace::{RunRecord, Status};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Ending {

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::failures::ALLOCATIONS_WHILE_DYING;
 use super::{Ending, Failed, Job, Process};
-use crate::launch::Status;
+use crate::trace::Status;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -9,10 +9,9 @@ use super::Process;
 use super::cards::join_samples;
 use super::ending::settle_endings;
 use super::ranks::settle_places;
-use crate::launch::RunRecord;
 use crate::parallel;
 use crate::progress::Progress;
-use crate::trace::{Folder, Series};
+use crate::trace::{Folder, RunRecord, Series};
 
 pub struct Job {
     pub folder: PathBuf,

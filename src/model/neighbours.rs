@@ -9,8 +9,7 @@ use serde::Serialize;
 
 use super::presence::Presences;
 use super::{Ending, Job, Process, Site};
-use crate::launch::{Tenant, command_name};
-use crate::trace::Lookup;
+use crate::trace::{GpuProcess, Lookup, command_name};
 use crate::units::seconds;
 
 /// A process keeps its memory for a moment after its exit is recorded.
@@ -291,7 +290,7 @@ impl Job {
         found
     }
 
-    fn untraced_neighbour(&self, tenant: &Tenant, failure: &Refusal, has_local_pids: bool) -> Neighbour {
+    fn untraced_neighbour(&self, tenant: &GpuProcess, failure: &Refusal, has_local_pids: bool) -> Neighbour {
         let victim = &self.processes[failure.index];
         let run = self.runs.iter().find(|run| run.id == victim.run());
         let began_us = run.map_or(victim.identity.started_us, |run| run.started_us);

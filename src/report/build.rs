@@ -50,7 +50,7 @@ impl Options {
 }
 
 pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
-    let run = |run: &crate::launch::RunRecord| value::Run {
+    let run = |run: &crate::trace::RunRecord| value::Run {
         command: run.command.clone(),
         exit: exit(run.status.map_or(Ending::Unknown, Ending::from), None),
     };

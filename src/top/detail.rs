@@ -5,7 +5,7 @@ use ratatui::text::{Line, Span};
 
 use super::paint::{self, FREE, IDLE, IN_USE, OUTSIDE, ago, cell, ink, span_of_time, text};
 use super::view::{Entry, SourceLine};
-use crate::launch::now_us;
+use crate::clock::now_us;
 use crate::model::live::Growth;
 use crate::units::{counted, size};
 

@@ -8,8 +8,8 @@ use ratatui::text::Line;
 
 use super::paint::{self, ago, text};
 use super::view::Entry;
+use crate::clock::now_us;
 use crate::explain::{Finding, Question, Severity, findings};
-use crate::launch::now_us;
 use crate::model::{Ending, Job};
 use crate::report::text::page;
 use crate::trace::Lookup;

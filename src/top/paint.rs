@@ -3,7 +3,7 @@
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use crate::launch::now_us;
+use crate::clock::now_us;
 use crate::model::Course;
 use crate::model::live::{Growth, Shares};
 use crate::report::text::page::printable;

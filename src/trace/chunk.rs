@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, Record, fact};
 
-use crate::launch::write_privately;
+use super::side_file::write_privately;
 
 pub enum ChunkError {
     /// Gone since the folder was listed, or created an instant before its process died.

@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Result, anyhow, bail};
-use vramwhy_format::{ChunkName, variable};
+use vramwhy_format::{ChunkName, file_name, identity, variable};
 
-use super::Chunk;
-use super::limits::read_note;
-use crate::launch::{RunRecord, Sample, host_prefix, is_samples_file};
+use super::side_file::read_side_file;
+use super::{Chunk, RunRecord, Sample};
 
 /// The chunk files of one process, in order. Some may be missing.
 pub struct Series {
@@ -76,8 +75,8 @@ impl Folder {
         for name in names {
             if let Some(chunk) = ChunkName::parse(name) {
                 by_process.entry(chunk.process.clone()).or_default().push(chunk);
-            } else if RunRecord::is_file_name(name) {
-                match read_note(&path.join(name)).and_then(|bytes| RunRecord::parse(&bytes)) {
+            } else if file_name::is_run_record(name) {
+                match read_side_file(&path.join(name)).and_then(|bytes| RunRecord::parse(&bytes)) {
                     Ok(run) => runs.push(run),
                     Err(error) => {
                         problems.push(format!("Cannot read {}: {error}.", path.join(name).display()))
@@ -94,20 +93,20 @@ impl Folder {
             series: by_process.into_values().map(into_series).collect(),
             runs,
             problems,
-            sample_files: names.iter().filter(|name| is_samples_file(name)).cloned().collect(),
+            sample_files: names.iter().filter(|name| file_name::is_samples(name)).cloned().collect(),
         }
     }
 
     /// Leaves out the processes and samples of other nodes.
     pub fn narrow_to_this_node(&mut self) {
-        let prefix = host_prefix();
+        let prefix = file_name::host_prefix(&identity::host_name());
         self.series.retain(|series| series.chunks[0].process.starts_with(&prefix));
         self.sample_files.retain(|name| name.starts_with(&prefix));
     }
 
     /// What NVML said. A line that a kill cut short is passed over.
     pub fn samples(&self) -> Vec<Sample> {
-        let files = self.sample_files.iter().filter_map(|name| read_note(&self.path.join(name)).ok());
+        let files = self.sample_files.iter().filter_map(|name| read_side_file(&self.path.join(name)).ok());
         let parse = |file: Vec<u8>| {
             file.split(|&byte| byte == b'\n')
                 .filter_map(|line| serde_json::from_slice(line).ok())
@@ -120,6 +119,6 @@ impl Folder {
 fn holds_recording(folder: &Path) -> bool {
     let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.any(|name| {
-        name.to_str().is_some_and(|name| ChunkName::parse(name).is_some() || RunRecord::is_file_name(name))
+        name.to_str().is_some_and(|name| ChunkName::parse(name).is_some() || file_name::is_run_record(name))
     })
 }

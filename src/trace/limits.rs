@@ -1,15 +1,11 @@
 //! What no real recording goes past. Within these, sums cannot overflow and tables stay small.
 
-use std::path::Path;
-use std::{fs, io};
-
 use vramwhy_format::Record;
 
 pub const LARGEST_SIZE: u64 = 1 << 46;
 /// For times in microseconds, serials and counts.
 pub const LARGEST_COUNT: u64 = 1 << 52;
 pub const DEVICES: u32 = 256;
-const LARGEST_NOTE: u64 = 64 << 20;
 
 /// A record that is past a limit is taken for damage.
 pub fn allow(record: &Record<'_>) -> bool {
@@ -38,17 +34,4 @@ pub fn allow(record: &Record<'_>) -> bool {
         Record::MemPoolReserve(it) => within(it.device, &[it.bytes], &[]),
         _ => true,
     }
-}
-
-/// Reads one of the small files that lie beside the chunks.
-pub fn read_note(path: &Path) -> io::Result<Vec<u8>> {
-    let about = fs::metadata(path)?;
-    // Opening a pipe would wait for ever.
-    if !about.is_file() {
-        return Err(io::Error::other("it is not a file"));
-    }
-    if about.len() > LARGEST_NOTE {
-        return Err(io::Error::other(format!("it is past the limit of {} MiB", LARGEST_NOTE >> 20)));
-    }
-    fs::read(path)
 }

@@ -8,14 +8,14 @@ use std::{fs, io};
 
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
-use vramwhy_format::mask_string;
+use vramwhy_format::{file_name, mask_string};
 
 use super::changes::last_change_us;
-use super::limits::read_note;
 use super::packages::Packages;
+use super::side_file::{read_side_file, write_privately};
 use super::symbols::Symbols;
 use super::{Identity, Module, Symbol};
-use crate::launch::{now_us, write_privately};
+use crate::clock::now_us;
 
 const LONGEST_LINE: usize = 200;
 /// More than is kept, so that a secret which the cut falls in is seen whole.
@@ -69,10 +69,6 @@ pub struct Lookup {
     files: FxHashMap<PathBuf, Option<SourceFile>>,
 }
 
-fn saved_file(folder: &Path, run: &str) -> PathBuf {
-    folder.join(format!("{}.names.json", run.replace('/', "_")))
-}
-
 impl Lookup {
     pub fn new(folder: &Path) -> Self {
         Self {
@@ -86,7 +82,7 @@ impl Lookup {
 
     fn saved<'a>(runs: &'a mut BTreeMap<String, Saved>, folder: &Path, run: &str) -> &'a mut Saved {
         runs.entry(run.to_owned()).or_insert_with(|| {
-            let bytes = read_note(&saved_file(folder, run)).unwrap_or_default();
+            let bytes = read_side_file(&folder.join(file_name::saved_names(run))).unwrap_or_default();
             let mut saved: Saved = serde_json::from_slice(&bytes).unwrap_or_default();
             // An earlier release masked no source.
             saved.lines.values_mut().flat_map(BTreeMap::values_mut).for_each(|line| *line = quote(line));
@@ -145,6 +141,6 @@ impl Lookup {
     /// Saves all that has been looked up for `run`.
     pub fn save(&self, run: &str) -> io::Result<()> {
         let Some(saved) = self.runs.get(run) else { return Ok(()) };
-        write_privately(&saved_file(&self.folder, run), &serde_json::to_vec(saved)?)
+        write_privately(&self.folder.join(file_name::saved_names(run)), &serde_json::to_vec(saved)?)
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::limits::read_note;
+use super::side_file::read_side_file;
 
 #[derive(Default)]
 pub struct Packages {
@@ -17,7 +17,7 @@ fn listed_in(folder: &Path) -> FxHashSet<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
     let mut names = FxHashSet::default();
     for metadata in entries.filter(|path| path.extension().is_some_and(|it| it == "dist-info")) {
-        let record = read_note(&metadata.join("RECORD")).unwrap_or_default();
+        let record = read_side_file(&metadata.join("RECORD")).unwrap_or_default();
         let text = String::from_utf8_lossy(&record);
         names.extend(text.lines().filter_map(|line| line.split([',', '/']).next()).map(str::to_owned));
     }

@@ -5,11 +5,11 @@
 #![forbid(unsafe_code)]
 
 mod field;
+pub mod file_name;
 mod header;
 pub mod identity;
 mod kind;
 mod modes;
-mod name;
 #[cfg(test)]
 mod properties;
 mod record;
@@ -18,10 +18,10 @@ mod secrets;
 mod size;
 
 pub use field::Malformed;
+pub use file_name::ChunkName;
 pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
 pub use kind::{Kind, Layer, Owner};
 pub use modes::Modes;
-pub use name::{ChunkName, claims_file_name, is_own_name};
 pub use record::*;
 pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
 pub use secrets::{mask_arguments, mask_string, mask_text};

@@ -41,7 +41,9 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
 impl NamedFile {
     /// The file gets its name only once it holds all of `start`, since a kill can cut a write short.
     pub fn create(path: PathBuf, start: &[u8]) -> io::Result<(Self, File)> {
-        let draft = CString::new(path.with_extension("new").into_os_string().into_vec())?;
+        let draft = CString::new(
+            path.with_extension(vramwhy_format::file_name::DRAFT_EXTENSION).into_os_string().into_vec(),
+        )?;
         let path = CString::new(path.into_os_string().into_vec())?;
         let file = open(&draft, libc::O_CREAT | libc::O_EXCL).map_err(|error| explain(&path, error))?;
         forbid_copy_on_write(&file);

@@ -7,7 +7,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use vramwhy_format::{claims_file_name, variable};
+use vramwhy_format::{file_name, variable};
 
 use super::file;
 use crate::settings;
@@ -37,7 +37,7 @@ impl Quota {
         let run = settings::path(variable::JOB).or_else(|| settings::path(variable::RUN)).unwrap_or_default();
         // SAFETY: the call has no preconditions.
         let user = unsafe { libc::geteuid() };
-        let claims = folder.join(claims_file_name(run.as_os_str().as_encoded_bytes(), user));
+        let claims = folder.join(file_name::claims(run.as_os_str().as_encoded_bytes(), user));
         Self { folder: folder.to_owned(), claims, granted: 0 }
     }
 

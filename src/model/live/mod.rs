@@ -15,8 +15,8 @@ pub use shares::Shares;
 
 use super::ending::settle_endings;
 use super::{Ending, Process};
-use crate::launch::{RunRecord, now_us};
-use crate::trace::Folder;
+use crate::clock::now_us;
+use crate::trace::{Folder, RunRecord};
 
 /// Older chunks are read for this long at a time, so that the present stays fresh meanwhile.
 const BACKLOG_SLICE: Duration = Duration::from_millis(300);
