@@ -5,6 +5,7 @@
 //! `launch` → `doctor` → `cli`.
 #![deny(unsafe_code)]
 
+mod allocator;
 mod check;
 mod cli;
 mod clock;

@@ -1,6 +1,8 @@
 //! What a prediction rests on, and what it could not take into account.
 
-use super::{Gpu, Prediction, Question, Replay, Settings};
+use super::answer::{Gpu, Question};
+use super::replay::{Prediction, Replay};
+use crate::allocator::Settings;
 use crate::model::{Ending, Process};
 use crate::units::{counted, duration, size};
 
@@ -70,7 +72,7 @@ pub fn of_replay(
             left_out.join(" and ")
         ));
     }
-    if let Some(limit) = replay.own_limit {
+    if let Some(limit) = replay.fraction_in_code {
         let share = format!("{:.1}% of the card", limit.fraction * 100.0);
         notes.push(match limit.is_stated {
             true => format!("The program limits itself to {share}, and does so in every replay."),
