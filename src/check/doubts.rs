@@ -45,7 +45,7 @@ fn of_process(process: &Process, job: &Job) -> Vec<String> {
         doubts.push(format!("The recording of {who} stopped early: {reason}."));
     } else if process.ending == Ending::Running {
         doubts.push(format!("The process ({who}) is still running."));
-    } else if process.lacks_tail || (process.unreached_spool.is_some() && !process.recorded_exit) {
+    } else if process.lacks_tail || (process.unreached_spool.is_some() && process.exit_status.is_none()) {
         doubts.push(format!("The last events of {who} are missing."));
     } else if has_unexplained_end(process, job) {
         let ending = exit(process.ending, process.exception.as_ref()).description;

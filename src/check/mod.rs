@@ -30,7 +30,7 @@ struct Peak<'a> {
 impl<'a> Peak<'a> {
     /// The peaks of tensors and of the driver outlast a gap in the events. That of their mix does not.
     fn of(process: &'a Process, ordinal: u32, device: &Device) -> Self {
-        let (seen, has_tensors) = (device.peak().bytes, device.tensor_allocations > 0);
+        let (seen, has_tensors) = (device.peak().bytes, device.has_tensors());
         let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
         let at_most = match device.segments_peak {
             _ if process.gaps.is_empty() => at_least,
@@ -55,7 +55,7 @@ fn name(process: &Process) -> String {
 
 /// `is_chosen` is `None` to judge the whole job.
 pub fn check(
-    job: &mut Job,
+    job: &Job,
     is_chosen: Option<&dyn Fn(&Process) -> bool>,
     max_peak: Option<u64>,
 ) -> (Outcome, String) {
@@ -159,17 +159,20 @@ mod tests {
         let outcome = |gaps: &[(u64, u64)], limit| {
             let mut device = Device {
                 measured_total: Some(1000),
-                tensor_allocations: 1,
+                pools: vec![crate::model::PoolSummary { allocations: 1, ..Default::default() }],
                 tensor_peak: 100,
                 segments_peak: 140,
                 driver_peak: 150,
                 ..Device::default()
             };
             device.most_in_use.bytes = 110;
-            let (devices, ending) = ([(0, device)].into(), crate::model::Ending::Exited(0));
-            let processes = vec![Process { devices, ending, gaps: gaps.into(), ..Process::default() }];
-            let mut job = Job { folder: "run".into(), runs: Vec::new(), processes, problems: Vec::new() };
-            check(&mut job, None, Some(limit)).0
+            let mut process = Process::default();
+            process.devices.insert(0, device);
+            process.ending = crate::model::Ending::Exited(0);
+            process.gaps = gaps.into();
+            let processes = vec![process];
+            let job = Job { folder: "run".into(), runs: Vec::new(), processes, problems: Vec::new() };
+            check(&job, None, Some(limit)).0
         };
         let (limits, [failed, passed, unjudged]) =
             ([109, 110, 149, 150], [Outcome::Failed, Outcome::Passed, Outcome::Unjudged]);

@@ -29,9 +29,9 @@ pub struct Arguments {
 }
 
 pub fn main(Arguments { choice, max_peak }: Arguments) -> Result<ExitCode> {
-    let mut job = choice.read(None)?;
+    let job = choice.read(None)?;
     let is_chosen: &dyn Fn(&Process) -> bool = &|process| choice.includes(process);
-    let (outcome, text) = check(&mut job, choice.rank.or(choice.pid).map(|_| is_chosen), max_peak);
+    let (outcome, text) = check(&job, choice.rank.or(choice.pid).map(|_| is_chosen), max_peak);
     if outcome == Outcome::Unjudged {
         let _ = io::stderr().write_all(text.as_bytes());
         return Ok(ExitCode::from(super::BAD_USE));

@@ -43,7 +43,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         "this format is binary, and would garble the terminal. Name a file with -o, or use a pipe."
     );
 
-    let mut job = choice.read(None)?;
+    let job = choice.read(None)?;
     if output.is_terminal() {
         crate::progress::hide_always();
     }
@@ -53,7 +53,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         job.folder.display()
     );
     let mut lookup = Lookup::new(&job.folder);
-    let chosen = job.processes.iter_mut().filter(|process| choice.includes(process)).collect();
+    let chosen = job.processes.iter().filter(|process| choice.includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();
     output.write(|out| export.write(&mut lookup, out).map(|found| notes = found))?;

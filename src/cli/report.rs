@@ -33,12 +33,12 @@ pub struct Arguments {
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let Arguments { choice, json, html, details, at } = arguments;
     let html = html.as_deref().map(Output::open).transpose()?;
-    let mut job = choice.read(at)?;
+    let job = choice.read(at)?;
     let mut lookup = Lookup::new(&job.folder);
     let options = Options { at, details, rank: choice.rank, pid: choice.pid };
-    let report = report::build(&mut job, &mut lookup, options);
+    let report = report::build(&job, &mut lookup, options);
     if let Some(output) = html {
-        let page = report::html::render(&mut job, &mut lookup, &report, options);
+        let page = report::html::render(&job, &mut lookup, &report, options);
         return output.write(|out| out.write_all(page.as_bytes())).map(|()| ExitCode::SUCCESS);
     }
     super::print(|out| {

@@ -38,8 +38,8 @@ fn parse_capacity(text: &str) -> Result<u64, String> {
 }
 
 pub fn main(Arguments { choice, conf, capacity, json }: Arguments) -> Result<ExitCode> {
-    let mut job = choice.read(None)?;
-    let chosen = job.processes.iter_mut().filter(|process| choice.includes(process));
+    let job = choice.read(None)?;
+    let chosen = job.processes.iter().filter(|process| choice.includes(process));
     let answer = ask(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
     ensure!(
         !answer.gpus.is_empty(),

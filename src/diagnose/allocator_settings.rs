@@ -55,7 +55,7 @@ impl AllocatorSettings {
 }
 
 /// Tries the other settings, if they could matter. The first of `found` is the cause.
-pub fn replay(process: &mut Process, failed: &Failed, found: &mut [Diagnosis]) {
+pub fn replay(process: &Process, failed: &Failed, found: &mut [Diagnosis]) {
     let Some(Diagnosis { settings: Some(settings), device: Some(device), .. }) = found.first() else {
         return;
     };
@@ -73,7 +73,7 @@ pub fn replay(process: &mut Process, failed: &Failed, found: &mut [Diagnosis]) {
 
 /// With `tries_all`, it goes on to the other settings if the first are not clearly enough.
 fn predict(
-    process: &mut Process,
+    process: &Process,
     failed: &Failed,
     device: u32,
     most: u64,
@@ -84,11 +84,11 @@ fn predict(
         return Err(Untested::Gaps);
     }
     let most = if process.fate == Fate::FailedLater { MOST_IF_NOT_FIRST } else { most };
-    if process.devices.values().map(|device| device.tensor_allocations).sum::<u64>() > most {
+    if process.devices.values().map(|device| device.tensor_allocations()).sum::<u64>() > most {
         return Err(Untested::LongRun);
     }
     let unreproduced = |_| Untested::NotReproduced;
-    let mut replay = Replay::validate(process, device, Some(failed)).map_err(unreproduced)?;
+    let mut replay = Replay::validate(process, device, None, Some(failed)).map_err(unreproduced)?;
     let mut choices = replay.recorded.alternatives();
     choices.sort_by_key(|settings| !settings.expandable);
     let (first, others) = choices.split_at(1);

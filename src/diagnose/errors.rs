@@ -4,7 +4,7 @@ use vramwhy_format::Layer;
 
 use super::{Diagnosis, Evidence, Question, Severity, out_of_memory};
 use crate::frameworks::{Activity, Task};
-use crate::model::{Failed, Fate, Neighbour, Process, is_out_of_memory};
+use crate::model::{Failed, Fate, Neighbour, Process};
 use crate::trace::Lookup;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -31,7 +31,7 @@ pub struct ErrorFacts {
 
 /// The last error is always explained, and before it an earlier one that was asked about.
 pub fn diagnose(
-    process: &mut Process,
+    process: &Process,
     neighbours: &[Neighbour],
     question: Question,
     lookup: &mut Lookup,
@@ -70,8 +70,7 @@ pub fn diagnose(
 }
 
 fn error_by(process: &Process, time: u64) -> Option<&Failed> {
-    let is_error = |it: &&Failed| is_out_of_memory(&it.failure) && !it.is_attempt;
-    process.failures.kept.iter().rev().filter(is_error).find(|it| it.failure.time <= time)
+    process.failures.errors().rfind(|it| it.failure.time <= time)
 }
 
 /// A program may search for the largest batch, or fall back to smaller pieces, and that is no alarm.
@@ -81,10 +80,8 @@ fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity
         verdict.evidence,
         Evidence::WorkingSet(_) | Evidence::OutlierStep(_) | Evidence::OutlierRequest(_)
     );
-    let held_at_end = verdict
-        .device
-        .and_then(|it| process.devices.get(&it))
-        .map_or(0, |it| it.at_end.driver - it.at_end.segments.min(it.at_end.driver) + it.at_end.tensors);
+    let held_at_end =
+        verdict.device.and_then(|it| process.devices.get(&it)).map_or(0, |it| it.at_end.in_use());
     let ended_a_cell = Activity::of(&process.stacks, failed.failure.origin.python).is_in(Task::Cell)
         && !process.failures.was_retried();
     match error.outcome {

@@ -40,13 +40,13 @@ pub enum Question {
 }
 
 /// The diagnoses of every process, the verdict first.
-pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Diagnosis> {
+pub fn diagnose(job: &Job, lookup: &mut Lookup, question: Question) -> Vec<Diagnosis> {
     let tenancy = Tenancy::of(job);
     let neighbours: Vec<_> = (0..job.processes.len())
-        .map(|index| job.neighbours_at_failure(&tenancy, index, lookup).unwrap_or_default())
+        .map(|index| tenancy.neighbours_at_failure(index, lookup).unwrap_or_default())
         .collect();
     let progress = Progress::new("Diagnosing", neighbours.len());
-    let examine = |lookup: &mut Lookup, (process, neighbours): (&mut Process, Vec<Neighbour>)| {
+    let examine = |lookup: &mut Lookup, (process, neighbours): (&Process, Vec<Neighbour>)| {
         let host_kills = job.runs.iter().find(|run| run.id == process.run()).and_then(|run| run.host_kills);
         let own = of_process(process, &neighbours, host_kills, question, lookup);
         progress.advance();
@@ -55,7 +55,7 @@ pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<D
         own.into_iter().map(move |diagnosis| (place, Diagnosis { pid, rank, ..diagnosis }))
     };
     let each =
-        parallel::map(job.processes.iter_mut().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
+        parallel::map(job.processes.iter().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
     let mut all: Vec<_> = each.into_iter().flatten().collect();
     if all.iter().all(|(_, diagnosis)| diagnosis.kind() != Kind::WrongGpu) {
         let strays = rules::wrong_gpu::survey(job, &tenancy, lookup);
@@ -70,7 +70,7 @@ pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<D
 }
 
 fn of_process(
-    process: &mut Process,
+    process: &Process,
     neighbours: &[Neighbour],
     host_kills: Option<u64>,
     question: Question,

@@ -7,7 +7,7 @@ use super::need::Need;
 use super::rules::{self, *};
 use super::{AllocatorSettings, Diagnosis, ErrorFacts, Outcome, Severity, ranking};
 use crate::frameworks::Activity;
-use crate::model::{Breakdown, Failed, History, Holders, Ledger, LoopFinder, Names, Neighbour, Process};
+use crate::model::{Failed, History, Holders, Ledger, LoopFinder, Names, Neighbour, Process, State};
 use crate::trace::Lookup;
 use crate::units::size;
 
@@ -16,7 +16,7 @@ pub struct Observed<'a> {
     pub failed: &'a Failed,
     pub outcome: Outcome,
     pub device: u32,
-    pub ledger: &'a Ledger,
+    pub state: &'a State,
     pub history: &'a History,
     pub holders: Option<&'a Holders>,
     pub neighbours: &'a [Neighbour],
@@ -24,7 +24,7 @@ pub struct Observed<'a> {
 
 /// The cause comes first.
 pub fn diagnose(
-    process: &mut Process,
+    process: &Process,
     failed: &Failed,
     outcome: Outcome,
     neighbours: &[Neighbour],
@@ -32,24 +32,22 @@ pub fn diagnose(
 ) -> Vec<Diagnosis> {
     let device = failed.failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
     let position = failed.moment.position;
-    let Some(ledger) = process.ledger_at(position) else { return Vec::new() };
-    let history = process.history(device, position);
-    let mut holders = process.holders_at(position);
+    let history = History::read(process, device, position);
+    let Some(state) = process.state_at(device, failed.moment) else { return Vec::new() };
+    let mut holders = state.holders.clone();
     let is_last = process.failures.last_out_of_memory().is_some_and(|last| last.moment.position == position);
     // The census at exit stands in for a fatal error's, since the exception still has its frames.
     let was_declined = process.facts.get(fact::NO_CENSUS_AT_ERROR).is_some_and(|reason| !reason.is_empty());
-    if let Some(holders) =
-        holders.as_mut().filter(|_| !is_last || (was_declined && outcome != Outcome::Fatal))
-    {
-        holders.forget_running_code();
+    if !is_last || (was_declined && outcome != Outcome::Fatal) {
+        holders = holders.map(Holders::without_running_code);
     }
     let observed = Observed {
         failed,
         outcome,
         device,
-        ledger: &ledger,
+        state: &state,
         history: &history,
-        holders: holders.as_ref(),
+        holders: holders.as_deref(),
         neighbours,
     };
     let mut found = from_observed(process, &observed, lookup);
@@ -61,12 +59,11 @@ pub fn diagnose(
 }
 
 pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lookup) -> Vec<Diagnosis> {
-    let &Observed { failed, outcome, device, ledger, history, holders, neighbours } = observed;
+    let &Observed { failed, outcome, device, state, history, holders, neighbours } = observed;
     let failure = &failed.failure;
     let about = process.devices.get(&device).cloned().unwrap_or_default();
-    let breakdown = Breakdown::of(ledger, device, &about, &failed.moment, None);
-    let mut tensors: Vec<_> =
-        ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
+    let State { ledger, breakdown, .. } = state;
+    let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
         tensors.extend(history.all().iter().filter(|life| life.freed.is_none()).map(|life| life.tensor));
     }
@@ -75,7 +72,7 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
     let measured_free = breakdown.outside.and(breakdown.remainder);
     let refusal = Refusal {
         failed,
-        breakdown: &breakdown,
+        breakdown,
         request: failure.size.unwrap_or(0).min(1 << 60),
         free: failure.free.or(measured_free).unwrap_or(0),
         by_torch: failure.layer == Layer::Pool,

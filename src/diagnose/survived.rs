@@ -15,16 +15,16 @@ const HORIZON_OF_GRAPHS: u64 = 200;
 /// Growth of an hour or more is also a warning if the card would be full within a week.
 const HORIZON_SECONDS: u64 = 7 * 24 * 3600;
 
-pub fn at_the_end(process: &mut Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
+pub fn at_the_end(process: &Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
     let mut found = Vec::new();
-    for (ordinal, device) in process.devices.clone() {
-        let history = process.history(ordinal, process.last_position);
+    for (&ordinal, device) in &process.devices {
+        let history = History::read(process, ordinal, process.last_position);
         let holders = process.holders_at(device.end.position);
         found.extend(from_observed(
             process,
             ordinal,
             &history,
-            holders.as_ref(),
+            holders.as_deref(),
             device.peak().bytes,
             lookup,
         ));
@@ -33,18 +33,17 @@ pub fn at_the_end(process: &mut Process, lookup: &mut Lookup) -> Vec<Diagnosis> 
 }
 
 /// As if the run had ended at the time that the user asked about.
-pub fn at_the_marked_time(process: &mut Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
+pub fn at_the_marked_time(process: &Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
     let mut found = Vec::new();
-    for (ordinal, device) in process.devices.clone() {
+    for (&ordinal, device) in &process.devices {
         let Some(moment) = device.at_time else { continue };
-        let history = process.history(ordinal, moment.position);
-        let mut holders = process.holders_at(moment.position);
-        holders.iter_mut().for_each(Holders::forget_running_code);
-        let Some(ledger) = process.ledger_at(moment.position) else { continue };
-        let in_use = ledger.usage(ordinal).map_or(0, |usage| usage.in_use());
+        let history = History::read(process, ordinal, moment.position);
+        let Some(state) = process.state_at(ordinal, moment) else { continue };
+        let holders = state.holders.clone().map(Holders::without_running_code);
+        let in_use = state.ledger.usage(ordinal).in_use();
         let peak =
             history.recent().iter().map(|life| life.live_before + life.tensor.size).fold(in_use, u64::max);
-        found.extend(from_observed(process, ordinal, &history, holders.as_ref(), peak, lookup));
+        found.extend(from_observed(process, ordinal, &history, holders.as_deref(), peak, lookup));
     }
     found
 }

@@ -32,10 +32,10 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn new(mut job: Job, at: At, rank: Option<u32>, pid: Option<u32>) -> Self {
+    pub fn new(job: Job, at: At, rank: Option<u32>, pid: Option<u32>) -> Self {
         let mut lookup = Lookup::new(&job.folder);
         let report = crate::report::build(
-            &mut job,
+            &job,
             &mut lookup,
             Options { at: Some(at), rank, pid, ..Options::default() },
         );

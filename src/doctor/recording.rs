@@ -48,9 +48,9 @@ impl Recording {
         if !folder.exists() {
             return Err("the program ran, and nothing was recorded".to_owned());
         }
-        let mut job = Job::read(folder, None).map_err(|error| format!("{error:#}"))?;
+        let job = Job::read(folder, None).map_err(|error| format!("{error:#}"))?;
         let options = Options { details: true, ..Options::default() };
-        let mut build = |options| report::build(&mut job, &mut Lookup::new(folder), options).processes.pop();
+        let build = |options| report::build(&job, &mut Lookup::new(folder), options).processes.pop();
         let (process, then) = (build(options), build(Options { at: Some(at), ..options }));
         let process = process.ok_or("no process was recorded")?;
         let Some(device) = process.devices.iter().find(|device| device.index == gpu) else {
@@ -83,5 +83,5 @@ impl Recording {
 /// The report gives this only for a process that failed.
 fn census_problem(process: &Process) -> Option<String> {
     let holders = process.holders_at(process.failures.last_out_of_memory()?.moment.position);
-    holders.and_then(|it| it.problem).or_else(|| process.facts.get(fact::NO_HOLDERS).cloned())
+    holders.and_then(|it| it.problem.clone()).or_else(|| process.facts.get(fact::NO_HOLDERS).cloned())
 }

@@ -25,7 +25,7 @@ use crate::units::{duration, seconds};
 use finding::Words;
 
 /// The findings of every process, the verdict first.
-pub fn findings(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
+pub fn findings(job: &Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
     diagnose(job, lookup, question).into_iter().map(explain).collect()
 }
 

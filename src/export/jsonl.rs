@@ -5,8 +5,10 @@ use std::io::{self, Write};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use super::{Namer, Subject};
-use crate::model::{Block, Change, Level, Names, Refusal, Site, Step};
+use super::block::{Block, Level};
+use super::range::{Action, Entry, Refusal};
+use super::subject::Subject;
+use crate::model::{Names, Site};
 use crate::report::json;
 use crate::report::rows::memory_name;
 use crate::trace::{Lookup, Origin};
@@ -84,17 +86,17 @@ fn of_block<'a>(event: &'static str, block: &Block, sign: i64) -> Row<'a> {
     }
 }
 
-/// The columns that depend on the sort of change, and the call behind it.
-fn describe<'a>(change: Change<'_>) -> Option<(Row<'a>, Option<Origin>)> {
+/// The columns that depend on the action, and the call behind it.
+fn describe<'a>(action: Action) -> Option<(Row<'a>, Option<Origin>)> {
     let blank = Row::default();
-    Some(match change {
+    Some(match action {
         // Managed memory that a pluggable allocator gave PyTorch has its row already.
-        Change::Alloc(block) | Change::Free(block) if block.level == Level::Segment && !block.is_on_card => {
+        Action::Alloc(block) | Action::Free(block) if block.level == Level::Segment && !block.is_on_card => {
             return None;
         }
-        Change::Alloc(block) => (of_block("alloc", &block, 1), Some(block.origin)),
-        Change::Free(block) => (of_block("free", &block, -1), Some(block.origin)),
-        Change::Failure(failure, refusal) => {
+        Action::Alloc(block) => (of_block("alloc", &block, 1), Some(block.origin)),
+        Action::Free(block) => (of_block("free", &block, -1), Some(block.origin)),
+        Action::Failure(failure, refusal) => {
             let row = Row {
                 event: match refusal {
                     Refusal::OutOfMemory => "oom",
@@ -109,29 +111,31 @@ fn describe<'a>(change: Change<'_>) -> Option<(Row<'a>, Option<Origin>)> {
                 code: Some(failure.code),
                 ..blank
             };
-            (row, Some(failure.origin.clone()))
+            (row, Some(failure.origin))
         }
-        Change::Reading(reading) => {
+        Action::Reading(reading) => {
             let (device, bytes, free_bytes) = (Some(reading.device), Some(reading.total), Some(reading.free));
             (Row { event: "measure", device, bytes, free_bytes, ..blank }, None)
         }
-        Change::Backward(python) => {
+        Action::Backward(python) => {
             (Row { event: "backward", ..blank }, Some(Origin { python, ..Origin::default() }))
         }
-        Change::PythonShutdown => (Row { event: "python-shutdown", ..blank }, None),
-        Change::Gap(since) => (Row { event: "gap", since_seconds: Some(seconds(since)), ..blank }, None),
+        Action::PythonShutdown => (Row { event: "python-shutdown", ..blank }, None),
+        Action::Gap(since) => (Row { event: "gap", since_seconds: Some(seconds(since)), ..blank }, None),
     })
 }
 
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
     let (mut sequence, mut line) = (0, Vec::new());
     for subject in subjects {
-        let (who, rank) = (subject.process.identity.clone(), subject.process.rank());
-        let (mut namer, mut callers) = (Namer::new(subject.process, lookup), FxHashMap::default());
-        subject.changes(|Step { change, time, is_restated, stacks, .. }| {
-            let Some((row, origin)) = describe(change) else { return Ok(()) };
+        let process = subject.process;
+        let who = &process.identity;
+        let names = Names::new(process, lookup);
+        let mut callers = FxHashMap::default();
+        subject.read(|Entry { action, time, is_restated, .. }| {
+            let Some((row, origin)) = describe(action) else { return Ok(()) };
             let caller = origin.map(|origin| {
-                &*callers.entry(origin).or_insert_with_key(|origin| namer.name(stacks, origin, Caller::of))
+                &*callers.entry(origin).or_insert_with_key(|origin| Caller::of(&names, origin))
             });
             let site = caller.and_then(|caller| caller.site.as_ref());
             let row = Row {
@@ -140,7 +144,7 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
                 unix_seconds: seconds(who.started_us.saturating_add(time)),
                 host: &who.host,
                 pid: who.pid,
-                rank,
+                rank: process.rank(),
                 restated: is_restated,
                 api: caller.map(|caller| caller.api.as_str()).filter(|api| !api.is_empty()),
                 library: caller.map(|caller| caller.library.as_str()),

@@ -1,12 +1,13 @@
 //! A recording in the formats of other viewers. Each is written as the recording is read, in memory
 //! that grows with what is live and with the number of stacks, and not with the length of the run.
 
+mod block;
 mod jsonl;
-mod namer;
 mod perfetto;
 mod pickle;
 mod pprof;
 mod pytorch;
+mod range;
 mod subject;
 mod wire;
 
@@ -19,7 +20,6 @@ use crate::report::At;
 use crate::trace::Lookup;
 use crate::units::counted;
 
-use namer::Namer;
 use subject::Subject;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -44,15 +44,14 @@ pub struct Export<'a> {
 impl<'a> Export<'a> {
     pub fn plan(
         format: Format,
-        mut processes: Vec<&'a mut Process>,
+        mut processes: Vec<&'a Process>,
         from: Option<At>,
         to: Option<At>,
     ) -> Result<Self> {
         // These two show what is live at the last moment, and Python's teardown frees every tensor.
         let to = to.or(matches!(format, Format::Pytorch | Format::Pprof).then_some(At::End));
         // A launcher only counts the GPUs.
-        let did_something =
-            |process: &&mut Process| !process.devices.is_empty() || process.failures.count > 0;
+        let did_something = |process: &&Process| !process.devices.is_empty() || process.failures.count > 0;
         if processes.iter().any(did_something) {
             processes.retain(did_something);
         }

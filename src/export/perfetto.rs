@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::range::{Action, Entry, Refusal};
+use super::subject::Subject;
 use super::wire::perfetto::*;
-use super::{Namer, Subject};
-use crate::model::{Change, Ending, Names, Process, Refusal, Site, Step, explain_code};
+use crate::model::{Device, Ending, Names, Process, explain_code};
 use crate::report::build::exit;
 use crate::report::text::page::{self, printable};
 use crate::trace::{Failure, Lookup, Origin};
@@ -58,14 +59,20 @@ struct Group<'a, 'b> {
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
     let (mut writer, mut pids) = (Writer { out, buffer: Vec::new(), last_track: 0 }, BTreeSet::new());
     for (spare_pid, subject) in (FIRST_SPARE_PID..).zip(subjects) {
-        let process = &*subject.process;
+        let process = subject.process;
         // Perfetto would fold two processes with one pid, from two nodes or containers, into one group.
         let pid = if pids.insert(process.identity.pid) { process.identity.pid } else { spare_pid };
         let descriptor = ProcessDescriptor { pid, process_name: title(process) };
         let track = writer.track(TrackDescriptor { process: Some(descriptor), ..Default::default() })?;
-        let (started_us, namer) = (process.identity.started_us, Namer::new(process, lookup));
-        let (counters, marks) = Default::default();
-        Group { writer: &mut writer, started_us, track, counters, marks, time: 0 }.write(subject, namer)?;
+        let group = Group {
+            writer: &mut writer,
+            started_us: process.identity.started_us,
+            track,
+            counters: BTreeMap::new(),
+            marks: BTreeMap::new(),
+            time: 0,
+        };
+        group.write(subject, &Names::new(process, lookup))?;
     }
     Ok(())
 }
@@ -90,47 +97,41 @@ fn instant(name: &str) -> TrackEvent {
 }
 
 impl Group<'_, '_> {
-    fn write(mut self, subject: &mut Subject<'_>, mut namer: Namer<'_>) -> io::Result<()> {
-        let devices = &subject.process.devices;
-        let has_tensors: BTreeMap<u32, bool> =
-            devices.iter().map(|(&ordinal, device)| (ordinal, device.tensor_allocations > 0)).collect();
-        let (directory, mut places) = (subject.process.identity.directory.clone(), FxHashMap::default());
-        let close = subject.changes(|Step { change, time, ledger, stacks, .. }| {
+    fn write(mut self, subject: &mut Subject<'_>, names: &Names<'_>) -> io::Result<()> {
+        let process = subject.process;
+        let directory = &process.identity.directory;
+        let mut places = FxHashMap::default();
+        let end = subject.read(|Entry { action, time, ledger, .. }| {
             if time > self.time {
                 self.flush()?;
                 self.time = time;
             }
-            match change {
-                Change::Alloc(block) | Change::Free(block) => {
+            match action {
+                Action::Alloc(block) | Action::Free(block) => {
                     let Some(device) = block.device.filter(|_| block.is_on_card) else { return Ok(()) };
-                    let (driver, segments, tensors) =
-                        ledger.usage(device).map_or((0, 0, 0), |it| (it.driver, it.segments, it.tensors));
-                    if has_tensors.get(&device) == Some(&true) {
-                        self.count(device, "tensors", tensors)?;
-                        self.count(device, "reserved by PyTorch", segments)?;
+                    let usage = ledger.usage(device);
+                    if process.devices.get(&device).is_some_and(Device::has_tensors) {
+                        self.count(device, "tensors", usage.tensors)?;
+                        self.count(device, "reserved by PyTorch", usage.segments)?;
                     }
-                    self.count(device, "from the driver", driver)
+                    self.count(device, "from the driver", usage.driver)
                 }
-                Change::Reading(reading) => self.count(reading.device, "measured free", reading.free),
-                Change::Failure(failure, refusal) => {
+                Action::Reading(reading) => self.count(reading.device, "measured free", reading.free),
+                Action::Failure(failure, refusal) => {
                     let track =
                         if refusal == Refusal::OutOfMemory { "Out of memory" } else { "Failed calls" };
-                    let look_up =
-                        |names: &Names<'_>, origin: &Origin| (names.api(origin), names.own_lines(origin));
-                    let (api, lines) = namer.name(stacks, &failure.origin, look_up);
-                    self.mark(track, time, failed_call(failure, refusal, api, &lines, &directory))
+                    self.mark(track, time, failed_call(&failure, refusal, names, directory))
                 }
-                Change::Backward(python) => {
+                Action::Backward(python) => {
                     let name = places.entry(python).or_insert_with(|| {
-                        let origin = Origin { python, ..Origin::default() };
-                        let site = namer.name(stacks, &origin, |names, origin| names.site(origin));
-                        let place = site.map(|site| page::place(&site, &directory));
+                        let site = names.site(&Origin { python, ..Origin::default() });
+                        let place = site.map(|site| page::place(&site, directory));
                         place.map_or("backward".to_owned(), |place| format!("backward at {place}"))
                     });
                     self.mark("Program", time, instant(name))
                 }
-                Change::PythonShutdown => self.mark("Program", time, instant("Python began to shut down")),
-                Change::Gap(since) => {
+                Action::PythonShutdown => self.mark("Program", time, instant("Python began to shut down")),
+                Action::Gap(since) => {
                     let begin = TrackEvent { r#type: SLICE_BEGIN, ..instant("events are missing") };
                     self.mark("Gaps", since, begin)?;
                     self.mark("Gaps", time, TrackEvent { r#type: SLICE_END, ..TrackEvent::default() })
@@ -138,10 +139,9 @@ impl Group<'_, '_> {
             }
         })?;
         self.flush()?;
-        let process = &subject.process;
-        if close.position >= process.last_position && process.ending != Ending::Running {
+        if end.position >= process.last_position && process.ending != Ending::Running {
             let ending = exit(process.ending, process.exception.as_ref()).description;
-            self.mark("Program", close.time, instant(&format!("last event: the process {ending}")))?;
+            self.mark("Program", end.time, instant(&format!("last event: the process {ending}")))?;
         }
         Ok(())
     }
@@ -195,13 +195,9 @@ impl Group<'_, '_> {
     }
 }
 
-fn failed_call(
-    failure: &Failure,
-    refusal: Refusal,
-    api: String,
-    lines: &[Site],
-    directory: &str,
-) -> TrackEvent {
+fn failed_call(failure: &Failure, refusal: Refusal, names: &Names<'_>, directory: &str) -> TrackEvent {
+    let api = names.api(&failure.origin);
+    let lines = names.own_lines(&failure.origin);
     let request = failure.size.map(|bytes| format!(" for {}", size(bytes))).unwrap_or_default();
     let place = lines.first().map(|site| format!(" at {}", page::place(site, directory)));
     let what = match refusal {

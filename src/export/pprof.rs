@@ -9,10 +9,12 @@ use flate2::write::GzEncoder;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::Subject;
+use super::block::Level;
+use super::range::{Action, Bound};
+use super::subject::Subject;
 use super::wire::pprof::*;
 use crate::frameworks::Role;
-use crate::model::{Breakdown, Change, Edge, Level, Moment, Names, Site, Use};
+use crate::model::{Breakdown, Moment, Names, Site, Use};
 use crate::report::text::page::{self, printable};
 use crate::trace::{Lookup, Origin};
 
@@ -48,24 +50,24 @@ impl Sums {
     fn of(subject: &mut Subject<'_>) -> io::Result<Self> {
         let mut sums = Self::default();
         // What is restated counts as allocated only if it was born in the range, and has not been counted.
-        let mut unseen_after = subject.span.from.map(Edge::time);
+        let mut unseen_after = subject.range.from.map(Bound::time);
         // Live driver memory that has been counted, and that the cache may yet claim.
         let mut unclaimed = FxHashMap::<u64, (Key, i64)>::default();
-        let close = subject.changes(|step| {
-            match step.change {
-                Change::Alloc(block) if block.level == Level::Segment => {
+        let end = subject.read(|entry| {
+            match entry.action {
+                Action::Alloc(block) if block.level == Level::Segment => {
                     if let Some((key, size)) = unclaimed.remove(&block.id) {
                         sums.add(key, ALLOCATED, -1, -size);
                     }
                 }
-                Change::Alloc(block) => {
-                    let is_new = !step.is_restated || unseen_after.is_none_or(|time| block.born > time);
+                Action::Alloc(block) => {
+                    let is_new = !entry.is_restated || unseen_after.is_none_or(|time| block.born > time);
                     let is_tensor = block.level == Level::Tensor;
                     let Some(device) = block.device.filter(|_| block.is_on_card && is_new) else {
                         return Ok(());
                     };
-                    if !step.is_restated {
-                        unseen_after = Some(step.time);
+                    if !entry.is_restated {
+                        unseen_after = Some(entry.time);
                     }
                     let key = Key { origin: block.origin, device, is_tensor, role: None };
                     if !is_tensor {
@@ -73,14 +75,14 @@ impl Sums {
                     }
                     sums.add(key, ALLOCATED, 1, block.size as i64);
                 }
-                Change::Free(block) if block.level == Level::Driver => drop(unclaimed.remove(&block.id)),
+                Action::Free(block) if block.level == Level::Driver => drop(unclaimed.remove(&block.id)),
                 _ => {}
             }
             Ok(())
         })?;
-        let holders = subject.process.holders_at(close.position);
+        let holders = subject.process.holders_at(end.position);
         for (&ordinal, device) in &subject.process.devices {
-            let live = Breakdown::of(&close.ledger, ordinal, device, &Moment::default(), holders.as_ref());
+            let live = Breakdown::of(&end.ledger, ordinal, device, &Moment::default(), holders.as_deref());
             for group in live.groups {
                 let is_tensor = group.what == Use::Tensors;
                 let key = Key { origin: group.origin, device: ordinal, is_tensor, role: group.role };
@@ -197,7 +199,8 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
 
     for subject in subjects {
         let sums = Sums::of(subject)?;
-        let (process, names) = (&*subject.process, Names::new(subject.process, lookup));
+        let process = subject.process;
+        let names = Names::new(process, lookup);
         for (Key { origin, device, is_tensor, role }, values) in sums.0 {
             let mut label = Vec::new();
             for (key, number) in

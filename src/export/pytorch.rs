@@ -3,14 +3,15 @@
 
 use std::io::{self, Write};
 
-use vramwhy_format::{Kind, Layer};
+use vramwhy_format::{Kind, Layer, PoolOwner};
 
-use super::Namer;
+use super::block::{Block, Level};
 use super::pickle::Pickle;
+use super::range::{Action, Entry};
 use super::subject::{Subject, name};
-use crate::model::{Block, Cache, CacheSegment, Change, Level, Process, Site, Step};
+use crate::model::{Cache, CacheSegment, Names, Process, Site};
 use crate::report::text::page::printable;
-use crate::trace::{Lookup, Origin, StackId, Stacks};
+use crate::trace::{Lookup, StackId};
 use crate::units::{ranges, shorten};
 
 /// PyTorch keeps a device's index in a signed byte.
@@ -26,13 +27,13 @@ enum Shared {
 
 struct Snapshot<'a> {
     pickle: Pickle<Shared>,
-    namer: Namer<'a>,
+    names: Names<'a>,
     started_us: u64,
 }
 
 pub fn has_tensors(process: &Process) -> bool {
-    process.devices.values().any(|device| device.tensor_allocations > 0)
-        || process.failures.kept.iter().any(|failed| failed.failure.layer == Layer::Pool)
+    process.devices.values().any(|device| device.has_tensors_of(PoolOwner::PyTorch))
+        || process.failures.kept.iter().any(|failed| failed.failure.refused_by == Some(PoolOwner::PyTorch))
 }
 
 pub fn ask_to_choose(subjects: &[Subject<'_>]) -> String {
@@ -53,7 +54,7 @@ pub fn ask_to_choose(subjects: &[Subject<'_>]) -> String {
 pub fn write(subject: &mut Subject<'_>, lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
     let mut snapshot = Snapshot {
         pickle: Pickle::new(),
-        namer: Namer::new(subject.process, lookup),
+        names: Names::new(subject.process, lookup),
         started_us: subject.process.identity.started_us,
     };
     snapshot.pickle.dict().word("device_traces").list();
@@ -63,18 +64,18 @@ pub fn write(subject: &mut Subject<'_>, lookup: &mut Lookup, out: &mut dyn Write
     for device in 0..=last_device {
         snapshot.pickle.list();
         if subject.process.devices.contains_key(&device) {
-            let close = subject.changes(|step| {
-                snapshot.trace(step, device);
+            let end = subject.read(|entry| {
+                snapshot.trace(entry, device);
                 snapshot.pickle.flush(out)
             })?;
-            caches.push((device, Cache::rebuild(&close.ledger, device)));
+            caches.push((device, Cache::rebuild(&end.ledger, device)));
         }
         snapshot.pickle.append();
     }
     snapshot.pickle.word("segments").list();
     for (device, cache) in &caches {
         for segment in &cache.segments {
-            snapshot.segment(segment, *device, &subject.process.stacks);
+            snapshot.segment(segment, *device);
             snapshot.pickle.flush(out)?;
         }
     }
@@ -102,11 +103,10 @@ impl Pickle<Shared> {
 
 impl Snapshot<'_> {
     /// Ends the dictionary that is open with its frames, and adds it to its list.
-    fn end_with_frames(&mut self, stack: StackId, stacks: &Stacks) {
+    fn end_with_frames(&mut self, stack: StackId) {
         let frames = |pickle: &mut Pickle<Shared>| {
             pickle.list();
-            let origin = Origin { python: stack, ..Origin::default() };
-            for site in self.namer.name(stacks, &origin, |names, origin| names.frames(origin.python)) {
+            for site in self.names.frames(stack) {
                 pickle.frame(&site).append();
             }
         };
@@ -119,15 +119,15 @@ impl Snapshot<'_> {
         self.pickle.word("time_us").int(self.started_us.saturating_add(time));
     }
 
-    fn trace(&mut self, Step { change, time, stacks, .. }: Step<'_>, device: u32) {
-        let (block, is_alloc) = match change {
-            Change::Alloc(block) => (block, true),
-            Change::Free(block) => (block, false),
-            Change::Failure(failure, _) if (failure.layer, failure.device) == (Layer::Pool, Some(device)) => {
+    fn trace(&mut self, Entry { action, time, .. }: Entry<'_>, device: u32) {
+        let (block, is_alloc) = match action {
+            Action::Alloc(block) => (block, true),
+            Action::Free(block) => (block, false),
+            Action::Failure(failure, _) if (failure.layer, failure.device) == (Layer::Pool, Some(device)) => {
                 self.begin_entry("oom", failure.size.unwrap_or(0), failure.stream, time);
                 // The viewer needs a number, and no true one is negative.
                 self.pickle.word("device_free").int(failure.free.map_or(-1, i128::from));
-                return self.end_with_frames(failure.origin.python, stacks);
+                return self.end_with_frames(failure.origin.python);
             }
             _ => return,
         };
@@ -137,11 +137,11 @@ impl Snapshot<'_> {
         for action in actions(&block, is_alloc) {
             self.begin_entry(action, block.requested.unwrap_or(block.size), block.stream, time);
             self.pickle.word("addr").int(block.address);
-            self.end_with_frames(block.origin.python, stacks);
+            self.end_with_frames(block.origin.python);
         }
     }
 
-    fn segment(&mut self, segment: &CacheSegment, device: u32, stacks: &Stacks) {
+    fn segment(&mut self, segment: &CacheSegment, device: u32) {
         let tensors = segment
             .tensors
             .iter()
@@ -163,9 +163,9 @@ impl Snapshot<'_> {
         for (address, size, requested, state, stack) in blocks {
             self.pickle.dict().word("address").int(address).word("size").int(size);
             self.pickle.word("requested_size").int(requested).word("state").word(state);
-            self.end_with_frames(stack, stacks);
+            self.end_with_frames(stack);
         }
-        self.end_with_frames(segment.made_by, stacks);
+        self.end_with_frames(segment.made_by);
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::io;
 
-use crate::model::{Close, Edge, Ending, Process, Span, Step};
+use super::range::{Bound, End, Entry, Range};
+use crate::model::{Ending, Process};
 use crate::report::{At, notes};
 use crate::units::{duration, seconds};
 
 pub struct Subject<'a> {
-    pub process: &'a mut Process,
-    pub span: Span,
+    pub process: &'a Process,
+    pub range: Range,
     /// What only reading the events has shown.
     pub late_note: Option<String>,
 }
@@ -18,10 +19,10 @@ pub fn name(process: &Process) -> String {
     process.rank().map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank} (pid {pid})"))
 }
 
-fn edge(process: &Process, at: At) -> Result<Edge, String> {
+fn bound(process: &Process, at: At) -> Result<Bound, String> {
     let devices = process.devices.values();
     let (moment, lack) = match at {
-        At::Time(time) => return Ok(Edge::Time(time)),
+        At::Time(time) => return Ok(Bound::Time(time)),
         At::Oom => {
             (process.failures.last_out_of_memory().map(|it| it.moment), "did not run out of GPU memory")
         }
@@ -31,15 +32,15 @@ fn edge(process: &Process, at: At) -> Result<Edge, String> {
         }
         At::End => (devices.map(|device| device.end).max_by_key(|end| end.position), "never used a GPU"),
     };
-    moment.map(Edge::Moment).ok_or_else(|| format!("{} {lack}", name(process)))
+    moment.map(Bound::Moment).ok_or_else(|| format!("{} {lack}", name(process)))
 }
 
 impl<'a> Subject<'a> {
     /// The error says in words why the process has no such stretch.
-    pub fn new(process: &'a mut Process, from: Option<At>, to: Option<At>) -> Result<Self, String> {
-        let resolve = |at: Option<At>| at.map(|at| edge(process, at)).transpose();
-        let span = Span { from: resolve(from)?, to: resolve(to)? };
-        let (start, end) = (span.from.map_or(0, Edge::time), span.to.map_or(u64::MAX, Edge::time));
+    pub fn new(process: &'a Process, from: Option<At>, to: Option<At>) -> Result<Self, String> {
+        let resolve = |at: Option<At>| at.map(|at| bound(process, at)).transpose();
+        let range = Range { from: resolve(from)?, to: resolve(to)? };
+        let (start, end) = (range.from.map_or(0, Bound::time), range.to.map_or(u64::MAX, Bound::time));
         let (who, in_words) = (name(process), |time| duration(seconds(time)));
         if start > process.duration {
             let last = in_words(process.duration);
@@ -49,7 +50,7 @@ impl<'a> Subject<'a> {
             let (start, end) = (in_words(start), in_words(end));
             return Err(format!("for {who}, the range would begin at {start} and end at {end}"));
         }
-        Ok(Self { process, span, late_note: None })
+        Ok(Self { process, range, late_note: None })
     }
 
     pub fn notes(&self, is_one_of_many: bool) -> Vec<String> {
@@ -61,15 +62,15 @@ impl<'a> Subject<'a> {
         notes.into_iter().map(|note| format!("{whose}{note}")).collect()
     }
 
-    pub fn changes(&mut self, take: impl FnMut(Step<'_>) -> io::Result<()>) -> io::Result<Close> {
-        let close = self.process.changes(self.span, take)?;
-        if close.is_in_gap {
+    pub fn read(&mut self, take: impl FnMut(Entry<'_>) -> io::Result<()>) -> io::Result<End> {
+        let end = self.range.read(self.process, take)?;
+        if end.is_in_gap {
             self.late_note = Some(format!(
                 "The range ends among events that are missing, so {} is shown up to {}.",
                 name(self.process),
-                duration(seconds(close.time))
+                duration(seconds(end.time))
             ));
         }
-        Ok(close)
+        Ok(end)
     }
 }

@@ -1,10 +1,13 @@
 //! Which library made a driver call, judged by the binaries on its native stack.
 
-use vramwhy_format::Kind;
+use vramwhy_format::PoolOwner;
 
-use crate::trace::{Allocation, Frame, Module, StackId, Stacks};
+use crate::trace::{Frame, Module, StackId, Stacks};
 
 pub const PYTORCH: &str = "PyTorch";
+
+/// The binary that holds each framework's allocator, by the prefix of its file name.
+const ALLOCATORS: &[(&str, PoolOwner)] = &[("libc10_cuda", PoolOwner::PyTorch)];
 
 /// Prefixes of file names.
 const KNOWN_LIBRARIES: &[(&str, &str)] = &[
@@ -58,13 +61,10 @@ fn caller(stacks: &Stacks, native: StackId) -> Option<&Module> {
     })
 }
 
-pub fn is_torch_allocator(stacks: &Stacks, native: StackId) -> bool {
-    caller(stacks, native).is_some_and(|module| module.file_name().starts_with("libc10_cuda"))
-}
-
-/// Memory on its way into PyTorch's cache is not in use until its tensor appears.
-pub fn is_in_use_at_once(stacks: &Stacks, allocation: &Allocation) -> bool {
-    allocation.kind == Kind::Pooled || !is_torch_allocator(stacks, allocation.origin.native)
+/// The framework whose allocator made the call.
+pub fn pool_owner(stacks: &Stacks, native: StackId) -> Option<PoolOwner> {
+    let binary = caller(stacks, native)?.file_name();
+    ALLOCATORS.iter().find(|(prefix, _)| binary.starts_with(prefix)).map(|&(_, owner)| owner)
 }
 
 pub fn library_of(stacks: &Stacks, native: StackId) -> Option<String> {

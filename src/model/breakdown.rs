@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
 use vramwhy_format::Kind;
 
 use super::{Cache, Device, Holders, Ledger, Moment};
@@ -12,7 +11,7 @@ use crate::trace::{Origin, Tensor};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Use {
     Tensors,
-    /// From the driver, and not part of PyTorch's cache.
+    /// From the driver, and not part of a pool.
     Driver(Kind),
     /// Tensors whose memory has been unmapped under them.
     UnbackedTensors,
@@ -86,26 +85,19 @@ impl Breakdown {
             _ => apart.add_tensors(Use::UnbackedTensors, &cache.homeless, holders),
         }
 
-        let claimed = ledger.segments.keys().filter_map(|id| ledger.backing(ledger.allocations.get(id)?));
-        let in_cache: FxHashSet<u64> =
-            claimed.filter(|memory| memory.kind.is_on_card()).map(|memory| memory.id).collect();
-        let here = ledger
-            .allocations
-            .values()
-            .filter(|it| it.device.is_none_or(|on| on == ordinal) && !in_cache.contains(&it.id));
-        for allocation in here.filter(|it| !matches!(it.kind, Kind::Mapping | Kind::Context)) {
+        for allocation in ledger.outside_pools().filter(|it| it.device.is_none_or(|on| on == ordinal)) {
             let is_on_card = allocation.kind.is_on_card() && allocation.device.is_some();
             let grouping = if is_on_card { &mut groups } else { &mut apart };
             grouping.add(Use::Driver(allocation.kind), allocation.origin.clone(), None, allocation.size);
         }
 
         let groups = groups.finish();
-        let usage = ledger.usage(ordinal).cloned().unwrap_or_default();
+        let usage = ledger.usage(ordinal);
         let graph_pools =
             cache.on_card().filter(|segment| segment.captured).map(|segment| segment.idle()).sum();
         let (idle, rounding) = (cache.idle(), usage.rounding());
         let certain = groups.iter().map(|group| group.bytes).sum::<u64>() + idle + rounding;
-        // Pools cannot be asked during a capture, and may have shrunk since they last were.
+        // Memory pools cannot be asked during a capture, and may have shrunk since they last were.
         let room = device.total().map_or(u64::MAX, |total| total.saturating_sub(certain));
         let pool_reserve = usage.pool_reserve().min(room);
         let ours = certain + pool_reserve;

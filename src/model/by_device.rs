@@ -33,9 +33,4 @@ impl<T: Default> ByDevice<T> {
     pub fn ordinals(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.0).filter_map(|(ordinal, value)| value.as_ref().map(|_| ordinal))
     }
-
-    #[inline]
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = (u32, &mut T)> {
-        (0..).zip(&mut self.0).filter_map(|(ordinal, value)| Some((ordinal, value.as_mut()?)))
-    }
 }

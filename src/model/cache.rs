@@ -1,4 +1,4 @@
-//! PyTorch's cache, rebuilt from the memory that it took and the blocks that it handed out.
+//! The pools of one device, rebuilt from the memory that they took and the blocks that they handed out.
 
 use vramwhy_format::Kind;
 
@@ -80,8 +80,7 @@ impl Cache {
             }
         }
 
-        let mut tensors: Vec<Tensor> =
-            ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
+        let mut tensors: Vec<Tensor> = ledger.tensors_on(device).copied().collect();
         tensors.sort_by_key(|tensor| tensor.address);
         let mut homeless = Vec::new();
         for tensor in tensors {

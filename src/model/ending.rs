@@ -1,11 +1,8 @@
-//! How each process ended, from its own last words, its launcher's note, and this machine.
+//! How a process ended, by itself and among the others of its job.
 
-use std::collections::HashMap;
+use serde::Serialize;
 
-use vramwhy_format::identity;
-
-use super::Process;
-use crate::trace::{RunRecord, Status};
+use crate::trace::Status;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Ending {
@@ -36,37 +33,16 @@ impl Ending {
     }
 }
 
-pub fn settle_endings(processes: &mut [Process], runs: &[RunRecord]) {
-    let key = |process: &Process| {
-        (process.identity.pid_scope.clone(), process.identity.pid, process.identity.start_ticks)
-    };
-    let mut last_started = HashMap::new();
-    for process in processes.iter() {
-        let started: &mut u64 = last_started.entry(key(process)).or_default();
-        *started = process.identity.started_us.max(*started);
-    }
-    let runs: HashMap<&str, &RunRecord> = runs.iter().map(|run| (run.id.as_str(), run)).collect();
-    let here = identity::pid_scope();
-
-    for process in processes {
-        let who = &process.identity;
-        let launcher =
-            runs.get(process.run()).filter(|run| (run.pid, &run.pid_scope) == (who.pid, &who.pid_scope));
-        let is_complete =
-            !process.lacks_tail && process.stopped.is_none() && process.unreached_spool.is_none();
-        process.ending = if last_started[&key(process)] > who.started_us {
-            Ending::Replaced
-        } else if let Some(status) = launcher.and_then(|run| run.status) {
-            // A process can still crash in a destructor after it has called exit.
-            status.into()
-        } else if process.ending != Ending::Unknown || who.pid_scope != here {
-            process.ending
-        } else if identity::start_ticks(who.pid) == Some(who.start_ticks) {
-            Ending::Running
-        } else if is_complete {
-            Ending::Vanished
-        } else {
-            Ending::Unknown
-        };
-    }
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Fate {
+    FailedFirst,
+    /// It failed for a reason of its own, after the first had.
+    FailedLater,
+    /// It failed on losing contact with another, or because its child had.
+    Followed,
+    /// It vanished after another had failed, as it does when its launcher ends it.
+    Ended,
+    #[default]
+    DidNotFail,
 }

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use vramwhy_format::{Kind, Layer};
 
-use super::Moment;
+use super::interpreter::Change;
+use super::moment::Moment;
 use crate::trace::{Failure, StackId};
 
 /// This many are kept from the start of a run, and as many from its end.
@@ -24,7 +25,7 @@ pub fn is_out_of_memory(failure: &Failure) -> bool {
 pub struct Failed {
     pub failure: Failure,
     pub moment: Moment,
-    /// Whether this was PyTorch's allocator asking the driver. It frees its cache and tries again,
+    /// Whether this was a pool's allocator asking the driver. It frees its cache and tries again,
     /// so such a failure is not yet an error for the program.
     pub is_attempt: bool,
     /// Whether the allocator had asked the driver, and been refused, before it gave up.
@@ -43,15 +44,20 @@ pub struct Failures {
     /// An attempt after which the allocator was not heard from again.
     unanswered_attempt: Option<Failed>,
     successes: u64,
-    /// How many allocations the thread that met the last error has made since.
-    successes_of_its_thread: u64,
-    bytes_of_its_thread: u64,
-    /// Whether the very call that was refused has since succeeded.
+    since_error: SinceError,
+}
+
+/// What the thread that met the last error has been given since.
+#[derive(Default)]
+struct SinceError {
+    allocations: u64,
+    bytes: u64,
+    /// Whether the very call that was refused has succeeded.
     was_retried: bool,
 }
 
 impl Failures {
-    pub(super) fn add(&mut self, failure: Failure, moment: Moment, for_torch: bool) {
+    pub fn add(&mut self, failure: Failure, moment: Moment) {
         let is_memory = is_out_of_memory(&failure);
         // One refusal can be reported by the driver and again by the runtime call around it.
         let is_echo = failure.layer == Layer::Runtime
@@ -60,7 +66,7 @@ impl Failures {
                     && last.successes_before == self.successes
                     && last.failure.kind == Kind::Context
             });
-        let is_attempt = for_torch
+        let is_attempt = failure.asked_by.is_some()
             && is_memory
             && !is_echo
             && failure.layer != Layer::Pool
@@ -79,7 +85,7 @@ impl Failures {
             if !is_echo {
                 self.out_of_memory_count += 1;
                 self.last_out_of_memory = Some(failed.clone());
-                (self.successes_of_its_thread, self.bytes_of_its_thread, self.was_retried) = (0, 0, false);
+                self.since_error = SinceError::default();
             }
         }
         self.count += 1;
@@ -89,28 +95,40 @@ impl Failures {
         self.kept.push_back(failed);
     }
 
-    #[inline]
-    pub(super) fn note_success(&mut self, is_tensor: bool, thread: u32, stack: StackId, size: u64) {
+    #[inline(always)]
+    pub fn note_success(&mut self, change: &Change) {
+        let (thread, stack, size) = match change {
+            Change::TensorAlloc(tensor) => {
+                self.unanswered_attempt = None;
+                (tensor.thread, tensor.stack, tensor.size)
+            }
+            Change::Alloc { allocation: it, is_new: true }
+                if it.device.is_some() && it.kind.is_on_card() && it.asked_by.is_none() =>
+            {
+                (it.thread, it.origin.python, it.size)
+            }
+            _ => return,
+        };
         self.successes += 1;
         if let Some(Failed { failure, .. }) = &self.last_out_of_memory
             && failure.thread == thread
         {
-            self.successes_of_its_thread += 1;
-            self.bytes_of_its_thread = self.bytes_of_its_thread.saturating_add(size);
-            self.was_retried |= failure.origin.python == stack;
-        }
-        if is_tensor && self.unanswered_attempt.is_some() {
-            self.unanswered_attempt = None;
+            let since = &mut self.since_error;
+            since.allocations += 1;
+            since.bytes = since.bytes.saturating_add(size);
+            since.was_retried |= failure.origin.python == stack;
         }
     }
 
-    pub(super) fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+    pub(super) fn stacks_mut(&mut self) -> impl Iterator<Item = &mut StackId> {
         let all =
             self.kept.iter_mut().chain(&mut self.last_out_of_memory).chain(&mut self.unanswered_attempt);
-        for Failed { failure, .. } in all {
-            visit(&mut failure.origin.python);
-            visit(&mut failure.origin.native);
-        }
+        all.flat_map(|failed| [&mut failed.failure.origin.python, &mut failed.failure.origin.native])
+    }
+
+    /// The out-of-memory errors that reached the program, of those that are kept.
+    pub fn errors(&self) -> impl DoubleEndedIterator<Item = &Failed> {
+        self.kept.iter().filter(|failed| !failed.is_attempt && is_out_of_memory(&failed.failure))
     }
 
     /// The last time that the program ran out of GPU memory.
@@ -120,14 +138,14 @@ impl Failures {
 
     /// Whether the line that met the last error has since been given memory, by the same way.
     pub fn was_retried(&self) -> bool {
-        self.was_retried && self.unanswered_attempt.is_none()
+        self.since_error.was_retried && self.unanswered_attempt.is_none()
     }
 
     /// Whether the thread that met the last error went on with its work.
     pub fn has_resumed(&self) -> bool {
         let refused = self.last_out_of_memory.as_ref().and_then(|last| last.failure.size).unwrap_or(0);
-        let has_worked = self.successes_of_its_thread > ALLOCATIONS_WHILE_DYING
-            || self.bytes_of_its_thread >= refused.max(BYTES_WHILE_DYING);
+        let has_worked = self.since_error.allocations > ALLOCATIONS_WHILE_DYING
+            || self.since_error.bytes >= refused.max(BYTES_WHILE_DYING);
         self.was_retried() || (self.unanswered_attempt.is_none() && has_worked)
     }
 

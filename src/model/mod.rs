@@ -1,46 +1,44 @@
-//! What was true at any moment of a process: the driver's ledger, PyTorch's segments, and how the
-//! two add up to the card.
+//! What was true at any moment of a process: the driver's ledger, the segments and tensors of its
+//! pools, and how the two add up to the card.
 
 mod breakdown;
 mod by_device;
 mod cache;
-mod cards;
 mod changes;
+mod device;
 mod ending;
 mod failures;
-mod fates;
 mod history;
 mod holders;
+mod interpreter;
 mod job;
 mod ledger;
-mod levels;
 pub mod live;
 mod loops;
+mod memo;
+mod moment;
 mod names;
-mod neighbours;
-mod presence;
+mod nvml;
 mod process;
-mod ranks;
 mod repetition;
-mod replay;
-mod retrace;
-mod revisit;
-mod trend;
+mod summarize;
+mod time_series;
+mod usage_series;
 
 pub use breakdown::{Breakdown, Group, Use};
 pub use cache::{Cache, CacheSegment};
-pub use changes::{Block, Change, Close, Edge, Level, Refusal, Span, Step};
-pub use ending::Ending;
-pub use failures::{Failed, explain_code, is_out_of_memory};
-pub use fates::Fate;
+pub use changes::{Changes, Upcoming};
+pub use device::{Device, PoolSummary};
+pub use ending::{Ending, Fate};
+pub use failures::{Failed, Failures, explain_code, is_out_of_memory};
 pub use history::{DriverLife, History, Life};
 pub use holders::{CtxAttribute, Holder, HolderPath, Holders, PathStep, Worker};
-pub use job::Job;
+pub use interpreter::{Change, Interpreter};
+pub use job::{Job, Neighbour, Relation, Tenancy};
 pub use ledger::Ledger;
 pub use loops::{Loop, LoopFinder};
+pub use moment::{Moment, Position};
 pub use names::{Names, Site};
-pub use neighbours::{Neighbour, Relation, Tenancy};
-pub use process::{Device, Moment, Position, Process};
+pub use process::{Process, State};
 pub use repetition::Repetition;
-pub use retrace::Visit;
-pub use trend::Course;
+pub use time_series::Course;

@@ -129,7 +129,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn is_backward(&self, stack: StackId) -> bool {
-        self.process.stacks.frames(stack).any(|frame| *frame == Frame::Backward)
+        self.process.stacks.is_in_backward(stack)
     }
 
     pub fn library(&self, origin: &Origin) -> String {

@@ -1,126 +1,39 @@
-//! All that one pass over a process's recording learns.
+//! The summary of one process. Nothing changes it once its job has been read.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use vramwhy_format::{ChunkName, parse_size, variable};
 
-use super::cards::Outlook;
-use super::failures::Failures;
-use super::ranks::Place;
-use super::{Course, Ending, Fate};
-use crate::trace::{Card, Exception, Identity, Series, Stacks};
+use super::breakdown::Breakdown;
+use super::device::Device;
+use super::ending::{Ending, Fate};
+use super::failures::{ALLOCATIONS_WHILE_DYING, Failed, Failures};
+use super::holders::Holders;
+use super::interpreter::Interpreter;
+use super::ledger::Ledger;
+use super::memo::Memo;
+use super::moment::{Moment, Position};
+use crate::trace::{Chunk, Exception, Identity, Series, Stacks, census};
 
-/// A point in a recording: after this many events of this chunk.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
-pub struct Position {
-    /// An index into the series.
-    pub chunk: usize,
-    pub events: u64,
+/// One device at one moment.
+pub struct State {
+    pub ledger: Ledger,
+    /// Who held a block at another moment says little about this one, but its role stays.
+    pub holders: Option<Arc<Holders>>,
+    pub breakdown: Breakdown,
 }
 
-/// What a measurement of free memory left unexplained.
-#[derive(Debug, Clone, Copy)]
-pub struct Outside {
-    pub outside: u64,
-    pub time: u64,
-}
-
-/// Enough to rebuild the ledger of an instant, by reading one chunk again.
+/// A process's place in a distributed job.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Moment {
-    pub position: Position,
-    pub time: u64,
-    /// The device's latest measurement by then.
-    pub reading: Option<Outside>,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Peak {
-    pub bytes: u64,
-    pub moment: Moment,
-}
-
-impl Peak {
-    #[inline]
-    pub fn offer(&mut self, bytes: u64, moment: Moment) {
-        if bytes > self.bytes {
-            *self = Self { bytes, moment };
-        }
-    }
-}
-
-/// A stretch of time in which the ledger's share of the card did not change.
-#[derive(Debug, Clone, Copy)]
-pub struct Lull {
-    pub from: u64,
-    pub to: u64,
-    pub explained: u64,
-}
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Sums {
-    pub driver: u64,
-    pub tensors: u64,
-    pub segments: u64,
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Device {
-    pub card: Option<Card>,
-    /// The total that `cuMemGetInfo` gives, which is what its free bytes are a part of.
-    pub measured_total: Option<u64>,
-    pub driver_peak: u64,
-    pub driver_allocations: u64,
-    pub tensor_peak: u64,
-    pub tensor_allocations: u64,
-    /// By PyTorch's own count, and by the segments that we saw it take.
-    pub reserved_peak: u64,
-    pub segments_peak: u64,
-    /// The most by which PyTorch's counts of live and of reserved bytes ever differed from ours.
-    pub live_mismatch: u64,
-    pub reserved_mismatch: u64,
-    /// Whether PyTorch's allocator asked the driver for memory, whether or not we saw its tensors.
-    pub torch_allocated: bool,
-    pub reading: Option<Outside>,
-    /// The latest few, and last of all the one that is still going on.
-    pub lulls: VecDeque<Lull>,
-    pub outlook: Outlook,
-    pub most_in_use: Peak,
-    pub most_from_driver: Peak,
-    /// The bytes that [`Self::peak`] is of, over the whole run.
-    pub trend: Course,
-    /// When Python began to shut down, or else the last event.
-    pub end: Moment,
-    pub at_end: Sums,
-    /// The last event at or before the time that the user asked for.
-    pub at_time: Option<Moment>,
-}
-
-impl Device {
-    pub fn total(&self) -> Option<u64> {
-        self.measured_total.or(self.card.as_ref().map(|card| card.total)).filter(|&total| total > 0)
-    }
-
-    pub(super) fn note_explained(&mut self, explained: u64, time: u64) {
-        const SHORTEST_LULL_US: u64 = 50_000;
-        const LULLS_KEPT: usize = 256;
-        if self.lulls.back().is_some_and(|lull| lull.explained == explained) {
-            return;
-        }
-        if let Some(ended) =
-            self.lulls.pop_back().filter(|lull| time.saturating_sub(lull.from) >= SHORTEST_LULL_US)
-        {
-            self.lulls.push_back(Lull { to: time, ..ended });
-        }
-        self.lulls.drain(..self.lulls.len().saturating_sub(LULLS_KEPT));
-        self.lulls.push_back(Lull { from: time, to: u64::MAX, explained });
-    }
-
-    /// Where tensors are seen, idle cache is not use, so the driver's own peak would mislead.
-    pub fn peak(&self) -> Peak {
-        if self.tensor_allocations > 0 { self.most_in_use } else { self.most_from_driver }
-    }
+pub struct Place {
+    pub rank: Option<u32>,
+    pub local_rank: Option<u32>,
+    /// How many times the launcher had restarted the job.
+    pub attempt: u32,
+    /// A child, such as a data loader's worker, that only inherited its rank.
+    pub is_worker: bool,
 }
 
 #[derive(Default)]
@@ -132,8 +45,8 @@ pub struct Process {
     pub facts: BTreeMap<String, String>,
     pub place: Place,
     pub stacks: Stacks,
-    /// The time at which each chunk that could be read begins, by its place in the series.
-    pub chunk_times: Vec<(usize, u64)>,
+    /// The time at which each chunk that could be read begins, by its index.
+    pub chunk_times: Vec<(u32, u64)>,
     pub devices: BTreeMap<u32, Device>,
     pub failures: Failures,
     /// The latest few censuses, by number, and when each was begun.
@@ -143,7 +56,8 @@ pub struct Process {
     pub duration: u64,
     pub python_shut_down: bool,
     pub exception: Option<Exception>,
-    pub recorded_exit: bool,
+    /// What it passed to `exit`.
+    pub exit_status: Option<u32>,
     pub ending: Ending,
     pub fate: Fate,
     /// Whether the command that it is part of failed.
@@ -157,6 +71,11 @@ pub struct Process {
     /// Whether events are missing after the last that could be read.
     pub lacks_tail: bool,
     pub unreached_spool: Option<PathBuf>,
+    /// How many blocks and objects each of these two may keep.
+    pub(super) memo_room: usize,
+    states: Memo<(u32, Moment), State>,
+    /// By the number of the census, and whether it was taken before the moment in question.
+    holders: Memo<(u32, bool), Holders>,
 }
 
 impl Process {
@@ -195,10 +114,83 @@ impl Process {
     pub fn has_uncached_tensors(&self, ordinal: u32) -> bool {
         let has_no_cache =
             self.has_allocator_option("backend", "cudaMallocAsync") || self.has_cache_turned_off();
-        has_no_cache && self.devices.get(&ordinal).is_some_and(|device| device.tensor_allocations == 0)
+        has_no_cache && self.devices.get(&ordinal).is_some_and(|device| !device.has_tensors())
     }
 
     pub fn rank(&self) -> Option<u32> {
         self.place.rank
+    }
+
+    /// The time of its last event, in microseconds of Unix time.
+    pub fn last_event_us(&self) -> u64 {
+        self.identity.started_us.saturating_add(self.duration)
+    }
+
+    /// The out-of-memory error that it did not recover from.
+    pub fn fatal_failure(&self) -> Option<&Failed> {
+        let failed = self.failures.last_out_of_memory()?;
+        let after = self.failures.successes_after(failed);
+        let was_fatal = match (&self.exception, self.ending) {
+            (_, Ending::Running | Ending::Unknown) => after == 0,
+            // A process pool's worker hands its error to its parent, and itself exits normally.
+            (_, ending) if !ending.is_failure() => after == 0 && self.job_failed,
+            (Some(error), _) if error.name.contains("OutOfMemory") => true,
+            (Some(error), _) if error.name == "KeyboardInterrupt" => false,
+            (Some(error), _) => {
+                after == 0 || (after <= ALLOCATIONS_WHILE_DYING && error.message.contains("memory"))
+            }
+            (None, _) => after <= ALLOCATIONS_WHILE_DYING,
+        };
+        was_fatal.then_some(failed)
+    }
+
+    /// `None` if the size cap has removed those events since they were summarized.
+    pub fn state_at(&self, ordinal: u32, moment: Moment) -> Option<Arc<State>> {
+        self.states.get((ordinal, moment), self.memo_room, || {
+            let mut chunk = self.open_chunk(moment.position.chunk)?;
+            chunk.begin_events(&self.stacks);
+            while chunk.position < moment.position {
+                chunk.next(&self.stacks)?;
+            }
+            let ledger = chunk.ledger;
+            let holders = self.holders_at(moment.position);
+            let device = self.devices.get(&ordinal).cloned().unwrap_or_default();
+            let breakdown = Breakdown::of(&ledger, ordinal, &device, &moment, holders.as_deref());
+            let size =
+                ledger.tensors.len() + ledger.allocations.len() + holders.as_ref().map_or(0, |it| it.size());
+            Some((State { ledger, holders, breakdown }, size))
+        })
+    }
+
+    /// The census that best describes `position`: the first whole one from then on, or else the
+    /// last that found anything. A serial is never reused, so an earlier one is stale but not wrong.
+    pub fn holders_at(&self, position: Position) -> Option<Arc<Holders>> {
+        let mut best = None;
+        for &(number, taken) in &self.censuses {
+            let is_earlier = taken < position;
+            let holders = self.holders.get((number, is_earlier), self.memo_room, || {
+                let path = self.folder.join(self.chunks.first()?.of_census(number));
+                let holders = Holders::new(census::read(&path), is_earlier);
+                let size = holders.size();
+                Some((holders, size))
+            })?;
+            if !is_earlier && holders.problem.is_none() {
+                return Some(holders);
+            }
+            if best.is_none() || holders.has_blocks() {
+                best = Some(holders);
+            }
+        }
+        best
+    }
+
+    pub(super) fn open_chunk(&self, index: u32) -> Option<Interpreter> {
+        let chunk = Chunk::read(&self.folder, &self.chunks.first()?.with_index(index)).ok()?;
+        Some(Interpreter::default().successor(chunk))
+    }
+
+    #[inline]
+    pub(super) fn device_mut(&mut self, ordinal: u32) -> &mut Device {
+        self.devices.entry(ordinal).or_default()
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use vramwhy_format::{Layer, fact};
+use vramwhy_format::fact;
 
 use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::explain::{Question, findings};
 use crate::model::{
-    Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory,
+    Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, explain_code, is_out_of_memory,
 };
 use crate::parallel;
 use crate::trace::{Exception, Lookup};
@@ -49,7 +49,7 @@ impl Options {
     }
 }
 
-pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
+pub fn build(job: &Job, lookup: &mut Lookup, options: Options) -> Report {
     let run = |run: &crate::trace::RunRecord| value::Run {
         command: run.command.clone(),
         exit: exit(run.status.map_or(Ending::Unknown, Ending::from), None),
@@ -60,7 +60,7 @@ pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
     }
     // A process's neighbours are evidence, even where the user has asked about it alone.
     let mut findings = findings(job, lookup, options.question());
-    let chosen = job.processes.iter_mut().filter(|each| options.includes(each));
+    let chosen = job.processes.iter().filter(|each| options.includes(each));
     let processes = parallel::map(
         chosen,
         lookup,
@@ -80,10 +80,9 @@ pub fn build(job: &mut Job, lookup: &mut Lookup, options: Options) -> Report {
     }
 }
 
-fn process(process: &mut Process, lookup: &mut Lookup, options: Options) -> value::Process {
-    let ordinals: Vec<u32> = process.devices.keys().copied().collect();
+fn process(process: &Process, lookup: &mut Lookup, options: Options) -> value::Process {
     let devices: Vec<_> =
-        ordinals.into_iter().map(|ordinal| device(process, ordinal, lookup, options)).collect();
+        process.devices.keys().map(|&ordinal| device(process, ordinal, lookup, options)).collect();
 
     let mut notes = notes::of_process(process);
     let owners = || {
@@ -121,7 +120,7 @@ fn process(process: &mut Process, lookup: &mut Lookup, options: Options) -> valu
             .map(cuda_version),
         settings: process.settings.clone(),
         exit: exit(process.ending, process.exception.as_ref()),
-        end: match (process.python_shut_down, process.recorded_exit) {
+        end: match (process.python_shut_down, process.exit_status.is_some()) {
             (true, _) => "python-shutdown",
             (false, true) => "exit",
             (false, false) => "last-event",
@@ -165,32 +164,27 @@ fn outline(process: &Process, device: &Device) -> value::Outline {
     value::Outline { highs: trend.highs(COLUMNS), seconds: seconds(end) }
 }
 
-fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
-    let device = process.devices[&ordinal].clone();
+fn device(process: &Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
+    let device = &process.devices[&ordinal];
+    let names = Names::new(process, lookup);
     let mut moments = BTreeMap::new();
     for (when, moment) in moments_of(process, ordinal, options) {
-        let Some(ledger) = process.ledger_at(moment.position) else { continue };
-        // Who held a block at one moment says little about another, but its role stays.
-        let holders = process.holders_at(moment.position);
-        let (breakdown, names) = (
-            Breakdown::of(&ledger, ordinal, &device, &moment, holders.as_ref()),
-            Names::new(process, lookup),
-        );
-        let mut described = rows::moment(&breakdown, &moment, &names);
+        let Some(state) = process.state_at(ordinal, moment) else { continue };
+        let mut described = rows::moment(&state.breakdown, &moment, &names);
         if options.details {
-            described.allocations = Some(rows::allocations(&ledger, ordinal, &names));
-            described.segments = Some(
-                breakdown
-                    .cache
-                    .segments
-                    .iter()
-                    .map(|it| rows::segment(it, &names, holders.as_ref()))
-                    .collect(),
-            );
+            let segment = |it| rows::segment(it, &names, state.holders.as_deref());
+            described.allocations = Some(rows::allocations(&state.ledger, ordinal, &names));
+            described.segments = Some(state.breakdown.cache.segments.iter().map(segment).collect());
         }
         moments.insert(when, described);
     }
     let counts = |live_bytes, peak_bytes, allocations| Counts { live_bytes, peak_bytes, allocations };
+    let pool = |summary: &PoolSummary| value::Pool {
+        owner: summary.pool.owner.name().to_lowercase(),
+        live_bytes: device.at_end.of(summary.pool).tensors,
+        peak_bytes: summary.peak,
+        reserved_bytes: device.at_end.of(summary.pool).segments,
+    };
     value::Device {
         index: ordinal,
         uuid: device.card.as_ref().map(|card| card.uuid.clone()),
@@ -199,12 +193,13 @@ fn device(process: &mut Process, ordinal: u32, lookup: &mut Lookup, options: Opt
         peak_in_use_bytes: device.peak().bytes,
         driver: counts(device.at_end.driver, device.driver_peak, device.driver_allocations),
         tensors: value::TensorCounts {
-            counts: counts(device.at_end.tensors, device.tensor_peak, device.tensor_allocations),
+            counts: counts(device.at_end.tensors, device.tensor_peak, device.tensor_allocations()),
             reserved_bytes: device.at_end.segments,
-            peak_reserved_bytes: device.reserved_peak,
+            peak_reserved_bytes: device.pools.iter().map(|summary| summary.reserved_peak).sum(),
         },
+        pools: device.pools.iter().map(pool).collect(),
         moments,
-        outline: outline(process, &device),
+        outline: outline(process, device),
     }
 }
 
@@ -213,12 +208,8 @@ fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCa
     FailedCall {
         time_seconds: seconds(failure.time),
         api: names.api(&failure.origin),
-        layer: match failure.layer {
-            Layer::Driver => "driver",
-            Layer::Runtime => "runtime",
-            Layer::Pool => "pytorch",
-            Layer::Unknown => "unknown",
-        },
+        layer: failure.refused_by.map_or(failure.layer.name(), |owner| owner.name()).to_lowercase(),
+        is_tensor: failure.refused_by.is_some(),
         code: failure.code,
         meaning: explain_code(failure),
         out_of_memory: is_out_of_memory(failure),

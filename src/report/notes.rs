@@ -1,9 +1,9 @@
 //! What the recording could not see, so that no figure is taken for more than it is.
 
-use vramwhy_format::fact;
+use vramwhy_format::{PoolOwner, fact};
 
 use crate::frameworks::keeps_own_pool;
-use crate::model::{Device, Ending, Process};
+use crate::model::{Device, Ending, PoolSummary, Process};
 use crate::units::{duration, seconds, size};
 
 pub const NO_CUDA: &str = "No process used CUDA, so there is nothing to report. If you expected it to:
@@ -19,7 +19,9 @@ pub fn of_process(process: &Process) -> Vec<String> {
     let last_event = duration(seconds(process.duration));
     if let Some(reason) = &process.stopped {
         notes.push(format!("Recording stopped at {last_event}, and the program went on: {reason}."));
-    } else if let Some(spool) = process.unreached_spool.as_ref().filter(|_| !process.recorded_exit) {
+    } else if let Some(spool) = &process.unreached_spool
+        && process.exit_status.is_none()
+    {
         let (host, spool) = (&process.identity.host, spool.display());
         notes.push(format!(
             "Events after {last_event} may still be on the node {host}, in {spool}. Run the report there."
@@ -47,8 +49,10 @@ pub fn of_process(process: &Process) -> Vec<String> {
             "There are no Python lines: vramwhy reads CPython 3.9 to 3.14, and not this build of {version}."
         ));
     }
-    if let Some(failed) = process.failures.last_out_of_memory().filter(|_| process.ending.is_failure()) {
-        let problem = process.holders_at(failed.moment.position).map(|holders| holders.problem);
+    if let Some(failed) = process.failures.last_out_of_memory()
+        && process.ending.is_failure()
+    {
+        let problem = process.holders_at(failed.moment.position).map(|holders| holders.problem.clone());
         match (problem, process.facts.get(fact::NO_HOLDERS)) {
             (Some(Some(problem)), _) => {
                 notes.push(format!("The search for variables that hold memory is incomplete: {problem}."))
@@ -70,7 +74,7 @@ pub fn of_process(process: &Process) -> Vec<String> {
 }
 
 fn of_device(process: &Process, device: &Device) -> Option<String> {
-    if device.torch_allocated && device.tensor_allocations == 0 {
+    if device.has_hidden_pool(PoolOwner::PyTorch) {
         let why = if process.has_allocator_option("backend", "cudaMallocAsync") {
             "its cudaMallocAsync backend does not report them. Each shows as a driver allocation"
         } else if process.has_cache_turned_off() {
@@ -80,19 +84,22 @@ fn of_device(process: &Process, device: &Device) -> Option<String> {
         };
         return Some(format!("PyTorch's tensors were not seen as such, because {why}."));
     }
-    if device.live_mismatch > 0 {
-        return Some(format!(
-            "PyTorch's own count of live bytes differed from this one by up to {}.",
-            size(device.live_mismatch)
-        ));
+    device.pools.iter().find_map(of_pool)
+}
+
+fn of_pool(summary: &PoolSummary) -> Option<String> {
+    let owner = summary.pool.owner.name();
+    match (summary.live_mismatch, summary.reserved_mismatch) {
+        (0, 0) => None,
+        (0, reserved) => Some(format!(
+            "{owner}'s own count of reserved bytes differed by up to {} from the segments that were seen, so idle \
+             cache and holes are approximate.",
+            size(reserved)
+        )),
+        (live, _) => {
+            Some(format!("{owner}'s own count of live bytes differed from this one by up to {}.", size(live)))
+        }
     }
-    (device.reserved_mismatch > 0).then(|| {
-        format!(
-            "PyTorch's own count of reserved bytes differed by up to {} from the segments that were seen, so idle cache \
-             and holes are approximate.",
-            size(device.reserved_mismatch)
-        )
-    })
 }
 
 /// For a moment's rows that may be a library's own pool, with unknown contents.

@@ -115,7 +115,10 @@ pub struct OutOfMemory {
 pub struct FailedCall {
     pub time_seconds: f64,
     pub api: String,
-    pub layer: &'static str,
+    pub layer: String,
+    /// Whether a pool refused it.
+    #[serde(skip)]
+    pub is_tensor: bool,
     pub code: u32,
     pub meaning: Option<&'static str>,
     pub out_of_memory: bool,
@@ -148,6 +151,7 @@ pub struct Device {
     pub peak_in_use_bytes: u64,
     pub driver: Counts,
     pub tensors: TensorCounts,
+    pub pools: Vec<Pool>,
     pub moments: BTreeMap<When, Moment>,
     #[serde(skip)]
     pub outline: Outline,
@@ -173,6 +177,14 @@ pub struct TensorCounts {
     pub counts: Counts,
     pub reserved_bytes: u64,
     pub peak_reserved_bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct Pool {
+    pub owner: String,
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+    pub reserved_bytes: u64,
 }
 
 #[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -45,9 +45,9 @@ impl Diagnoser {
     /// Reads the whole job, so the caller must set a pace.
     pub fn diagnose(&mut self) -> Findings {
         let as_of = now_us();
-        let Some(mut job) = self.read() else { return Findings::default() };
+        let Some(job) = self.read() else { return Findings::default() };
         let mut items = Vec::<Item>::new();
-        for finding in findings(&mut job, &mut self.lookup, Question::None) {
+        for finding in findings(&job, &mut self.lookup, Question::None) {
             let likeness = |it: &Finding| (it.kind, it.severity, it.sites.first().cloned());
             if let Some(item) = items.iter_mut().find(|item| likeness(&item.finding) == likeness(&finding)) {
                 item.alike += 1;

@@ -17,7 +17,7 @@ const LONGEST_WAIT: Duration = CENSUS_TIME_LIMIT.saturating_add(Duration::from_s
 const PATIENCE: Duration = Duration::from_secs(2);
 
 /// One object on a path. Nodes are numbered in the order that they appear.
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(from = "WrittenNode")]
 pub struct Node {
     pub parent: Option<usize>,
@@ -109,7 +109,7 @@ pub enum Sort {
     Other,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub struct TensorObject {
     pub serial: u64,
     pub node: usize,

@@ -22,7 +22,7 @@ pub enum ChunkError {
 pub struct Chunk {
     pub header: Header,
     /// The ledger, which is verified, and then the events that can be used.
-    body: Vec<u8>,
+    pub(super) body: Vec<u8>,
     /// What became of the other events, in words.
     pub loss: Option<&'static str>,
     /// Where a longer copy may lie that this machine cannot reach.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vramwhy_format::{Kind, Layer, MemPoolReserve, PoolTotals, Reading, Segment, Totals};
+use vramwhy_format::{Kind, Layer, MemPoolReserve, PoolOwner, PoolTotals, Reading, Totals};
 
 use super::{ScopeId, StackId};
 
@@ -44,19 +44,60 @@ pub struct Allocation {
     pub size: u64,
     pub origin: Origin,
     pub born: u64,
-    /// A pool's handle, or the id of the memory that a mapping shows.
+    /// A memory pool's handle, or the id of the memory that a mapping shows.
     pub parent: u64,
     /// The reserved address range that a mapping lies in.
     pub range: u64,
     /// The kernel's id of the thread that made it; 0 if unknown.
     pub thread: u32,
+    /// The framework whose allocator made the call. The interpreter finds that from the stack.
+    pub asked_by: Option<PoolOwner>,
 }
 
-/// A block in PyTorch's cache.
+impl Allocation {
+    pub fn is_on_card(&self, device: u32) -> bool {
+        self.device == Some(device) && self.kind.is_on_card()
+    }
+
+    /// Whether it is on its way into a pool, and so not in use until its first tensor appears.
+    pub fn is_for_pool(&self) -> bool {
+        // With the driver's memory pools as its backend, a framework takes each tensor by itself.
+        self.asked_by.is_some() && self.kind != Kind::Pooled
+    }
+}
+
+/// A framework's allocator, which takes segments from the driver and hands out tensors from them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pool {
+    pub id: u8,
+    pub owner: PoolOwner,
+}
+
+/// The one pool of a recording that defines none.
+impl Default for Pool {
+    fn default() -> Self {
+        Self { id: 0, owner: PoolOwner::PyTorch }
+    }
+}
+
+/// A pool's use of the allocation or mapping `id`, as a segment or as a page of one.
+#[derive(Debug, Clone, Copy)]
+pub struct Segment {
+    pub id: u64,
+    pub pool: Pool,
+    pub stream: Option<u64>,
+    /// Whether it is kept for small blocks.
+    pub small: bool,
+    /// Made during a capture, and so private to a graph.
+    pub captured: bool,
+}
+
+/// A block in a pool.
 #[derive(Debug, Clone, Copy)]
 pub struct Tensor {
     pub serial: u64,
     pub device: u32,
+    pub pool: Pool,
     pub address: u64,
     pub size: u64,
     pub requested: Option<u64>,
@@ -85,6 +126,10 @@ pub struct Failure {
     pub time: u64,
     pub thread: u32,
     pub scope: ScopeId,
+    /// The framework whose pool refused the program, if it was not the driver or the runtime.
+    pub refused_by: Option<PoolOwner>,
+    /// As for an [`Allocation`].
+    pub asked_by: Option<PoolOwner>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -94,23 +139,27 @@ pub struct Exception {
     pub message: String,
 }
 
-#[derive(Debug, Clone)]
 pub enum Event {
+    Tensor(Tensor),
+    TensorFree { serial: u64 },
+    Allocation(Allocation),
+    Free { id: u64 },
+    Segment(Segment),
+    MemPoolReserve(MemPoolReserve),
+    Failure(Failure),
+    Reading(Reading),
+    Backward { stack: StackId },
+    Info(Info),
+}
+
+/// What is said of the process as a whole.
+pub enum Info {
     Process(Box<Identity>),
     Setting { name: String, value: String },
     Fact { key: String, value: String },
     Device { ordinal: u32, card: Card },
-    Totals(Totals),
-    Allocation(Allocation),
-    Free { id: u64 },
-    Segment(Segment),
-    Tensor(Tensor),
-    TensorFree { serial: u64 },
-    PoolTotals(PoolTotals),
-    Failure(Failure),
-    Reading(Reading),
-    MemPoolReserve(MemPoolReserve),
-    Backward { stack: StackId },
+    Totals(Pool, Totals),
+    PoolTotals(Pool, PoolTotals),
     Census { number: u32 },
     PythonShutdown(Option<Exception>),
     Exit { status: u32 },

@@ -6,6 +6,7 @@ pub const LARGEST_SIZE: u64 = 1 << 46;
 /// For times in microseconds, serials and counts.
 pub const LARGEST_COUNT: u64 = 1 << 52;
 pub const DEVICES: u32 = 256;
+pub const POOLS: usize = 8;
 
 /// A record that is past a limit is taken for damage.
 pub fn allow(record: &Record<'_>) -> bool {
@@ -26,7 +27,7 @@ pub fn allow(record: &Record<'_>) -> bool {
         Record::HeldTensor(it) => within(it.device, &[it.size, it.requested], &[it.serial, it.born]),
         Record::Thread(it) => within(it.device, &[], &[]),
         Record::Allocation(it) => within(it.device.unwrap_or(0), &[it.size], &[it.id, it.born]),
-
+        Record::Pool(it) => (it.id as usize) < POOLS,
         Record::PoolTotals(it) => within(it.device, &[it.reserved, it.allocated], &[]),
         // A call may fail just because it asks for an absurd size or device, and that must be told.
         Record::Failure(it) => within(0, &[it.free.unwrap_or(0)], &[]),

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use vramwhy_format::{file_name, mask_string};
 
-use super::changes::last_change_us;
+use super::file_age::last_change_us;
 use super::packages::Packages;
 use super::side_file::{read_side_file, write_privately};
 use super::symbols::Symbols;

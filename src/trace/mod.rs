@@ -1,16 +1,15 @@
-//! Finds recordings, decodes them into events, and turns their addresses into names.
-
 pub mod census;
-mod changes;
 mod chunk;
 mod command_name;
-mod decode;
 mod edge;
 mod event;
+mod file_age;
 mod folder;
+mod interner;
 mod limits;
 mod lookup;
 mod packages;
+mod reader;
 mod run_record;
 mod sample;
 mod scopes;
@@ -21,14 +20,15 @@ mod tail;
 
 pub use chunk::{Chunk, ChunkError};
 pub use command_name::command_name;
-pub use decode::Decoder;
 pub use edge::Edge;
 pub use event::*;
 pub use folder::{Folder, Series};
+pub use limits::POOLS;
 pub use lookup::Lookup;
+pub use reader::Reader;
 pub use run_record::{JobStep, RunRecord, Status};
 pub use sample::{CardSample, GpuProcess, LocalProcess, Sample};
-pub use scopes::{ChainId, ModuleCall, ScopeId, Scopes};
+pub use scopes::{ChainId, ScopeId};
 pub use stacks::{Frame, Module, StackId, Stacks};
 pub use symbols::Symbol;
 pub use tail::Tail;

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use vramwhy_format::Modes;
+
+use super::interner::Interner;
 
 /// A deeper chain keeps its outer modules and its innermost one.
 const DEEPEST: u32 = 256;
@@ -23,6 +24,7 @@ pub struct ModuleCall {
     pub class: Arc<str>,
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Link {
     outer: ChainId,
     call: ModuleCall,
@@ -31,53 +33,36 @@ struct Link {
 
 #[derive(Default)]
 pub struct Scopes {
-    scopes: Vec<(Modes, ChainId)>,
-    scope_ids: FxHashMap<(Modes, ChainId), ScopeId>,
-    links: Vec<Link>,
-    chain_ids: FxHashMap<(ChainId, ModuleCall), ChainId>,
+    scopes: Interner<(Modes, ChainId)>,
+    links: Interner<Link>,
 }
 
 impl Scopes {
     /// The scope of `call`, made from within `parent`.
-    pub fn enter(&mut self, parent: ScopeId, modes: Modes, call: Option<ModuleCall>) -> ScopeId {
+    pub fn enter(&self, parent: ScopeId, modes: Modes, call: Option<ModuleCall>) -> ScopeId {
         let chain = call.map_or(ChainId::default(), |call| self.extend(self.chain(parent), call));
-        *self.scope_ids.entry((modes, chain)).or_insert_with(|| {
-            self.scopes.push((modes, chain));
-            ScopeId(self.scopes.len() as u32)
-        })
+        ScopeId(self.scopes.intern((modes, chain)))
     }
 
-    fn extend(&mut self, outer: ChainId, call: ModuleCall) -> ChainId {
-        let (outer, depth) = match self.link(outer) {
-            Some(link) if link.depth == DEEPEST => (link.outer, DEEPEST),
-            Some(link) => (outer, link.depth + 1),
-            None => (outer, 1),
+    fn extend(&self, outer: ChainId, call: ModuleCall) -> ChainId {
+        let link = match self.links.get(outer.0) {
+            Some(link) if link.depth == DEEPEST => Link { outer: link.outer, call, depth: DEEPEST },
+            link => Link { outer, call, depth: link.map_or(0, |link| link.depth) + 1 },
         };
-        *self.chain_ids.entry((outer, call.clone())).or_insert_with(|| {
-            self.links.push(Link { outer, call, depth });
-            ChainId(self.links.len() as u32)
-        })
-    }
-
-    fn get(&self, scope: ScopeId) -> Option<(Modes, ChainId)> {
-        self.scopes.get(scope.0.checked_sub(1)? as usize).copied()
-    }
-
-    fn link(&self, chain: ChainId) -> Option<&Link> {
-        self.links.get(chain.0.checked_sub(1)? as usize)
+        ChainId(self.links.intern(link))
     }
 
     pub fn modes(&self, scope: ScopeId) -> Option<Modes> {
-        self.get(scope).map(|(modes, _)| modes)
+        self.scopes.get(scope.0).map(|&(modes, _)| modes)
     }
 
     pub fn chain(&self, scope: ScopeId) -> ChainId {
-        self.get(scope).map(|(_, chain)| chain).unwrap_or_default()
+        self.scopes.get(scope.0).map(|&(_, chain)| chain).unwrap_or_default()
     }
 
     /// Innermost first.
     pub fn modules(&self, scope: ScopeId) -> impl Iterator<Item = &ModuleCall> {
-        std::iter::successors(self.link(self.chain(scope)), |link| self.link(link.outer))
-            .map(|link| &link.call)
+        let innermost = self.links.get(self.chain(scope).0);
+        std::iter::successors(innermost, |link| self.links.get(link.outer.0)).map(|link| &link.call)
     }
 }

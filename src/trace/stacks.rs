@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::Scopes;
+use super::interner::Interner;
+use super::scopes::Scopes;
 
 /// A deeper stack keeps its outer frames and its innermost one.
 const DEEPEST: u32 = 2048;
@@ -50,82 +49,84 @@ impl StackId {
     }
 }
 
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Call {
+    parent: StackId,
+    frame: Frame,
+    depth: u32,
+}
+
 #[derive(Default)]
 pub struct Stacks {
     /// A call comes after its parent.
-    calls: Vec<(StackId, Frame)>,
-    depths: Vec<u32>,
-    ids: FxHashMap<(StackId, Frame), StackId>,
-    texts: FxHashSet<Arc<str>>,
+    calls: Interner<Call>,
+    texts: Interner<Arc<str>>,
     pub scopes: Scopes,
 }
 
 impl Stacks {
-    pub fn text(&mut self, bytes: &[u8]) -> Arc<str> {
-        let text = String::from_utf8_lossy(bytes);
-        self.texts.get(&*text).cloned().unwrap_or_else(|| {
-            let text = Arc::<str>::from(text);
-            self.texts.insert(text.clone());
-            text
-        })
+    pub fn text(&self, bytes: &[u8]) -> Arc<str> {
+        let number = self.texts.intern(String::from_utf8_lossy(bytes).into());
+        self.texts.get(number).cloned().unwrap_or_default()
     }
 
-    pub fn call(&mut self, mut parent: StackId, frame: Frame) -> StackId {
-        let outer_depth = parent.index().checked_sub(1).map_or(0, |index| self.depths[index]);
-        if outer_depth == DEEPEST {
-            parent = self.calls[parent.index() - 1].0;
-        }
-        *self.ids.entry((parent, frame)).or_insert_with_key(|call| {
-            self.calls.push(call.clone());
-            self.depths.push(DEEPEST.min(outer_depth + 1));
-            StackId(self.calls.len() as u32)
-        })
+    pub fn call(&self, parent: StackId, frame: Frame) -> StackId {
+        let call = match self.calls.get(parent.0) {
+            Some(outer) if outer.depth == DEEPEST => Call { parent: outer.parent, frame, depth: DEEPEST },
+            outer => Call { parent, frame, depth: outer.map_or(0, |outer| outer.depth) + 1 },
+        };
+        StackId(self.calls.intern(call))
     }
 
     pub fn frame_count(&self) -> usize {
-        self.calls.len()
+        self.calls.count()
     }
 
-    /// Forgets every stack but those that `holders` visits, and renumbers those.
-    pub fn retain(&mut self, holders: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
+    /// Forgets every stack but `kept`, and renumbers those.
+    pub fn retain<'a>(&mut self, kept: impl Iterator<Item = &'a mut StackId>) {
         let mut old = std::mem::take(self);
         self.scopes = std::mem::take(&mut old.scopes);
-        holders(&mut |stack| *stack = self.copy(&old, *stack));
-    }
-
-    /// Brings over a stack of `other`, and returns its id here.
-    pub fn copy(&mut self, other: &Self, stack: StackId) -> StackId {
-        let frames = other.prefixes(stack).into_iter();
-        frames.fold(StackId::default(), |parent, (_, frame)| self.call(parent, frame.clone()))
+        for stack in kept {
+            let frames = old.prefixes(*stack).into_iter();
+            *stack = frames.fold(StackId::default(), |parent, (_, frame)| self.call(parent, frame.clone()));
+        }
     }
 
     /// A value for every stack. `empty` is that of the empty stack, and `next` is given the value of a
     /// stack's parent, that parent, the stack and its innermost frame.
     pub fn fold_all<T>(&self, empty: T, mut next: impl FnMut(&T, StackId, StackId, &Frame) -> T) -> Vec<T> {
         let mut values = vec![empty];
-        for (id, (parent, frame)) in (1..).zip(&self.calls) {
-            values.push(next(&values[parent.index()], *parent, StackId(id), frame));
+        for (id, call) in (1..).zip(self.calls.iter()) {
+            values.push(next(&values[call.parent.index()], call.parent, StackId(id), &call.frame));
         }
         values
     }
 
+    /// The stack up to each of its frames, innermost first.
+    fn unwind(&self, stack: StackId) -> impl Iterator<Item = (StackId, &Call)> + Clone {
+        let call = |id: StackId| Some((id, self.calls.get(id.0)?));
+        std::iter::successors(call(stack), move |(_, inner)| call(inner.parent))
+    }
+
     /// Innermost first.
     pub fn frames(&self, stack: StackId) -> impl Iterator<Item = &Frame> + Clone {
-        let call = |id: StackId| self.calls.get(id.0.checked_sub(1)? as usize);
-        std::iter::successors(call(stack), move |(parent, _)| call(*parent)).map(|(_, frame)| frame)
+        self.unwind(stack).map(|(_, call)| &call.frame)
     }
 
     /// The stack up to each of its frames, outermost first.
     pub fn prefixes(&self, stack: StackId) -> Vec<(StackId, &Frame)> {
-        let call = |id: StackId| Some((id, self.calls.get(id.0.checked_sub(1)? as usize)?));
-        let inside_out = std::iter::successors(call(stack), |(_, (parent, _))| call(*parent));
-        let mut prefixes: Vec<_> = inside_out.map(|(id, (_, frame))| (id, frame)).collect();
+        let mut prefixes: Vec<_> = self.unwind(stack).map(|(id, call)| (id, &call.frame)).collect();
         prefixes.reverse();
         prefixes
     }
 
+    /// Whether the autograd engine made the call.
+    pub fn is_in_backward(&self, stack: StackId) -> bool {
+        self.frames(stack).any(|frame| *frame == Frame::Backward)
+    }
+
     /// The innermost frame of every stack, which is every frame there is.
     pub fn all_frames(&self) -> impl Iterator<Item = &Frame> {
-        self.calls.iter().map(|(_, frame)| frame)
+        self.calls.iter().map(|call| &call.frame)
     }
 }

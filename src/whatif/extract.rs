@@ -10,7 +10,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vramwhy_format::{Layer, Segment};
+use vramwhy_format::PoolOwner;
 
 use super::non_torch::NonTorchMemory;
 use super::op::{InitialCache, Op};
@@ -18,9 +18,8 @@ use super::op_writer::OpWriter;
 use super::segments::Segments;
 use super::source::Source;
 use crate::allocator::{BlockPool, SMALL_SEGMENT, SMALLEST_BLOCK, round_size};
-use crate::frameworks::is_torch_allocator;
-use crate::model::{CacheSegment, Ledger, Visit, is_out_of_memory};
-use crate::trace::{Event, Failure, Stacks, Tensor};
+use crate::model::{CacheSegment, Change, Changes, Interpreter, Ledger, Process, is_out_of_memory};
+use crate::trace::{Failure, Segment, Tensor};
 
 /// What the ops add up to.
 #[derive(Debug, Default, Clone)]
@@ -59,10 +58,8 @@ pub struct OpExtractor<'a> {
     live: FxHashMap<u64, (u32, u64)>,
     live_bytes: u64,
     vacant_slots: BinaryHeap<Reverse<u32>>,
-
     /// Whether the driver has refused the request that is being served.
     is_retrying: bool,
-
     /// Whether anything but tensors has come or gone since the last request.
     has_changes: bool,
     emitted: Emitted,
@@ -80,59 +77,85 @@ impl<'a> OpExtractor<'a> {
             live: FxHashMap::default(),
             live_bytes: 0,
             vacant_slots: BinaryHeap::new(),
-
             is_retrying: false,
-
             has_changes: true,
             emitted: Emitted::default(),
         }
     }
 
-    #[inline]
-    pub fn visit(&mut self, Visit { event, time, ledger, stacks, .. }: Visit<'_>) -> ControlFlow<()> {
-        if self.non_torch.is_stale() {
-            self.note_other_requests(ledger);
-        }
-        match event {
-            None if self.has_begun || self.source.resumes_at.is_some_and(|start| time > start) => {
-                self.totals.new_gap = Some(time);
+    pub fn run(mut self, process: &Process) -> (Totals, OpWriter<'a>) {
+        let mut changes = Changes::of(process);
+        while let Some(change) = changes.next()
+            && self.follow(change, &changes.now).is_continue()
+        {}
+        (Totals { addresses_fall: self.segments.rise < 0, ..self.totals }, self.out)
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, change: Change, now: &Interpreter) -> ControlFlow<()> {
+        let Source { device, resumes_at, .. } = *self.source;
+        match change {
+            Change::Resume { .. } if self.has_begun || resumes_at.is_some_and(|start| now.time > start) => {
+                self.totals.new_gap = Some(now.time);
                 return ControlFlow::Break(());
             }
-            None if self.source.resumes_at.is_none_or(|start| time == start) => self.begin(ledger, stacks),
-            Some(Event::Reading(reading)) if reading.device == self.source.device => {
-                self.non_torch.measure(reading, ledger);
+            Change::Resume { .. } if resumes_at.is_none_or(|start| now.time == start) => {
+                self.begin(&now.ledger)
+            }
+            Change::Reading { reading, outside } if reading.device == device => {
+                self.non_torch.unexplained = outside;
                 self.has_changes = true;
                 if self.has_begun && self.segments.released.is_none() && !self.is_retrying {
                     self.emit_non_torch(Op::NonTorch, 0);
                 }
             }
             _ if !self.has_begun => {}
-            Some(Event::Tensor(tensor)) if tensor.device == self.source.device => self.allocate(tensor),
-            Some(Event::TensorFree { serial }) => self.free(*serial),
-            Some(Event::Allocation(allocation)) => self.non_torch.add(allocation, stacks),
-            Some(Event::MemPoolReserve(_)) => self.non_torch.expire(),
-            Some(Event::Segment(claim)) => self.claim(claim, ledger),
-            Some(Event::Free { id }) => self.release(*id, ledger),
-            Some(Event::Failure(failure)) => self.refuse(failure, stacks)?,
+            Change::TensorAlloc(tensor) if self.is_modelled(&tensor) => self.allocate(&tensor),
+            Change::TensorFree(tensor) => self.free(tensor.serial),
+            Change::Failure(failure) => self.refuse(&failure)?,
+            Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
+                self.follow_driver(change, &now.ledger)
+            }
             _ => {}
         }
         self.out.flow()
     }
 
-    pub fn finish(mut self, ledger: &Ledger) -> (Totals, OpWriter<'a>) {
-        if self.non_torch.is_stale() {
-            self.note_other_requests(ledger);
+    #[cold]
+    fn follow_driver(&mut self, change: Change, ledger: &Ledger) {
+        match change {
+            Change::Alloc { allocation, .. } => self.non_torch.add(&allocation),
+            Change::Segment(segment) => self.claim(&segment, ledger),
+            Change::Free { allocation, segment } => {
+                self.non_torch.remove(allocation.id);
+                if let Some(segment) = segment {
+                    self.segments.release(&segment, &allocation, ledger);
+                }
+                if self.is_retrying {
+                    self.segments.released = None;
+                }
+            }
+            _ => {}
         }
-        (Totals { addresses_fall: self.segments.rise < 0, ..self.totals }, self.out)
+        self.has_changes = true;
+        if self.non_torch.refresh(ledger) && !self.is_retrying {
+            self.emit_empty_cache();
+            self.emit_non_torch(Op::OtherRequest, 0);
+        }
     }
 
-    fn begin(&mut self, ledger: &Ledger, stacks: &Stacks) {
+    #[inline]
+    fn is_modelled(&self, tensor: &Tensor) -> bool {
+        tensor.device == self.source.device && tensor.pool.owner == PoolOwner::PyTorch
+    }
+
+    fn begin(&mut self, ledger: &Ledger) {
         self.has_begun = true;
-        ledger.allocations.values().for_each(|allocation| self.non_torch.add(allocation, stacks));
+        ledger.allocations.values().for_each(|allocation| self.non_torch.add(allocation));
         ledger.segments.values().for_each(|claim| self.claim(claim, ledger));
         self.non_torch.refresh(ledger);
         let mut tensors: Vec<&Tensor> =
-            ledger.tensors.values().filter(|tensor| tensor.device == self.source.device).collect();
+            ledger.tensors.values().filter(|tensor| self.is_modelled(tensor)).collect();
         tensors.sort_by_key(|tensor| tensor.serial);
         let mut requests = Vec::new();
         for tensor in tensors {
@@ -186,19 +209,10 @@ impl<'a> OpExtractor<'a> {
     fn claim(&mut self, claim: &Segment, ledger: &Ledger) {
         if let Some(memory) = self.segments.claim(claim, ledger) {
             self.non_torch.adopt(memory);
-            self.has_changes = true;
         }
     }
 
-    fn release(&mut self, id: u64, ledger: &Ledger) {
-        self.non_torch.remove(id);
-        self.has_changes |= self.segments.release(id, ledger).is_some();
-        if self.is_retrying {
-            self.segments.released = None;
-        }
-    }
-
-    fn refuse(&mut self, failure: &Failure, stacks: &Stacks) -> ControlFlow<()> {
+    fn refuse(&mut self, failure: &Failure) -> ControlFlow<()> {
         let identity = |failure: &Failure| (failure.time, failure.layer, failure.size, failure.device);
         let is_last =
             self.source.last_request.as_ref().is_some_and(|last| identity(last) == identity(failure));
@@ -209,7 +223,7 @@ impl<'a> OpExtractor<'a> {
         if !is_here || !is_out_of_memory(failure) {
             return flow;
         }
-        if failure.layer == Layer::Pool {
+        if failure.refused_by == Some(PoolOwner::PyTorch) {
             let pool = BlockPool::serving(self.segments.stream(failure.stream), size);
             self.before_request(Some((pool, size)));
             self.totals.largest_request = self.totals.largest_request.max(size);
@@ -228,10 +242,11 @@ impl<'a> OpExtractor<'a> {
             self.emit_non_torch(Op::NonTorch, 0);
             self.out.push(Op::Fatal);
             self.emit_non_torch(Op::OtherRequest, size);
-        } else if is_torch_allocator(stacks, failure.origin.native) {
+        } else if failure.asked_by == Some(PoolOwner::PyTorch) {
             self.emit_empty_cache();
             self.non_torch.note_refusal(size);
-            (self.is_retrying, self.has_changes) = (true, true);
+            self.is_retrying = true;
+            self.has_changes = true;
         }
         flow
     }
@@ -246,15 +261,8 @@ impl<'a> OpExtractor<'a> {
         if let Some(address) = self.segments.newest.take() {
             self.out.push(Op::Segment(address));
         }
-        (self.is_retrying, self.has_changes) = (false, false);
-    }
-
-    fn note_other_requests(&mut self, ledger: &Ledger) {
-        self.has_changes = true;
-        if self.non_torch.refresh(ledger) && !self.is_retrying {
-            self.emit_empty_cache();
-            self.emit_non_torch(Op::OtherRequest, 0);
-        }
+        self.is_retrying = false;
+        self.has_changes = false;
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! A call of `set_per_process_memory_fraction`, which shows only in how the program was refused.
 
-use vramwhy_format::Layer;
+use vramwhy_format::PoolOwner;
 
 use crate::allocator::Settings;
 use crate::model::Process;
@@ -23,7 +23,8 @@ pub fn bytes(fraction: f64, card: u64) -> u64 {
 impl FractionInCode {
     pub fn find(process: &Process, device: u32, total: u64, settings: Settings) -> Option<Self> {
         let on_device = process.failures.kept.iter().filter(|failed| failed.failure.device == Some(device));
-        let mut errors = on_device.filter(|failed| failed.failure.layer == Layer::Pool).peekable();
+        let mut errors =
+            on_device.filter(|failed| failed.failure.refused_by == Some(PoolOwner::PyTorch)).peekable();
         errors.peek()?;
         let reached = process.devices.get(&device)?.segments_peak;
         let Some(stated) = process.stated_limit() else {

@@ -12,8 +12,18 @@ use crate::allocator::{LARGE_SEGMENT, Settings, TieBreak, segment_size};
 
 /// In allocations.
 const LONG_RUN: u64 = 200_000;
-pub const CUT_WHILE_READING: &str =
-    "the size cap took some of its events while they were being read. Try again";
+
+pub enum NoPrediction {
+    /// The size cap has made a new gap, which ends at this time, since the process was summarized.
+    NewGap(u64),
+    Because(String),
+}
+
+impl<T: Into<String>> From<T> for NoPrediction {
+    fn from(reason: T) -> Self {
+        Self::Because(reason.into())
+    }
+}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Prediction {
@@ -67,7 +77,7 @@ impl Replay<'_> {
         choices: &[Settings],
         card: u64,
         search: Search,
-    ) -> Result<Vec<Prediction>, String> {
+    ) -> Result<Vec<Prediction>, NoPrediction> {
         // Choices that have the same effect share their outcomes.
         let mut outcomes = Vec::<(Settings, Outcomes)>::new();
         let mut places = Vec::new();
@@ -95,8 +105,8 @@ impl Replay<'_> {
                 .iter()
                 .map(|&(place, (card, tie_break))| self.conditions(outcomes[place].0, card, tie_break));
             let mut simulations: Vec<Simulation> = conditions.map(Simulation::new).collect();
-            if self.workload.play(&mut simulations).new_gap.is_some() {
-                return Err(CUT_WHILE_READING.into());
+            if let Some(end) = self.workload.play(&mut simulations).new_gap {
+                return Err(NoPrediction::NewGap(end));
             }
             for (&(place, case), simulation) in wanted.iter().zip(simulations) {
                 outcomes[place].1.by_case.insert(case, simulation.finish());

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use vramwhy_format::{Kind, Segment};
+use vramwhy_format::{Kind, PoolOwner};
 
 use crate::allocator::{BlockPool, Settings, round_size, segment_size};
 use crate::model::Ledger;
-use crate::trace::{Allocation, Tensor};
+use crate::trace::{Allocation, Segment, Tensor};
 
 /// A segment, or a page of one.
 #[derive(Clone, Copy)]
@@ -73,16 +73,18 @@ impl Segments {
         if self.streams.len() <= 1 && self.graph_pools == 0 {
             return Some((BlockPool::serving(0, size), size));
         }
-        let recorded = self.by_address.range(..=tensor.address).next_back().map(|(_, recorded)| recorded);
-        recorded
-            .is_none_or(|recorded| !recorded.is_captured)
-            .then(|| (BlockPool::serving(recorded.map_or(0, |recorded| recorded.stream), size), size))
+        match self.by_address.range(..=tensor.address).next_back() {
+            Some((_, recorded)) if recorded.is_captured => None,
+            below => Some((BlockPool::serving(below.map_or(0, |(_, recorded)| recorded.stream), size), size)),
+        }
     }
 
     /// Returns the memory behind the segment, if it is new and on this GPU.
     pub fn claim<'a>(&mut self, claim: &Segment, ledger: &'a Ledger) -> Option<&'a Allocation> {
-        let segment =
-            self.on_this_card(claim.id, ledger).filter(|it| !self.by_address.contains_key(&it.address))?;
+        let segment = ledger.allocations.get(&claim.id)?;
+        if !self.is_modelled(claim, segment, ledger) || self.by_address.contains_key(&segment.address) {
+            return None;
+        }
         let recorded = RecordedSegment {
             size: segment.size,
             stream: self.stream(claim.stream),
@@ -96,16 +98,17 @@ impl Segments {
             let address = if segment.kind == Kind::Mapping { segment.range } else { segment.address };
             let (lowest, highest) = self.lowest_and_highest.unwrap_or((address, address));
             self.rise += i64::from(address > highest) - i64::from(address < lowest);
-            (self.newest, self.lowest_and_highest) =
-                (Some(address), Some((lowest.min(address), highest.max(address))));
+            self.newest = Some(address);
+            self.lowest_and_highest = Some((lowest.min(address), highest.max(address)));
         }
         ledger.backing(segment)
     }
 
-    /// `None` if `id` is no segment on this GPU.
-    pub fn release(&mut self, id: u64, ledger: &Ledger) -> Option<()> {
-        let (claim, segment) = (ledger.segments.get(&id)?, self.on_this_card(id, ledger)?);
-        let recorded = self.by_address.remove(&segment.address)?;
+    pub fn release(&mut self, claim: &Segment, segment: &Allocation, ledger: &Ledger) {
+        if !self.is_modelled(claim, segment, ledger) {
+            return;
+        }
+        let Some(recorded) = self.by_address.remove(&segment.address) else { return };
         let reserved_before = self.total();
         let released =
             self.released.get_or_insert(Released { reserved_before, stretches: Vec::new(), end: 0 });
@@ -116,12 +119,15 @@ impl Segments {
             _ => released.stretches.push((BlockPool::new(recorded.stream, claim.small), recorded.size)),
         }
         released.end = segment.address.saturating_add(recorded.size);
-        *(if recorded.is_captured { &mut self.graph_pools } else { &mut self.reserved }) -= recorded.size;
-        Some(())
+        if recorded.is_captured {
+            self.graph_pools -= recorded.size;
+        } else {
+            self.reserved -= recorded.size;
+        }
     }
 
-    fn on_this_card<'a>(&self, id: u64, ledger: &'a Ledger) -> Option<&'a Allocation> {
-        let is_here = |memory: &Allocation| memory.kind.is_on_card() && memory.device == Some(self.device);
-        ledger.allocations.get(&id).filter(|segment| ledger.backing(segment).is_some_and(is_here))
+    fn is_modelled(&self, claim: &Segment, segment: &Allocation, ledger: &Ledger) -> bool {
+        let is_here = ledger.backing(segment).is_some_and(|memory| memory.is_on_card(self.device));
+        is_here && claim.pool.owner == PoolOwner::PyTorch
     }
 }

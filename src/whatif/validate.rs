@@ -1,11 +1,11 @@
 //! Tests the model against a GPU's recording. Nothing is predicted unless, with the recorded settings and
 //! card, it has reserved what PyTorch had after every request, and is refused where PyTorch was.
 
-use vramwhy_format::Layer;
+use vramwhy_format::PoolOwner;
 
 use super::extract::Totals;
 use super::memory_fraction::{self, FractionInCode};
-use super::replay::{CUT_WHILE_READING, Replay};
+use super::replay::{NoPrediction, Replay};
 use super::simulation::{Conditions, Mismatch, OutOfMemory, Outcome, Simulation};
 use super::source::Source;
 use super::verdict::LARGEST_CARD;
@@ -15,17 +15,17 @@ use crate::model::{Failed, Process};
 use crate::units::{number, size};
 
 impl<'a> Replay<'a> {
-    /// Replays up to `last_request`, or else to the end. An error says in words why nothing can be predicted.
+    /// Replays from `resumes_at`, where the last gap ends, up to `last_request` or else to the end.
     pub fn validate(
-        process: &'a mut Process,
+        process: &'a Process,
         device: u32,
+        resumes_at: Option<u64>,
         last_request: Option<&Failed>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, NoPrediction> {
         let about = process.devices.get(&device).ok_or("this GPU was not used")?;
         let total = about.total().ok_or("the size of its card was never seen")?.min(LARGEST_CARD);
-        if about.torch_allocated
-            && about.tensor_allocations == 0
-            && last_request.is_none_or(|it| it.failure.layer != Layer::Pool)
+        if about.has_hidden_pool(PoolOwner::PyTorch)
+            && last_request.is_none_or(|it| it.failure.refused_by != Some(PoolOwner::PyTorch))
         {
             return Err("PyTorch took memory, but no tensor was seen. The replay models only its native \
                         caching allocator, and not cudaMallocAsync or running with the cache off"
@@ -38,12 +38,13 @@ impl<'a> Replay<'a> {
         let fatal_here =
             last_request.as_ref().filter(|failure| failure.device.or(first_device) == Some(device));
         if let Some(failure) = fatal_here.filter(|failure| failure.size.is_none_or(|size| size == 0)) {
-            return Err(format!("it died in {}, which does not say how much it needed", failure.origin.api));
+            return Err(
+                format!("it died in {}, which does not say how much it needed", failure.origin.api).into()
+            );
         }
 
         let (settings, left_out) = Settings::from_environment(process.allocator_options());
         let fraction_in_code = FractionInCode::find(process, device, total, settings);
-        let resumes_at = process.gaps.last().map(|&(_, end)| end);
         let mut unexplained = 0;
         let mut earlier_need = 0;
         if resumes_at.is_some() {
@@ -79,15 +80,15 @@ impl<'a> Replay<'a> {
         let mut furthest: Option<Outcome> = None;
         for candidate in candidates {
             let result = replay.reproduce_with(candidate);
-            if replay.totals.new_gap.is_some() {
-                return Err(CUT_WHILE_READING.into());
+            if let Some(end) = replay.totals.new_gap {
+                return Err(NoPrediction::NewGap(end));
             }
             let Err(outcome) = result else { return Ok(replay) };
             if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) {
                 furthest = Some(outcome);
             }
         }
-        Err(explain(&furthest.unwrap_or_default(), &left_out))
+        Err(explain(&furthest.unwrap_or_default(), &left_out).into())
     }
 
     /// On failure, gives the outcome that got furthest.

@@ -8,7 +8,7 @@ use super::source::Source;
 use crate::model::Process;
 
 pub struct Workload<'a> {
-    process: &'a mut Process,
+    process: &'a Process,
     pub source: Source,
     first_batch: Option<Batch>,
     is_all_kept: bool,
@@ -16,12 +16,11 @@ pub struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(process: &'a mut Process, source: Source) -> Self {
+    pub fn new(process: &'a Process, source: Source) -> Self {
         Self { process, source, first_batch: None, is_all_kept: false, totals: Totals::default() }
     }
 
-    /// The totals cover the whole workload if any simulation got to its end. A new gap is added to the
-    /// process's.
+    /// The totals cover the whole workload if any simulation got to its end.
     pub fn play(&mut self, simulations: &mut [Simulation]) -> Totals {
         if let Some(batch) = &self.first_batch {
             play_all(simulations, batch);
@@ -29,11 +28,8 @@ impl<'a> Workload<'a> {
                 return self.totals.clone();
             }
         }
-        let mut extractor =
-            OpExtractor::new(&self.source, OpWriter::new(simulations, self.first_batch.take()));
-        let ledger = self.process.retrace(|visit| extractor.visit(visit));
-        let (totals, writer) = extractor.finish(&ledger);
-        self.process.gaps.extend(totals.new_gap.map(|end| (end, end)));
+        let writer = OpWriter::new(simulations, self.first_batch.take());
+        let (totals, writer) = OpExtractor::new(&self.source, writer).run(self.process);
         let (first_batch, is_all_kept) = writer.finish();
         self.first_batch = Some(first_batch);
         self.is_all_kept = is_all_kept;

@@ -13,6 +13,15 @@ macro_rules! numbered {
             $($(#[$variant_doc])* $variant = $number,)*
         }
 
+        impl $name {
+            pub fn name(self) -> &'static str {
+                match self {
+                    Self::Unknown => "Unknown",
+                    $(Self::$variant => stringify!($variant),)*
+                }
+            }
+        }
+
         impl Field<'_> for $name {
             fn put(&self, out: &mut Vec<u8>) {
                 (*self as u64).put(out);
@@ -75,7 +84,7 @@ numbered! {
 
 numbered! {
     /// The framework whose allocator a pool is.
-    Owner {
+    PoolOwner {
         PyTorch = 1,
     }
 }

@@ -16,16 +16,18 @@ mod record;
 mod runs_folder;
 mod secrets;
 mod size;
+mod writer;
 
 pub use field::Malformed;
 pub use file_name::ChunkName;
 pub use header::{HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, VERSION};
-pub use kind::{Kind, Layer, Owner};
+pub use kind::{Kind, Layer, PoolOwner};
 pub use modes::Modes;
 pub use record::*;
 pub use runs_folder::{DEFAULT_RUNS_FOLDER, hide_from_git, runs_folder_of};
 pub use secrets::{mask_arguments, mask_string, mask_text};
 pub use size::parse_size;
+pub use writer::ChunkWriter;
 
 /// The snapshot that takes a census has this name in `ps`.
 pub const CENSUS_PROCESS_NAME: &std::ffi::CStr = c"vramwhy-census";

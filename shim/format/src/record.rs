@@ -10,7 +10,7 @@
 //! driver's own stream-ordered pools are called memory pools, as in `cuMemPoolCreate`.
 
 use crate::field::{Field, Malformed};
-use crate::{Kind, Layer, Owner};
+use crate::{Kind, Layer, PoolOwner};
 
 pub trait Encode {
     fn encode(&self, out: &mut Vec<u8>);
@@ -128,7 +128,7 @@ records! {
     /// The scope of the tensors, and of the pools' failures, that follow.
     7 InScope { id: u32, }
     /// Stands before the first use of a pool in each chunk. Pool 0 is PyTorch's unless this says otherwise.
-    8 Pool { id: u32, owner: Owner, }
+    8 Pool { id: u32, owner: PoolOwner, }
 
     10 Process<'a> {
         pid: u32,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::need::Need;
 use crate::diagnose::{Diagnosis, Evidence, Layer};
-use crate::frameworks::{Activity, Part, Phase, Role, Task, is_torch_allocator};
+use crate::frameworks::{Activity, Part, Phase, Role, Task, pool_owner};
 use crate::model::{Group, Holders, Use};
 use crate::trace::Tensor;
 use crate::trace::census::{ModuleState, Sort};
@@ -81,7 +81,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     let is_uncached = context.process.has_uncached_tensors(context.device);
     let is_tensor = |group: &Group| {
         group.what == Use::Tensors
-            || (is_uncached && is_torch_allocator(&context.process.stacks, group.origin.native))
+            || (is_uncached && pool_owner(&context.process.stacks, group.origin.native).is_some())
     };
     let from_driver = || refusal.breakdown.groups.iter().filter(|group| !is_tensor(group));
     let tensors = bytes_of(&context.tensors);

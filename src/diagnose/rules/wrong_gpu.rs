@@ -74,14 +74,12 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
-pub fn survey(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
+pub fn survey(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
     let mut by_card = BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
     for index in 0..job.processes.len() {
         let process = &job.processes[index];
-        let visits = process
-            .devices
-            .iter()
-            .filter(|&(&ordinal, _)| tenancy.meant_device(job, index, ordinal).is_some());
+        let visits =
+            process.devices.iter().filter(|&(&ordinal, _)| tenancy.meant_device(index, ordinal).is_some());
         // With nothing but a context, it has no peak.
         let at_its_most = |it: &Device| if it.peak().bytes > 0 { it.peak().moment.time } else { it.end.time };
         let visits: Vec<_> = visits
@@ -94,7 +92,7 @@ pub fn survey(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<D
             })
             .collect();
         for (ordinal, uuid, time_us) in visits {
-            let stray = job.presence(tenancy, (index, ordinal), time_us, lookup);
+            let stray = tenancy.presence((index, ordinal), time_us, lookup);
             by_card.entry(uuid).or_insert((index, ordinal, Vec::new())).2.extend(stray);
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use vramwhy_format::{self as format, ChunkName, Encode, Header, Kind as Memory, Layer, Mark, Modes};
+use vramwhy_format::{self as format, ChunkName, ChunkWriter, Encode, Kind as Memory, Layer, Modes};
 
 use crate::diagnose::{Diagnosis, Question, diagnose};
 use crate::model::Job;
@@ -23,7 +23,7 @@ pub struct Program {
     pub grad: bool,
     /// What other processes hold.
     pub foreign: u64,
-    events: Vec<u8>,
+    chunk: ChunkWriter,
     census: Vec<Value>,
     nodes: usize,
     last_id: u32,
@@ -61,7 +61,7 @@ impl Program {
     }
 
     fn put(&mut self, record: impl Encode) {
-        record.encode(&mut self.events);
+        self.chunk.put(record);
     }
 
     fn id(&mut self) -> u32 {
@@ -271,11 +271,9 @@ impl Program {
         self.observe(json!({"end": {"problem": null}}));
 
         let (folder, name) = (tempfile::tempdir().unwrap(), ChunkName::first(b"host", 1, 0));
-        let header = Header { committed: Mark::default().after(&self.events), ..Header::default() };
-        std::fs::write(folder.path().join(name.to_string()), [&header.to_bytes(), &self.events[..]].concat())
-            .unwrap();
+        std::fs::write(folder.path().join(name.to_string()), self.chunk.to_bytes(0, 0)).unwrap();
         let lines: Vec<String> = self.census.iter().map(Value::to_string).collect();
         std::fs::write(folder.path().join(name.of_census(1)), lines.join("\n")).unwrap();
-        diagnose(&mut Job::read(folder.path(), None).unwrap(), &mut Lookup::new(folder.path()), question)
+        diagnose(&Job::read(folder.path(), None).unwrap(), &mut Lookup::new(folder.path()), question)
     }
 }

@@ -4,21 +4,21 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
 use super::{DriverLife, History, Life};
-use crate::frameworks::is_torch_allocator;
-use crate::model::Process;
-use crate::model::process::Position;
-use crate::trace::{Allocation, Event, Frame, ScopeId, StackId, Stacks, Tensor};
+use crate::model::{Change, Interpreter, Position, Process};
+use crate::trace::{Allocation, Pool, ScopeId, StackId, Tensor};
 
 /// How many chunks are read again. They hold several hundred steps of a large model.
-const CHUNKS: usize = 3;
+const CHUNKS: u32 = 3;
 /// How many ledgers from before those are looked at, spread over the run.
 const EARLIER_LEDGERS: usize = 32;
 
 #[derive(Default)]
 struct Builder {
+    device: u32,
     /// Whether tensors are driver allocations, and go by their ids.
     is_uncached: bool,
     history: History,
+    /// Places in the history's lives, by serial.
     live: FxHashMap<u64, usize>,
     live_bytes: u64,
     last_serial: u64,
@@ -26,172 +26,169 @@ struct Builder {
 }
 
 impl Builder {
-    fn add(&mut self, event: Event, is_restated: bool, device: u32) {
-        let history = &mut self.history;
-        match event {
-            Event::Tensor(tensor) => {
-                self.last_serial = self.last_serial.max(tensor.serial);
-                if tensor.device == device {
-                    self.live.insert(tensor.serial, history.lives.len());
-                    history.lives.push(Life { tensor, freed: None, live_before: self.live_bytes });
-                    history.older += usize::from(is_restated);
-                    self.live_bytes += tensor.size;
-                }
+    /// What a framework takes from the driver when it has no cache is a tensor, and is diagnosed as one.
+    fn as_tensor(&self, allocation: &Allocation) -> Option<Tensor> {
+        if !self.is_uncached || !allocation.kind.is_on_card() {
+            return None;
+        }
+        Some(Tensor {
+            serial: allocation.id,
+            device: allocation.device?,
+            pool: Pool { id: 0, owner: allocation.asked_by? },
+            address: allocation.address,
+            size: allocation.size,
+            requested: Some(allocation.size),
+            stack: allocation.origin.python,
+            born: allocation.born,
+            thread: allocation.thread,
+            scope: ScopeId::default(),
+        })
+    }
+
+    #[inline(always)]
+    fn add(&mut self, change: Change, now: &Interpreter, is_restated: bool) {
+        match change {
+            Change::TensorAlloc(tensor) => self.add_tensor(tensor),
+            Change::TensorFree(tensor) => self.free_tensor(tensor.serial),
+            Change::Alloc { allocation, .. } => match self.as_tensor(&allocation) {
+                Some(tensor) => self.add_tensor(tensor),
+                None => self.add_allocation(allocation, is_restated),
+            },
+            Change::Free { allocation, .. } if self.is_uncached && self.live.contains_key(&allocation.id) => {
+                self.free_tensor(allocation.id)
             }
-            Event::TensorFree { serial } => {
-                if let Some(index) = self.live.remove(&serial) {
-                    history.lives[index].freed = Some(self.last_serial);
-                    self.live_bytes -= history.lives[index].tensor.size;
-                    history.frees += 1;
-                }
-            }
-            Event::Allocation(allocation) if allocation.device.is_none_or(|on| on == device) => {
-                if let Some(restored) = history.driver_life(allocation.id) {
-                    restored.freed = None;
-                    return;
-                }
-                if let Some(memory) =
-                    history.driver_life(allocation.parent).filter(|_| allocation.kind == Kind::Mapping)
-                {
-                    memory.mappings.0 += 1;
-                }
-                let frees_before = (!is_restated).then_some(history.frees);
-                let place = history.driver.partition_point(|life| life.allocation.id < allocation.id);
-                history.driver.insert(
-                    place,
-                    DriverLife { allocation, freed: None, is_segment: false, frees_before, mappings: (0, 0) },
-                );
-            }
-            Event::Free { id } if self.is_uncached && self.live.contains_key(&id) => {
-                self.add(Event::TensorFree { serial: id }, is_restated, device)
-            }
-            Event::Free { id } => {
-                history.frees += 1;
-                let frees = history.frees;
-                let Some(life) = history.driver_life(id) else { return };
-                life.freed = Some(frees);
-                let mapped = (life.allocation.kind == Kind::Mapping).then_some(life.allocation.parent);
-                if let Some(memory) = mapped.and_then(|id| history.driver_life(id)) {
-                    memory.mappings.1 += 1;
-                }
-            }
-            Event::Segment(segment) => {
-                let backing = history
-                    .driver_life(segment.id)
-                    .map(|life| (life.allocation.kind == Kind::Mapping).then_some(life.allocation.parent));
+            Change::Free { allocation, .. } => self.free_allocation(&allocation),
+            Change::Segment(segment) => {
                 if let Some(life) =
-                    backing.and_then(|mapped| history.driver_life(mapped.unwrap_or(segment.id)))
+                    now.ledger.memory_of(&segment).and_then(|it| self.history.driver_life(it.id))
                 {
                     life.is_segment = true;
                 }
             }
-            Event::Backward { stack } => self.backward.push((self.last_serial, stack)),
+            Change::Backward(stack) => self.backward.push((self.last_serial, stack)),
             _ => {}
         }
     }
-}
 
-/// What PyTorch takes from the driver when it has no cache is a tensor, and is diagnosed as one.
-fn as_tensor(event: Event, stacks: &Stacks) -> Event {
-    match event {
-        Event::Allocation(Allocation {
-            id,
-            kind,
-            device: Some(device),
-            address,
-            size,
-            ref origin,
-            born,
-            thread,
-            ..
-        }) if kind.is_on_card() && is_torch_allocator(stacks, origin.native) => Event::Tensor(Tensor {
-            serial: id,
-            device,
-            address,
-            size,
-            requested: Some(size),
-            stack: origin.python,
-            born,
-            thread,
-            scope: ScopeId::default(),
-        }),
-        other => other,
+    fn add_tensor(&mut self, tensor: Tensor) {
+        self.last_serial = self.last_serial.max(tensor.serial);
+        if tensor.device == self.device {
+            self.live.insert(tensor.serial, self.history.lives.len());
+            self.history.lives.push(Life { tensor, freed: None, live_before: self.live_bytes });
+            self.live_bytes += tensor.size;
+        }
+    }
+
+    fn free_tensor(&mut self, serial: u64) {
+        let Some(place) = self.live.remove(&serial) else { return };
+        let life = &mut self.history.lives[place];
+        life.freed = Some(self.last_serial);
+        self.live_bytes -= life.tensor.size;
+        self.history.frees += 1;
+    }
+
+    fn add_allocation(&mut self, allocation: Allocation, is_restated: bool) {
+        let history = &mut self.history;
+        if allocation.device.is_some_and(|on| on != self.device) {
+            return;
+        }
+        if let Some(restored) = history.driver_life(allocation.id) {
+            restored.freed = None;
+            return;
+        }
+        if let Some(memory) = history.mapped_by(&allocation) {
+            memory.mappings.0 += 1;
+        }
+        let frees_before = if is_restated { None } else { Some(history.frees) };
+        let place = history.driver.partition_point(|life| life.allocation.id < allocation.id);
+        let life = DriverLife { allocation, freed: None, is_segment: false, frees_before, mappings: (0, 0) };
+        history.driver.insert(place, life);
+    }
+
+    fn free_allocation(&mut self, allocation: &Allocation) {
+        self.history.frees += 1;
+        let frees = self.history.frees;
+        let Some(life) = self.history.driver_life(allocation.id) else { return };
+        life.freed = Some(frees);
+        if let Some(memory) = self.history.mapped_by(allocation) {
+            memory.mappings.1 += 1;
+        }
+    }
+
+    /// Even a chunk that the size cap has cut still has its ledger, which shows what came and went.
+    fn look_further_back(&mut self, process: &Process, first_chunk: u32) {
+        let times = &process.chunk_times;
+        let (earlier, rest) = times.split_at(times.partition_point(|&(index, _)| index < first_chunk));
+        self.history.began = rest.first().map_or(0, |&(_, time)| time);
+        let kept: FxHashSet<u64> =
+            self.history.lives[..self.history.older].iter().map(|it| it.tensor.serial).collect();
+        for &(index, _) in earlier.iter().step_by(earlier.len().div_ceil(EARLIER_LEDGERS).max(1)) {
+            let Some(mut chunk) = process.open_chunk(index) else { continue };
+            chunk.begin_events(&process.stacks);
+            let mut gone = FxHashMap::<(StackId, StackId), u64>::default();
+            let mut uncached = Vec::new();
+            for it in
+                chunk.ledger.allocations.values().filter(|it| it.device.is_none_or(|on| on == self.device))
+            {
+                if let Some(tensor) = self.as_tensor(it) {
+                    uncached.push(tensor);
+                } else if self.history.driver_life(it.id).is_none() {
+                    *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size;
+                }
+            }
+            for it in
+                chunk.ledger.tensors_on(self.device).chain(&uncached).filter(|it| !kept.contains(&it.serial))
+            {
+                *gone.entry((it.stack, StackId::default())).or_default() += it.size;
+            }
+            for (stacks, bytes) in gone {
+                let most = self.history.released.entry(stacks).or_default();
+                *most = bytes.max(*most);
+            }
+        }
     }
 }
 
-impl Process {
+impl History {
     /// The history of `device` up to `position`, from as many whole chunks as lead straight there.
-    pub fn history(&mut self, device: u32, position: Position) -> History {
-        let index_of =
-            |process: &Self, chunk: usize| process.chunks.get(chunk).map(|name| name.index as usize);
-        let is_uncached = self.has_uncached_tensors(device);
-        let earliest = position.chunk.saturating_sub(CHUNKS - 1);
-        let mut builder = Builder::default();
-        let (mut follows_on, mut first_chunk) = (false, earliest);
-        for chunk in earliest..=position.chunk {
-            let is_fresh = !follows_on;
-            if is_fresh {
-                (builder, first_chunk) = (Builder { is_uncached, ..Builder::default() }, chunk);
+    pub fn read(process: &Process, device: u32, position: Position) -> Self {
+        let stacks = &process.stacks;
+        let empty =
+            || Builder { device, is_uncached: process.has_uncached_tensors(device), ..Builder::default() };
+        let mut builder = empty();
+        let mut first_chunk = 0;
+        let mut follows_on = false;
+        for index in position.chunk.saturating_sub(CHUNKS - 1)..=position.chunk {
+            let mut chunk = process.open_chunk(index).unwrap_or_default();
+            if !follows_on {
+                builder = empty();
+                first_chunk = index;
+                while let Some(change) = chunk.next(stacks) {
+                    builder.add(change, &chunk, true);
+                }
+                builder.history.older = builder.history.lives.len();
             }
-            let is_whole = self.revisit(
-                chunk,
-                (chunk == position.chunk).then_some(position.events),
-                |event, is_restated, _, stacks| {
-                    if is_fresh || !is_restated {
-                        builder.add(
-                            if is_uncached { as_tensor(event, stacks) } else { event },
-                            is_restated,
-                            device,
-                        );
-                    }
-                },
-            );
-            follows_on = is_whole.is_some()
-                && index_of(self, chunk).map(|index| index + 1) == index_of(self, chunk + 1);
+            chunk.begin_events(stacks);
+            while let Some(change) = chunk.next_until(position, stacks) {
+                builder.add(change, &chunk, false);
+            }
+            follows_on = chunk.is_complete();
         }
+        builder.look_further_back(process, first_chunk);
+
         let mut history = builder.history;
         history.lives[..history.older].sort_by_key(|life| life.tensor.serial);
         history.order = history.recent().iter().map(|life| (life.tensor.stack, life.tensor.thread)).collect();
         for (place, life) in (0..).zip(&history.lives) {
             history.by_stack.entry(life.tensor.stack).or_default().push(place);
         }
-        self.look_further_back(&mut history, device, first_chunk);
         // Activation checkpointing calls backward from inside backward.
-        let is_nested = |stack| self.stacks.frames(stack).any(|frame| *frame == Frame::Backward);
-        history.backward =
-            builder.backward.into_iter().filter(|&(_, stack)| !is_nested(stack)).map(|(at, _)| at).collect();
+        let outermost = builder.backward.into_iter().filter(|&(_, stack)| !stacks.is_in_backward(stack));
+        history.backward = outermost.map(|(serial, _)| serial).collect();
         history
     }
 
-    /// Even a chunk that the size cap has cut still has its ledger, which shows what came and went.
-    fn look_further_back(&mut self, history: &mut History, device: u32, first_chunk: usize) {
-        let (earlier, rest) =
-            self.chunk_times.split_at(self.chunk_times.partition_point(|it| it.0 < first_chunk));
-        history.began = rest.first().map_or(0, |&(_, time)| time);
-        let is_uncached = self.has_uncached_tensors(device);
-        let stride = earlier.len().div_ceil(EARLIER_LEDGERS).max(1);
-        let chunks: Vec<usize> = earlier.iter().step_by(stride).map(|&(chunk, _)| chunk).collect();
-        let kept: FxHashSet<u64> = history.lives[..history.older].iter().map(|it| it.tensor.serial).collect();
-        for chunk in chunks {
-            let mut gone = FxHashMap::<(StackId, StackId), u64>::default();
-            self.revisit_ledger(chunk, |event, stacks| {
-                match if is_uncached { as_tensor(event, stacks) } else { event } {
-                    Event::Tensor(it) if it.device == device && !kept.contains(&it.serial) => {
-                        *gone.entry((it.stack, StackId::default())).or_default() += it.size
-                    }
-                    Event::Allocation(it)
-                        if it.device.is_none_or(|on| on == device)
-                            && history.driver_life(it.id).is_none() =>
-                    {
-                        *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size
-                    }
-                    _ => {}
-                }
-            });
-            for (stacks, bytes) in gone {
-                let most = history.released.entry(stacks).or_default();
-                *most = bytes.max(*most);
-            }
-        }
+    fn mapped_by(&mut self, mapping: &Allocation) -> Option<&mut DriverLife> {
+        if mapping.kind == Kind::Mapping { self.driver_life(mapping.parent) } else { None }
     }
 }

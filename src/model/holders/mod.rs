@@ -3,18 +3,18 @@
 mod naming;
 mod path;
 
+use std::sync::Arc;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use naming::Holder;
 pub use path::{HolderPath, Step as PathStep};
 
-use super::Process;
-use super::process::Position;
 use crate::frameworks::{Container, PathRole, Role};
 use crate::trace::Edge;
-use crate::trace::census::{self, Line, ModuleState, Node, Root, Sort, TensorObject};
+use crate::trace::census::{Line, ModuleState, Node, Root, Sort, TensorObject};
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Held {
     /// The tensors that show the block.
     views: Vec<TensorObject>,
@@ -53,13 +53,13 @@ pub enum Worker {
 }
 
 /// What the bytecode that remains to be run does with autograd graphs.
-#[derive(Default)]
+#[derive(Default, Clone)]
 struct Awaited {
     result: bool,
     nodes: FxHashSet<usize>,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Holders {
     nodes: Vec<Node>,
     routes: Vec<Route>,
@@ -80,31 +80,20 @@ pub struct Holders {
     pub problem: Option<String>,
 }
 
-impl Process {
-    /// The census that best describes `position`: the first whole one from then on, or else the
-    /// last that found anything. A serial is never reused, so an earlier one is stale but not wrong.
-    pub fn holders_at(&self, position: Position) -> Option<Holders> {
-        let name = self.chunks.first()?;
-        let mut best = None;
-        for &(number, taken) in &self.censuses {
-            let mut holders = Holders::from_lines(census::read(&self.folder.join(name.of_census(number))));
-            holders.is_of_another_moment = taken < position;
-            if !holders.is_of_another_moment && holders.problem.is_none() {
-                return Some(holders);
-            }
-            if best.is_none() || !holders.blocks.is_empty() {
-                best = Some(holders);
-            }
-        }
-        best
-    }
-}
-
 impl Holders {
-    fn from_lines(lines: Vec<Line>) -> Self {
-        let mut holders = Self { problem: Some("it crashed or ran out of time".into()), ..Self::default() };
+    pub(super) fn new(lines: Vec<Line>, is_of_another_moment: bool) -> Self {
+        let problem = Some("it crashed or ran out of time".into());
+        let mut holders = Self { problem, is_of_another_moment, ..Self::default() };
         lines.into_iter().for_each(|line| holders.add(line));
         holders
+    }
+
+    pub(super) fn has_blocks(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.nodes.len() + self.blocks.len()
     }
 
     fn add(&mut self, line: Line) {
@@ -165,9 +154,10 @@ impl Holders {
     }
 
     /// For a census of another error than the one in question. The code has moved on between the two.
-    pub fn forget_running_code(&mut self) {
-        self.blocks.values_mut().for_each(|held| held.is_finished_with = false);
-        (self.awaited, self.is_of_another_moment) = (None, true);
+    pub fn without_running_code(self: Arc<Self>) -> Arc<Self> {
+        let mut holders = Arc::unwrap_or_clone(self);
+        holders.blocks.values_mut().for_each(|held| held.is_finished_with = false);
+        Arc::new(Self { awaited: None, is_of_another_moment: true, ..holders })
     }
 
     /// The node and all above it, the root last.

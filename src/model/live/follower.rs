@@ -2,17 +2,25 @@
 
 use vramwhy_format::ChunkName;
 
-use super::pass::{Gathered, Pass};
-use crate::model::Course;
-use crate::model::{Ending, Ledger, Process};
-use crate::trace::{Chunk, ChunkError, Tail};
+use crate::model::summarize::{note, note_ledger, note_segments};
+use crate::model::usage_series::UsageSeries;
+use crate::model::{Change, Course, Ending, Interpreter, Ledger, Process};
+use crate::trace::{Chunk, ChunkError, Info, Tail};
+
+struct OpenChunk {
+    name: ChunkName,
+    now: Interpreter,
+    tail: Tail,
+}
 
 #[derive(Default)]
 pub struct Follower {
-    open: Option<(ChunkName, Pass, Tail)>,
+    open: Option<OpenChunk>,
     /// Older chunks that are yet to be read, the latest last.
     backlog: Vec<ChunkName>,
-    gathered: Gathered,
+    series: UsageSeries,
+    /// What was live when Python began to shut down, which then frees nearly all of it.
+    at_shutdown: Option<Ledger>,
     /// Why the present cannot be read.
     pub problem: Option<String>,
     /// Goes up whenever something has been read.
@@ -25,48 +33,47 @@ impl Follower {
     /// Reads all that has been written since the last call, or the last chunk if that is less.
     pub(super) fn catch_up(&mut self, process: &mut Process) {
         self.problem = None;
-        if let Some((name, pass, tail)) = &mut self.open {
-            match tail.read_more() {
-                Some(news) if news.is_empty() => {}
-                Some(news) => {
-                    pass.go_on(&news, process, &mut self.gathered);
-                    self.revision += 1;
+        if let Some(mut open) = self.open.take() {
+            match open.tail.read_more() {
+                Some(records) if records.is_empty() => {}
+                Some(records) => {
+                    open.now.append(&records);
+                    self.series.return_to(&open.now);
+                    self.read_events(&mut open.now, process, false);
                 }
-                None => self.problem = Some(format!("{name} is damaged or gone")),
+                None => self.problem = Some(format!("{} is damaged or gone", open.name)),
             }
+            self.open = Some(open);
         }
         self.open_last_chunk(process);
-        if let Some((name, pass, tail)) = &self.open {
-            if pass.is_damaged {
-                self.problem = Some(format!("{name} is damaged"));
+        if let Some(open) = &self.open {
+            if open.now.is_damaged() {
+                self.problem = Some(format!("{} is damaged", open.name));
             }
-            (process.duration, process.lacks_tail) = (pass.time(), tail.is_sealed || self.problem.is_some());
+            process.duration = open.now.time;
+            process.lacks_tail = open.tail.is_sealed || self.problem.is_some();
         }
-        process.ending = self.recorded_ending();
-    }
-
-    fn recorded_ending(&self) -> Ending {
-        self.gathered.exit_status.map_or(Ending::Unknown, Ending::Exited)
     }
 
     fn open_last_chunk(&mut self, process: &mut Process) {
-        let is_new = |name: &&ChunkName| self.open.as_ref().is_none_or(|(open, ..)| *name > open);
+        let is_new = |name: &&ChunkName| self.open.as_ref().is_none_or(|open| **name > open.name);
         let mut unread: Vec<ChunkName> = process.chunks.iter().filter(is_new).cloned().collect();
         let mut unreadable = None;
         while let Some(name) = unread.pop() {
             match Chunk::read(&process.folder, &name) {
                 Ok(chunk) => {
-                    // The rest of the open chunk was lost, so the new one does not follow on.
-                    if let Some((_, pass, _)) = self.open.as_ref().filter(|_| self.problem.is_some()) {
-                        self.gathered.coverage.break_after(pass.index);
+                    if let Some(open) = &self.open {
+                        self.series.end_chunk(&open.now, self.problem.is_none());
                     }
-                    let pass = Pass::over(&chunk, false, process, &mut self.gathered);
                     self.problem = chunk.loss.map(|loss| format!("{name} {loss}"));
+                    process.unreached_spool.clone_from(&chunk.unreached_spool);
                     let tail = Tail::after(&chunk, &process.folder, &name);
-                    process.unreached_spool = chunk.unreached_spool;
-                    self.open = Some((name, pass, tail));
+                    let mut now = Interpreter::default().successor(chunk);
+                    note_ledger(process, &mut now);
+                    self.series.begin_chunk(&now);
+                    self.read_events(&mut now, process, false);
+                    self.open = Some(OpenChunk { name, now, tail });
                     self.backlog.append(&mut unread);
-                    self.revision += 1;
                 }
                 Err(ChunkError::Absent) => {}
                 Err(ChunkError::Unreadable(why)) => unreadable = unreadable.or(Some(why)),
@@ -77,13 +84,30 @@ impl Follower {
     }
 
     pub(super) fn read_one_older_chunk(&mut self, process: &mut Process) {
-        let Some(name) = self.backlog.pop() else { return };
-        if let Ok(chunk) = Chunk::read(&process.folder, &name) {
-            let pass = Pass::over(&chunk, true, process, &mut self.gathered);
-            if pass.is_damaged || chunk.loss.is_some() || chunk.events().is_empty() {
-                self.gathered.coverage.break_after(pass.index);
+        self.revision += 1;
+        let Some(mut past) = self.backlog.pop().and_then(|name| process.open_chunk(name.index)) else {
+            return;
+        };
+        past.begin_events(&process.stacks);
+        note_segments(process, &past);
+        self.series.begin_chunk(&past);
+        self.read_events(&mut past, process, true);
+        self.series.end_chunk(&past, past.is_complete());
+    }
+
+    fn read_events(&mut self, now: &mut Interpreter, process: &mut Process, is_past: bool) {
+        while let Some(change) = now.next(&process.stacks) {
+            self.series.follow(&change, now);
+            let is_shutdown = matches!(change, Change::Info(Info::PythonShutdown(_)));
+            if is_shutdown {
+                self.at_shutdown = Some(now.ledger.clone());
+            }
+            // Of an older chunk, only what a later one does not restate is news.
+            if !is_past || is_shutdown || matches!(change, Change::Reading { .. } | Change::Segment(_)) {
+                note(process, change, now);
             }
         }
+        self.series.end_chunk(now, true);
         self.revision += 1;
     }
 
@@ -93,12 +117,12 @@ impl Follower {
 
     /// What is live after the last event. `None` if nothing of the process could be read.
     pub fn ledger(&self) -> Option<&Ledger> {
-        self.open.as_ref().map(|(_, pass, _)| &pass.ledger)
+        self.open.as_ref().map(|open| &open.now.ledger)
     }
 
     /// What was live at the end, in the report's sense of that word.
     pub fn ledger_at_end(&self) -> Option<&Ledger> {
-        self.gathered.at_shutdown.as_ref().or(self.ledger())
+        self.at_shutdown.as_ref().or(self.ledger())
     }
 
     /// Whether the ledger is what the process holds now, for all that can be known here.
@@ -117,11 +141,10 @@ impl Follower {
 
     /// The last time at which the process is known to have been there, in microseconds of Unix time.
     pub fn last_seen(&self, process: &Process) -> u64 {
-        self.seen_running.max(process.identity.started_us.saturating_add(process.duration))
+        self.seen_running.max(process.last_event_us())
     }
 
     pub fn course(&mut self, process: &Process, ordinal: u32) -> Course {
-        let stretches = self.gathered.coverage.stretches(self.age(process));
-        self.gathered.trends.course(ordinal, &stretches)
+        self.series.of(ordinal, self.age(process))
     }
 }

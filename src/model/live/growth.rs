@@ -1,6 +1,6 @@
 //! Whether memory is growing. Each step of a program rises and falls, so the troughs are compared.
 
-use crate::model::trend::{Course, Extent};
+use crate::model::time_series::{Course, Extent};
 
 /// A course is cut into this many parts, and the last four decide. The finer cut finds a leak
 /// that began late.
@@ -58,7 +58,7 @@ fn judge(extents: &[Extent], step: u64, parts: usize) -> Growth {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::trend::Trend;
+    use crate::model::time_series::Trend;
 
     /// `bytes` is given the time in hundredths of a second.
     fn growth(seconds: u64, bytes: impl Fn(u64) -> u64) -> Growth {

@@ -2,7 +2,6 @@
 
 mod follower;
 mod growth;
-mod pass;
 mod shares;
 
 use std::collections::HashMap;
@@ -13,7 +12,7 @@ pub use follower::Follower;
 pub use growth::Growth;
 pub use shares::Shares;
 
-use super::ending::settle_endings;
+use super::job::{settle_endings, settle_places};
 use super::{Ending, Process};
 use crate::clock::now_us;
 use crate::trace::{Folder, RunRecord};
@@ -87,7 +86,7 @@ impl LiveJob {
             follower.catch_up(process);
         }
         settle_endings(&mut self.processes, &self.runs);
-        super::ranks::settle_places(&mut self.processes);
+        settle_places(&mut self.processes);
     }
 
     pub fn has_backlog(&self) -> bool {

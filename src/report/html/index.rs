@@ -123,7 +123,7 @@ fn heat(course: &Course, own_duration: u64, index: &Index<'_>, columns: u64) -> 
     (0..=own_duration / width).map(cell).collect()
 }
 
-fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&mut Process]) -> String {
+fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&Process]) -> String {
     const COLUMNS: u64 = 120;
     let mut index = Index {
         lanes: Vec::new(),
@@ -164,7 +164,7 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&m
 }
 
 /// Returns the lanes that it has listed.
-pub fn write<'a>(document: &mut Document, report: &'a Report, processes: &[&mut Process]) -> Vec<Entry<'a>> {
+pub fn write<'a>(document: &mut Document, report: &'a Report, processes: &[&Process]) -> Vec<Entry<'a>> {
     let mut entries = entries(report);
     let all = entries.len();
     entries.truncate(MOST_LANES);

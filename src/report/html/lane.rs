@@ -60,7 +60,7 @@ struct Gpu<'a> {
 
 impl<'a> Lane<'a> {
     pub fn gather(
-        model: &mut Process,
+        model: &Process,
         entry: &'a Entry<'a>,
         timeline: Option<Timeline>,
         report: &'a Report,
@@ -83,7 +83,7 @@ impl<'a> Lane<'a> {
         Some(Refusal {
             request: text::process::request(&oom.call),
             bytes: oom.call.requested_bytes,
-            is_tensor: oom.call.layer == "pytorch",
+            is_tensor: oom.call.is_tensor,
             free: oom.call.free_bytes,
             site: oom.call.sites.first().map(|site| Label::of(Some(site), &self.process.directory)),
         })

@@ -31,9 +31,8 @@ const FAVOURED: (usize, usize) = (3, 12);
 const LEAST_USEFUL: usize = 1000;
 
 /// `report` must have been built from `job` with `options`.
-pub fn render(job: &mut Job, lookup: &mut Lookup, report: &Report, options: Options) -> String {
-    let mut processes: Vec<&mut Process> =
-        job.processes.iter_mut().filter(|it| options.includes(it)).collect();
+pub fn render(job: &Job, lookup: &mut Lookup, report: &Report, options: Options) -> String {
+    let processes: Vec<&Process> = job.processes.iter().filter(|it| options.includes(it)).collect();
     let mut document = Document::new(report);
     let entries = index::write(&mut document, report, &processes);
     let (mut done, mut detail) = (0, Detail::FULL);
@@ -41,7 +40,7 @@ pub fn render(job: &mut Job, lookup: &mut Lookup, report: &Report, options: Opti
         if document.room() < LEAST_USEFUL {
             break;
         }
-        let process = &mut *processes[of_process[0].process];
+        let process = processes[of_process[0].process];
         let devices: Vec<_> = of_process.iter().filter_map(|it| Some((it.device?, it.blame.lines))).collect();
         let mut timelines = timeline::trace(process, &devices, lookup, options).into_iter();
         for entry in of_process {

@@ -1,5 +1,7 @@
 //! The pictures of one moment.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::bands::Bands;
@@ -8,15 +10,14 @@ use super::detail::Detail;
 use super::flame::{self, Tree};
 use super::holders::{self, Table};
 use super::segments::{self, Map};
-use crate::model::{self, Breakdown, Cache, Holders, Names, Process};
+use crate::model::{self, Names, Process, State};
 use crate::report::value::{self, When};
 use crate::trace::Lookup;
 
 pub struct Moment<'a> {
     when: When,
     described: &'a value::Moment,
-    cache: Cache,
-    holders: Option<Holders>,
+    state: Arc<State>,
     tree: Tree,
     table: Table,
 }
@@ -36,23 +37,21 @@ pub struct View<'a> {
 
 impl<'a> Moment<'a> {
     pub fn gather(
-        process: &mut Process,
+        process: &Process,
         device: &'a value::Device,
         (when, moment): (When, model::Moment),
         bands: &Bands,
         lookup: &mut Lookup,
     ) -> Option<Self> {
-        let (described, ledger) = (device.moments.get(&when)?, process.ledger_at(moment.position)?);
-        let (holders, directory) = (process.holders_at(moment.position), &process.identity.directory);
-        let of_model = &process.devices[&device.index];
-        let breakdown = Breakdown::of(&ledger, device.index, of_model, &moment, holders.as_ref());
+        let described = device.moments.get(&when)?;
+        let state = process.state_at(device.index, moment)?;
+        let directory = &process.identity.directory;
         Some(Self {
             when,
             described,
-            tree: Tree::of(&breakdown.groups, bands, &Names::new(process, lookup), directory),
-            table: Table::of(&breakdown, described, bands, holders.as_ref(), directory),
-            cache: breakdown.cache,
-            holders,
+            tree: Tree::of(&state.breakdown.groups, bands, &Names::new(process, lookup), directory),
+            table: Table::of(&state.breakdown, described, bands, state.holders.as_deref(), directory),
+            state,
         })
     }
 
@@ -64,7 +63,12 @@ impl<'a> Moment<'a> {
             in_use: self.described.in_use_bytes,
             cache: self.described.cache.as_ref(),
             parts: card::parts(self.described, &timeline.bands),
-            map: segments::map(&self.cache, &timeline.bands, self.holders.as_ref(), detail),
+            map: segments::map(
+                &self.state.breakdown.cache,
+                &timeline.bands,
+                self.state.holders.as_deref(),
+                detail,
+            ),
             flame: self.tree.view(detail.frames()),
             holders: self.table.view(detail.holders()),
         }

@@ -42,11 +42,11 @@ pub fn write(page: &mut Page, process: &Process, length: Length) {
 }
 
 pub fn request(call: &FailedCall) -> String {
-    match (call.layer, call.requested_bytes, call.memory) {
-        ("pytorch", Some(bytes), _) if call.backward => {
+    match (call.is_tensor, call.requested_bytes, call.memory) {
+        (true, Some(bytes), _) if call.backward => {
             format!("a tensor of {} during backward", size(bytes))
         }
-        ("pytorch", Some(bytes), _) => format!("a tensor of {}", size(bytes)),
+        (true, Some(bytes), _) => format!("a tensor of {}", size(bytes)),
         (_, Some(bytes), _) => format!("{} of {}", call.api, size(bytes)),
         (_, None, Some("context")) => format!("making a CUDA context ({})", call.api),
         (_, None, _) => call.api.clone(),
@@ -67,7 +67,7 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     };
     let gpu = call.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
     let times = if oom.count > 1 { format!(" {}, last", counted(oom.count, "time")) } else { String::new() };
-    let by = if call.layer == "pytorch" { String::new() } else { format!(" by {}", call.library) };
+    let by = if call.is_tensor { String::new() } else { format!(" by {}", call.library) };
     page.gap();
     let heading = format!("{gpu} ran out of memory{times} at {}.", duration(call.time_seconds));
     page.in_tone(Tone::Heading, |page| page.line(0, &heading));

@@ -1,12 +1,10 @@
 //! Turns a process's events into what comes and goes on one device.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use vramwhy_format::Kind;
+use rustc_hash::FxHashMap;
 
-use crate::frameworks::is_torch_allocator;
-use crate::model::{Ledger, Position, Visit, is_out_of_memory};
+use crate::model::{Change, Interpreter, Ledger, Position, Process, is_out_of_memory};
 use crate::report::html::bands::Source;
-use crate::trace::{Allocation, Event, Frame, Tensor};
+use crate::trace::{Allocation, Stacks, Tensor};
 
 /// The sums just after an event.
 #[derive(Debug, Default, Clone, Copy)]
@@ -31,25 +29,32 @@ pub trait Tally {
     fn settle(&mut self, level: Level, position: Position);
 }
 
-pub struct Flow<T> {
+pub struct Flow<'a, T> {
     pub tally: T,
+    stacks: &'a Stacks,
     device: u32,
     sees_tensors: bool,
     /// The first serial of each turn of a loop. With none, a step is a call to `backward()`.
-    turns: Vec<u64>,
+    turns: &'a [u64],
     level: Level,
-    /// The driver's side of the ledger, after the event. A visit has it only before.
-    driver: Ledger,
-    /// What the program has from the driver besides PyTorch's cache, by id.
+    /// What the program has from the driver besides its pools, by id.
     counted: FxHashMap<u64, (Source, u64)>,
-    /// Memory on its way into the cache, which is not in use unless a tensor comes and it is still here.
+    /// Memory on its way into a pool, which is not in use unless a tensor comes and it is still here.
     unclaimed: FxHashMap<u64, (Source, u64)>,
 }
 
-impl<T: Tally> Flow<T> {
-    pub fn new(device: u32, sees_tensors: bool, turns: Vec<u64>, tally: T) -> Self {
-        let (level, driver, counted, unclaimed) = Default::default();
-        Self { tally, device, sees_tensors, turns, level, driver, counted, unclaimed }
+impl<'a, T: Tally> Flow<'a, T> {
+    pub fn new(process: &'a Process, device: u32, turns: &'a [u64], tally: T) -> Self {
+        Self {
+            tally,
+            stacks: &process.stacks,
+            device,
+            sees_tensors: process.devices[&device].has_tensors(),
+            turns,
+            level: Level::default(),
+            counted: FxHashMap::default(),
+            unclaimed: FxHashMap::default(),
+        }
     }
 
     fn count(&mut self, source: Source, serial: Option<u64>, bytes: i64) {
@@ -73,101 +78,79 @@ impl<T: Tally> Flow<T> {
         }
     }
 
-    fn is_here(&self, allocation: &Allocation) -> bool {
-        allocation.device == Some(self.device) && allocation.kind.is_on_card()
-    }
-
-    fn explained(&self) -> u64 {
-        self.driver.usage(self.device).map_or(0, |usage| usage.explained())
-    }
-
-    fn settle(&mut self, visit: &Visit<'_>) {
-        let follows_gap = visit.event.is_none() && self.level.clock > 0;
-        self.level.time = self.level.time.max(visit.time);
-        self.tally.settle(Level { follows_gap, ..self.level }, visit.position);
-        self.level.clock += 1;
-    }
-
     fn resume(&mut self, ledger: &Ledger) {
-        self.tally.clear();
-        (self.level.in_use, self.counted, self.unclaimed) = Default::default();
-        self.driver = ledger.clone();
-        self.driver.tensors = FxHashMap::default();
-        self.level.reserved = self.explained();
-        let cached = ledger.segments.keys().filter_map(|id| ledger.backing(ledger.allocations.get(id)?));
-        let cached: FxHashSet<u64> = cached.map(|memory| memory.id).collect();
-        for allocation in ledger.allocations.values().filter(|it| !cached.contains(&it.id)) {
-            if self.is_here(allocation) {
-                self.take(allocation.id, (Source::of_driver(&allocation.origin), allocation.size));
-            }
-        }
         let device = self.device;
-        ledger.tensors.values().filter(|it| it.device == device).for_each(|it| self.count_tensor(it, 1));
+        self.tally.clear();
+        self.counted.clear();
+        self.unclaimed.clear();
+        self.level.in_use = 0;
+        self.level.reserved = ledger.explained(device);
+        ledger
+            .outside_pools()
+            .filter(|it| it.is_on_card(device))
+            .for_each(|it| self.take(it.id, block_of(it)));
+        ledger.tensors_on(device).for_each(|tensor| self.count_tensor(tensor, 1));
     }
 
-    /// Returns whether the event changed anything on this device.
-    fn follow_driver(&mut self, event: &Event, visit: &Visit<'_>) -> bool {
+    /// Returns whether anything has changed on this device.
+    fn follow_driver(&mut self, change: &Change, ledger: &Ledger) -> bool {
         let before = (self.level.in_use, self.level.reserved);
-        self.driver.apply(event);
-        self.level.reserved = self.explained();
-        match event {
-            Event::Allocation(allocation) if self.is_here(allocation) => {
+        self.level.reserved = ledger.explained(self.device);
+        match change {
+            Change::Alloc { allocation, .. } if allocation.is_on_card(self.device) => {
                 self.forget(allocation.id);
-                let block = (Source::of_driver(&allocation.origin), allocation.size);
-                let is_for_cache = self.sees_tensors
-                    && allocation.kind != Kind::Pooled
-                    && is_torch_allocator(visit.stacks, allocation.origin.native);
-                match is_for_cache {
-                    true => drop(self.unclaimed.insert(allocation.id, block)),
-                    false => self.take(allocation.id, block),
+                if self.sees_tensors && allocation.is_for_pool() {
+                    self.unclaimed.insert(allocation.id, block_of(allocation));
+                } else {
+                    self.take(allocation.id, block_of(allocation));
                 }
             }
-            Event::Free { id } => self.forget(*id),
-            Event::Segment(segment) => {
-                let claimed = self.driver.allocations.get(&segment.id).and_then(|it| self.driver.backing(it));
-                claimed.map(|memory| memory.id).into_iter().for_each(|id| self.forget(id));
+            Change::Free { allocation, .. } => self.forget(allocation.id),
+            Change::Segment(segment) => {
+                if let Some(memory) = ledger.memory_of(segment) {
+                    self.forget(memory.id);
+                }
             }
             _ => {}
         }
         before != (self.level.in_use, self.level.reserved)
     }
 
-    pub fn visit(&mut self, visit: &Visit<'_>) {
-        let Some(event) = visit.event else {
-            self.resume(visit.ledger);
-            return self.settle(visit);
-        };
-        let device = self.device;
-        match event {
-            Event::Tensor(tensor) if tensor.device == device => {
+    #[inline]
+    pub fn follow(&mut self, change: &Change, now: &Interpreter) {
+        match change {
+            Change::Resume { .. } => self.resume(&now.ledger),
+            Change::TensorAlloc(tensor) if tensor.device == self.device => {
                 std::mem::take(&mut self.unclaimed).into_iter().for_each(|(id, block)| self.take(id, block));
                 self.count_tensor(tensor, 1);
                 self.level.steps += u64::from(self.turns.binary_search(&tensor.serial).is_ok());
             }
-            Event::TensorFree { serial } => match visit.ledger.tensors.get(serial) {
-                Some(tensor) if tensor.device == device => self.count_tensor(tensor, -1),
-                _ => return,
-            },
-            Event::Allocation(_) | Event::Free { .. } | Event::Segment(_) | Event::MemPoolReserve(_) => {
-                if !self.follow_driver(event, visit) {
+            Change::TensorFree(tensor) if tensor.device == self.device => self.count_tensor(tensor, -1),
+            Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
+                if !self.follow_driver(change, &now.ledger) {
                     return;
                 }
             }
-            Event::Reading(reading) if reading.device == device => {
-                let outside = reading.total.saturating_sub(reading.free).saturating_sub(self.level.reserved);
-                if outside == std::mem::replace(&mut self.level.outside, outside) {
-                    return;
-                }
+            &Change::Reading { reading, outside }
+                if reading.device == self.device && outside != self.level.outside =>
+            {
+                self.level.outside = outside;
             }
-            Event::Failure(failure) if failure.device == Some(device) && is_out_of_memory(failure) => {}
+            Change::Failure(failure) if failure.device == Some(self.device) && is_out_of_memory(failure) => {}
             // Activation checkpointing calls backward from inside backward.
-            Event::Backward { stack } if self.turns.is_empty() => {
-                let is_nested = visit.stacks.frames(*stack).any(|frame| *frame == Frame::Backward);
-                self.level.steps += u64::from(!is_nested);
+            &Change::Backward(stack) if self.turns.is_empty() => {
+                self.level.steps += u64::from(!self.stacks.is_in_backward(stack));
                 return;
             }
             _ => return,
         }
-        self.settle(visit);
+        let follows_gap = matches!(change, Change::Resume { .. }) && self.level.clock > 0;
+        self.level.time = self.level.time.max(now.time);
+        self.tally.settle(Level { follows_gap, ..self.level }, now.position);
+        self.level.clock += 1;
     }
+}
+
+fn block_of(allocation: &Allocation) -> (Source, u64) {
+    (Source::of_driver(&allocation.origin), allocation.size)
 }

@@ -5,14 +5,13 @@ mod sieve;
 mod tallies;
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::ControlFlow;
 
 use serde::Serialize;
 
 use super::bands::{Bands, LINES, ROLES};
 use super::detail::Detail;
 use crate::frameworks::Activity;
-use crate::model::{LoopFinder, Moment, Names, Position, Process, Site, is_out_of_memory};
+use crate::model::{Changes, History, LoopFinder, Moment, Names, Position, Process, Site};
 use crate::report::build::{Options, moments_of};
 use crate::report::value::{self, RowKind, When};
 use crate::trace::Lookup;
@@ -49,20 +48,22 @@ pub struct View<'a> {
 }
 
 fn refusals(process: &Process, ordinal: u32) -> impl Iterator<Item = Moment> {
-    let errors = process.failures.kept.iter().filter(|it| !it.is_attempt && is_out_of_memory(&it.failure));
-    let failures = errors.chain(process.failures.last_out_of_memory());
+    let failures = process.failures.errors().chain(process.failures.last_out_of_memory());
     failures.filter(move |failed| failed.failure.device == Some(ordinal)).map(|failed| failed.moment)
 }
 
 /// Where a program never calls `backward()`: the turns of the loop around the line that allocates the most.
-fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
+fn turns(process: &Process, ordinal: u32) -> Vec<u64> {
     let device = &process.devices[&ordinal];
-    if device.tensor_allocations == 0 {
+    if !device.has_tensors() {
         return Vec::new();
     }
-    let history = process.history(ordinal, device.end.position);
+    let history = History::read(process, ordinal, device.end.position);
+    if !history.backward.is_empty() {
+        return Vec::new();
+    }
     let mut bytes = HashMap::new();
-    for life in history.recent().iter().filter(|_| history.backward.is_empty()) {
+    for life in history.recent() {
         *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
     }
     let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
@@ -73,19 +74,18 @@ fn turns(process: &mut Process, ordinal: u32) -> Vec<u64> {
     innermost.flat_map(|it| it.measure(&history)).map(|turn| turn.first_serial).collect()
 }
 
-fn read<T: Tally>(process: &mut Process, flows: &mut [Flow<T>], until: Position) {
-    process.retrace(|visit| {
-        if visit.position > until {
-            return ControlFlow::Break(());
-        }
-        flows.iter_mut().for_each(|flow| flow.visit(&visit));
-        ControlFlow::Continue(())
-    });
+fn read<T: Tally>(process: &Process, flows: &mut [Flow<'_, T>], until: Position) {
+    let mut changes = Changes::of(process);
+    while let Some(change) = changes.next()
+        && changes.now.position <= until
+    {
+        flows.iter_mut().for_each(|flow| flow.follow(&change, &changes.now));
+    }
 }
 
 /// One for each of `devices`, from two readings of the process. Each comes with the lines that are blamed.
 pub fn trace(
-    process: &mut Process,
+    process: &Process,
     devices: &[(&value::Device, &[Site])],
     lookup: &mut Lookup,
     options: Options,
@@ -100,14 +100,11 @@ pub fn trace(
     let errors = ordinals.iter().flat_map(|&ordinal| refusals(process, ordinal));
     let end = ends.chain(errors).max_by_key(|end| end.position).unwrap_or_default();
     let turns: Vec<Vec<u64>> = ordinals.iter().map(|&ordinal| turns(process, ordinal)).collect();
-    fn flow<T: Tally>(process: &Process, ordinal: u32, turns: &[u64], tally: T) -> Flow<T> {
-        Flow::new(ordinal, process.devices[&ordinal].tensor_allocations > 0, turns.to_vec(), tally)
-    }
 
     let survey = |place: usize| {
         let wanted =
             moments[place].iter().map(|&(_, moment)| moment).chain(refusals(process, ordinals[place]));
-        flow(process, ordinals[place], &turns[place], Survey::new(wanted.map(|moment| moment.position)))
+        Flow::new(process, ordinals[place], &turns[place], Survey::new(wanted.map(|moment| moment.position)))
     };
     let mut surveys: Vec<_> = (0..ordinals.len()).map(survey).collect();
     read(process, &mut surveys, end.position);
@@ -124,8 +121,8 @@ pub fn trace(
         let span = Span { events: survey.last.clock + 1, time: end.time, focus };
         let classes = survey.records.keys().map(|&it| (it, (bands.of_source(it), it.role(&process.stacks))));
         let sieve = Sieve::new(span.clone(), Detail::FULL.slices());
-        let drawing = Drawing::new(classes.collect(), holders[place].as_ref(), sieve);
-        drawings.push(flow(process, ordinal, &turns[place], drawing));
+        let drawing = Drawing::new(classes.collect(), holders[place].as_deref(), sieve);
+        drawings.push(Flow::new(process, ordinal, &turns[place], drawing));
         let mut refusals: Vec<_> =
             refusals(process, ordinal).map(|it| (it.time, survey.clock_at(it.position))).collect();
         refusals.dedup();

@@ -1,17 +1,29 @@
 //! All the processes that were recorded in one folder.
 
+mod endings;
+mod failure_order;
+mod neighbours;
+mod presence;
+mod ranks;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::Process;
-use super::cards::join_samples;
-use super::ending::settle_endings;
-use super::ranks::settle_places;
+pub(super) use endings::settle_endings;
+pub use neighbours::{Neighbour, Relation, Tenancy};
+pub(super) use ranks::settle_places;
+
+use super::nvml::Samples;
+use super::process::Process;
+use super::summarize::summarize;
 use crate::parallel;
 use crate::progress::Progress;
 use crate::trace::{Folder, RunRecord, Series};
+
+/// The moments and censuses that a whole job keeps once built have at most this many blocks and objects.
+const MEMO_ROOM: usize = 200_000;
 
 pub struct Job {
     pub folder: PathBuf,
@@ -32,17 +44,18 @@ impl Job {
     pub fn read_runs(mut folder: Folder, runs: Vec<RunRecord>) -> Result<Self> {
         let ids: HashSet<&str> = runs.iter().map(|run| run.id.as_str()).collect();
         folder.series.retain(|series| series.run().is_none_or(|id| ids.contains(id.as_str())));
-        (folder.runs, folder.problems) = (runs, Vec::new());
+        folder.runs = runs;
+        folder.problems.clear();
         Self::from_folder(folder, None)
     }
 
     fn from_folder(folder: Folder, wanted_time: Option<u64>) -> Result<Self> {
-        let samples = folder.samples();
+        let samples = Samples::new(folder.samples());
         let Folder { path: folder, series, runs, mut problems, .. } = folder;
         let mut processes = Vec::new();
         let progress = Progress::new("Reading", series.iter().map(|series| series.chunks.len()).sum());
         let read = |(): &mut (), series: Series| {
-            (folder.join(series.chunks[0].to_string()), Process::read(series, wanted_time, &progress))
+            (folder.join(series.chunks[0].to_string()), summarize(series, wanted_time, &progress))
         };
         for (first, outcome) in parallel::map(series, &mut (), || (), read) {
             match outcome? {
@@ -58,9 +71,16 @@ impl Job {
         processes.sort_by_key(|process| process.identity.started_us);
         settle_endings(&mut processes, &runs);
         settle_places(&mut processes);
-        join_samples(&mut processes, samples);
-        let mut job = Self { folder, runs, processes, problems };
-        job.settle_fates();
-        Ok(job)
+        failure_order::settle_fates(&mut processes, &runs);
+        let count = processes.len();
+        for process in &mut processes {
+            process.memo_room = MEMO_ROOM / count;
+            for device in process.devices.values_mut() {
+                let Some(card) = &device.card else { continue };
+                device.outlook =
+                    samples.outlook(&process.identity, card, &device.plateaus).unwrap_or_default();
+            }
+        }
+        Ok(Self { folder, runs, processes, problems })
     }
 }

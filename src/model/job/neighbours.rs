@@ -6,10 +6,13 @@ use std::sync::OnceLock;
 
 use rustc_hash::FxHashSet;
 use serde::Serialize;
+use vramwhy_format::fact;
 
+use super::Job;
 use super::presence::Presences;
-use super::{Ending, Job, Process, Site};
-use crate::trace::{GpuProcess, Lookup, command_name};
+use crate::model::{Ending, Process, Site};
+use crate::trace::Lookup;
+use crate::trace::{GpuProcess, command_name};
 use crate::units::seconds;
 
 /// A process keeps its memory for a moment after its exit is recorded.
@@ -41,7 +44,7 @@ pub struct Neighbour {
     pub age_seconds: Option<f64>,
     /// For a traced process, what it has from the driver. Otherwise NVML's figure, if it has one.
     pub bytes: Option<u64>,
-    /// The part of that which is idle in PyTorch's cache. Only a traced process has it.
+    /// The part of that which is idle in a pool. Only a traced process has it.
     pub cached_bytes: Option<u64>,
     pub idle_seconds: Option<f64>,
     /// For a rank that has strayed onto this card: the GPU, by its own numbering, that it works on.
@@ -54,7 +57,10 @@ pub struct Neighbour {
 }
 
 /// The traced processes on each card, by UUID.
-pub struct Tenancy(HashMap<String, SharedCard>);
+pub struct Tenancy<'a> {
+    job: &'a Job,
+    cards: HashMap<String, SharedCard>,
+}
 
 #[derive(Default)]
 struct SharedCard {
@@ -80,8 +86,8 @@ struct Portrait {
     presences: Presences,
 }
 
-impl Tenancy {
-    pub fn of(job: &Job) -> Self {
+impl<'a> Tenancy<'a> {
+    pub fn of(job: &'a Job) -> Self {
         let mut cards = HashMap::<String, SharedCard>::new();
         for (index, process) in job.processes.iter().enumerate() {
             for (&ordinal, device) in &process.devices {
@@ -98,102 +104,46 @@ impl Tenancy {
             }
         }
         for card in cards.values_mut() {
-            card.occupants.sort_by_key(|occupant| Reverse(job.processes[occupant.index].last_seen_us()));
+            card.occupants.sort_by_key(|occupant| Reverse(job.processes[occupant.index].last_event_us()));
             card.failure_times.sort_unstable();
         }
-        Self(cards)
+        Self { job, cards }
     }
 
     fn card(&self, process: &Process, ordinal: u32) -> Option<&SharedCard> {
-        self.0.get(&process.devices.get(&ordinal)?.card.as_ref()?.uuid)
+        self.cards.get(&process.devices.get(&ordinal)?.card.as_ref()?.uuid)
     }
 
     /// The GPU that a rank works on, if it is not `ordinal`, and `ordinal` is another rank's.
-    pub fn meant_device(&self, job: &Job, index: usize, ordinal: u32) -> Option<u32> {
-        let process = &job.processes[index];
+    pub fn meant_device(&self, index: usize, ordinal: u32) -> Option<u32> {
+        let process = &self.job.processes[index];
         let is_owner = |occupant: &Occupant| {
-            let other = &job.processes[occupant.index];
+            let other = &self.job.processes[occupant.index];
             other.place.attempt == process.place.attempt
                 && other.rank().is_some()
                 && other.rank() != process.rank()
-                && other.own_device() == Some(occupant.ordinal)
+                && own_device(other) == Some(occupant.ordinal)
         };
         let card = self.card(process, ordinal)?;
-        process
-            .own_device()
-            .filter(|&own| own != ordinal && process.rank().is_some() && card.occupants.iter().any(is_owner))
-    }
-}
-
-impl Process {
-    fn last_seen_us(&self) -> u64 {
-        self.identity.started_us.saturating_add(self.duration)
+        let own = own_device(process)?;
+        let has_strayed = own != ordinal && process.rank().is_some() && card.occupants.iter().any(is_owner);
+        has_strayed.then_some(own)
     }
 
-    /// The GPU that this rank is meant to work on: the one that its local rank names where it can
-    /// see that many, or else the one that it used most.
-    fn own_device(&self) -> Option<u32> {
-        let visible: u32 = self
-            .facts
-            .get(vramwhy_format::fact::DEVICE_COUNT)
-            .and_then(|count| count.parse().ok())
-            .unwrap_or(0);
-        let busiest = self
-            .devices
-            .iter()
-            .max_by_key(|(_, it)| (it.tensor_allocations, it.driver_allocations))
-            .map(|(&ordinal, _)| ordinal);
-        // A rank that has several GPUs to itself numbers them by a scheme of its own.
-        let by_rank = self.place.local_rank.filter(|&local| {
-            local < visible && (busiest == Some(0) || self.devices.len() == 1 && busiest == Some(local))
-        });
-        by_rank.or(busiest)
-    }
-}
-
-impl Portrait {
-    /// `None` if it had nothing on the card at `time_us` of Unix time.
-    fn describe(&self, process: &Process, time_us: u64) -> Option<Neighbour> {
-        let time = time_us.checked_sub(process.identity.started_us)?;
-        let (presence, lines) = self.presences.at(time)?;
-        Some(Neighbour {
-            pid: Some(process.identity.pid),
-            rank: process.rank(),
-            command: Some(self.command.clone()),
-            relation: Relation::SameJob,
-            age_seconds: Some(seconds(time)),
-            bytes: Some(presence.bytes),
-            cached_bytes: Some(presence.cached_bytes),
-            idle_seconds: Some(seconds(time - presence.last_event)),
-            meant_device: self.meant_device,
-            is_loaded: lines.is_loaded,
-            sites: lines.sites.clone(),
-        })
-    }
-}
-
-impl Job {
     /// What process `index` had on its device `ordinal` at `time_us` of Unix time.
     pub fn presence(
-        &mut self,
-        tenancy: &Tenancy,
+        &self,
         (index, ordinal): (usize, u32),
         time_us: u64,
         lookup: &mut Lookup,
     ) -> Option<Neighbour> {
-        self.portrait(tenancy, (index, ordinal), &[time_us], lookup).describe(&self.processes[index], time_us)
+        self.portrait((index, ordinal), &[time_us], lookup).describe(&self.job.processes[index], time_us)
     }
 
     /// It can describe the process at `times_us`, which are in order.
-    fn portrait(
-        &mut self,
-        tenancy: &Tenancy,
-        (index, ordinal): (usize, u32),
-        times_us: &[u64],
-        lookup: &mut Lookup,
-    ) -> Portrait {
-        let meant_device = tenancy.meant_device(self, index, ordinal);
-        let process = &mut self.processes[index];
+    fn portrait(&self, (index, ordinal): (usize, u32), times_us: &[u64], lookup: &mut Lookup) -> Portrait {
+        let meant_device = self.meant_device(index, ordinal);
+        let process = &self.job.processes[index];
         let started_us = process.identity.started_us;
         let is_wanted = |from: u64, until: u64| {
             let next = times_us.partition_point(|&time_us| time_us < started_us.saturating_add(from));
@@ -205,16 +155,11 @@ impl Job {
 
     /// The others on the card when process `index` last ran out of memory, the largest first. The
     /// process is itself among them if it had strayed there.
-    pub fn neighbours_at_failure(
-        &mut self,
-        tenancy: &Tenancy,
-        index: usize,
-        lookup: &mut Lookup,
-    ) -> Option<Vec<Neighbour>> {
-        let victim = &self.processes[index];
+    pub fn neighbours_at_failure(&self, index: usize, lookup: &mut Lookup) -> Option<Vec<Neighbour>> {
+        let victim = &self.job.processes[index];
         let failed = victim.failures.last_out_of_memory()?;
         let ordinal = failed.failure.device?;
-        let outlook = victim.devices.get(&ordinal)?.outlook.clone();
+        let outlook = &victim.devices.get(&ordinal)?.outlook;
         let tenants = outlook.others(failed.failure.time);
         let has_local_pids = outlook.has_local_pids();
         let failure = Refusal {
@@ -226,8 +171,8 @@ impl Job {
                 _ => None,
             },
         };
-        let mut found = match tenancy.card(victim, ordinal) {
-            Some(card) => self.traced_neighbours(tenancy, card, &failure, lookup),
+        let mut found = match self.card(victim, ordinal) {
+            Some(card) => self.traced_neighbours(card, &failure, lookup),
             None => Vec::new(),
         };
 
@@ -243,46 +188,44 @@ impl Job {
         Some(found)
     }
 
-    fn traced_neighbours(
-        &mut self,
-        tenancy: &Tenancy,
-        card: &SharedCard,
-        failure: &Refusal,
-        lookup: &mut Lookup,
-    ) -> Vec<Neighbour> {
-        let who = self.processes[failure.index].identity.clone();
+    fn traced_neighbours(&self, card: &SharedCard, failure: &Refusal, lookup: &mut Lookup) -> Vec<Neighbour> {
+        let who = &self.job.processes[failure.index].identity;
         let time_us = failure.time_us;
         let mut unclaimed = failure.outside;
         let mut found = Vec::new();
         // Those that are known to have been alive come first, and the rest must fit what is left.
         for occupant in &card.occupants {
-            let process = &self.processes[occupant.index];
-            let (pid, parent) = (process.identity.pid, process.identity.parent_pid);
+            let process = &self.job.processes[occupant.index];
+            let pid = process.identity.pid;
             let is_local = process.identity.pid_scope == who.pid_scope;
-            let is_sure = process.last_seen_us() >= time_us;
-            let has_ended = process.recorded_exit || process.ending == Ending::Replaced;
+            let is_sure = process.last_event_us() >= time_us;
+            let has_ended = process.exit_status.is_some() || process.ending == Ending::Replaced;
             let is_unlisted = is_local && failure.listed.as_ref().is_some_and(|pids| !pids.contains(&pid));
             // A sample can be a little old, and so miss a process that has only just arrived.
-            let is_silent = process.last_seen_us().saturating_add(TEARDOWN_US) < time_us;
-            if process.identity.started_us > time_us || (is_silent && (has_ended || is_unlisted)) {
+            let is_silent = process.last_event_us().saturating_add(TEARDOWN_US) < time_us;
+            let is_itself = occupant.index == failure.index;
+            if process.identity.started_us > time_us
+                || (is_silent && (has_ended || is_unlisted))
+                || (is_itself && self.meant_device(occupant.index, occupant.ordinal).is_none())
+            {
                 continue;
             }
             let portrait = occupant.at_failures.get_or_init(|| {
-                self.portrait(tenancy, (occupant.index, occupant.ordinal), &card.failure_times, lookup)
+                self.portrait((occupant.index, occupant.ordinal), &card.failure_times, lookup)
             });
-            let Some(mut neighbour) = portrait.describe(&self.processes[occupant.index], time_us) else {
+            let Some(mut neighbour) = portrait.describe(process, time_us) else {
                 continue;
             };
-            if occupant.index == failure.index {
-                if neighbour.meant_device.is_some() {
-                    found.push(Neighbour { relation: Relation::Itself, ..neighbour });
-                }
+            if is_itself {
+                found.push(Neighbour { relation: Relation::Itself, ..neighbour });
             } else if is_sure || neighbour.bytes <= Some(unclaimed) {
                 unclaimed = unclaimed.saturating_sub(neighbour.bytes.unwrap_or(0));
-                neighbour.relation = match is_local {
-                    true if pid == who.parent_pid => Relation::Parent,
-                    true if parent == who.pid => Relation::Child,
-                    _ => Relation::SameJob,
+                neighbour.relation = if is_local && pid == who.parent_pid {
+                    Relation::Parent
+                } else if is_local && process.identity.parent_pid == who.pid {
+                    Relation::Child
+                } else {
+                    Relation::SameJob
                 };
                 found.push(neighbour);
             }
@@ -291,8 +234,8 @@ impl Job {
     }
 
     fn untraced_neighbour(&self, tenant: &GpuProcess, failure: &Refusal, has_local_pids: bool) -> Neighbour {
-        let victim = &self.processes[failure.index];
-        let run = self.runs.iter().find(|run| run.id == victim.run());
+        let victim = &self.job.processes[failure.index];
+        let run = self.job.runs.iter().find(|run| run.id == victim.run());
         let began_us = run.map_or(victim.identity.started_us, |run| run.started_us);
         let local = tenant.local.as_ref().filter(|local| has_local_pids || local.is_same_user);
         let relation = match local {
@@ -316,6 +259,42 @@ impl Job {
             is_loaded: false,
             sites: Vec::new(),
         }
+    }
+}
+
+/// The GPU that a rank is meant to work on: the one that its local rank names where it can see that
+/// many, or else the one that it used most.
+fn own_device(process: &Process) -> Option<u32> {
+    let visible: u32 =
+        process.facts.get(fact::DEVICE_COUNT).and_then(|count| count.parse().ok()).unwrap_or(0);
+    let busiest =
+        process.devices.iter().max_by_key(|(_, it)| (it.tensor_allocations(), it.driver_allocations));
+    let busiest = busiest.map(|(&ordinal, _)| ordinal);
+    // A rank that has several GPUs to itself numbers them by a scheme of its own.
+    let by_rank = process.place.local_rank.filter(|&local| {
+        local < visible && (busiest == Some(0) || process.devices.len() == 1 && busiest == Some(local))
+    });
+    by_rank.or(busiest)
+}
+
+impl Portrait {
+    /// `None` if it had nothing on the card at `time_us` of Unix time.
+    fn describe(&self, process: &Process, time_us: u64) -> Option<Neighbour> {
+        let time = time_us.checked_sub(process.identity.started_us)?;
+        let (presence, lines) = self.presences.at(time)?;
+        Some(Neighbour {
+            pid: Some(process.identity.pid),
+            rank: process.rank(),
+            command: Some(self.command.clone()),
+            relation: Relation::SameJob,
+            age_seconds: Some(seconds(time)),
+            bytes: Some(presence.bytes),
+            cached_bytes: Some(presence.cached_bytes),
+            idle_seconds: Some(seconds(time - presence.last_event)),
+            meant_device: self.meant_device,
+            is_loaded: lines.is_loaded,
+            sites: lines.sites.clone(),
+        })
     }
 }
 

@@ -4,17 +4,7 @@ use std::collections::HashMap;
 
 use vramwhy_format::fact;
 
-use super::Process;
-
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Place {
-    pub rank: Option<u32>,
-    pub local_rank: Option<u32>,
-    /// How many times the launcher had restarted the job.
-    pub attempt: u32,
-    /// A child, such as a data loader's worker, that only inherited its rank.
-    pub is_worker: bool,
-}
+use crate::model::process::{Place, Process};
 
 /// The most specific first: under srun or mpirun, all of torchrun's workers inherit one outer rank.
 const OUTER_RANKS: [&str; 5] =

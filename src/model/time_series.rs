@@ -1,7 +1,5 @@
 //! Bytes over time, in a fixed number of slots that widen as the process ages.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 const MOST_SLOTS: u64 = 512;
 
 /// The least and the most that was held during some time.
@@ -41,38 +39,6 @@ pub struct Trend {
     /// A slot is `1 << shift` microseconds wide.
     shift: u32,
     slots: Vec<Option<Slot>>,
-}
-
-/// The stretches of time whose every event has been read.
-#[derive(Default)]
-pub struct Coverage {
-    /// The first and the last time that was read of each chunk.
-    chunks: BTreeMap<u32, (u64, u64)>,
-    lacking_their_end: BTreeSet<u32>,
-}
-
-impl Coverage {
-    pub fn set(&mut self, chunk: u32, start: u64, end: u64) {
-        self.chunks.insert(chunk, (start, end));
-    }
-
-    pub fn break_after(&mut self, chunk: u32) {
-        self.lacking_their_end.insert(chunk);
-    }
-
-    /// With neighbouring chunks joined, and the last stretch drawn out to `now`.
-    pub fn stretches(&self, now: u64) -> Vec<(u64, u64)> {
-        let (mut stretches, mut next) = (Vec::<(u64, u64)>::new(), None);
-        for (&index, &(start, end)) in &self.chunks {
-            match stretches.last_mut().filter(|_| next == Some(index)) {
-                Some(last) => last.1 = end,
-                None => stretches.push((start, end)),
-            }
-            next = index.checked_add(1).filter(|_| !self.lacking_their_end.contains(&index));
-        }
-        stretches.last_mut().into_iter().for_each(|last| last.1 = last.1.max(now));
-        stretches
-    }
 }
 
 /// A trend from time 0 on, in equal steps. `None` where nothing is known.
@@ -169,12 +135,7 @@ mod tests {
     fn an_idle_time_keeps_its_level_and_a_gap_has_none() {
         let mut trend = Trend::default();
         [(0, 7), (300, 9)].into_iter().for_each(|(time, bytes)| trend.add(time, bytes));
-        let mut coverage = Coverage::default();
-        for (chunk, start, end) in [(0, 0, 50), (1, 60, 99), (2, 300, 310)] {
-            coverage.set(chunk, start, end);
-        }
-        coverage.break_after(1);
-        let stretches = coverage.stretches(399);
+        let stretches = [(0, 99), (300, 399)];
         assert_eq!(trend.course(&stretches).highs(4), [Some(7), None, None, Some(9)]);
     }
 }

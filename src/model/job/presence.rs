@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use vramwhy_format::Kind;
 
-use super::{Ledger, Names, Process, Site};
 use crate::frameworks::{Activity, Task};
-use crate::trace::{Event, Lookup, Origin};
+use crate::model::{Change, Ledger, Names, Process, Site};
+use crate::trace::{Lookup, Origin};
 
 const LINES_KEPT: usize = 3;
 
@@ -42,34 +42,32 @@ impl Presences {
     /// `is_wanted` says whether any time from its first argument until just before its second will
     /// be asked about. All times are the process's own.
     pub fn read(
-        process: &mut Process,
+        process: &Process,
         ordinal: u32,
         is_wanted: impl Fn(u64, u64) -> bool,
         lookup: &mut Lookup,
     ) -> Self {
         let mut reader = Reader { ordinal, known: Vec::new(), origins: Vec::new(), has_changed: true };
-        let chunk_times = process.chunk_times.clone();
-        for (place, &(chunk, began)) in chunk_times.iter().enumerate() {
-            let ended = chunk_times.get(place + 1).map_or(u64::MAX, |&(_, next)| next);
+        for (place, &(index, began)) in process.chunk_times.iter().enumerate() {
+            let ended = process.chunk_times.get(place + 1).map_or(u64::MAX, |&(_, next)| next);
             if !is_wanted(began, ended) {
                 continue;
             }
-            let (mut ledger, mut last_event) = (Ledger::default(), began);
+            let Some(mut chunk) = process.open_chunk(index) else { continue };
+            chunk.begin_events(&process.stacks);
             let known_before = reader.known.len();
             reader.has_changed = true;
-            let outcome = process.revisit(chunk, None, |event, is_restated, time, _| {
-                if !is_restated && time > last_event {
-                    if is_wanted(last_event, time) {
-                        reader.note(&ledger, last_event, time);
-                    }
-                    last_event = time;
+            while let Some(time) = chunk.next_time(&process.stacks) {
+                if time > chunk.time && is_wanted(chunk.time, time) {
+                    reader.note(&chunk.ledger, chunk.time, time);
                 }
-                reader.has_changed |= matches!(event, Event::Allocation(_) | Event::Free { .. });
-                ledger.apply(&event);
-            });
-            match outcome {
-                Some(()) => reader.note(&ledger, last_event, ended),
-                None => reader.known.truncate(known_before),
+                let Some(change) = chunk.next(&process.stacks) else { break };
+                reader.has_changed |= matches!(change, Change::Alloc { .. } | Change::Free { .. });
+            }
+            if chunk.is_complete() {
+                reader.note(&chunk.ledger, chunk.time, ended);
+            } else {
+                reader.known.truncate(known_before);
             }
         }
         let names = Names::new(process, lookup);
@@ -113,8 +111,8 @@ impl Reader {
         self.known.push(Presence {
             until,
             last_event,
-            bytes: usage.map_or(0, |usage| usage.explained()),
-            cached_bytes: usage.map_or(0, |usage| usage.segments.saturating_sub(usage.tensors)),
+            bytes: usage.explained(),
+            cached_bytes: usage.segments.saturating_sub(usage.tensors),
             lines: self.origins.len() - 1,
         });
     }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use vramwhy_format::Kind;
 
 use crate::model::Ledger;
-use crate::trace::{Allocation, Origin, Tensor};
+use crate::trace::{Allocation, Origin, Segment, Tensor};
 
 /// Each level lies within the next, so their bytes must not be added together.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Level {
     Tensor,
-    /// Memory that PyTorch's cache has taken: an allocation, or a page of an expandable segment.
+    /// Memory that a pool has taken: an allocation, or a page of an expandable segment.
     Segment,
     Driver,
 }
@@ -83,12 +83,14 @@ fn entry(allocation: &Allocation, memory: &Allocation, level: Level) -> Block {
 
 /// `None` for what has no bytes of its own.
 pub fn driver(allocation: &Allocation) -> Option<Block> {
-    (!matches!(allocation.kind, Kind::Mapping | Kind::Context))
-        .then(|| entry(allocation, allocation, Level::Driver))
+    match allocation.kind {
+        Kind::Mapping | Kind::Context => None,
+        _ => Some(entry(allocation, allocation, Level::Driver)),
+    }
 }
 
-pub fn segment(ledger: &Ledger, id: u64) -> Option<Block> {
-    let (claim, allocation) = (ledger.segments.get(&id)?, ledger.allocations.get(&id)?);
+/// `allocation` is the one that `segment` names, and need no longer be in `ledger`.
+pub fn segment(segment: &Segment, allocation: &Allocation, ledger: &Ledger) -> Block {
     let memory = ledger.backing(allocation).unwrap_or(allocation);
-    Some(Block { stream: claim.stream, ..entry(allocation, memory, Level::Segment) })
+    Block { stream: segment.stream, ..entry(allocation, memory, Level::Segment) }
 }

@@ -1,0 +1,154 @@
+//! The one interpreter of events. It keeps the ledger, and says what each event changed.
+
+use vramwhy_format::Reading;
+
+use super::ledger::Ledger;
+use super::moment::Position;
+use crate::frameworks::pool_owner;
+use crate::trace::{Allocation, Chunk, Event, Failure, Info, Reader, Segment, StackId, Stacks, Tensor};
+
+/// The interpreter's ledger already has the change.
+pub enum Change {
+    TensorAlloc(Tensor),
+    TensorFree(Tensor),
+    /// An allocation is not new if it is written again because freeing it failed.
+    Alloc {
+        allocation: Allocation,
+        is_new: bool,
+    },
+    /// `segment` is there if a pool was using it.
+    Free {
+        allocation: Allocation,
+        segment: Option<Segment>,
+    },
+    Segment(Segment),
+    MemPoolReserve,
+    /// `outside` is the used memory that the ledger does not explain.
+    Reading {
+        reading: Reading,
+        outside: u64,
+    },
+    Failure(Failure),
+    Backward(StackId),
+    Info(Info),
+    /// Where [`Changes`](super::Changes) begin, and after each gap, the whole ledger is replaced.
+    Resume {
+        before: Box<Ledger>,
+    },
+    /// The event was about something that is not live.
+    Nothing,
+}
+
+/// Goes through one chunk: its opening ledger, and after [`Self::begin_events`] its events.
+#[derive(Default)]
+pub struct Interpreter {
+    pub ledger: Ledger,
+    pub position: Position,
+    /// That of the last change, in microseconds since the process began to use CUDA.
+    pub time: u64,
+    reader: Reader,
+    is_chunk_whole: bool,
+    last_allocation: u64,
+}
+
+impl Interpreter {
+    /// The interpreter of a later chunk of the same process.
+    pub fn successor(&self, chunk: Chunk) -> Self {
+        Self {
+            position: Position { chunk: chunk.header.index, events: 0 },
+            is_chunk_whole: chunk.is_whole(),
+            reader: Reader::new(chunk),
+            last_allocation: self.last_allocation,
+            ..Self::default()
+        }
+    }
+
+    /// Takes in what is left of the opening ledger.
+    pub fn begin_events(&mut self, stacks: &Stacks) {
+        while self.next(stacks).is_some() {}
+        self.reader.begin_events();
+        self.position.events = 0;
+        self.time = self.reader.time();
+    }
+
+    /// Adds records that were written after the chunk was read.
+    pub fn append(&mut self, records: &[u8]) {
+        self.reader.append(records);
+    }
+
+    /// Whether it has stopped at a malformed record. Ask once [`Self::next`] has given `None`.
+    pub fn is_damaged(&self) -> bool {
+        self.reader.is_damaged()
+    }
+
+    /// Whether it has given every event that the chunk ever had.
+    pub fn is_complete(&self) -> bool {
+        self.is_chunk_whole && !self.is_damaged()
+    }
+
+    /// Whether the chunk with this index continues where this one stopped.
+    pub fn is_followed_by(&self, index: u32) -> bool {
+        self.is_complete() && self.position.chunk.wrapping_add(1) == index
+    }
+
+    pub fn next_time(&mut self, stacks: &Stacks) -> Option<u64> {
+        self.reader.next_time(stacks)
+    }
+
+    #[inline(always)]
+    pub fn next_until(&mut self, end: Position, stacks: &Stacks) -> Option<Change> {
+        if self.position < end { self.next(stacks) } else { None }
+    }
+
+    #[inline(always)]
+    pub fn next(&mut self, stacks: &Stacks) -> Option<Change> {
+        let event = self.reader.next(stacks)?;
+        self.position.events += 1;
+        self.time = self.reader.time();
+        Some(match event {
+            Event::Tensor(tensor) => {
+                self.ledger.add_tensor(tensor);
+                Change::TensorAlloc(tensor)
+            }
+            Event::TensorFree { serial } => {
+                self.ledger.free_tensor(serial).map_or(Change::Nothing, Change::TensorFree)
+            }
+            other => self.apply_rare(other, stacks).unwrap_or(Change::Nothing),
+        })
+    }
+
+    #[inline(never)]
+    fn apply_rare(&mut self, event: Event, stacks: &Stacks) -> Option<Change> {
+        Some(match event {
+            Event::Tensor(_) | Event::TensorFree { .. } => return None,
+            Event::Allocation(mut allocation) => {
+                allocation.asked_by = pool_owner(stacks, allocation.origin.native);
+                let is_new = allocation.id > self.last_allocation;
+                self.last_allocation = self.last_allocation.max(allocation.id);
+                self.ledger.add_allocation(allocation.clone());
+                Change::Alloc { allocation, is_new }
+            }
+            Event::Free { id } => {
+                let (allocation, segment) = self.ledger.free_allocation(id)?;
+                Change::Free { allocation, segment }
+            }
+            Event::Segment(segment) => Change::Segment(self.ledger.add_segment(segment)?),
+            Event::MemPoolReserve(reserve) => {
+                self.ledger.set_reserve(reserve);
+                Change::MemPoolReserve
+            }
+            Event::Reading(reading) => {
+                let used = reading.total.saturating_sub(reading.free);
+                Change::Reading {
+                    reading,
+                    outside: used.saturating_sub(self.ledger.explained(reading.device)),
+                }
+            }
+            Event::Failure(failure) => {
+                Change::Failure(Failure { asked_by: pool_owner(stacks, failure.origin.native), ..failure })
+            }
+            Event::Backward { stack } => Change::Backward(stack),
+            Event::Info(info) => Change::Info(info),
+        })
+    }
+}

@@ -1,0 +1,330 @@
+//! The one reader of a chunk's records. It resolves their ids and differences, and gives events.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use vramwhy_format::{
+    self as format, Layer, Modes, PoolOwner, Record, TensorAlloc, TensorFree, split_record,
+};
+
+use super::chunk::Chunk;
+use super::event::*;
+use super::limits::{self, DEVICES, LARGEST_COUNT};
+use super::scopes::{ModuleCall, ScopeId};
+use super::stacks::{Frame, Module, StackId, Stacks};
+
+/// Gives the events of a chunk's opening ledger, and after [`Self::begin_events`] the rest.
+#[derive(Default)]
+pub struct Reader {
+    bytes: Vec<u8>,
+    /// The part of `bytes` that is yet to be read of the current section.
+    start: usize,
+    end: usize,
+    is_ledger_damaged: bool,
+    decoder: Decoder,
+}
+
+impl Reader {
+    pub fn new(chunk: Chunk) -> Self {
+        Self { end: chunk.ledger().len(), bytes: chunk.body, ..Self::default() }
+    }
+
+    pub fn begin_events(&mut self) {
+        self.is_ledger_damaged = self.start < self.end;
+        self.start = self.end;
+        self.end = self.bytes.len();
+    }
+
+    /// Adds records that were written after the chunk was read.
+    pub fn append(&mut self, records: &[u8]) {
+        self.bytes = [&self.bytes[self.start..], records].concat();
+        self.start = 0;
+        self.end = self.bytes.len();
+    }
+
+    /// `None` at the end of the section, or at a malformed record.
+    #[inline(always)]
+    pub fn next(&mut self, stacks: &Stacks) -> Option<Event> {
+        let mut input = &self.bytes[self.start..self.end];
+        let event = self.decoder.next(&mut input, stacks);
+        self.start = self.end - input.len();
+        event
+    }
+
+    /// The time of the event that [`Self::next`] would give.
+    pub fn next_time(&mut self, stacks: &Stacks) -> Option<u64> {
+        loop {
+            let mut input = &self.bytes[self.start..self.end];
+            let record = Record::decode(&mut input).ok().filter(limits::allow)?;
+            if !self.decoder.define(record, stacks) {
+                return Some(self.time());
+            }
+            self.start = self.end - input.len();
+        }
+    }
+
+    /// Microseconds since recording began.
+    #[inline]
+    pub fn time(&self) -> u64 {
+        self.decoder.time
+    }
+
+    /// Whether it has stopped at a malformed record. Ask once [`Self::next`] has given `None`.
+    pub fn is_damaged(&self) -> bool {
+        self.is_ledger_damaged || self.start < self.end
+    }
+}
+
+/// The definitions and running values of one chunk.
+#[derive(Default)]
+struct Decoder {
+    texts: FxHashMap<u32, Arc<str>>,
+    modules: FxHashMap<u32, Arc<Module>>,
+    stacks: FxHashMap<u32, StackId>,
+    scopes: FxHashMap<u32, ScopeId>,
+    pools: FxHashMap<u32, PoolOwner>,
+    time: u64,
+    device: u32,
+    thread: u32,
+    pool: Pool,
+    scope: ScopeId,
+    last_serial: u64,
+    last_address: u64,
+}
+
+impl Decoder {
+    #[inline(always)]
+    fn next(&mut self, input: &mut &[u8], stacks: &Stacks) -> Option<Event> {
+        loop {
+            let (tag, payload, rest) = split_record(input).ok()?;
+            // Nearly every record is one of these two, so they have a short way of their own.
+            let event = match tag {
+                TensorAlloc::TAG => Event::Tensor(self.new_tensor(TensorAlloc::from_payload(payload).ok()?)?),
+                TensorFree::TAG => {
+                    let back = TensorFree::from_payload(payload).ok()?.back;
+                    Event::TensorFree { serial: self.last_serial.wrapping_sub(back) }
+                }
+                _ => match self.other_record(input, stacks)? {
+                    Some(event) => return Some(event),
+                    None => continue,
+                },
+            };
+            *input = rest;
+            return Some(event);
+        }
+    }
+
+    #[inline(always)]
+    fn new_tensor(&mut self, block: TensorAlloc) -> Option<Tensor> {
+        let size = block.size as u64;
+        if size > limits::LARGEST_SIZE {
+            return None;
+        }
+        self.last_serial += 1;
+        self.last_address = self.last_address.wrapping_add_signed(block.step);
+        Some(Tensor {
+            serial: self.last_serial,
+            device: self.device,
+            pool: self.pool,
+            address: self.last_address,
+            size,
+            requested: block.padding.and_then(|padding| size.checked_sub(padding)),
+            stack: self.stack(block.stack),
+            born: self.time,
+            thread: self.thread,
+            scope: self.scope,
+        })
+    }
+
+    /// `None` if the record is malformed, and `Some(None)` if it is no event.
+    #[inline(never)]
+    fn other_record(&mut self, input: &mut &[u8], stacks: &Stacks) -> Option<Option<Event>> {
+        let mut rest = *input;
+        let record = Record::decode(&mut rest).ok().filter(limits::allow)?;
+        *input = rest;
+        Some(if self.define(record, stacks) { None } else { self.event(record) })
+    }
+
+    fn text(&self, id: u32) -> Arc<str> {
+        self.texts.get(&id).cloned().unwrap_or_default()
+    }
+
+    #[inline]
+    fn stack(&self, id: u32) -> StackId {
+        self.stacks.get(&id).copied().unwrap_or_default()
+    }
+
+    fn scope(&self, id: u32) -> ScopeId {
+        self.scopes.get(&id).copied().unwrap_or_default()
+    }
+
+    fn pool(&self, id: u32) -> Pool {
+        self.pools.get(&id).map_or(Pool::default(), |&owner| Pool { id: id as u8, owner })
+    }
+
+    fn origin(&self, api: u32, python: u32, native: u32) -> Origin {
+        Origin { api: self.text(api), python: self.stack(python), native: self.stack(native) }
+    }
+
+    fn define_call(&mut self, id: u32, parent: u32, frame: Frame, stacks: &Stacks) {
+        self.stacks.insert(id, stacks.call(self.stack(parent), frame));
+    }
+
+    /// Takes in a record that defines an id or sets a running value. Returns false for an event.
+    #[inline]
+    fn define(&mut self, record: Record<'_>, stacks: &Stacks) -> bool {
+        match record {
+            Record::Text(text) => drop(self.texts.insert(text.id, stacks.text(text.bytes))),
+            Record::Module(format::Module { id, path, build_id }) => {
+                let module = Module { path: OsStr::from_bytes(path).into(), build_id: build_id.into() };
+                self.modules.insert(id, Arc::new(module));
+            }
+            Record::PythonCall(format::PythonCall { id, parent, file, function, line }) => {
+                let frame = Frame::Python { file: self.text(file), function: self.text(function), line };
+                self.define_call(id, parent, frame, stacks);
+            }
+            Record::NativeCall(format::NativeCall { id, parent, module, offset }) => {
+                let frame = Frame::Native { module: self.modules.get(&module).cloned(), offset };
+                self.define_call(id, parent, frame, stacks);
+            }
+            Record::BackwardCall(call) => self.define_call(call.id, call.parent, Frame::Backward, stacks),
+            Record::Scope(format::Scope { id, parent, modes, module, class }) => {
+                let call = (module != 0).then(|| ModuleCall { address: module, class: self.text(class) });
+                let scope = stacks.scopes.enter(self.scope(parent), Modes::from_bits(modes), call);
+                self.scopes.insert(id, scope);
+            }
+            Record::Pool(pool) => {
+                self.pools.insert(pool.id, pool.owner);
+                // Pool 0 is current from the start of a chunk, before any record says so.
+                self.pool = self.pool(self.pool.id.into());
+            }
+            Record::InScope(scope) => self.scope = self.scope(scope.id),
+            Record::Position(position) => {
+                self.time = position.time;
+                self.last_serial = position.last_serial;
+            }
+            Record::Clock(clock) => self.time = self.time.saturating_add(clock.elapsed).min(LARGEST_COUNT),
+            Record::Thread(thread) => {
+                self.thread = thread.id;
+                self.device = thread.device;
+                self.pool = self.pool(thread.pool);
+            }
+            Record::Unknown => {}
+            _ => return false,
+        }
+        true
+    }
+
+    fn event(&self, record: Record<'_>) -> Option<Event> {
+        Some(match record {
+            Record::HeldTensor(held) => Event::Tensor(Tensor {
+                serial: held.serial,
+                device: held.device,
+                pool: self.pool(held.pool),
+                address: held.address,
+                size: held.size,
+                requested: Some(held.requested).filter(|&bytes| bytes != 0),
+                stack: self.stack(held.stack),
+                born: held.born,
+                thread: held.thread,
+                scope: self.scope(held.scope),
+            }),
+            Record::Allocation(allocation) => Event::Allocation(Allocation {
+                id: allocation.id,
+                kind: allocation.kind,
+                device: allocation.device,
+                address: allocation.address,
+                size: allocation.size,
+                origin: self.origin(allocation.api, allocation.python, allocation.native),
+                born: allocation.born,
+                parent: allocation.parent,
+                range: allocation.range,
+                thread: allocation.thread,
+                asked_by: None,
+            }),
+            Record::Failure(failure) => {
+                let is_pools = failure.layer == Layer::Pool;
+                Event::Failure(Failure {
+                    layer: failure.layer,
+                    code: failure.code,
+                    kind: failure.kind,
+                    device: failure.device.filter(|&device| device < DEVICES),
+                    size: failure.size,
+                    free: failure.free,
+                    stream: failure.stream,
+                    origin: self.origin(failure.api, failure.python, failure.native),
+                    time: self.time,
+                    thread: self.thread,
+                    scope: if is_pools { self.scope } else { ScopeId::default() },
+                    refused_by: is_pools.then(|| self.pool(failure.pool).owner),
+                    asked_by: None,
+                })
+            }
+            Record::Free(free) => Event::Free { id: free.id },
+            Record::Segment(format::Segment { id, stream, small, captured, pool }) => {
+                Event::Segment(Segment { id, pool: self.pool(pool), stream, small, captured })
+            }
+            Record::Reading(reading) => Event::Reading(reading),
+            Record::MemPoolReserve(reserve) => Event::MemPoolReserve(reserve),
+            Record::Backward(backward) => Event::Backward { stack: self.stack(backward.stack) },
+            _ => Event::Info(self.info(record)?),
+        })
+    }
+
+    fn info(&self, record: Record<'_>) -> Option<Info> {
+        Some(match record {
+            Record::Process(process) => Info::Process(Box::new(identity(&process))),
+            Record::Setting(setting) => {
+                Info::Setting { name: string(setting.name), value: string(setting.value) }
+            }
+            Record::Fact(fact) => Info::Fact { key: string(fact.key), value: string(fact.value) },
+            Record::Device(device) => Info::Device {
+                ordinal: device.ordinal,
+                card: Card { uuid: uuid(device.uuid), name: string(device.name), total: device.total },
+            },
+            Record::Totals(totals) => Info::Totals(self.pool(totals.pool), totals),
+            Record::PoolTotals(totals) => Info::PoolTotals(self.pool(totals.pool), totals),
+            Record::PythonShutdown(format::PythonShutdown { exception: [], .. }) => {
+                Info::PythonShutdown(None)
+            }
+            Record::PythonShutdown(format::PythonShutdown { exception, message }) => {
+                let message = string(&format::mask_text(message));
+                Info::PythonShutdown(Some(Exception { name: string(exception), message }))
+            }
+            Record::Census(census) => Info::Census { number: census.number },
+            Record::Exit(exit) => Info::Exit { status: exit.status },
+            Record::Stopped(stopped) => Info::Stopped { reason: string(stopped.reason) },
+            _ => return None,
+        })
+    }
+}
+
+fn string(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+fn identity(process: &format::Process<'_>) -> Identity {
+    let command = process.command.strip_suffix(&[0]).unwrap_or(process.command);
+    Identity {
+        pid: process.pid,
+        parent_pid: process.parent_pid,
+        host: string(process.host),
+        started_us: process.started_us,
+        loaded_us: process.loaded_us,
+        start_ticks: process.start_ticks,
+        pid_scope: string(process.pid_scope),
+        directory: string(process.directory),
+        command: format::mask_arguments(command.split(|&byte| byte == 0)),
+    }
+}
+
+/// As `nvidia-smi -L` prints it.
+fn uuid(bytes: &[u8]) -> String {
+    let dash_before = |index| if [0, 4, 6, 8, 10].contains(&index) { "-" } else { "" };
+    bytes
+        .iter()
+        .enumerate()
+        .fold("GPU".to_owned(), |text, (index, byte)| format!("{text}{}{byte:02x}", dash_before(index)))
+}
