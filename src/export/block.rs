@@ -1,11 +1,9 @@
 //! Tensors, segments and driver allocations in one shape.
 
-use std::collections::BTreeMap;
-
 use vramwhy_format::Kind;
 
-use crate::model::Ledger;
-use crate::trace::{Allocation, Origin, Segment, Tensor};
+use crate::model::{Ledger, Segment};
+use crate::trace::{Allocation, Origin, Tensor};
 
 /// Each level lies within the next, so their bytes must not be added together.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,23 +31,10 @@ pub struct Block {
     pub born: u64,
 }
 
-/// The size and stream of each segment, by its address. A tensor has the stream of the one it lies in.
-#[derive(Default)]
-pub struct Homes(BTreeMap<u64, (u64, Option<u64>)>);
-
-impl Homes {
-    pub fn add(&mut self, segment: &Block) {
-        self.0.insert(segment.address, (segment.size, segment.stream));
-    }
-
-    pub fn remove(&mut self, segment: &Block) {
-        self.0.remove(&segment.address);
-    }
-
-    pub fn tensor(&self, tensor: &Tensor) -> Block {
-        let below = self.0.range(..=tensor.address).next_back();
-        let home = below.filter(|&(start, &(size, _))| tensor.address - start < size);
-        Block {
+impl Block {
+    /// A tensor has the stream of the segment that it lies in.
+    pub fn of_tensor(tensor: &Tensor, ledger: &Ledger) -> Self {
+        Self {
             level: Level::Tensor,
             id: tensor.serial,
             device: Some(tensor.device),
@@ -58,39 +43,46 @@ impl Homes {
             requested: tensor.requested,
             kind: Kind::Unknown,
             is_on_card: true,
-            stream: home.and_then(|(_, &(_, stream))| stream),
+            stream: ledger.segment_at(tensor.address).and_then(|segment| segment.claim.stream),
             origin: tensor.origin(),
             born: tensor.born,
         }
     }
-}
 
-fn entry(allocation: &Allocation, memory: &Allocation, level: Level) -> Block {
-    Block {
-        level,
-        id: memory.id,
-        device: memory.device,
-        address: allocation.address,
-        size: allocation.size,
-        requested: None,
-        kind: allocation.kind,
-        is_on_card: memory.kind.is_on_card() && memory.device.is_some(),
-        stream: None,
-        origin: allocation.origin.clone(),
-        born: allocation.born,
+    /// `None` for what has no bytes of its own.
+    pub fn of_driver(allocation: &Allocation) -> Option<Self> {
+        allocation.has_own_bytes().then(|| Self::of_allocation(allocation))
     }
-}
 
-/// `None` for what has no bytes of its own.
-pub fn driver(allocation: &Allocation) -> Option<Block> {
-    match allocation.kind {
-        Kind::Mapping | Kind::Context => None,
-        _ => Some(entry(allocation, allocation, Level::Driver)),
+    /// `allocation` is the one that the segment claimed.
+    pub fn of_segment(segment: &Segment, allocation: &Allocation) -> Self {
+        Self {
+            level: Level::Segment,
+            id: segment.memory,
+            device: segment.card.or(allocation.device),
+            is_on_card: segment.card.is_some(),
+            stream: segment.claim.stream,
+            ..Self::of_allocation(allocation)
+        }
     }
-}
 
-/// `allocation` is the one that `segment` names, and need no longer be in `ledger`.
-pub fn segment(segment: &Segment, allocation: &Allocation, ledger: &Ledger) -> Block {
-    let memory = ledger.backing(allocation).unwrap_or(allocation);
-    Block { stream: segment.stream, ..entry(allocation, memory, Level::Segment) }
+    fn of_allocation(allocation: &Allocation) -> Self {
+        Self {
+            level: Level::Driver,
+            id: allocation.id,
+            device: allocation.device,
+            address: allocation.address,
+            size: allocation.size,
+            requested: None,
+            kind: allocation.kind,
+            is_on_card: allocation.card().is_some(),
+            stream: None,
+            origin: allocation.origin.clone(),
+            born: allocation.born,
+        }
+    }
+
+    pub fn card(&self) -> Option<u32> {
+        if self.is_on_card { self.device } else { None }
+    }
 }

@@ -108,7 +108,7 @@ impl Group<'_, '_> {
             }
             match action {
                 Action::Alloc(block) | Action::Free(block) => {
-                    let Some(device) = block.device.filter(|_| block.is_on_card) else { return Ok(()) };
+                    let Some(device) = block.card() else { return Ok(()) };
                     let usage = ledger.usage(device);
                     if process.devices.get(&device).is_some_and(Device::has_tensors) {
                         self.count(device, "tensors", usage.tensors)?;

@@ -63,9 +63,7 @@ impl Sums {
                 Action::Alloc(block) => {
                     let is_new = !entry.is_restated || unseen_after.is_none_or(|time| block.born > time);
                     let is_tensor = block.level == Level::Tensor;
-                    let Some(device) = block.device.filter(|_| block.is_on_card && is_new) else {
-                        return Ok(());
-                    };
+                    let (Some(device), true) = (block.card(), is_new) else { return Ok(()) };
                     if !entry.is_restated {
                         unseen_after = Some(entry.time);
                     }

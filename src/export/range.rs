@@ -6,11 +6,11 @@ use std::io;
 
 use vramwhy_format::Reading;
 
-use super::block::{self, Block, Homes};
+use super::block::Block;
 use crate::model::{
-    Change, Changes, Failures, Ledger, Moment, Position, Process, Upcoming, is_out_of_memory,
+    Change, Changes, Failures, Ledger, Moment, Position, Process, Segment, Upcoming, is_out_of_memory,
 };
-use crate::trace::{Failure, Info, Segment, StackId, Tensor};
+use crate::trace::{Failure, Info, StackId, Tensor};
 
 #[derive(Clone, Copy)]
 pub enum Bound {
@@ -83,7 +83,6 @@ pub struct End {
 struct Walk<'a, F> {
     process: &'a Process,
     changes: Changes<'a>,
-    homes: Homes,
     failures: Failures,
     take: F,
 }
@@ -92,8 +91,7 @@ impl Range {
     /// Stops at the first error that `take` returns.
     pub fn read(self, process: &Process, take: impl FnMut(Entry<'_>) -> io::Result<()>) -> io::Result<End> {
         let changes = Changes::of(process);
-        let mut walk =
-            Walk { process, changes, homes: Homes::default(), failures: Failures::default(), take };
+        let mut walk = Walk { process, changes, failures: Failures::default(), take };
         let mut end = End::default();
         let mut awaited = self.from;
         while let Some(next) = walk.changes.peek() {
@@ -137,21 +135,16 @@ impl<F: FnMut(Entry<'_>) -> io::Result<()>> Walk<'_, F> {
                 }
                 return self.restate(&before, time);
             }
-            Change::TensorAlloc(tensor) => Some(Action::Alloc(self.homes.tensor(&tensor))),
-            Change::TensorFree(tensor) => Some(Action::Free(self.homes.tensor(&tensor))),
-            Change::Alloc { allocation, .. } => block::driver(&allocation).map(Action::Alloc),
-            Change::Segment(segment) => {
-                let block = live_segment(&segment, &now.ledger);
-                self.homes.add(&block);
-                Some(Action::Alloc(block))
-            }
+            Change::TensorAlloc(tensor) => Some(Action::Alloc(Block::of_tensor(&tensor, &now.ledger))),
+            Change::TensorFree(tensor) => Some(Action::Free(Block::of_tensor(&tensor, &now.ledger))),
+            Change::Alloc { allocation, .. } => Block::of_driver(&allocation).map(Action::Alloc),
+            Change::Segment(segment) => Some(Action::Alloc(live_segment(&segment, &now.ledger))),
             Change::Free { allocation, segment } => {
                 if let Some(segment) = segment {
-                    let block = block::segment(&segment, &allocation, &now.ledger);
-                    self.homes.remove(&block);
+                    let block = Block::of_segment(&segment, &allocation);
                     self.give(Action::Free(block), time, false)?;
                 }
-                block::driver(&allocation).map(Action::Free)
+                Block::of_driver(&allocation).map(Action::Free)
             }
             Change::Failure(failure) => Some(Action::Failure(failure.clone(), self.refusal(failure))),
             Change::Reading { reading, .. } => Some(Action::Reading(reading)),
@@ -165,10 +158,8 @@ impl<F: FnMut(Entry<'_>) -> io::Result<()>> Walk<'_, F> {
     /// Gives the entries that lead from `before` to what is live now.
     fn restate(&mut self, before: &Ledger, time: u64) -> io::Result<()> {
         let ledger = &self.changes.now.ledger;
-        let gone = blocks_only_in(before, ledger, &self.homes);
-        self.homes = Homes::default();
-        ledger.segments.values().for_each(|segment| self.homes.add(&live_segment(segment, ledger)));
-        let new = blocks_only_in(ledger, before, &self.homes);
+        let gone = blocks_only_in(before, ledger);
+        let new = blocks_only_in(ledger, before);
         let mut actions = gone.into_iter().rev().map(Action::Free).chain(new.into_iter().map(Action::Alloc));
         actions.try_for_each(|action| self.give(action, time, true))
     }
@@ -194,19 +185,19 @@ impl<F: FnMut(Entry<'_>) -> io::Result<()>> Walk<'_, F> {
 }
 
 fn live_segment(segment: &Segment, ledger: &Ledger) -> Block {
-    block::segment(segment, &ledger.allocations[&segment.id], ledger)
+    Block::of_segment(segment, &ledger.allocations[&segment.claim.id])
 }
 
 /// Each comes after what it lies in.
-fn blocks_only_in(ledger: &Ledger, other: &Ledger, homes: &Homes) -> Vec<Block> {
+fn blocks_only_in(ledger: &Ledger, other: &Ledger) -> Vec<Block> {
     let allocations = ledger.allocations.values().filter(|it| !other.allocations.contains_key(&it.id));
-    let segments = ledger.segments.values().filter(|it| !other.segments.contains_key(&it.id));
+    let segments = ledger.segments.values().filter(|it| !other.segments.contains_key(&it.claim.id));
     let mut tensors: Vec<&Tensor> =
         ledger.tensors.values().filter(|it| !other.tensors.contains_key(&it.serial)).collect();
     tensors.sort_by_key(|tensor| tensor.serial);
     allocations
-        .filter_map(block::driver)
+        .filter_map(Block::of_driver)
         .chain(segments.map(|segment| live_segment(segment, ledger)))
-        .chain(tensors.into_iter().map(|tensor| homes.tensor(tensor)))
+        .chain(tensors.into_iter().map(|tensor| Block::of_tensor(tensor, ledger)))
         .collect()
 }

@@ -86,8 +86,7 @@ impl Breakdown {
         }
 
         for allocation in ledger.outside_pools().filter(|it| it.device.is_none_or(|on| on == ordinal)) {
-            let is_on_card = allocation.kind.is_on_card() && allocation.device.is_some();
-            let grouping = if is_on_card { &mut groups } else { &mut apart };
+            let grouping = if allocation.card().is_some() { &mut groups } else { &mut apart };
             grouping.add(Use::Driver(allocation.kind), allocation.origin.clone(), None, allocation.size);
         }
 

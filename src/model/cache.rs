@@ -1,8 +1,6 @@
 //! The pools of one device, rebuilt from the memory that they took and the blocks that they handed out.
 
-use vramwhy_format::Kind;
-
-use super::Ledger;
+use super::ledger::{Ledger, Segment};
 use crate::trace::{StackId, Tensor};
 
 pub struct CacheSegment {
@@ -51,30 +49,28 @@ pub struct Cache {
 
 impl Cache {
     pub fn rebuild(ledger: &Ledger, device: u32) -> Self {
-        let mut pieces: Vec<_> =
-            ledger.segments.values().filter_map(|it| Some((ledger.allocations.get(&it.id)?, it))).collect();
-        pieces.retain(|(allocation, _)| allocation.device.is_none_or(|on| on == device));
-        pieces.sort_by_key(|(allocation, _)| allocation.address);
+        let mut pieces: Vec<&Segment> = ledger.segments.values().collect();
+        pieces.retain(|piece| ledger.allocations[&piece.claim.id].device.is_none_or(|on| on == device));
+        pieces.sort_by_key(|piece| piece.address);
 
         let mut segments = Vec::<CacheSegment>::new();
-        for (allocation, claim) in pieces {
-            let expandable_range = (allocation.kind == Kind::Mapping).then_some(allocation.range);
+        for &Segment { claim, address, size, expandable_range, card, .. } in pieces {
             match segments.last_mut() {
                 Some(last)
                     if expandable_range.is_some()
-                        && (last.expandable_range, last.end()) == (expandable_range, allocation.address) =>
+                        && (last.expandable_range, last.end()) == (expandable_range, address) =>
                 {
-                    last.size += allocation.size;
+                    last.size += size;
                 }
                 _ => segments.push(CacheSegment {
-                    address: allocation.address,
-                    size: allocation.size,
+                    address,
+                    size,
                     stream: claim.stream,
                     small: claim.small,
                     captured: claim.captured,
                     expandable_range,
-                    is_on_card: ledger.backing(allocation).is_some_and(|memory| memory.kind.is_on_card()),
-                    made_by: allocation.origin.python,
+                    is_on_card: card.is_some(),
+                    made_by: ledger.allocations[&claim.id].origin.python,
                     tensors: Vec::new(),
                 }),
             }

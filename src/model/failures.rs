@@ -103,7 +103,7 @@ impl Failures {
                 (tensor.thread, tensor.stack, tensor.size)
             }
             Change::Alloc { allocation: it, is_new: true }
-                if it.device.is_some() && it.kind.is_on_card() && it.asked_by.is_none() =>
+                if it.card().is_some() && it.asked_by.is_none() =>
             {
                 (it.thread, it.origin.python, it.size)
             }

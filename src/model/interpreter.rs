@@ -2,10 +2,10 @@
 
 use vramwhy_format::Reading;
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Segment};
 use super::moment::Position;
 use crate::frameworks::pool_owner;
-use crate::trace::{Allocation, Chunk, Event, Failure, Info, Reader, Segment, StackId, Stacks, Tensor};
+use crate::trace::{Allocation, Chunk, Event, Failure, Info, Reader, StackId, Stacks, Tensor};
 
 /// The interpreter's ledger already has the change.
 pub enum Change {
@@ -132,7 +132,7 @@ impl Interpreter {
                 let (allocation, segment) = self.ledger.free_allocation(id)?;
                 Change::Free { allocation, segment }
             }
-            Event::Segment(segment) => Change::Segment(self.ledger.add_segment(segment)?),
+            Event::Segment(claim) => Change::Segment(self.ledger.add_segment(claim)?),
             Event::MemPoolReserve(reserve) => {
                 self.ledger.set_reserve(reserve);
                 Change::MemPoolReserve

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::{Kind, MemPoolReserve};
 
 use super::by_device::ByDevice;
-use crate::trace::{Allocation, POOLS, Pool, Segment, Tensor};
+use crate::trace::{Allocation, POOLS, Pool, SegmentClaim, Tensor};
 
 /// The driver backs `cuMemAlloc` with pages of this size, and lets small allocations share one.
 const PAGE: u64 = 2 << 20;
@@ -86,11 +86,26 @@ impl Usage {
     }
 }
 
+/// Memory that a pool has taken: an allocation, or a page of an expandable segment.
+#[derive(Debug, Clone, Copy)]
+pub struct Segment {
+    pub claim: SegmentClaim,
+    pub address: u64,
+    pub size: u64,
+    /// For a page, the start of the address range that it is mapped in.
+    pub expandable_range: Option<u64>,
+    /// The id of the memory behind it: the allocation itself, or what it maps.
+    pub memory: u64,
+    /// `None` for managed and host memory, which a pluggable allocator may supply.
+    pub card: Option<u32>,
+}
+
 #[derive(Default, Clone)]
 pub struct Ledger {
     pub allocations: BTreeMap<u64, Allocation>,
     /// By the id of the allocation or mapping.
     pub segments: BTreeMap<u64, Segment>,
+    segment_addresses: BTreeMap<u64, u64>,
     pub tensors: FxHashMap<u64, Tensor>,
     usage: ByDevice<Usage>,
     /// That of a device with nothing on it.
@@ -111,26 +126,17 @@ impl Ledger {
         self.usage.ordinals()
     }
 
-    /// The memory behind an entry: itself, or what it maps.
-    pub fn backing<'a>(&'a self, allocation: &'a Allocation) -> Option<&'a Allocation> {
-        if allocation.kind == Kind::Mapping {
-            self.allocations.get(&allocation.parent)
-        } else {
-            Some(allocation)
-        }
-    }
-
-    pub fn memory_of(&self, segment: &Segment) -> Option<&Allocation> {
-        self.backing(self.allocations.get(&segment.id)?)
+    /// The segment that `address` lies in.
+    pub fn segment_at(&self, address: u64) -> Option<&Segment> {
+        let (_, id) = self.segment_addresses.range(..=address).next_back()?;
+        self.segments.get(id).filter(|segment| address.wrapping_sub(segment.address) < segment.size)
     }
 
     /// The allocations with bytes of their own that no pool holds on a card.
     pub fn outside_pools(&self) -> impl Iterator<Item = &Allocation> {
-        let memory = self.segments.values().filter_map(|segment| self.memory_of(segment));
-        let in_pools: FxHashSet<u64> = memory.filter(|it| it.kind.is_on_card()).map(|it| it.id).collect();
-        let own_bytes =
-            self.allocations.values().filter(|it| !matches!(it.kind, Kind::Mapping | Kind::Context));
-        own_bytes.filter(move |allocation| !in_pools.contains(&allocation.id))
+        let on_cards = self.segments.values().filter(|segment| segment.card.is_some());
+        let in_pools: FxHashSet<u64> = on_cards.map(|segment| segment.memory).collect();
+        self.allocations.values().filter(move |it| it.has_own_bytes() && !in_pools.contains(&it.id))
     }
 
     pub fn tensors_on(&self, device: u32) -> impl Iterator<Item = &Tensor> {
@@ -161,6 +167,7 @@ impl Ledger {
     pub(super) fn free_allocation(&mut self, id: u64) -> Option<(Allocation, Option<Segment>)> {
         let segment = self.segments.remove(&id);
         if let Some(segment) = &segment {
+            self.segment_addresses.remove(&segment.address);
             self.count_segment(segment, -1);
         }
         let allocation = self.allocations.remove(&id)?;
@@ -169,11 +176,24 @@ impl Ledger {
     }
 
     /// `None` if its memory is not live, or is a segment already.
-    pub(super) fn add_segment(&mut self, segment: Segment) -> Option<Segment> {
-        if !self.allocations.contains_key(&segment.id) || self.segments.contains_key(&segment.id) {
+    pub(super) fn add_segment(&mut self, claim: SegmentClaim) -> Option<Segment> {
+        if self.segments.contains_key(&claim.id) {
             return None;
         }
-        self.segments.insert(segment.id, segment);
+        let allocation = self.allocations.get(&claim.id)?;
+        let is_page = allocation.kind == Kind::Mapping;
+        let mapped = if is_page { self.allocations.get(&allocation.parent) } else { None };
+        let memory = mapped.unwrap_or(allocation);
+        let segment = Segment {
+            claim,
+            address: allocation.address,
+            size: allocation.size,
+            expandable_range: is_page.then_some(allocation.range),
+            memory: memory.id,
+            card: memory.card(),
+        };
+        self.segments.insert(claim.id, segment);
+        self.segment_addresses.insert(segment.address, claim.id);
         self.count_segment(&segment, 1);
         Some(segment)
     }
@@ -191,20 +211,16 @@ impl Ledger {
     }
 
     fn count(&mut self, allocation: &Allocation, sign: i64) {
-        if let Some(device) = allocation.device
-            && allocation.kind.is_on_card()
-        {
+        if let Some(device) = allocation.card() {
             self.usage.entry(device).count(allocation, sign);
         }
     }
 
     fn count_segment(&mut self, segment: &Segment, sign: i64) {
-        let on_card = self.memory_of(segment).filter(|memory| memory.kind.is_on_card());
-        let Some(device) = on_card.and_then(|memory| memory.device) else { return };
-        let bytes = sign * self.allocations[&segment.id].size as i64;
+        let Some(device) = segment.card else { return };
         let usage = self.usage.entry(device);
-        for sum in [&mut usage.segments, &mut usage.pools[usize::from(segment.pool.id)].segments] {
-            *sum = sum.saturating_add_signed(bytes);
+        for sum in [&mut usage.segments, &mut usage.pools[usize::from(segment.claim.pool.id)].segments] {
+            *sum = sum.saturating_add_signed(sign * segment.size as i64);
         }
     }
 }

@@ -35,7 +35,7 @@ pub use history::{DriverLife, History, Life};
 pub use holders::{CtxAttribute, Holder, HolderPath, Holders, PathStep, Worker};
 pub use interpreter::{Change, Interpreter};
 pub use job::{Job, Neighbour, Relation, Tenancy};
-pub use ledger::Ledger;
+pub use ledger::{Ledger, Segment};
 pub use loops::{Loop, LoopFinder};
 pub use moment::{Moment, Position};
 pub use names::{Names, Site};

@@ -50,8 +50,8 @@ impl UsageSeries {
         match change {
             Change::TensorAlloc(tensor) => self.sample(tensor.device, now, true, false),
             Change::TensorFree(tensor) => self.sample_fall(tensor.device, now, false),
-            Change::Alloc { allocation, .. } if allocation.kind.is_on_card() => {
-                if let Some(ordinal) = allocation.device {
+            Change::Alloc { allocation, .. } => {
+                if let Some(ordinal) = allocation.card() {
                     self.sample(ordinal, now, !allocation.is_for_pool(), true);
                 }
             }

@@ -55,8 +55,13 @@ pub struct Allocation {
 }
 
 impl Allocation {
-    pub fn is_on_card(&self, device: u32) -> bool {
-        self.device == Some(device) && self.kind.is_on_card()
+    /// The device on whose card it takes room, if any.
+    pub fn card(&self) -> Option<u32> {
+        if self.kind.is_on_card() { self.device } else { None }
+    }
+
+    pub fn has_own_bytes(&self) -> bool {
+        !matches!(self.kind, Kind::Mapping | Kind::Context)
     }
 
     /// Whether it is on its way into a pool, and so not in use until its first tensor appears.
@@ -82,7 +87,7 @@ impl Default for Pool {
 
 /// A pool's use of the allocation or mapping `id`, as a segment or as a page of one.
 #[derive(Debug, Clone, Copy)]
-pub struct Segment {
+pub struct SegmentClaim {
     pub id: u64,
     pub pool: Pool,
     pub stream: Option<u64>,
@@ -144,7 +149,7 @@ pub enum Event {
     TensorFree { serial: u64 },
     Allocation(Allocation),
     Free { id: u64 },
-    Segment(Segment),
+    Segment(SegmentClaim),
     MemPoolReserve(MemPoolReserve),
     Failure(Failure),
     Reading(Reading),

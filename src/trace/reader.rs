@@ -264,7 +264,7 @@ impl Decoder {
             }
             Record::Free(free) => Event::Free { id: free.id },
             Record::Segment(format::Segment { id, stream, small, captured, pool }) => {
-                Event::Segment(Segment { id, pool: self.pool(pool), stream, small, captured })
+                Event::Segment(SegmentClaim { id, pool: self.pool(pool), stream, small, captured })
             }
             Record::Reading(reading) => Event::Reading(reading),
             Record::MemPoolReserve(reserve) => Event::MemPoolReserve(reserve),

@@ -18,8 +18,8 @@ use super::op_writer::OpWriter;
 use super::segments::Segments;
 use super::source::Source;
 use crate::allocator::{BlockPool, SMALL_SEGMENT, SMALLEST_BLOCK, round_size};
-use crate::model::{CacheSegment, Change, Changes, Interpreter, Ledger, Process, is_out_of_memory};
-use crate::trace::{Failure, Segment, Tensor};
+use crate::model::{CacheSegment, Change, Changes, Interpreter, Ledger, Process, Segment, is_out_of_memory};
+use crate::trace::{Failure, Tensor};
 
 /// What the ops add up to.
 #[derive(Debug, Default, Clone)]
@@ -110,7 +110,7 @@ impl<'a> OpExtractor<'a> {
                 }
             }
             _ if !self.has_begun => {}
-            Change::TensorAlloc(tensor) if self.is_modelled(&tensor) => self.allocate(&tensor),
+            Change::TensorAlloc(tensor) if self.is_modelled(&tensor) => self.allocate(&tensor, &now.ledger),
             Change::TensorFree(tensor) => self.free(tensor.serial),
             Change::Failure(failure) => self.refuse(&failure)?,
             Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
@@ -128,8 +128,8 @@ impl<'a> OpExtractor<'a> {
             Change::Segment(segment) => self.claim(&segment, ledger),
             Change::Free { allocation, segment } => {
                 self.non_torch.remove(allocation.id);
-                if let Some(segment) = segment {
-                    self.segments.release(&segment, &allocation, ledger);
+                if let Some(segment) = segment.filter(|segment| self.segments.is_modelled(segment)) {
+                    self.segments.release(&segment);
                 }
                 if self.is_retrying {
                     self.segments.released = None;
@@ -159,7 +159,7 @@ impl<'a> OpExtractor<'a> {
         tensors.sort_by_key(|tensor| tensor.serial);
         let mut requests = Vec::new();
         for tensor in tensors {
-            if let Some((pool, size)) = self.segments.request_of(tensor) {
+            if let Some((pool, size)) = self.segments.request_of(tensor, ledger) {
                 requests.push(Op::Allocate { slot: self.hold(tensor.serial, size), pool, size });
             }
         }
@@ -174,8 +174,8 @@ impl<'a> OpExtractor<'a> {
     }
 
     #[inline]
-    fn allocate(&mut self, tensor: &Tensor) {
-        let request = self.segments.request_of(tensor);
+    fn allocate(&mut self, tensor: &Tensor, ledger: &Ledger) {
+        let request = self.segments.request_of(tensor, ledger);
         if self.has_changes {
             self.before_request(request);
         }
@@ -206,8 +206,11 @@ impl<'a> OpExtractor<'a> {
         }
     }
 
-    fn claim(&mut self, claim: &Segment, ledger: &Ledger) {
-        if let Some(memory) = self.segments.claim(claim, ledger) {
+    fn claim(&mut self, segment: &Segment, ledger: &Ledger) {
+        if self.segments.is_modelled(segment)
+            && let Some(memory) = ledger.allocations.get(&segment.memory)
+        {
+            self.segments.add(segment);
             self.non_torch.adopt(memory);
         }
     }

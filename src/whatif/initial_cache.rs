@@ -18,8 +18,7 @@ impl InitialCache {
         let cache = Cache::rebuild(ledger, device);
         let stretches = || cache.on_card().filter(|stretch| !stretch.captured);
         // The ids of allocations count up, and so give the ages of segments.
-        let claimed = ledger.segments.keys().filter_map(|id| ledger.allocations.get(id));
-        let ids: BTreeMap<u64, u64> = claimed.map(|allocation| (allocation.address, allocation.id)).collect();
+        let ids: BTreeMap<u64, u64> = ledger.segments.values().map(|it| (it.address, it.claim.id)).collect();
 
         let mut segments = Vec::<SegmentLayout>::new();
         let mut end = 0;

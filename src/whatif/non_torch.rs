@@ -38,7 +38,7 @@ impl NonTorchMemory {
     }
 
     pub fn add(&mut self, allocation: &Allocation) {
-        if allocation.is_on_card(self.device) && allocation.asked_by == Some(PoolOwner::PyTorch) {
+        if allocation.card() == Some(self.device) && allocation.asked_by == Some(PoolOwner::PyTorch) {
             self.adopt(allocation);
         }
     }

@@ -1,21 +1,11 @@
 //! PyTorch's segments on one GPU, as the recording has them.
 
-use std::collections::BTreeMap;
-
 use rustc_hash::FxHashMap;
-use vramwhy_format::{Kind, PoolOwner};
+use vramwhy_format::PoolOwner;
 
 use crate::allocator::{BlockPool, Settings, round_size, segment_size};
-use crate::model::Ledger;
-use crate::trace::{Allocation, Segment, Tensor};
-
-/// A segment, or a page of one.
-#[derive(Clone, Copy)]
-struct RecordedSegment {
-    size: u64,
-    stream: usize,
-    is_captured: bool,
-}
+use crate::model::{Ledger, Segment};
+use crate::trace::Tensor;
 
 /// Memory that the cache gave back in one go.
 pub struct Released {
@@ -37,7 +27,6 @@ impl Released {
 #[derive(Default)]
 pub struct Segments {
     device: u32,
-    by_address: BTreeMap<u64, RecordedSegment>,
     streams: FxHashMap<Option<u64>, usize>,
     /// Outside the private pools of CUDA graphs, and in them.
     pub reserved: u64,
@@ -68,66 +57,49 @@ impl Segments {
     /// What was asked for: a tensor's stream is that of the segment that it landed in.
     /// `None` in a graph's private pool, which is not replayed.
     #[inline]
-    pub fn request_of(&self, tensor: &Tensor) -> Option<(BlockPool, u64)> {
+    pub fn request_of(&self, tensor: &Tensor, ledger: &Ledger) -> Option<(BlockPool, u64)> {
         let size = round_size(tensor.requested.unwrap_or(tensor.size));
         if self.streams.len() <= 1 && self.graph_pools == 0 {
             return Some((BlockPool::serving(0, size), size));
         }
-        match self.by_address.range(..=tensor.address).next_back() {
-            Some((_, recorded)) if recorded.is_captured => None,
-            below => Some((BlockPool::serving(below.map_or(0, |(_, recorded)| recorded.stream), size), size)),
-        }
-    }
-
-    /// Returns the memory behind the segment, if it is new and on this GPU.
-    pub fn claim<'a>(&mut self, claim: &Segment, ledger: &'a Ledger) -> Option<&'a Allocation> {
-        let segment = ledger.allocations.get(&claim.id)?;
-        if !self.is_modelled(claim, segment, ledger) || self.by_address.contains_key(&segment.address) {
+        let claim = ledger.segment_at(tensor.address).map(|segment| segment.claim);
+        if claim.is_some_and(|claim| claim.captured) {
             return None;
         }
-        let recorded = RecordedSegment {
-            size: segment.size,
-            stream: self.stream(claim.stream),
-            is_captured: claim.captured,
-        };
-        self.by_address.insert(segment.address, recorded);
-        if claim.captured {
-            self.graph_pools += segment.size;
-        } else {
-            self.reserved += segment.size;
-            let address = if segment.kind == Kind::Mapping { segment.range } else { segment.address };
-            let (lowest, highest) = self.lowest_and_highest.unwrap_or((address, address));
-            self.rise += i64::from(address > highest) - i64::from(address < lowest);
-            self.newest = Some(address);
-            self.lowest_and_highest = Some((lowest.min(address), highest.max(address)));
-        }
-        ledger.backing(segment)
+        let stream = claim.and_then(|claim| self.streams.get(&claim.stream).copied());
+        Some((BlockPool::serving(stream.unwrap_or(0), size), size))
     }
 
-    pub fn release(&mut self, claim: &Segment, segment: &Allocation, ledger: &Ledger) {
-        if !self.is_modelled(claim, segment, ledger) {
+    pub fn is_modelled(&self, segment: &Segment) -> bool {
+        segment.card == Some(self.device) && segment.claim.pool.owner == PoolOwner::PyTorch
+    }
+
+    pub fn add(&mut self, segment: &Segment) {
+        self.stream(segment.claim.stream);
+        if segment.claim.captured {
+            self.graph_pools += segment.size;
             return;
         }
-        let Some(recorded) = self.by_address.remove(&segment.address) else { return };
+        self.reserved += segment.size;
+        let address = segment.expandable_range.unwrap_or(segment.address);
+        let (lowest, highest) = self.lowest_and_highest.unwrap_or((address, address));
+        self.rise += i64::from(address > highest) - i64::from(address < lowest);
+        self.newest = Some(address);
+        self.lowest_and_highest = Some((lowest.min(address), highest.max(address)));
+    }
+
+    pub fn release(&mut self, segment: &Segment) {
+        let pool = BlockPool::new(self.stream(segment.claim.stream), segment.claim.small);
         let reserved_before = self.total();
         let released =
             self.released.get_or_insert(Released { reserved_before, stretches: Vec::new(), end: 0 });
+        let is_next_page = segment.expandable_range.is_some() && released.end == segment.address;
         match released.stretches.last_mut() {
-            Some((_, size)) if segment.kind == Kind::Mapping && released.end == segment.address => {
-                *size += recorded.size
-            }
-            _ => released.stretches.push((BlockPool::new(recorded.stream, claim.small), recorded.size)),
+            Some((_, size)) if is_next_page => *size += segment.size,
+            _ => released.stretches.push((pool, segment.size)),
         }
-        released.end = segment.address.saturating_add(recorded.size);
-        if recorded.is_captured {
-            self.graph_pools -= recorded.size;
-        } else {
-            self.reserved -= recorded.size;
-        }
-    }
-
-    fn is_modelled(&self, claim: &Segment, segment: &Allocation, ledger: &Ledger) -> bool {
-        let is_here = ledger.backing(segment).is_some_and(|memory| memory.is_on_card(self.device));
-        is_here && claim.pool.owner == PoolOwner::PyTorch
+        released.end = segment.address.saturating_add(segment.size);
+        let sum = if segment.claim.captured { &mut self.graph_pools } else { &mut self.reserved };
+        *sum = sum.saturating_sub(segment.size);
     }
 }

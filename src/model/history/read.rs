@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
 use super::{DriverLife, History, Life};
-use crate::model::{Change, Interpreter, Position, Process};
+use crate::model::{Change, Position, Process};
 use crate::trace::{Allocation, Pool, ScopeId, StackId, Tensor};
 
 /// How many chunks are read again. They hold several hundred steps of a large model.
@@ -28,12 +28,12 @@ struct Builder {
 impl Builder {
     /// What a framework takes from the driver when it has no cache is a tensor, and is diagnosed as one.
     fn as_tensor(&self, allocation: &Allocation) -> Option<Tensor> {
-        if !self.is_uncached || !allocation.kind.is_on_card() {
+        if !self.is_uncached {
             return None;
         }
         Some(Tensor {
             serial: allocation.id,
-            device: allocation.device?,
+            device: allocation.card()?,
             pool: Pool { id: 0, owner: allocation.asked_by? },
             address: allocation.address,
             size: allocation.size,
@@ -46,7 +46,7 @@ impl Builder {
     }
 
     #[inline(always)]
-    fn add(&mut self, change: Change, now: &Interpreter, is_restated: bool) {
+    fn add(&mut self, change: Change, is_restated: bool) {
         match change {
             Change::TensorAlloc(tensor) => self.add_tensor(tensor),
             Change::TensorFree(tensor) => self.free_tensor(tensor.serial),
@@ -59,9 +59,7 @@ impl Builder {
             }
             Change::Free { allocation, .. } => self.free_allocation(&allocation),
             Change::Segment(segment) => {
-                if let Some(life) =
-                    now.ledger.memory_of(&segment).and_then(|it| self.history.driver_life(it.id))
-                {
+                if let Some(life) = self.history.driver_life(segment.memory) {
                     life.is_segment = true;
                 }
             }
@@ -164,13 +162,13 @@ impl History {
                 builder = empty();
                 first_chunk = index;
                 while let Some(change) = chunk.next(stacks) {
-                    builder.add(change, &chunk, true);
+                    builder.add(change, true);
                 }
                 builder.history.older = builder.history.lives.len();
             }
             chunk.begin_events(stacks);
             while let Some(change) = chunk.next_until(position, stacks) {
-                builder.add(change, &chunk, false);
+                builder.add(change, false);
             }
             follows_on = chunk.is_complete();
         }

@@ -87,7 +87,7 @@ impl<'a, T: Tally> Flow<'a, T> {
         self.level.reserved = ledger.explained(device);
         ledger
             .outside_pools()
-            .filter(|it| it.is_on_card(device))
+            .filter(|it| it.card() == Some(device))
             .for_each(|it| self.take(it.id, block_of(it)));
         ledger.tensors_on(device).for_each(|tensor| self.count_tensor(tensor, 1));
     }
@@ -97,7 +97,7 @@ impl<'a, T: Tally> Flow<'a, T> {
         let before = (self.level.in_use, self.level.reserved);
         self.level.reserved = ledger.explained(self.device);
         match change {
-            Change::Alloc { allocation, .. } if allocation.is_on_card(self.device) => {
+            Change::Alloc { allocation, .. } if allocation.card() == Some(self.device) => {
                 self.forget(allocation.id);
                 if self.sees_tensors && allocation.is_for_pool() {
                     self.unclaimed.insert(allocation.id, block_of(allocation));
@@ -106,11 +106,7 @@ impl<'a, T: Tally> Flow<'a, T> {
                 }
             }
             Change::Free { allocation, .. } => self.forget(allocation.id),
-            Change::Segment(segment) => {
-                if let Some(memory) = ledger.memory_of(segment) {
-                    self.forget(memory.id);
-                }
-            }
+            Change::Segment(segment) => self.forget(segment.memory),
             _ => {}
         }
         before != (self.level.in_use, self.level.reserved)
