@@ -126,7 +126,8 @@ fn describe<'a>(action: Action) -> Option<(Row<'a>, Option<Origin>)> {
 }
 
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
-    let (mut sequence, mut line) = (0, Vec::new());
+    let mut sequence = 0;
+    let mut line = Vec::new();
     for subject in subjects {
         let process = subject.process;
         let who = &process.identity;

@@ -13,7 +13,7 @@ mod wire;
 
 use std::io::{self, Write};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
 use crate::model::Process;
 use crate::report::At;
@@ -56,21 +56,19 @@ impl<'a> Export<'a> {
             processes.retain(did_something);
         }
         processes.sort_by_key(|process| (process.rank().is_none(), process.rank()));
-        let (mut subjects, mut notes) = (Vec::new(), Vec::new());
+        let mut subjects = Vec::new();
+        let mut left_out = Vec::new();
+        let mut notes = Vec::new();
         for process in processes {
             match Subject::new(process, from, to) {
                 Ok(subject) => subjects.push(subject),
-                Err(why) => notes.push(why),
+                Err(why) => left_out.push(why),
             }
         }
-        if let (true, Some(why)) = (subjects.is_empty(), notes.first()) {
-            bail!("there is nothing to export: {why}.");
+        if let Some(why) = left_out.first() {
+            ensure!(!subjects.is_empty(), "there is nothing to export: {why}.");
+            notes.push(format!("Left out {}: {why}.", counted(left_out.len() as u64, "process")));
         }
-        let mut notes: Vec<String> = notes
-            .first()
-            .map(|why| format!("Left out {}: {why}.", counted(notes.len() as u64, "process")))
-            .into_iter()
-            .collect();
         if format == Format::Pytorch {
             subjects.retain(|subject| pytorch::has_tensors(subject.process));
             ensure!(

@@ -57,7 +57,8 @@ struct Group<'a, 'b> {
 }
 
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
-    let (mut writer, mut pids) = (Writer { out, buffer: Vec::new(), last_track: 0 }, BTreeSet::new());
+    let mut writer = Writer { out, buffer: Vec::new(), last_track: 0 };
+    let mut pids = BTreeSet::new();
     for (spare_pid, subject) in (FIRST_SPARE_PID..).zip(subjects) {
         let process = subject.process;
         // Perfetto would fold two processes with one pid, from two nodes or containers, into one group.
@@ -78,7 +79,8 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
 }
 
 fn title(process: &Process) -> String {
-    let (who, place) = (&process.identity, process.place);
+    let who = &process.identity;
+    let place = process.place;
     let rank =
         place.rank.map(|rank| format!("rank {rank}{}: ", if place.is_worker { " worker" } else { "" }));
     let attempt = (place.attempt > 0).then(|| format!(", restart {}", place.attempt));

@@ -142,9 +142,11 @@ impl Builder {
 
     /// Innermost first: the call, the native frames that made it, and the Python frames around those.
     fn stack(&mut self, origin: &Origin, names: &Names<'_>) -> Vec<u64> {
-        let (api, python) = (names.api(origin), names.frames(origin.python));
+        let api = names.api(origin);
+        let python = names.frames(origin.python);
         let mut native = names.frames(origin.native);
-        if let Some(interpreter) = native.iter().position(Site::is_interpreter).filter(|_| !python.is_empty())
+        if let Some(interpreter) = native.iter().position(Site::is_interpreter)
+            && !python.is_empty()
         {
             native.truncate(interpreter);
         }
@@ -153,8 +155,10 @@ impl Builder {
             stack.push(self.location(&api, "", None));
         }
         for site in native {
-            let is_nameless = site.function.starts_with("0x");
-            let function = site.binary.as_ref().filter(|_| is_nameless).unwrap_or(&site.function);
+            let function = match &site.binary {
+                Some(binary) if site.function.starts_with("0x") => binary,
+                _ => &site.function,
+            };
             stack.push(self.location(function, &site.file, site.line));
         }
         for site in python {
@@ -175,7 +179,8 @@ impl Builder {
 }
 
 pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
-    let (mut builder, mut out) = (Builder::default(), GzEncoder::new(out, Compression::default()));
+    let mut builder = Builder::default();
+    let mut out = GzEncoder::new(out, Compression::default());
     builder.string("");
     for (name, unit) in VALUES {
         let value = ValueType { r#type: builder.string(name), unit: builder.string(unit) };
@@ -186,13 +191,12 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
     builder.part.time_nanos = first.started_us.saturating_mul(1000);
     // This tells pprof that there are no binaries to look for.
     let filename = builder.string(page::command(&first.command).split(' ').next().unwrap_or_default());
-    let (has_functions, has_filenames, has_line_numbers) = (true, true, true);
     builder.part.mapping.push(Mapping {
         id: ONLY_MAPPING,
         filename,
-        has_functions,
-        has_filenames,
-        has_line_numbers,
+        has_functions: true,
+        has_filenames: true,
+        has_line_numbers: true,
     });
 
     for subject in subjects {

@@ -150,7 +150,8 @@ impl Snapshot<'_> {
         let mut blocks: Vec<_> = tensors.chain(holes).collect();
         blocks.sort_unstable();
 
-        let (pickle, in_use) = (&mut self.pickle, segment.size - segment.idle());
+        let pickle = &mut self.pickle;
+        let in_use = segment.size - segment.idle();
         pickle.dict().word("device").int(device).word("address").int(segment.address);
         pickle.word("total_size").int(segment.size);
         pickle.word("allocated_size").int(in_use).word("active_size").int(in_use);

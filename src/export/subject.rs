@@ -41,7 +41,8 @@ impl<'a> Subject<'a> {
         let resolve = |at: Option<At>| at.map(|at| bound(process, at)).transpose();
         let range = Range { from: resolve(from)?, to: resolve(to)? };
         let (start, end) = (range.from.map_or(0, Bound::time), range.to.map_or(u64::MAX, Bound::time));
-        let (who, in_words) = (name(process), |time| duration(seconds(time)));
+        let who = name(process);
+        let in_words = |time| duration(seconds(time));
         if start > process.duration {
             let last = in_words(process.duration);
             return Err(format!("the last event of {who} is at {last}, before the range begins"));

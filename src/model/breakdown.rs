@@ -94,7 +94,8 @@ impl Breakdown {
         let usage = ledger.usage(ordinal);
         let graph_pools =
             cache.on_card().filter(|segment| segment.captured).map(|segment| segment.idle()).sum();
-        let (idle, rounding) = (cache.idle(), usage.rounding());
+        let idle = cache.idle();
+        let rounding = usage.rounding();
         let certain = groups.iter().map(|group| group.bytes).sum::<u64>() + idle + rounding;
         // Memory pools cannot be asked during a capture, and may have shrunk since they last were.
         let room = device.total().map_or(u64::MAX, |total| total.saturating_sub(certain));
@@ -106,13 +107,8 @@ impl Breakdown {
             reading.outside.saturating_sub(ours.saturating_sub(usage.explained())).min(not_ours)
         });
         let context = device.outlook.context_cost(moment.time).unwrap_or(0).min(outside.unwrap_or(0));
-        let others = device
-            .outlook
-            .others(moment.time)
-            .into_iter()
-            .flatten()
-            .filter_map(|tenant| tenant.bytes)
-            .fold(0, u64::saturating_add);
+        let others = device.outlook.others(moment.time).unwrap_or_default();
+        let others = others.iter().filter_map(|tenant| tenant.bytes).fold(0, u64::saturating_add);
         Self {
             context,
             // A sample that does not fit the process's own reading was of another moment.

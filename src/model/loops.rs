@@ -151,14 +151,14 @@ impl<'a> LoopFinder<'a> {
     fn loop_by_backward(&self, stack: StackId) -> Option<Loop> {
         let lives = self.history.recent();
         let made = self.history.recent_places(stack).map(|index| (index, lives[index].tensor.serial));
-        let (mut visits, mut last_turn) = (Vec::<Range<usize>>::new(), None);
-        for (index, serial) in made.chain(
-            (self.failed.is_some_and(|(failed, _)| failed == stack)).then_some((lives.len(), u64::MAX)),
-        ) {
+        let mut visits = Vec::<Range<usize>>::new();
+        let mut last_turn = None;
+        let refused = self.failed.filter(|&(failed, _)| failed == stack).map(|_| (lives.len(), u64::MAX));
+        for (index, serial) in made.chain(refused) {
             let turn = Some(self.history.backward_calls_since(serial));
-            match visits.last_mut().filter(|_| last_turn == turn) {
-                Some(visit) => visit.end = index + 1,
-                None => visits.push(index..index + 1),
+            match visits.last_mut() {
+                Some(visit) if last_turn == turn => visit.end = index + 1,
+                _ => visits.push(index..index + 1),
             }
             last_turn = turn;
         }

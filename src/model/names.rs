@@ -75,8 +75,8 @@ impl<'a> Names<'a> {
             Frame::Backward => Vec::new(),
             Frame::Native { module: None, offset } => vec![site("?", None, &format!("{offset:#x}"), None)],
             Frame::Native { module: Some(module), offset } => {
-                let (path, binary) =
-                    (module.path.to_string_lossy(), Some(format!("{}+{offset:#x}", module.file_name())));
+                let path = module.path.to_string_lossy();
+                let binary = Some(format!("{}+{offset:#x}", module.file_name()));
                 let mut lookup = self.lookup.borrow_mut();
                 match lookup.symbols(self.process.run(), &self.process.identity, module, *offset) {
                     [] => vec![site(&path, None, &format!("{offset:#x}"), binary)],

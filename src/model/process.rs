@@ -117,6 +117,11 @@ impl Process {
         has_no_cache && self.devices.get(&ordinal).is_some_and(|device| !device.has_tensors())
     }
 
+    /// A fact that is a number.
+    pub fn number(&self, key: &str) -> Option<u32> {
+        self.facts.get(key)?.parse().ok()
+    }
+
     pub fn rank(&self) -> Option<u32> {
         self.place.rank
     }

@@ -82,9 +82,13 @@ impl LoopFinder<'_> {
         let starts = self.turn_serials(stack);
         let period = period(&starts).map_or(ASSUMED_PERIOD, |period| period as u64);
         let visit_of = |serial| starts.partition_point(|&start| start <= serial);
-        let are_apart = |pair: &&[Tensor]| match self.history.precedes(pair[0].serial) {
-            true => pair[1].serial - pair[0].serial > period / 2,
-            false => visit_of(pair[0].serial) != visit_of(pair[1].serial),
+        let are_apart = |pair: &&[Tensor]| {
+            let (first, next) = (pair[0].serial, pair[1].serial);
+            if self.history.precedes(first) {
+                next - first > period / 2
+            } else {
+                visit_of(first) != visit_of(next)
+            }
         };
         let repeats = self.repeats(&blocks);
         let mut turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;

@@ -85,20 +85,17 @@ fn process(process: &Process, lookup: &mut Lookup, options: Options) -> value::P
         process.devices.keys().map(|&ordinal| device(process, ordinal, lookup, options)).collect();
 
     let mut notes = notes::of_process(process);
-    let owners = || {
-        devices
-            .iter()
-            .flat_map(|it| it.moments.values())
-            .map(|moment| moment.rows.iter().filter_map(|row| row.owner.as_ref()))
-    };
-    let libraries: BTreeSet<&str> = owners().flatten().map(|owner| owner.library.as_str()).collect();
+    let moments = devices.iter().flat_map(|device| device.moments.values());
+    let mut owners = moments.flat_map(|moment| &moment.rows).filter_map(|row| row.owner.as_ref());
+    let libraries: BTreeSet<&str> = owners.clone().map(|owner| owner.library.as_str()).collect();
     notes.extend(libraries.into_iter().filter_map(notes::of_pooling_library));
-    if owners().flatten().any(|owner| owner.memory == Some("array")) {
+    if owners.any(|owner| owner.memory == Some("array")) {
         notes.push(notes::ESTIMATED_ARRAYS.to_owned());
     }
 
     let names = Names::new(process, lookup);
-    let (who, failures) = (&process.identity, &process.failures);
+    let who = &process.identity;
+    let failures = &process.failures;
     value::Process {
         pid: who.pid,
         parent_pid: who.parent_pid,
@@ -113,11 +110,7 @@ fn process(process: &Process, lookup: &mut Lookup, options: Options) -> value::P
         started_unix_seconds: seconds(who.started_us),
         duration_seconds: seconds(process.duration),
         python: process.facts.get(fact::PYTHON).cloned(),
-        driver_version: process
-            .facts
-            .get(fact::DRIVER_VERSION)
-            .and_then(|text| text.parse().ok())
-            .map(cuda_version),
+        driver_version: process.number(fact::DRIVER_VERSION).map(cuda_version),
         settings: process.settings.clone(),
         exit: exit(process.ending, process.exception.as_ref()),
         end: match (process.python_shut_down, process.exit_status.is_some()) {
@@ -141,17 +134,15 @@ fn process(process: &Process, lookup: &mut Lookup, options: Options) -> value::P
 pub(super) fn moments_of(process: &Process, ordinal: u32, options: Options) -> Vec<(When, Moment)> {
     let device = &process.devices[&ordinal];
     let oom = process.failures.last_out_of_memory().filter(|failed| failed.failure.device == Some(ordinal));
-    let candidates: [(When, bool, Option<Moment>); 4] = [
-        (When::Oom, options.at.is_none_or(|at| at == At::Oom), oom.map(|failed| failed.moment)),
-        (
-            When::Peak,
-            options.at.is_none_or(|at| at == At::Peak),
-            Some(device.peak()).filter(|peak| peak.bytes > 0).map(|peak| peak.moment),
-        ),
-        (When::End, options.at.is_none_or(|at| at == At::End), Some(device.end)),
-        (When::Time, true, device.at_time),
+    let peak = Some(device.peak()).filter(|peak| peak.bytes > 0);
+    let candidates = [
+        (When::Oom, Some(At::Oom), oom.map(|failed| failed.moment)),
+        (When::Peak, Some(At::Peak), peak.map(|peak| peak.moment)),
+        (When::End, Some(At::End), Some(device.end)),
+        (When::Time, options.at, device.at_time),
     ];
-    candidates.into_iter().filter(|it| it.1).filter_map(|(when, _, moment)| Some((when, moment?))).collect()
+    let wanted = candidates.into_iter().filter(|&(_, at, _)| options.at.is_none() || options.at == at);
+    wanted.filter_map(|(when, _, moment)| Some((when, moment?))).collect()
 }
 
 /// It stops where Python began to shut down and free everything, unless something that matters came later.
@@ -228,7 +219,7 @@ fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCa
 
 pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
     // Test runners and prompts leave an exception behind in a run that went well.
-    let exception = exception.filter(|_| ending.is_failure());
+    let exception = if ending.is_failure() { exception } else { None };
     let (kind, status, signal, mut description) = match ending {
         Ending::Exited(0) => ("exited", Some(0), None, "exited normally".to_owned()),
         Ending::Exited(status) => ("exited", Some(status), None, format!("exited with status {status}")),

@@ -24,62 +24,32 @@ pub fn summarise(processes: &[Process]) -> Option<Job> {
     (processes.len() > 1).then(|| Job {
         first_failure_pid: first_failure.map(|process| process.pid),
         groups: fold(processes),
-        odd_rank: odd_rank(processes),
+        odd_rank: odd_rank(processes, first_failure.map_or(0, |process| process.attempt)),
     })
 }
 
 fn fold(processes: &[Process]) -> Vec<Group> {
-    let key = |process: &Process| {
-        (
-            process.attempt,
-            process.fate,
-            process.is_worker,
-            process.rank.is_none(),
-            process.exit.description.clone(),
-        )
-    };
+    let key =
+        |it: &Process| (it.attempt, it.fate, it.is_worker, it.rank.is_none(), it.exit.description.clone());
     let mut sorted: Vec<&Process> = processes.iter().collect();
     sorted.sort_by_cached_key(|process| (key(process), std::cmp::Reverse(peak(process))));
-    let mut groups = Vec::<(&Process, Group)>::new();
-    for process in sorted {
-        if !groups.last().is_some_and(|(first, _)| {
-            key(first) == key(process) && peak(first) as f64 <= ALIKE * peak(process) as f64
-        }) {
-            let (attempt, fate, is_worker, _, exit) = key(process);
-            groups.push((
-                process,
-                Group {
-                    ranks: Vec::new(),
-                    pids: Vec::new(),
-                    attempt,
-                    fate,
-                    is_worker,
-                    exit,
-                    peak_bytes: peak(process),
-                },
-            ));
-        }
-        if let Some((_, group)) = groups.last_mut() {
-            group.ranks.extend(process.rank);
-            group.pids.push(process.pid);
-        }
+    let mut groups = Vec::new();
+    let mut rest = &sorted[..];
+    while let Some(&first) = rest.first() {
+        let is_alike =
+            |it: &&&Process| key(it) == key(first) && peak(first) as f64 <= ALIKE * peak(it) as f64;
+        let alike;
+        (alike, rest) = rest.split_at(rest.iter().take_while(is_alike).count());
+        let mut ranks: Vec<u32> = alike.iter().filter_map(|process| process.rank).collect();
+        ranks.sort_unstable();
+        let pids = alike.iter().map(|process| process.pid).collect();
+        let (attempt, fate, is_worker, _, exit) = key(first);
+        groups.push(Group { ranks, pids, attempt, fate, is_worker, exit, peak_bytes: peak(first) });
     }
     groups
-        .into_iter()
-        .map(|(_, mut group)| {
-            group.ranks.sort_unstable();
-            group
-        })
-        .collect()
 }
 
-fn odd_rank(processes: &[Process]) -> Option<OddRank> {
-    let attempt = processes
-        .iter()
-        .filter(|process| process.fate == Fate::FailedFirst)
-        .map(|process| process.attempt)
-        .min()
-        .unwrap_or(0);
+fn odd_rank(processes: &[Process], attempt: u32) -> Option<OddRank> {
     let mut ranks: Vec<&Process> =
         processes.iter().filter(|it| it.rank.is_some() && !it.is_worker && it.attempt == attempt).collect();
     ranks.sort_by_key(|process| peak(process));
@@ -111,12 +81,8 @@ fn odd_rank(processes: &[Process]) -> Option<OddRank> {
 /// By file name and line, since nodes may keep the program in different folders.
 fn by_line(process: &Process) -> BTreeMap<(&str, Option<u32>, &str), (&Site, u64)> {
     let mut lines = BTreeMap::new();
-    for row in process
-        .devices
-        .iter()
-        .filter_map(|device| device.moments.get(&When::Peak))
-        .flat_map(|moment| &moment.rows)
-    {
+    let peaks = process.devices.iter().filter_map(|device| device.moments.get(&When::Peak));
+    for row in peaks.flat_map(|moment| &moment.rows) {
         if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
             let key = (site.file.rsplit('/').next().unwrap_or_default(), site.line, site.function.as_str());
             lines.entry(key).or_insert((site, 0)).1 += row.bytes;

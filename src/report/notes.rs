@@ -22,7 +22,8 @@ pub fn of_process(process: &Process) -> Vec<String> {
     } else if let Some(spool) = &process.unreached_spool
         && process.exit_status.is_none()
     {
-        let (host, spool) = (&process.identity.host, spool.display());
+        let host = &process.identity.host;
+        let spool = spool.display();
         notes.push(format!(
             "Events after {last_event} may still be on the node {host}, in {spool}. Run the report there."
         ));

@@ -75,7 +75,8 @@ fn history(entry: &Entry, width: usize, height: usize) -> Vec<Line<'static>> {
             captions.push(format!("outside measured {}", ago(entry.shares.measured_at)).dim().into());
         }
     }
-    let (columns, mut captions) = (width.saturating_sub(CAPTION + 2), captions.into_iter());
+    let columns = width.saturating_sub(CAPTION + 2);
+    let mut captions = captions.into_iter();
     let row = |chart: Span<'static>| {
         let start = if columns > 0 { vec![chart, "  ".into()] } else { Vec::new() };
         Line::from([start, captions.next().unwrap_or_default().spans].concat())

@@ -100,10 +100,10 @@ impl Screen {
         let room = room - self.list_height;
         let findings_height =
             self.findings.height(width).min((room * 2).div_ceil(5).max(room.saturating_sub(8)));
-        let detail_height =
-            Some(room - findings_height).filter(|&it| it >= detail::LEAST_HEIGHT).unwrap_or(0);
+        let left = room - findings_height;
+        let detail_height = if left >= detail::LEAST_HEIGHT { left } else { 0 };
 
-        let mut lines = Vec::from_iter(has_heading.then(|| self.heading(&census(view))));
+        let mut lines = Vec::from_iter(has_heading.then(|| self.heading(&process_counts(view))));
         lines.extend(self.list(view, entries[place], width));
         lines.extend(detail::lines(entries[place], width, detail_height));
         lines.resize(height - usize::from(has_keys) - findings_height, Line::default());
@@ -137,7 +137,7 @@ impl Screen {
     }
 }
 
-fn census(view: &View) -> String {
+fn process_counts(view: &View) -> String {
     let counts = [(view.running, "running"), (view.unknown, "with no recorded exit"), (view.ended, "ended")];
     let present = counts.into_iter().filter(|&(count, _)| count > 0);
     present.map(|(count, state)| format!("{} {state}", number(count as u64))).collect::<Vec<_>>().join(", ")

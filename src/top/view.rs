@@ -21,6 +21,7 @@ pub struct View {
     pub waiting: Vec<String>,
 }
 
+#[derive(Default)]
 pub struct Gpu {
     /// The UUID, or words in its place.
     pub id: String,
@@ -100,23 +101,11 @@ impl Viewer {
                 let card = ordinal.and_then(|ordinal| process.devices[&ordinal].card.as_ref());
                 let id = card.map_or("no known GPU", |card| &card.uuid);
                 // Containers on one machine have host names of their own, so only the UUID joins.
-                let joined_by = (
-                    if card.is_some() { String::new() } else { format!("{place} {ordinal:?}") },
-                    id.to_owned(),
-                );
-                let (gpu, last_departure) = gpus.entry(joined_by).or_insert_with(|| {
+                let own_key = if card.is_some() { String::new() } else { format!("{place} {ordinal:?}") };
+                let (gpu, last_departure) = gpus.entry((own_key, id.to_owned())).or_insert_with(|| {
                     hosts.insert(host);
                     let name = card.map(|card| card.name.clone()).unwrap_or_default();
-                    (
-                        Gpu {
-                            id: id.into(),
-                            name,
-                            host: Some(host.clone()),
-                            shares: None,
-                            entries: Vec::new(),
-                        },
-                        0,
-                    )
+                    (Gpu { id: id.into(), name, host: Some(host.clone()), ..Gpu::default() }, 0)
                 });
                 gpu.entries.push(self.entry((place, ordinal), process, follower));
                 if !matches!(process.ending, Ending::Running | Ending::Unknown) {
@@ -127,7 +116,9 @@ impl Viewer {
         let mut in_order = BTreeMap::new();
         for (mut gpu, last_departure) in gpus.into_values() {
             gpu.share_out(last_departure);
-            gpu.host = gpu.host.filter(|_| hosts.len() > 1);
+            if hosts.len() <= 1 {
+                gpu.host = None;
+            }
             gpu.entries.sort_by_key(Entry::order);
             in_order.insert(gpu.entries[0].order(), gpu);
         }

@@ -173,7 +173,8 @@ pub fn wait_for(path: &Path) -> Option<File> {
     // A snapshot that was frozen, or a stray copy of its descriptor, must not hold up every reading.
     let age = file.metadata().and_then(|about| about.modified()).ok().and_then(|time| time.elapsed().ok());
     let longest = LONGEST_WAIT.saturating_sub(age.unwrap_or_default());
-    let (began, mut has_told) = (Instant::now(), false);
+    let began = Instant::now();
+    let mut has_told = false;
     while is_busy() && began.elapsed() < longest {
         if began.elapsed() > PATIENCE && !std::mem::replace(&mut has_told, true) && stderr().is_terminal() {
             let _ =

@@ -33,11 +33,8 @@ pub struct Chunk {
 impl Chunk {
     pub fn read(folder: &Path, name: &ChunkName) -> Result<Self, ChunkError> {
         let mut chunk = Self::read_file(&folder.join(name.to_string()), name.index)?;
-        let Some(spool) =
-            chunk.spool_folder().filter(|_| chunk.header.flags & (Header::SEALED | Header::COLLECTED) == 0)
-        else {
-            return Ok(chunk);
-        };
+        let is_final = chunk.header.flags & (Header::SEALED | Header::COLLECTED) != 0;
+        let (Some(spool), false) = (chunk.spool_folder(), is_final) else { return Ok(chunk) };
         let spool = spool.join(name.in_spool());
         match Self::read_file(&spool, name.index) {
             Ok(spooled)

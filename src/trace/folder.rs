@@ -71,7 +71,8 @@ impl Folder {
 
     fn from_names(path: &Path, names: &[String]) -> Self {
         let mut by_process = BTreeMap::<String, Vec<ChunkName>>::new();
-        let (mut runs, mut problems) = (Vec::new(), Vec::new());
+        let mut runs = Vec::new();
+        let mut problems = Vec::new();
         for name in names {
             if let Some(chunk) = ChunkName::parse(name) {
                 by_process.entry(chunk.process.clone()).or_default().push(chunk);

@@ -22,25 +22,28 @@ pub struct Symbols {
     matches: FxHashMap<(std::path::PathBuf, Vec<u8>), bool>,
 }
 
+fn is_unchanged(module: &Module, started_us: u64) -> bool {
+    if !module.path.is_file() {
+        return false;
+    }
+    if module.build_id.is_empty() {
+        return last_change_us(&module.path).is_some_and(|changed_us| changed_us <= started_us);
+    }
+    blazesym::helper::read_elf_build_id(&module.path).is_ok_and(|id| id.as_deref() == Some(&module.build_id))
+}
+
 impl Symbols {
     /// The functions at a return address, innermost first: several where calls were inlined.
     /// Empty if the binary is missing, or has been rebuilt since `started_us`.
     pub fn resolve(&mut self, module: &Module, offset: u64, started_us: u64) -> Vec<Symbol> {
-        let matches =
-            *self.matches.entry((module.path.clone(), module.build_id.clone())).or_insert_with(|| {
-                if module.build_id.is_empty() {
-                    return module.path.is_file()
-                        && last_change_us(&module.path).is_some_and(|changed_us| changed_us <= started_us);
-                }
-                module.path.is_file()
-                    && blazesym::helper::read_elf_build_id(&module.path)
-                        .is_ok_and(|id| id.as_deref() == Some(&module.build_id))
-            });
+        let key = (module.path.clone(), module.build_id.clone());
+        if !*self.matches.entry(key).or_insert_with(|| is_unchanged(module, started_us)) {
+            return Vec::new();
+        }
         // A return address is the instruction after the call, which may be on a later line.
         let call = Input::VirtOffset(offset.saturating_sub(1));
         let source = Source::Elf(Elf::new(&module.path));
-        let found =
-            matches.then(|| self.symbolizer.symbolize_single(&source, call).ok()?.into_sym()).flatten();
+        let found = self.symbolizer.symbolize_single(&source, call).ok().and_then(|found| found.into_sym());
         let Some(outer) = found else { return Vec::new() };
         let symbol = |function: &str, place: Option<&CodeInfo<'_>>| Symbol {
             function: function.to_owned(),

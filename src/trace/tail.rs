@@ -37,13 +37,17 @@ impl Tail {
     /// Only the header tells of news: a store to a mapping changes neither size nor time of a file.
     pub fn read_more(&mut self) -> Option<Vec<u8>> {
         let (header, news) = self.copies.iter().find_map(|path| self.read_from(path))?;
-        (self.read, self.is_sealed) = (header.committed, header.flags & Header::SEALED != 0);
+        self.read = header.committed;
+        self.is_sealed = header.flags & Header::SEALED != 0;
         Some(news)
     }
 
     fn read_from(&self, path: &Path) -> Option<(Header, Vec<u8>)> {
         // Opening a pipe would wait for ever.
-        let mut file = path.is_file().then(|| File::open(path).ok())??;
+        if !path.is_file() {
+            return None;
+        }
+        let mut file = File::open(path).ok()?;
         let mut start = [0; HEADER_LEN];
         file.read_exact(&mut start).ok()?;
         let header = Header::parse(&start).ok().filter(|header| header.ledger == self.ledger)?;

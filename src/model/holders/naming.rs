@@ -135,7 +135,8 @@ impl Holders {
         // An object's own dictionary is not a container of the program's.
         let is_named = |&node: &usize| self.nodes[node].edge != Edge::Within;
         let named = &self.nodes[self.lineage(owner).find(is_named).unwrap_or(owner)];
-        let (route, owner_path) = (self.routes[owner], self.path_to(owner));
+        let route = self.routes[owner];
+        let owner_path = self.path_to(owner);
         let way =
             if named.sort == Sort::Queue { vec![Step::AnyItem] } else { self.usual_way_from(owner, shares) };
         let way_round = |edges: &Vec<Edge>| HolderPath(edges.iter().cloned().map(Step::Edge).collect());
@@ -161,7 +162,9 @@ impl Holders {
 
     /// The way from `owner` to at least a third of its bytes, with indices and its own keys left open.
     fn usual_way_from(&self, owner: usize, shares: &[Share]) -> Vec<Step> {
-        let (mut ways, mut endings, mut all) = (BTreeMap::new(), BTreeMap::new(), 0);
+        let mut ways = BTreeMap::new();
+        let mut endings = BTreeMap::new();
+        let mut all = 0;
         for (size, keepers) in shares {
             let Some(&keeper) = keepers.iter().find(|&&node| self.lineage(node).any(|each| each == owner))
             else {

@@ -265,8 +265,7 @@ impl<'a> Tenancy<'a> {
 /// The GPU that a rank is meant to work on: the one that its local rank names where it can see that
 /// many, or else the one that it used most.
 fn own_device(process: &Process) -> Option<u32> {
-    let visible: u32 =
-        process.facts.get(fact::DEVICE_COUNT).and_then(|count| count.parse().ok()).unwrap_or(0);
+    let visible = process.number(fact::DEVICE_COUNT).unwrap_or(0);
     let busiest =
         process.devices.iter().max_by_key(|(_, it)| (it.tensor_allocations(), it.driver_allocations));
     let busiest = busiest.map(|(&ordinal, _)| ordinal);

@@ -13,7 +13,7 @@ const OUTER_LOCAL_RANKS: [&str; 2] = ["OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCAL
 
 pub fn settle_places(processes: &mut [Process]) {
     let number = |process: &Process, name: &str| process.settings.get(name)?.trim().parse::<u32>().ok();
-    let spawned = |process: &Process| process.facts.get(fact::SPAWN_INDEX)?.parse::<u32>().ok();
+    let spawned = |process: &Process| process.number(fact::SPAWN_INDEX);
     let own_local = |process: &Process| number(process, "LOCAL_RANK").or_else(|| spawned(process));
     let per_node =
         processes.iter().filter_map(own_local).max().map_or(1, |highest| highest.saturating_add(1));

@@ -41,7 +41,8 @@ fn judge(extents: &[Extent], step: u64, parts: usize) -> Growth {
     let parts: Vec<Extent> =
         extents.rchunks(steps).rev().filter_map(|part| part.iter().copied().reduce(Extent::join)).collect();
     let first = parts.len() - DECIDING_PARTS;
-    let (deciding, last) = (&parts[first..], parts[parts.len() - 1]);
+    let deciding = &parts[first..];
+    let last = parts[parts.len() - 1];
 
     // The slope of one long tooth rises too, but it follows a fall and reaches no new height.
     let never_fell = parts.is_sorted_by_key(|part| part.low);

@@ -136,7 +136,8 @@ impl Bands {
         names: &Names<'_>,
         directory: &str,
     ) -> Self {
-        let (mut bands, mut lines) = (Self::default(), HashMap::<Option<Site>, (usize, Record)>::new());
+        let mut bands = Self::default();
+        let mut lines = HashMap::<Option<Site>, (usize, Record)>::new();
         for (&source, record) in records {
             let origin = Origin { python: source.python, native: source.native, ..Origin::default() };
             let count = lines.len();

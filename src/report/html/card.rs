@@ -15,7 +15,8 @@ pub enum Part {
 
 /// They add up to the card.
 pub fn parts(moment: &Moment, bands: &Bands) -> Vec<Part> {
-    let (mut lines, mut overheads) = ([0; LINES + 1], Vec::new());
+    let mut lines = [0; LINES + 1];
+    let mut overheads = Vec::new();
     for row in &moment.rows {
         match &row.owner {
             Some(owner) => lines[bands.of_site(&owner.site)] += row.bytes,

@@ -46,7 +46,8 @@ pub struct View<'a> {
 
 /// Outermost first.
 fn frames(origin: &Origin, names: &Names<'_>, directory: &str) -> Vec<Frame> {
-    let (own, python) = (names.own_lines(origin), names.frames(origin.python));
+    let own = names.own_lines(origin);
+    let python = names.frames(origin.python);
     // Python's frames stand for the interpreter's, and for all outside them.
     let native = names
         .frames(origin.native)
@@ -81,7 +82,8 @@ fn remark(function: String, is_own: bool) -> Frame {
 
 impl Tree {
     pub fn of(groups: &[Group], bands: &Bands, names: &Names<'_>, directory: &str) -> Self {
-        let (mut nodes, mut children) = (Vec::<Node>::new(), HashMap::new());
+        let mut nodes = Vec::<Node>::new();
+        let mut children = HashMap::new();
         for Group { what, origin, bytes, count, .. } in groups {
             let mut frames = frames(origin, names, directory);
             let source = match what {
@@ -94,15 +96,17 @@ impl Tree {
             if frames.is_empty() {
                 frames.push(remark("(no stack)".to_owned(), true));
             }
-            let (band, mut parent) = (Some(bands.of_source(source)), None);
+            let band = Some(bands.of_source(source));
+            let mut parent = None;
             for frame in frames {
                 let index = *children.entry((parent, frame)).or_insert_with_key(|(_, frame)| {
                     nodes.push(Node { parent, frame: frame.clone(), bytes: 0, blocks: 0, band });
                     nodes.len() - 1
                 });
                 let node = &mut nodes[index];
-                (node.bytes, node.blocks) = (node.bytes + bytes, node.blocks + count);
-                node.band = node.band.filter(|_| node.band == band);
+                node.bytes += bytes;
+                node.blocks += count;
+                node.band.take_if(|known| Some(*known) != band);
                 parent = Some(index);
             }
         }
@@ -110,12 +114,8 @@ impl Tree {
         sorted.sort_by_key(|(_, node)| Reverse(node.bytes));
         let mut places = vec![0; sorted.len()];
         sorted.iter().enumerate().for_each(|(place, &(index, _))| places[index] = place);
-        Self(
-            sorted
-                .into_iter()
-                .map(|(_, node)| Node { parent: node.parent.map(|it| places[it]), ..node })
-                .collect(),
-        )
+        let renumber = |(_, node): (usize, Node)| Node { parent: node.parent.map(|it| places[it]), ..node };
+        Self(sorted.into_iter().map(renumber).collect())
     }
 
     pub fn view(&self, most: usize) -> View<'_> {

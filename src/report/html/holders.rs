@@ -40,9 +40,12 @@ pub struct View<'a> {
 /// Of the paths that lead to `block`, the one that a finding would name.
 pub fn path_of(block: &Tensor, holders: &Holders) -> Option<HolderPath> {
     let mut paths = holders.paths(block.serial);
-    let best = (paths.len() > 1).then(|| holders.of(&[*block]).into_iter().next()).flatten();
+    if paths.len() <= 1 {
+        return paths.pop();
+    }
+    let best = holders.of(&[*block]).into_iter().next();
     let place = best.and_then(|best| paths.iter().position(|path| path.0.starts_with(&best.owner.0)));
-    (!paths.is_empty()).then(|| paths.swap_remove(place.unwrap_or(0)))
+    Some(paths.swap_remove(place.unwrap_or(0)))
 }
 
 /// Each path with its bytes and its count. Paths that differ only in an index become one.
@@ -53,11 +56,16 @@ fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u
         let mut groups = BTreeMap::<HolderPath, (Option<&HolderPath>, u64, u64)>::new();
         for (block, path) in blocks.iter().zip(&paths) {
             let (only, bytes, count) = groups.entry(path.opened(opens_keys)).or_insert((Some(path), 0, 0));
-            (*only, *bytes, *count) = (only.filter(|&only| only == path), *bytes + block.size, *count + 1);
+            only.take_if(|only| *only != path);
+            *bytes += block.size;
+            *count += 1;
         }
         groups
     };
-    let groups = Some(group(false)).filter(|it| it.len() <= MOST_PATHS).unwrap_or_else(|| group(true));
+    let mut groups = group(false);
+    if groups.len() > MOST_PATHS {
+        groups = group(true);
+    }
     groups
         .into_iter()
         .map(|(opened, (only, bytes, count))| (only.unwrap_or(&opened).to_string(), bytes, count))
@@ -74,7 +82,7 @@ impl Table {
     ) -> Self {
         let cache = &breakdown.cache;
         let are_unbacked = moment.apart.iter().any(|row| row.kind == RowKind::UnbackedTensors);
-        let homeless = cache.homeless.iter().filter(|_| !are_unbacked);
+        let homeless = if are_unbacked { &[] } else { &cache.homeless[..] };
         let mut groups = BTreeMap::<(Option<usize>, Option<Role>), Vec<&Tensor>>::new();
         for block in cache.on_card().flat_map(|segment| &segment.tensors).chain(homeless) {
             let role = holders.and_then(|holders| holders.role(block.serial));
@@ -97,12 +105,14 @@ impl Table {
         for (row, is_on_card) in of_driver.chain(moment.apart.iter().map(|row| (row, false))) {
             let Some(owner) = &row.owner else { continue };
             let call = owner.api.clone().unwrap_or_else(|| text::moment::what(row, owner));
-            let memory = owner.memory.filter(|_| !is_on_card).map(|memory| format!(", {memory}"));
             rows.push(Row {
                 bytes: row.bytes,
                 blocks: owner.count,
                 holder: String::new(),
-                what: format!("{call} by {}{}", owner.library, memory.unwrap_or_default()),
+                what: match owner.memory {
+                    Some(memory) if !is_on_card => format!("{call} by {}, {memory}", owner.library),
+                    _ => format!("{call} by {}", owner.library),
+                },
                 label: Label::of(owner.site.as_ref(), directory),
                 band: is_on_card.then(|| bands.of_site(&owner.site)),
             });

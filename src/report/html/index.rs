@@ -80,7 +80,8 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
         let who = Some((it.pid, it.rank));
         (who != blamed.map(|(pid, rank, _)| (pid, rank)), who != odd, text::lack_of_interest(it))
     });
-    let (mut entries, mut taken) = (Vec::new(), HashMap::<String, u32>::new());
+    let mut entries = Vec::new();
+    let mut taken = HashMap::<String, u32>::new();
     for (place, process) in processes {
         let mut devices: Vec<_> = process.devices.iter().filter(is_used).map(Some).collect();
         if devices.is_empty() {
@@ -90,11 +91,17 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
         let chosen = blamed.filter(|it| it.0 == process.pid).and_then(|it| it.2).or(failed_on);
         devices.sort_by_key(|it| it.map(|it| (Some(it.index) != chosen, Reverse(it.peak_in_use_bytes))));
         for &device in &devices {
-            let who = process.rank.filter(|_| !process.is_worker);
-            let mut id = who.map_or(format!("pid-{}", process.pid), |rank| format!("rank-{rank}"));
-            id.extend(device.filter(|_| devices.len() > 1).map(|it| format!("-gpu-{}", it.index)));
+            let mut id = match process.rank {
+                Some(rank) if !process.is_worker => format!("rank-{rank}"),
+                _ => format!("pid-{}", process.pid),
+            };
+            if let (Some(device), [_, _, ..]) = (device, &devices[..]) {
+                id += &format!("-gpu-{}", device.index);
+            }
             let count = taken.entry(id.clone()).and_modify(|count| *count += 1).or_insert(1);
-            id.extend((*count > 1).then(|| format!("-{count}")));
+            if *count > 1 {
+                id += &format!("-{count}");
+            }
             let blame = device.map(|device| Blame::of(report, process, device)).unwrap_or_default();
             entries.push(Entry { process: place, device, id, blame });
         }
@@ -136,21 +143,18 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&P
     let names_gpus = entries.iter().any(|entry| !seen.insert(entry.process));
     let row = |entry: &'_ Entry<'_>| {
         let (process, model) = (&report.processes[entry.process], &processes[entry.process]);
-        let gpu = entry.ordinal().filter(|_| names_gpus).map(|ordinal| format!(" · GPU {ordinal}"));
+        let rank = process.rank.unwrap_or(u32::MAX);
         let oom = model.failures.last_out_of_memory().filter(|it| it.failure.device == entry.ordinal());
         let course = entry.ordinal().map(|ordinal| &model.devices[&ordinal].trend);
         Row {
             id: "",
-            name: name(process) + &gpu.unwrap_or_default(),
+            name: match entry.ordinal() {
+                Some(ordinal) if names_gpus => format!("{} · GPU {ordinal}", name(process)),
+                _ => name(process),
+            },
             rank: process.rank,
             pid: process.pid,
-            order: (
-                process.attempt,
-                process.rank.unwrap_or(u32::MAX),
-                process.is_worker,
-                process.pid,
-                entry.ordinal(),
-            ),
+            order: (process.attempt, rank, process.is_worker, process.pid, entry.ordinal()),
             outcome: text::job::outcome(process.fate, &process.exit.description),
             has_failed: process.fate <= Fate::FailedLater,
             intrusion: entry.blame.intrusion,

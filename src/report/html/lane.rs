@@ -67,11 +67,12 @@ impl<'a> Lane<'a> {
         lookup: &mut Lookup,
         options: Options,
     ) -> Self {
-        let (mut moments, device) = (Vec::new(), entry.device.zip(timeline));
+        let device = entry.device.zip(timeline);
+        let mut moments = Vec::new();
         if let Some((device, timeline)) = &device {
-            let wanted = moments_of(model, device.index, options).into_iter();
-            moments
-                .extend(wanted.filter_map(|it| Moment::gather(model, device, it, &timeline.bands, lookup)));
+            for wanted in moments_of(model, device.index, options) {
+                moments.extend(Moment::gather(model, device, wanted, &timeline.bands, lookup));
+            }
         }
         Self { report, process: &report.processes[entry.process], device, blame: &entry.blame, moments }
     }
@@ -100,7 +101,8 @@ impl<'a> Lane<'a> {
     }
 
     pub fn view(&self, detail: Detail) -> impl Serialize {
-        let (process, shown) = (self.process, self.moments.len().min(detail.moments()));
+        let process = self.process;
+        let shown = self.moments.len().min(detail.moments());
         View {
             command: page::command(&process.command),
             host: self.report.processes.iter().any(|it| it.host != process.host).then_some(&process.host),
@@ -108,8 +110,7 @@ impl<'a> Lane<'a> {
             end: process.end,
             blame: self.blame,
             findings: blame::findings(self.report, process)
-                .filter(|_| self.report.processes.len() > 1)
-                .take(detail.notes())
+                .take(if self.report.processes.len() > 1 { detail.notes() } else { 0 })
                 .map(|finding| format!("{}. {}", findings::heading(finding, self.report), finding.summary))
                 .collect(),
             refusal: self.refusal(),

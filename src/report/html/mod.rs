@@ -25,8 +25,9 @@ use detail::Detail;
 use document::Document;
 use lane::Lane;
 
-/// The lanes that matter most may each take this share of the room, however many others wait.
-const FAVOURED: (usize, usize) = (3, 12);
+/// The first few lanes may each take one part in this many of the room, however many others wait.
+const FAVOURED_LANES: usize = 3;
+const FAVOURED_PARTS: usize = 12;
 /// No lane fits in less.
 const LEAST_USEFUL: usize = 1000;
 
@@ -35,7 +36,8 @@ pub fn render(job: &Job, lookup: &mut Lookup, report: &Report, options: Options)
     let processes: Vec<&Process> = job.processes.iter().filter(|it| options.includes(it)).collect();
     let mut document = Document::new(report);
     let entries = index::write(&mut document, report, &processes);
-    let (mut done, mut detail) = (0, Detail::FULL);
+    let mut done = 0;
+    let mut detail = Detail::FULL;
     for of_process in entries.chunk_by(|one, next| one.process == next.process) {
         if document.room() < LEAST_USEFUL {
             break;
@@ -45,15 +47,15 @@ pub fn render(job: &Job, lookup: &mut Lookup, report: &Report, options: Options)
         let mut timelines = timeline::trace(process, &devices, lookup, options).into_iter();
         for entry in of_process {
             let lane = Lane::gather(process, entry, timelines.next(), report, lookup, options);
-            let sharers = if done < FAVOURED.0 { FAVOURED.1 } else { usize::MAX };
+            let sharers = if done < FAVOURED_LANES { FAVOURED_PARTS } else { usize::MAX };
             let share = document.room() / sharers.min(entries.len() - done);
             // Lanes tend to be alike, so the search begins near where the last one ended.
             detail = detail.finer();
             loop {
                 let packed = document::pack(&lane.view(detail));
-                match detail.coarser().filter(|_| packed.len() > share) {
-                    Some(coarser) => detail = coarser,
-                    None => break document.add_if_it_fits(&entry.id, &packed),
+                match detail.coarser() {
+                    Some(coarser) if packed.len() > share => detail = coarser,
+                    _ => break document.add_if_it_fits(&entry.id, &packed),
                 }
             }
             done += 1;

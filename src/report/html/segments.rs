@@ -70,7 +70,8 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
     let bytes = run.iter().map(|&(bytes, _)| bytes).sum();
     let blocks = run.iter().filter_map(|&(_, tensor)| tensor);
     let Some(largest) = blocks.clone().max_by_key(|tensor| tensor.size) else { return Piece::Hole { bytes } };
-    let (source, serial) = (Source::of_tensor(largest.stack), largest.serial);
+    let source = Source::of_tensor(largest.stack);
+    let serial = largest.serial;
     let band = bands.of_source(source);
     if run.len() > 1 {
         return Piece::Run {

@@ -110,7 +110,8 @@ pub fn trace(
     read(process, &mut surveys, end.position);
 
     let holders: Vec<_> = moments.iter().map(|it| process.holders_at(it.first()?.1.position)).collect();
-    let (mut timelines, mut drawings) = (Vec::new(), Vec::new());
+    let mut timelines = Vec::new();
+    let mut drawings = Vec::new();
     for (place, Flow { tally: survey, .. }) in surveys.into_iter().enumerate() {
         let ordinal = ordinals[place];
         let bands = choose_bands(&survey, devices[place], process, lookup);
