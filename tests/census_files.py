@@ -30,7 +30,7 @@ def finished(path: Path) -> list[dict[str, Any]]:
 
 
 def wait_until_held(folder: Path) -> tuple[Path, dict[str, Any]]:
-    """The first census that programs/held_census.py has stopped, and what its snapshot says of itself."""
+    """The first census that programs/pause_census.py has stopped, and what its snapshot says of itself."""
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         for path in paths(folder):

@@ -8,7 +8,7 @@ import testenv
 from census_files import WHOLE
 from harness import PROGRAMS
 
-PROGRAM = PROGRAMS / "census_habits.py"
+PROGRAM = PROGRAMS / "census_side_effects.py"
 
 
 def allocations(machine, habit):
@@ -62,7 +62,7 @@ def test_no_code_of_the_programs_has_any_effect_from_the_snapshot(machine):
 
 
 def test_a_thread_that_must_not_wait_for_the_gil_does_not(machine):
-    machine.compile("worker.c", "-shared", "-fPIC", output="worker.so")
+    machine.compile("native_thread_oom.c", "-shared", "-fPIC", output="worker.so")
     result = machine.run("python", PROGRAM, "worker_without_the_gil", packages="torch-2.11", timeout=120)
     assert result.stdout == "1\n" and machine.process()["oom"]["count"] == 1
 
@@ -136,11 +136,11 @@ def test_the_holders_do_not_depend_on_the_rest_of_the_heap(machine, version):
     if not version.startswith("torch"):
         library = machine.directory / "site-packages"
         library.mkdir()
-        shutil.copy(PROGRAMS / "stand_in_torch.py", library / "torch.py")
+        shutil.copy(PROGRAMS / "fake_torch.py", library / "torch.py")
         python, how, count = testenv.cpython(version), {"env": {"PYTHONPATH": library}}, 60_000
     for examples in 0, count:
         machine.folder = machine.directory / f"beside-{examples}"
-        result = machine.preloaded(python, PROGRAMS / "crowded_heap.py", examples, **how)
+        result = machine.preloaded(python, PROGRAMS / "large_heap.py", examples, **how)
         assert "ZeroDivisionError" in result.stderr
         (lines,) = map(census_files.finished, census_files.paths(machine.folder))
         assert lines[-1] == WHOLE and census_files.holders_by_mib(lines) == CROWDED_HEAP

@@ -137,7 +137,7 @@ def test_a_running_job_is_exported_and_not_judged(machine):
         PYTHONPATH=ROOT / "tests" / "sim", LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, PROGRAMS / "puppet.py"], env=env, **pipes) as puppet:
+    with subprocess.Popen([sys.executable, PROGRAMS / "driver_repl.py"], env=env, **pipes) as puppet:
         print("start(); take(4)", file=puppet.stdin, flush=True)
         puppet.stdout.readline()
         assert "is still running" in check(machine, 2)

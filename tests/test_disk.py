@@ -5,8 +5,8 @@ import shutil
 import subprocess
 
 import pytest
-from habits import DRIVER, STOPPED, on_own_disk, unharmed
 from harness import GIB, MIB
+from safety import DRIVER, STOPPED, on_own_disk, unharmed
 
 DISK = 32 * MIB
 SMALL_DISK = f"-t tmpfs -o size={DISK}"
@@ -27,7 +27,7 @@ wait $job
 
 @pytest.fixture
 def churn(machine):
-    return machine.compile("harm/churn.c", DRIVER)
+    return machine.compile("churn.c", DRIVER)
 
 
 def driver_totals(machine):

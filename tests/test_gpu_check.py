@@ -13,8 +13,8 @@ import testenv
 from diagnosis_score import judge
 from gpu_check import archive
 from gpu_check.results import Status
+from gpu_check.runner import Bench
 from gpu_check.schedule import Check, run_checks
-from gpu_check.trial import Bench
 
 SCRIPT = Path(__file__).parents[1] / "scripts/gpu-check"
 

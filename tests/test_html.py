@@ -194,7 +194,7 @@ def test_fragmentation_shows_its_holes_and_their_pins(machine, page):
 
 def test_a_crowded_expandable_cache_is_thinned_and_says_so(machine, page):
     env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
-    record_failure(machine, PROGRAMS / "crowded_cache.py", 2100, env=env)
+    record_failure(machine, PROGRAMS / "many_blocks.py", 2100, env=env)
     browser, device = page(), machine.device()
     assert all(browser.texts(f"#{panel} .thinned") for panel in ["timeline", "segments", "flame", "holders"])
     assert "the 100 smallest rows" in browser.text("#holders .thinned")
@@ -204,7 +204,7 @@ def test_a_crowded_expandable_cache_is_thinned_and_says_so(machine, page):
 
 
 def record_ranks(machine, ranks, allocations):
-    program = machine.compile("restless_ranks.c", "-l:libcuda.so.1")
+    program = machine.compile("random_ranks.c", "-l:libcuda.so.1")
     machine.preloaded(program, ranks, allocations, env={"SIMGPU_COUNT": 2}, check=True)
 
 
@@ -217,7 +217,7 @@ def test_the_heat_map_leads_to_each_rank_and_gpu(machine, page):
     browser = page()
     assert "(rank 2)" in browser.text("h1") and browser.text(".bar-of-lane h2") == "rank 2 · GPU 1"
     check_figures(browser, machine.process("--rank", 2)["devices"][1], "oom")
-    assert f"restless_ranks.c:{line_of('restless_ranks.c', '/* leak')}" in browser.text(".legend .blame")
+    assert f"random_ranks.c:{line_of('random_ranks.c', '/* leak')}" in browser.text(".legend .blame")
     assert any("cuMemAlloc" in frame for frame in browser.texts(".flame .native"))
     lanes = ["#rank-0", "#rank-1", "#rank-2-gpu-0", "#rank-2-gpu-1", "#rank-3"]
     assert browser.each(".ranks a", "it.hash") == lanes

@@ -11,8 +11,8 @@ import struct
 import subprocess
 import time
 
-from habits import program
 from harness import MIB
+from safety import program
 
 # As in killed.c.
 THREADS, KEPT, UNIT, SIZES = 8, 4, 512, 200

@@ -21,7 +21,7 @@ STEPS_IN_AN_HOUR = 1800
 
 def run_for_hours(machine, habits):
     """Each habit's process and findings, once its totals have been checked."""
-    clock = machine.compile("hurried_clock.c", "-shared", "-fPIC")
+    clock = machine.compile("fake_clock.c", "-shared", "-fPIC")
     env = {"LD_PRELOAD": clock, "VRAMWHY_MAX_SIZE": "1MiB"}
     result = machine.run("python", PROGRAMS / "long_jobs.py", *habits, packages="torch-2.11", env=env)
     report, outcomes = machine.report(), {}

@@ -84,9 +84,9 @@ def test_lookups_are_unchanged_and_a_c_program_has_its_lines(machine):
     assert f"runtime_user.c:{line}" in machine.run(program, env=old.env).stderr
 
     plugin = old.compile(
-        "habits/lookups.c", "plugin.so", "-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libcuda.so.1"
+        "safety/lookups.c", "plugin.so", "-shared", "-fPIC", "-Wl,--no-as-needed", "-l:libcuda.so.1"
     )
-    command = old.compile("habits/lookups.c", "lookups"), plugin
+    command = old.compile("safety/lookups.c", "lookups"), plugin
     assert machine.run(*command, env=old.env).stdout == machine.call(*command, env=old.env, check=True).stdout
 
 

@@ -7,8 +7,8 @@ import os
 import sys
 
 import pytest
-from habits import unharmed
 from harness import PROGRAMS, ROOT
+from safety import unharmed
 
 MOVES = 1500
 # With 39, a pool is trimmed during a capture, and other memory takes its place.

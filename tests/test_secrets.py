@@ -75,7 +75,7 @@ def fail_beside_a_neighbour(machine, text):
 
 
 def test_no_spelling_is_recorded_and_the_job_still_gets_it(machine):
-    listing = machine.call(sys.executable, PROGRAMS / "harm" / "secret_spellings.py", SECRET, check=True)
+    listing = machine.call(sys.executable, PROGRAMS / "secret_spellings.py", SECRET, check=True)
     commands = json.loads(listing.stdout)
     (machine.directory / "job.py").write_text(JOB)
     (machine.directory / "python").symlink_to(sys.executable)

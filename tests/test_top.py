@@ -114,7 +114,7 @@ def puppet(machine, cleanup):
         if not launcher:
             env.update(LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder)
         process = Puppet(
-            [*launcher, sys.executable, PROGRAMS / "puppet.py", *arguments],
+            [*launcher, sys.executable, PROGRAMS / "driver_repl.py", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

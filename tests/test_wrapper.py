@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from habits import DRIVER, on_overlay
+from safety import DRIVER, on_overlay
 
 SCRIPT = 'cat; grep -E "^Sig(Blk|Ign)" /proc/self/status; echo "$LD_PRELOAD$VRAMWHY_DIR"; exit 42'
 WAITING_JOB = """
@@ -259,7 +259,7 @@ def test_of_two_processes_only_the_one_that_ran_the_present_text_quotes_it(machi
 
 
 def test_a_crowd_that_fails_on_one_card_ends_as_untraced_and_each_has_a_cause(machine):
-    churn, crowd = machine.compile("harm/churn.c", DRIVER), 12
+    churn, crowd = machine.compile("churn.c", DRIVER), 12
 
     def statuses(**env):
         env = machine.environ(SIMGPU_MIB=1024, SIMGPU_CONTEXT_MIB=2, **env)
@@ -283,7 +283,7 @@ def test_a_crowd_that_fails_on_one_card_ends_as_untraced_and_each_has_a_cause(ma
 
 @pytest.mark.slow
 def test_many_caught_errors_run_as_untraced_and_are_replayed(machine):
-    command = ["python", Path(__file__).parent / "programs" / "harm" / "many_ooms.py", 20_000]
+    command = ["python", Path(__file__).parent / "programs" / "many_ooms.py", 20_000]
     traced = machine.run(*command, packages="torch-2.11")
     assert traced.stdout == machine.call(*command, packages="torch-2.11", check=True).stdout == "20000\n"
     (gpu,) = json.loads(machine.vramwhy("whatif", machine.folder, "--json", check=True).stdout)["gpus"]

@@ -13,7 +13,7 @@ import testenv
 
 from .workers import PACKAGES, Bench
 
-PROGRAMS = Path(__file__).parents[1] / "programs" / "harm"
+PROGRAMS = Path(__file__).parents[1] / "programs"
 REPEATS = 5
 # Starts argv[1] processes, has each fail while all are on the card, and lets them end. A failed
 # assertion would give status 1.

@@ -16,8 +16,8 @@ from pathlib import Path
 from . import archive, machine
 from .checks import all_checks
 from .results import Status, table
+from .runner import Bench
 from .schedule import Check, run_checks
-from .trial import Bench
 
 # The rest of the 8 minutes is for ending the last program and writing the archive.
 SECONDS_FOR_CHECKS = 450

@@ -9,7 +9,7 @@ import zlib
 from pathlib import Path
 
 from .results import Json
-from .trial import RECORDING_SUFFIX
+from .runner import RECORDING_SUFFIX
 
 LARGEST_ARCHIVE = 16 * 2**20
 # Low, because packing comes out of the same 8 minutes as the checks.

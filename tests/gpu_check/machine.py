@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .programs import evidence
 from .results import Json
-from .trial import program
+from .runner import program
 
 _PACKAGE_PREFIXES = ("torch", "triton", "transformers", "cupy", "jax", "nvidia")
 

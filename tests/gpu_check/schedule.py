@@ -10,7 +10,7 @@ from typing import Callable
 
 from .processes import OutOfTime
 from .results import Failed, NotRun, Result, Status
-from .trial import Bench, Trial
+from .runner import Bench, Trial
 
 Body = Callable[[Trial], None]
 

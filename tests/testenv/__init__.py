@@ -1,10 +1,10 @@
 """Everything the tests need beyond the repository, provisioned into a cache on first use."""
 
+from .cache import ProvisionError
 from .conda import cpython, jemalloc, mpirun
 from .environment import environ
 from .nvidia import nvidia_driver, nvidia_runtime
 from .simulator import sim_lib_dir
-from .store import ProvisionError
 from .venvs import tools
 
 __all__ = [

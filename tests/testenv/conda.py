@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 from . import pins
-from .store import ProvisionError, cache_dir, locked, provision, run
+from .cache import ProvisionError, cache_dir, locked, provision, run
 
 
 def create_prefix(folder: Path, package: str, *options: str) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from .store import run
+from .cache import run
 
 
 def _readelf(option: str, file: Path) -> str:

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from . import pins
+from .cache import ProvisionError
 from .simulator import sim_lib_dir
-from .store import ProvisionError
 from .stubs import stub_lib_dir
 from .venvs import venv
 

@@ -8,7 +8,7 @@ import signal
 import sys
 
 from . import ProvisionError, environ, pins
-from .store import cache_dir
+from .cache import cache_dir
 
 
 def main() -> None:

@@ -6,8 +6,8 @@ import shutil
 from pathlib import Path
 
 from . import pins
+from .cache import ProvisionError, provision
 from .conda import create_prefix
-from .store import ProvisionError, provision
 from .venvs import unpack_wheels
 
 

@@ -7,8 +7,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from .cache import REPOSITORY, digest, provision, run
 from .elf import defined_symbols
-from .store import REPOSITORY, digest, provision, run
 
 SOURCES = REPOSITORY / "tests/sim"
 _CRATES = ["driver", "runtime", "nvml"]

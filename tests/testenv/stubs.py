@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import pins
+from .cache import digest, provision
 from .elf import imported_symbols, needed_sonames
 from .simulator import SOURCES, link_shared
-from .store import digest, provision
 from .venvs import venv
 
 _STUBBED = re.compile(r"lib(cu(?!da)|nv|nccl)")

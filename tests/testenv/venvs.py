@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import pins
+from .cache import cache_dir, provision, run
 from .conda import cpython
-from .store import cache_dir, provision, run
 
 
 def _base_python() -> Path:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from . import pins
+from .cache import provision
 from .conda import create_prefix
-from .store import provision
 from .venvs import venv
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..schedule import Check
-from . import capture, cases, driver_memory, frameworks, intrusion, runtime, snapshot
+from . import capture, cases, census, driver_memory, frameworks, overhead, runtime
 
 TORCH = ("torch",)
 
@@ -24,9 +24,9 @@ def all_checks() -> list[Check]:
         Check("runtime-static", partial(runtime.check, "static")),
         Check("capture-queries", capture.queries),
         Check("capture-allocations", capture.allocations),
-        Check("caught-oom", intrusion.caught_oom, TORCH, 90, ("caught-oom-values", intrusion.right_values)),
-        Check("pinned-at-fork", snapshot.pinned_memory, TORCH, limit_seconds=90),
-        Check("card-free-at-exit", snapshot.card_is_free_at_exit, TORCH),
+        Check("caught-oom", overhead.caught_oom, TORCH, 90, ("caught-oom-values", overhead.right_values)),
+        Check("pinned-at-fork", census.pinned_memory, TORCH, limit_seconds=90),
+        Check("card-free-at-exit", census.card_is_free_at_exit, TORCH),
         Check("cublas", frameworks.cublas, TORCH),
         Check("cudnn", frameworks.cudnn, TORCH),
         Check("nccl", frameworks.nccl, TORCH),
@@ -34,7 +34,7 @@ def all_checks() -> list[Check]:
         Check("malloc-async", frameworks.malloc_async, TORCH),
         Check("cupy", frameworks.cupy, ("cupy",)),
         Check("jax", frameworks.jax, ("jax",)),
-        Check("overhead", intrusion.overhead, TORCH, limit_seconds=120),
+        Check("overhead", overhead.overhead, TORCH, limit_seconds=120),
         Check("torch-compile", frameworks.torch_compile, ("torch", "triton"), limit_seconds=120),
         Check("torch-profiler", frameworks.torch_profiler, TORCH),
         *cases.checks(),

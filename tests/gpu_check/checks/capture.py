@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import ledger
 from ..results import NotRun, expect_equal
-from ..trial import Trial, program
+from ..runner import Trial, program
 
 UNHARMED = {"call": 0, "capture": 0}
 # The shim asks these whether or not a capture is under way.

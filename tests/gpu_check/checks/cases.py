@@ -16,8 +16,8 @@ from diagnosis_score import judge
 from .. import ledger
 from ..processes import OutOfTime
 from ..results import Failed, Json, NotRun, expect
+from ..runner import Trial
 from ..schedule import Check
-from ..trial import Trial
 
 FOLDER = Path(__file__).parents[2] / "cases"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import ledger
 from ..results import expect_equal
-from ..trial import Trial, program
+from ..runner import Trial, program
 
 
 def against_card(scenario: str, trial: Trial) -> None:

@@ -7,7 +7,7 @@ import shutil
 from .. import ledger
 from ..ledger import MIB
 from ..results import Json, NotRun, expect, expect_equal
-from ..trial import Run, Trial, program
+from ..runner import Run, Trial, program
 
 
 def _against_card(trial: Trial, run: Run) -> Json:

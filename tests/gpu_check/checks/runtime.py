@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import ledger
 from ..ledger import MIB
 from ..results import Json, NotRun, expect_equal
-from ..trial import Trial
+from ..runner import Trial
 
 SOURCE = Path(__file__).parents[1] / "programs/runtime.c"
 EXECUTABLE = "./runtime"

@@ -1,7 +1,0 @@
-/* Keeps 4 MiB each time that it is run. */
-#include "habit.h"
-
-void run(void) {
-  start();
-  allocate(4 * MIB);
-}
