@@ -39,7 +39,7 @@ class Browser:
         (their_input, self.input), (self.output, their_output) = os.pipe(), os.pipe()
 
         def connect():
-            # Either end may have the number that the other is about to get.
+            # Chromium wants descriptors 3 and 4. A pipe may already have one, so both are moved away first.
             ends = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (their_input, their_output)]
             os.dup2(ends[0], 3)
             os.dup2(ends[1], 4)

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-WHOLE = {"end": {"problem": None}}
+COMPLETE = {"end": {"problem": None}}
 
 
 def paths(folder: Path) -> list[Path]:
@@ -23,22 +23,22 @@ def is_running(path: Path) -> bool:
 
 
 def finished(path: Path) -> list[dict[str, Any]]:
-    """The lines, once the snapshot has ended."""
+    """The lines, once the census process has ended."""
     with open(path) as file:
         fcntl.flock(file, fcntl.LOCK_SH)
         return [json.loads(line) for line in file]
 
 
-def wait_until_held(folder: Path) -> tuple[Path, dict[str, Any]]:
-    """The first census that programs/pause_census.py has stopped, and what its snapshot says of itself."""
+def wait_until_paused(folder: Path) -> tuple[Path, dict[str, Any]]:
+    """The first census that programs/pause_census.py has paused, and what its process says of itself."""
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         for path in paths(folder):
             for line in path.read_text().splitlines(keepends=True):
-                if line.startswith('{"held"') and line.endswith("\n"):
-                    return path, json.loads(line)["held"]
+                if line.startswith('{"paused"') and line.endswith("\n"):
+                    return path, json.loads(line)["paused"]
         time.sleep(0.01)
-    raise TimeoutError("no census was held")
+    raise TimeoutError("no census was paused")
 
 
 def holders_by_mib(lines: list[dict[str, Any]]) -> dict[int, str]:

@@ -86,7 +86,7 @@ def row_bytes(moment, kind):
 
 
 def outside_bytes(moment):
-    """How these three divide it depends on when NVML happened to be sampled."""
+    """The sum of three kinds of row, since the split between them depends on when NVML was sampled."""
     return sum(row_bytes(moment, kind) for kind in ("context", "other-processes", "unattributed"))
 
 

@@ -1,4 +1,4 @@
-"""What must hold of any `vramwhy` that a user has installed."""
+"""Installs vramwhy as a user would, and checks that the installed binary works."""
 
 import shlex
 import shutil

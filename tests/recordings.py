@@ -60,7 +60,7 @@ def _capped(machine):
 
 
 def _ranks(machine):
-    """One after the other, each keeps 2 MiB more. The last is refused once, and carries on."""
+    """Ranks that run in turn, each keeping 2 MiB more. The last has one failed allocation, and goes on."""
     code = """
 for rank in range(3):
     if os.fork() == 0:

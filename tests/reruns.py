@@ -69,7 +69,7 @@ class Reruns:
 
 
 def can_be_forked(machine, command, settings):
-    """Not if it is another sort of program, or has a setting that a library reads while it is imported."""
+    """False if it is not a Python script, or has a setting that a library reads when it is imported."""
     if command[0] != "python" or not command[1].endswith(".py"):
         return False
     early = re.compile(r"^(TORCH|HF_|PYTHON|PYTORCH_(?!CUDA_ALLOC_CONF)|.*backend:)")

@@ -14,7 +14,7 @@ def library(machine, source, *flags):
     return machine.compile(f"safety/{source}", "-shared", "-fPIC", *flags, output=f"{source}.so")
 
 
-def in_host(machine, plugin):
+def in_plugin_loader(machine, plugin):
     """The command that loads `plugin` into a program with no CUDA, and runs it twice."""
     return machine.compile("safety/plugin_loader.c"), plugin
 
@@ -34,11 +34,13 @@ def on_overlay(machine, options="defaults"):
     return on_own_disk(machine, f"-t tmpfs -o {options}", then=overlay)
 
 
-def unharmed(machine, *command, before=(), after=(), status=0, stops=None, env=None, under=(), **options):
+def same_as_untraced(
+    machine, *command, before=(), after=(), status=0, stops=None, env=None, under=(), **options
+):
     """Asserts that the shim changes neither the status nor the output, and returns the output.
 
     `before` and `after` are other preloads. With `stops`, the shim must add one line to stderr, with
-    those words in it. `under` is a command that sets the scene, and is not traced itself.
+    those words in it. `under` is a wrapper, such as `on_own_disk`, that is not traced itself.
     """
 
     def outcome(*shim):
@@ -58,6 +60,6 @@ def unharmed(machine, *command, before=(), after=(), status=0, stops=None, env=N
 
 
 def live_mib(process):
-    """What a process still had from the driver, by a recording with nothing missing."""
+    """The MiB of driver memory that a process held at its end. Its recording must be complete."""
     assert process["notes"] == []
     return sum(device["driver"]["live_bytes"] for device in process["devices"]) / MIB

@@ -25,7 +25,7 @@ def test_a_slow_reading_shows_a_bar_on_a_terminal_only(machine):
     shutil.copytree(ROOT / "tests" / "formats" / "v1", machine.folder)
 
     def slowly(read):
-        # Opening a file waits for whoever has a lease on it.
+        # A lease on the file makes the report block in open(), so that its reading is slow.
         leased = open(min(machine.folder.glob("*.vw")), "a")
         fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)

@@ -25,7 +25,7 @@ def reruns(tmp_path_factory):
     reruns.close()
 
 
-def another(machine, label):
+def another_machine(machine, label):
     """A machine with a folder and a card of its own."""
     directory = machine.directory / label
     directory.mkdir()
@@ -112,7 +112,7 @@ def check_claims(machine, reruns, name, report):
         claims.discard("smaller_batch")
 
     for claim in sorted(claims):
-        changed = another(machine, claim)
+        changed = another_machine(machine, claim)
         prepare(changed, name)
         rerun = reruns.run(changed, case, case["command"], REMEDIES[claim](changed, case, report))
         assert rerun.ran_out, f"{claim} is said not to help, but with it the case does not run out: {rerun}"
@@ -207,7 +207,7 @@ print(torch.cuda.mem_get_info()[1] >> 20, torch.cuda.memory_snapshot()[0]["is_ex
 sys.exit(int(sys.argv[1]))
 """
     for mib, expandable in [(1000, True), (2000, False)]:
-        each = another(machine, str(mib))
+        each = another_machine(machine, str(mib))
         (each.directory / "program.py").write_text(program)
         settings = {"SIMGPU_MIB": mib, "PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}"}
         rerun = reruns.run(each, {}, ["python", "program.py", "3"], settings)

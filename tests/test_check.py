@@ -14,7 +14,7 @@ TAKE = 'start(); cu.make("cuMemAlloc_v2", 4 * MIB)\n'
 
 
 def check(machine, status, *arguments):
-    """What it said, with its line wrapping undone."""
+    """The output, with its line wrapping undone."""
     result = machine.vramwhy("check", "recording", *arguments)
     said, other = (result.stderr, result.stdout) if status == 2 else (result.stdout, result.stderr)
     assert (result.returncode, other) == (status, ""), said + other
@@ -113,7 +113,7 @@ def test_missing_and_damaged_files_are_not_judged(machine, ranks_run):
         assert words in check(machine, 2)
     first.unlink()
     assert "WORLD_SIZE is 3, and only these ranks" in check(machine, 2)
-    # What is known to be wrong needs no more evidence.
+    # A limit that is known to be passed fails the check, even if the recording is incomplete.
     check(machine, 1, "--max-peak", "1M")
     check(machine, 0, "--rank", machine.report()["processes"][0]["rank"])
 
@@ -137,9 +137,9 @@ def test_a_running_job_is_exported_and_not_judged(machine):
         PYTHONPATH=ROOT / "tests" / "sim", LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, PROGRAMS / "driver_repl.py"], env=env, **pipes) as puppet:
-        print("start(); take(4)", file=puppet.stdin, flush=True)
-        puppet.stdout.readline()
+    with subprocess.Popen([sys.executable, PROGRAMS / "driver_repl.py"], env=env, **pipes) as repl:
+        print("start(); take(4)", file=repl.stdin, flush=True)
+        repl.stdout.readline()
         assert "is still running" in check(machine, 2)
         result = machine.vramwhy("export", "recording", "--format=jsonl", "-o", "-")
         assert f'"delta_bytes":{4 * MIB}' in result.stdout and "still running" in result.stderr

@@ -118,11 +118,11 @@ def test_the_library_is_not_put_where_others_can_write(machine):
 
 def test_report_defaults_to_the_latest_run_from_this_folder(machine):
     program = machine.compile("lifecycle.c", "-l:libcuda.so.1")
-    for options, habit in ([], "return"), (["-o", "named"], "exit"), ([], "_exit"):
+    for options, scenario in ([], "return"), (["-o", "named"], "exit"), ([], "_exit"):
         time.sleep(0.02)
-        machine.vramwhy("run", *options, program, habit)
+        machine.vramwhy("run", *options, program, scenario)
         machine.vramwhy("run", "no-such-command")
-        assert machine.vramwhy("report").stdout.startswith(f"`lifecycle {habit}`")
+        assert machine.vramwhy("report").stdout.startswith(f"`lifecycle {scenario}`")
 
 
 def test_a_second_run_in_a_folder_prints_only_its_own_report(machine):

@@ -30,7 +30,7 @@ def in_little_memory():
     resource.setrlimit(resource.RLIMIT_DATA, (128 * MIB, 128 * MIB))
 
 
-def survives(machine, command, *options):
+def run_without_crash(machine, command, *options):
     result = machine.vramwhy(command, machine.folder, *options, preexec_fn=in_little_memory)
     allowed = (0, 1, 2) if command == "check" else (0, 2)
     assert result.returncode in allowed and "panicked" not in result.stderr, (command, options, result.stderr)
@@ -83,14 +83,14 @@ def test_nonsense_with_a_right_checksum_crashes_no_command(machine, chunks, seed
             data[at] = choose.choice(b"123456789")
         path.write_bytes(data)
     for command in COMMANDS:
-        survives(machine, *command)
+        run_without_crash(machine, *command)
 
 
 def test_a_chunk_past_the_limit_is_refused_unread(machine, chunks):
     size = (1 << 32) - 1
     chunks[1].write_bytes(HEADER.pack(b"VRAMWHY", 1, 1, size, 0, size, 0, 0))
     os.truncate(chunks[1], HEADER.size + size)
-    assert "claims more than the limit of 512 MiB" in survives(machine, "report")
+    assert "claims more than the limit of 512 MiB" in run_without_crash(machine, "report")
 
 
 @pytest.mark.parametrize(
@@ -128,5 +128,5 @@ def test_other_files_that_are_pipes_or_huge_cost_only_themselves(machine, chunks
     for path in {*machine.folder.iterdir()} - {*chunks}:
         path.unlink()
         spoil(path)
-    assert "run.json: it is" in survives(machine, "report")
+    assert "run.json: it is" in run_without_crash(machine, "report")
     assert machine.device()["tensors"] == expected

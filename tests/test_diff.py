@@ -36,7 +36,7 @@ load(), step(), remember()
 
 
 def diff(machine, *arguments):
-    """The JSON and the text, once what holds for every comparison has been checked."""
+    """The JSON and the text, after checking the invariants of every comparison."""
     results = [machine.vramwhy("diff", *arguments, *form) for form in (["--json"], [])]
     assert [result.returncode for result in results] == [0, 0], results[0].stderr
     assert all(is_plain_text(result.stdout) for result in results)

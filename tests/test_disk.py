@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 from harness import GIB, MIB
-from safety import DRIVER, STOPPED, on_own_disk, unharmed
+from safety import DRIVER, STOPPED, on_own_disk, same_as_untraced
 
 DISK = 32 * MIB
 SMALL_DISK = f"-t tmpfs -o size={DISK}"
-# It needs nine tenths of the disk.
+# This job needs nine tenths of the disk.
 CHECKPOINT = f"head -c {DISK * 9 // 10} /dev/zero > disk/checkpoint && rm disk/checkpoint && echo saved"
 # Prints the most that the disk ever held while "$@" ran, in KiB.
 WATCH = """
@@ -39,7 +39,7 @@ def driver_totals(machine):
 def test_the_job_still_has_room_for_its_checkpoint(machine, churn, processes, steps):
     script = f"{churn} {steps} & " * processes + f"wait; {CHECKPOINT}"
     under, env = on_own_disk(machine, SMALL_DISK), {"VRAMWHY_DIR": "disk"}
-    assert unharmed(machine, "sh", "-c", script, under=under, env=env) == "saved\n"
+    assert same_as_untraced(machine, "sh", "-c", script, under=under, env=env) == "saved\n"
     assert driver_totals(machine) == [(8 * MIB, steps + 1)] * processes
     assert all("missing from the middle" in process["notes"][0] for process in machine.report()["processes"])
 
@@ -90,7 +90,7 @@ def test_a_later_run_leaves_an_earlier_one_whole(machine, churn):
 def test_the_spool_is_not_filled_either(machine, churn):
     script = f"{churn} 60000 & " * 16 + "wait"
     under, env = on_own_disk(machine, "-t tmpfs -o size=8m"), {"VRAMWHY_SPOOL": "disk"}
-    unharmed(machine, "sh", "-c", script, under=under, env=env)
+    same_as_untraced(machine, "sh", "-c", script, under=under, env=env)
     assert driver_totals(machine) == [(8 * MIB, 60_001)] * 16
 
 

@@ -17,7 +17,7 @@ class IpcHandle(ctypes.Structure):
     _fields_ = [("bytes", ctypes.c_char * 64)]
 
 
-def agree(index=0):
+def check_against_books(index=0):
     """Asserts that the report says what the driver's books say, and returns that moment."""
     (device,) = (each for each in own_report("--details")["devices"] if each["index"] == index)
     now, truth = device["moments"]["end"], books(index)
@@ -53,7 +53,7 @@ def test_plain_pitched_managed_and_pinned_memory():
     pinned = [cu.make("cuMemAllocHost_v2", MIB), cu.make("cuMemHostAlloc", 2 * MIB, 0)]
     own = ctypes.create_string_buffer(MIB)
     cu("cuMemHostRegister_v2", own, MIB, 0)
-    now = agree()
+    now = check_against_books()
     assert {row["memory"] for row in now["apart"]} == {"managed", "pinned", "registered"}
     assert row_bytes(now, "rounding") > 0 and outside_bytes(now) == CONTEXT
     for pointer in pointers:
@@ -61,7 +61,7 @@ def test_plain_pitched_managed_and_pinned_memory():
     for pointer in pinned:
         cu("cuMemFreeHost", pointer)
     cu("cuMemHostUnregister", own)
-    now = agree()
+    now = check_against_books()
     assert now["apart"] == [] and row_bytes(now, "free") == CARD - CONTEXT
 
 
@@ -72,9 +72,9 @@ def test_32_bit_variants_ignore_the_upper_half_of_their_arguments():
     pointer = words(junk)
     cu("cuMemAlloc", pointer, junk | 4 * MIB)
     assert pointer[0] >> 32 == 0xDEAD
-    assert agree()["in_use_bytes"] == 4 * MIB
+    assert check_against_books()["in_use_bytes"] == 4 * MIB
     cu("cuMemFree", pointer[0])
-    assert agree()["in_use_bytes"] == 0
+    assert check_against_books()["in_use_bytes"] == 0
 
 
 @traced()
@@ -84,18 +84,18 @@ def test_a_pool_counts_by_what_it_reserves():
     cu("cuMemPoolSetAttribute", pool, RELEASE_THRESHOLD, words(GIB))
     kept = cu.make("cuMemAllocFromPoolAsync", 100 * MIB, pool, 0)
     given_back = cu.make("cuMemAllocAsync_ptsz", 50 * MIB, 0)
-    agree()
+    check_against_books()
     cu("cuMemFreeAsync", kept, 0)
     cu("cuMemFree_v2", given_back)
-    assert row_bytes(agree(), "pool-reserve") == 192 * MIB
+    assert row_bytes(check_against_books(), "pool-reserve") == 192 * MIB
     cu("cuStreamSynchronize", 0)
-    assert row_bytes(agree(), "pool-reserve") == 128 * MIB
+    assert row_bytes(check_against_books(), "pool-reserve") == 128 * MIB
     cu("cuMemPoolTrimTo", pool, 0)
-    assert row_bytes(agree(), "pool-reserve") == 0
+    assert row_bytes(check_against_books(), "pool-reserve") == 0
 
     survivor = cu.make("cuMemAllocFromPoolAsync", 32 * MIB, pool, 0)
     cu("cuMemPoolDestroy", pool)
-    assert agree()["in_use_bytes"] == 32 * MIB
+    assert check_against_books()["in_use_bytes"] == 32 * MIB
     cu("cuMemFreeAsync", survivor, 0)
     cu.make("cuMemAllocFromPoolAsync", MIB, cu.make("cuMemPoolCreate", placement(on_host=True)), 0)
     assert [row["memory"] for row in own_report()["devices"][0]["moments"]["end"]["apart"]] == ["pinned"]
@@ -111,7 +111,7 @@ def test_the_device_comes_from_the_stream_or_the_properties_and_not_the_context(
     on_second[3] = 1
     cu("cuCtxSetCurrent", 0)
     cu.make("cuMemCreate", 2 * MIB, on_second, 0)
-    assert (agree(0)["in_use_bytes"], agree(1)["in_use_bytes"]) == (0, 10 * MIB)
+    assert (check_against_books(0)["in_use_bytes"], check_against_books(1)["in_use_bytes"]) == (0, 10 * MIB)
     assert len({device["uuid"] for device in own_report()["devices"]}) == 2
 
 
@@ -124,14 +124,14 @@ def test_physical_memory_lives_until_its_last_handle_and_mapping():
     _, second = mapped(4 * MIB, base + 2 * MIB)
     assert first == second, "the test needs a reused handle value"
     cu("cuMemRelease", second)
-    assert agree()["in_use_bytes"] == 6 * MIB
+    assert check_against_books()["in_use_bytes"] == 6 * MIB
     retained = cu.make("cuMemRetainAllocationHandle", base + 3 * MIB)
     cu("cuMemUnmap", base, 6 * MIB)
-    assert agree()["in_use_bytes"] == 4 * MIB
+    assert check_against_books()["in_use_bytes"] == 4 * MIB
     cu("cuMemRelease", retained)
-    assert agree()["in_use_bytes"] == 0
+    assert check_against_books()["in_use_bytes"] == 0
     mapped(2 * MIB, properties=placement(on_host=True))
-    assert agree()["in_use_bytes"] == 0
+    assert check_against_books()["in_use_bytes"] == 0
 
 
 @traced()
@@ -144,17 +144,17 @@ def test_imported_and_multicast_handles_are_borrowed():
         "cuMemImportFromShareableHandle", cu.make("cuMemExportToShareableHandle", handle, 1, 0), 1
     )
     multicast = cu.make("cuMulticastCreate", words(1, 2 * MIB, 0, 0))
-    now = agree()
+    now = check_against_books()
     assert now["in_use_bytes"] == 2 * MIB and sum(row["count"] for row in now["apart"]) == 2
     cu("cuMemRelease", imported)
     cu("cuMulticastAddDevice", multicast, 0)
     cu("cuMulticastBindMem", multicast, 0, handle, 0, 2 * MIB, 0)
     cu("cuMemRelease", handle)
-    assert agree()["in_use_bytes"] == 2 * MIB
+    assert check_against_books()["in_use_bytes"] == 2 * MIB
     cu("cuMulticastUnbind", multicast, 0, 0, 2 * MIB)
-    assert agree()["in_use_bytes"] == 0
+    assert check_against_books()["in_use_bytes"] == 0
     cu("cuMemRelease", multicast)
-    assert agree()["apart"] == []
+    assert check_against_books()["apart"] == []
 
 
 @traced()
@@ -168,15 +168,15 @@ def test_ipc_memory_is_borrowed_until_its_last_close():
             pointer = cu.make("cuIpcOpenMemHandle_v2", handle, 1)
             assert runtime.make("cudaIpcOpenMemHandle", handle, 1) == pointer
             cu("cuIpcCloseMemHandle", pointer)
-            now = agree()
+            now = check_against_books()
             assert now["in_use_bytes"] == 0
             assert [(row["memory"], row["bytes"]) for row in now["apart"]] == [("borrowed", 64 * MIB)]
             runtime("cudaIpcCloseMemHandle", pointer)
-            status = len(agree()["apart"])
+            status = len(check_against_books()["apart"])
         finally:
             os._exit(status)
     assert os.wait()[1] == 0
-    assert agree()["in_use_bytes"] == 64 * MIB
+    assert check_against_books()["in_use_bytes"] == 64 * MIB
 
 
 @traced()
@@ -187,7 +187,7 @@ def test_arrays_are_estimated_from_their_shapes():
     solid = cu.make("cuArray3DCreate_v2", words(64, 64, 64, float4, 0))
     pyramid = cu.make("cuMipmappedArrayCreate", words(256, 256, 0, float4, 0), 3)
     sparse = cu.make("cuArray3DCreate_v2", words(512, 512, 0, float4, 0x40))
-    assert agree()["in_use_bytes"] == 16 * (512 * 256 + 64**3 + 256**2 + 128**2 + 64**2)
+    assert check_against_books()["in_use_bytes"] == 16 * (512 * 256 + 64**3 + 256**2 + 128**2 + 64**2)
     assert "estimated" in own_report()["notes"][0]
     cu("cuArrayDestroy", flat)
     cu("cuArrayDestroy", solid)
@@ -196,9 +196,9 @@ def test_arrays_are_estimated_from_their_shapes():
     handle = cu.make("cuMemCreate", 2 * MIB, placement(), 0)
     cu("cuMemMapArrayAsync", words(0, sparse, 0, 0, 0, 64 << 32, 1 << 32 | 64, 1, handle, 0, 1, 0), 1, 0)
     cu("cuMemRelease", handle)
-    assert agree()["in_use_bytes"] == 2 * MIB
+    assert check_against_books()["in_use_bytes"] == 2 * MIB
     cu("cuArrayDestroy", sparse)
-    assert agree()["in_use_bytes"] == 0
+    assert check_against_books()["in_use_bytes"] == 0
 
 
 def allocation_node(graph, size):
@@ -215,14 +215,14 @@ def test_graph_memory_arrives_at_launch_and_is_kept_until_trimmed():
     cu.make("cuGraphAddMemFreeNode", graph, words(node), 1, temporary)
     auto_free = 1
     executable = cu.make("cuGraphInstantiateWithFlags", graph, auto_free)
-    assert agree()["in_use_bytes"] == 0
+    assert check_against_books()["in_use_bytes"] == 0
     for _ in range(2):
         cu("cuGraphLaunch", executable, 0)
-        assert agree()["in_use_bytes"] == 40 * MIB
+        assert check_against_books()["in_use_bytes"] == 40 * MIB
     cu("cuMemFree_v2", kept)
-    assert row_bytes(agree(), "pool-reserve") >= 40 * MIB
+    assert row_bytes(check_against_books(), "pool-reserve") >= 40 * MIB
     cu("cuDeviceGraphMemTrim", 0)
-    assert row_bytes(agree(), "free") == CARD - CONTEXT
+    assert row_bytes(check_against_books(), "free") == CARD - CONTEXT
 
 
 @traced()
@@ -246,9 +246,9 @@ def test_no_query_spoils_a_capture_whatever_other_threads_do():
     thread.join()
     graph = cu.ask("cuStreamEndCapture", stream)
     assert statuses == [0, 2] and own_report()["oom"]["free_bytes"] is None
-    assert agree()["in_use_bytes"] == 3 * MIB
+    assert check_against_books()["in_use_bytes"] == 3 * MIB
     cu("cuGraphLaunch", cu.make("cuGraphInstantiateWithFlags", graph, 0), stream)
-    assert agree()["in_use_bytes"] == 11 * MIB
+    assert check_against_books()["in_use_bytes"] == 11 * MIB
     cu("cuMemFreeAsync", captured, stream)
     assert cu.status("cuMemAlloc_v2", out(), 20 * GIB) == 2
     assert own_report()["oom"]["free_bytes"] == CARD - books().charged
@@ -277,20 +277,20 @@ def test_the_end_of_a_context_frees_its_memory_and_spares_pools_and_handles():
         cu.make("cuMemHostAlloc", MIB, 0)
         cu.make("cuMemAllocAsync", 32 * MIB, 0)
         mapped(2 * MIB)
-        agree(1)
+        check_against_books(1)
         cu("cuCtxDestroy_v2", context)
-        assert "context" not in [each["memory"] for each in agree(1)["allocations"]]
+        assert "context" not in [each["memory"] for each in check_against_books(1)["allocations"]]
 
     start(0)
     start(0)
     cu.make("cuMemAlloc_v2", 4 * MIB)
     cu("cuDevicePrimaryCtxRelease", 0)
-    assert agree()["in_use_bytes"] == 10 * MIB
+    assert check_against_books()["in_use_bytes"] == 10 * MIB
     cu("cuDevicePrimaryCtxRelease_v2", 0)
-    assert agree()["in_use_bytes"] == 6 * MIB
+    assert check_against_books()["in_use_bytes"] == 6 * MIB
     runtime.make("cudaMalloc", 4 * MIB)
     runtime("cudaDeviceReset")
-    assert agree()["in_use_bytes"] == 6 * MIB
+    assert check_against_books()["in_use_bytes"] == 6 * MIB
 
 
 @traced()
@@ -303,10 +303,15 @@ def test_a_refused_free_frees_nothing():
     cu("cuStreamBeginCapture_v2", stream, 0)
     assert cu.status("cuMemFree_v2", pointer) != 0
     cu.status("cuStreamEndCapture", stream, out())
-    assert [each["memory"] for each in agree()["allocations"]] == ["context", "device", "physical", "mapping"]
+    assert [each["memory"] for each in check_against_books()["allocations"]] == [
+        "context",
+        "device",
+        "physical",
+        "mapping",
+    ]
     assert own_report()["devices"][0]["driver"]["allocations"] == 2
     cu("cuMemFree_v2", pointer)
-    assert agree()["in_use_bytes"] == 4 * MIB
+    assert check_against_books()["in_use_bytes"] == 4 * MIB
 
 
 @traced(SIMGPU_MODULE_MIB=300, SIMGPU_KERNEL_MIB=200, SIMGPU_PINNED_MIB=1)
@@ -365,12 +370,14 @@ def test_runtime_calls_count_once_under_their_own_names():
     runtime.make("cudaMallocArray", float1, 64, 64, 0)
     runtime.make("cudaMalloc3DArray", float1, Extent(16, 16, 16), 0)
     names = "Malloc MallocPitch Malloc3D MallocManaged MallocHost MallocAsync MallocArray Malloc3DArray"
-    assert [each["api"] for each in agree()["allocations"][1:]] == [f"cuda{name}" for name in names.split()]
+    assert [each["api"] for each in check_against_books()["allocations"][1:]] == [
+        f"cuda{name}" for name in names.split()
+    ]
     runtime("cudaFree", pointer)
     runtime("cudaFree", 0)
     assert runtime.status("cudaMalloc", out(), 20 * GIB) == 2
     assert [call["api"] for call in own_report()["failed_calls"]] == ["cudaMalloc"]
-    agree()
+    check_against_books()
 
 
 @traced(VRAMWHY_MAX_SIZE="1MiB")
@@ -399,7 +406,7 @@ def test_random_calls_from_four_threads_keep_to_the_books():
         thread.join()
     start()
     cu("cuCtxSynchronize")
-    assert len(finished) == 4 and agree()["in_use_bytes"] > 0
+    assert len(finished) == 4 and check_against_books()["in_use_bytes"] > 0
 
 
 @traced()
@@ -421,4 +428,4 @@ def test_a_hook_that_holds_the_gil_does_not_wait_for_a_thread_that_lists_librari
         assert holding_gil.cuMemAlloc_v2(out(), ctypes.c_size_t(MIB)) == 0
     done.set()
     lister.join()
-    assert agree()["in_use_bytes"] == 2 * MIB
+    assert check_against_books()["in_use_bytes"] == 2 * MIB

@@ -72,7 +72,7 @@ def remove_a_middle_chunk(machine):
 
 
 def history(entries):
-    """What two recorders can agree on. PyTorch maps several pages in one entry, so they have no order."""
+    """The entries that both recorders have. PyTorch maps several pages in one, so pages are unordered."""
     for action, run in itertools.groupby(by_page(entries), lambda entry: entry[0]):
         yield from (sorted if action in ("segment_map", "segment_unmap") else list)(run)
 

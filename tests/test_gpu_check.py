@@ -13,7 +13,7 @@ import testenv
 from diagnosis_score import judge
 from gpu_check import archive
 from gpu_check.results import Status
-from gpu_check.runner import Bench
+from gpu_check.runner import Setup
 from gpu_check.schedule import Check, run_checks
 
 SCRIPT = Path(__file__).parents[1] / "scripts/gpu-check"
@@ -105,12 +105,12 @@ def test_bad_use_is_refused_before_any_check(vramwhy, tmp_path, arguments, setti
 
 
 def test_a_hang_fails_and_what_the_deadline_cuts_is_not_run(tmp_path):
-    def hang(trial):
-        trial.run(["sh", "-c", f"sleep 60 & echo $! >> {tmp_path}/pids; wait"])
+    def hang(runner):
+        runner.run(["sh", "-c", f"sleep 60 & echo $! >> {tmp_path}/pids; wait"])
 
     checks = [Check("hung", hang, limit_seconds=0.5), Check("cut", hang), Check("late", hang)]
-    bench = Bench(Path("unused"), {"uuid": ""}, tmp_path / "kept", tmp_path / "scratch")
-    results, _ = run_checks(checks, bench, time.monotonic() + 5)
+    setup = Setup(Path("unused"), {"uuid": ""}, tmp_path / "kept", tmp_path / "scratch")
+    results, _ = run_checks(checks, setup, time.monotonic() + 5)
     assert [result.status for result in results] == [Status.FAILED, Status.NOT_RUN, Status.NOT_RUN]
     assert "hung" in results[0].detail and all("no time was left" in it.detail for it in results[1:])
     for pid in (tmp_path / "pids").read_text().split():

@@ -55,7 +55,7 @@ def legend(browser):
     return dict(browser.each(".legend li", "[...it.children].slice(-2).map((cell) => cell.textContent)"))
 
 
-def share_in_sight(browser):
+def percent_visible(browser):
     words = browser.text(".stretch")
     return 100 if words.startswith("the whole run") else float(words.split("%")[0])
 
@@ -83,7 +83,7 @@ def check_figures(browser, device, when):
 
 
 def check_peak(browser, device):
-    """The areas themselves, and not only the mark, reach the peak."""
+    """The timeline's stacked areas reach the peak, as its marker does."""
     browser.click("#timeline button", "All")
     assert f"peak {size(device['peak_in_use_bytes'])}" in browser.texts(f"{CHART} text")
     tops = browser.each(f"{CHART} .area:not(.idle, .outside)", "it.getBBox().y")
@@ -91,7 +91,7 @@ def check_peak(browser, device):
 
 
 def record_failure(machine, program, *arguments, packages="torch-2.4", **options):
-    """From a copy, so that its lines read the same wherever the repository lies."""
+    """Runs a copy of `program`, so that its path in the report does not depend on the checkout."""
     shutil.copy(program, machine.directory)
     machine.run("python", program.name, *arguments, packages=packages, status=1, **options)
 
@@ -117,17 +117,17 @@ def test_a_leak_by_mouse_and_by_keyboard(machine, page):
 
     browser.click("#timeline button", "Events")
     browser.drag(CHART, 0.5, 0.7)
-    assert 18 < share_in_sight(browser) < 26 and "✕ out of memory" not in browser.texts(f"{CHART} text")
+    assert 18 < percent_visible(browser) < 26 and "✕ out of memory" not in browser.texts(f"{CHART} text")
     browser.hover("h1")
     browser.tab_to(CHART)
     browser.press("0", "+", "+")
-    assert share_in_sight(browser) == 25 and "✕ out of memory" in browser.texts(f"{CHART} text")
+    assert percent_visible(browser) == 25 and "✕ out of memory" in browser.texts(f"{CHART} text")
     browser.press("ArrowLeft", modifiers=SHIFT)
     assert "✕ out of memory" not in browser.texts(f"{CHART} text")
     browser.press("Home", "ArrowRight")
     first = legend(browser)
     browser.press("ArrowRight", "ArrowRight", "-")
-    assert legend(browser) != first and share_in_sight(browser) == 50
+    assert legend(browser) != first and percent_visible(browser) == 50
 
     browser.click("#flame button", "All frames")
     browser.tab_to(".flame")
@@ -192,7 +192,7 @@ def test_fragmentation_shows_its_holes_and_their_pins(machine, page):
     check_figures(browser, process["devices"][0], "peak")
 
 
-def test_a_crowded_expandable_cache_is_thinned_and_says_so(machine, page):
+def test_an_expandable_cache_of_many_blocks_is_thinned_and_says_so(machine, page):
     env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     record_failure(machine, PROGRAMS / "many_blocks.py", 2100, env=env)
     browser, device = page(), machine.device()
@@ -208,7 +208,7 @@ def record_ranks(machine, ranks, allocations):
     machine.preloaded(program, ranks, allocations, env={"SIMGPU_COUNT": 2}, check=True)
 
 
-def arrive_at(browser, lane):
+def wait_for_lane(browser, lane):
     browser.until(f"document.getElementById('lane').dataset.id === '{lane}'")
 
 
@@ -227,14 +227,14 @@ def test_the_heat_map_leads_to_each_rank_and_gpu(machine, page):
     assert browser.each(".ranks a:has(.cross)", "it.hash") == ["#rank-2-gpu-1"]
 
     browser.click(".ranks a", "rank 3")
-    arrive_at(browser, "rank-3")
+    wait_for_lane(browser, "rank-3")
     check_figures(browser, machine.device("--rank", 3), "peak")
     browser.tab_to("a[href='#rank-1']")
     browser.press("Enter")
-    arrive_at(browser, "rank-1")
+    wait_for_lane(browser, "rank-1")
     assert browser.evaluate("document.activeElement.hash") == "#rank-1"
     browser.evaluate("history.back()")
-    arrive_at(browser, "rank-3")
+    wait_for_lane(browser, "rank-3")
 
     page("--rank", 0)
     assert browser.text("h1") == "No memory problem was found in rank 0" and browser.texts(".ranks") == []
@@ -253,17 +253,17 @@ def test_1024_ranks_fit_and_each_keeps_its_peak(machine, page):
     assert len(browser.texts("script[id^=data-rank-]")) == 1025
     browser.click("#go")
     browser.press(*"128", "Enter")
-    arrive_at(browser, "rank-128")
+    wait_for_lane(browser, "rank-128")
     assert "--rank 128" in browser.text("#notes .thinned")
     # An exact half, which the page must round as the text does.
     assert size(GIB + 128 * MIB) == "1.12 GiB"
     check_peak(browser, {"peak_in_use_bytes": GIB + 128 * MIB})
     browser.tab_to(".all-ranks")
     browser.press("End", "ArrowUp", "Enter")
-    arrive_at(browser, "rank-1022")
+    wait_for_lane(browser, "rank-1022")
     check_peak(browser, {"peak_in_use_bytes": GIB + 1022 * MIB})
     browser.click(".all-ranks", down=0.001)
-    arrive_at(browser, "rank-2-gpu-1")
+    wait_for_lane(browser, "rank-2-gpu-1")
 
 
 def test_a_run_past_the_size_cap_shows_its_gaps_and_its_peak(machine, page):
@@ -277,15 +277,15 @@ def test_a_run_past_the_size_cap_shows_its_gaps_and_its_peak(machine, page):
 
 
 @pytest.mark.parametrize(
-    "habit, cards, status, verdict, words",
+    "scenario, cards, status, verdict, words",
     [
         ("kill", 1, -signal.SIGKILL, "killed by SIGKILL", "4.00 MiB in use"),
         ("return", 0, -signal.SIGABRT, "", "no CUDA device is visible"),
         (None, 1, 0, "Nothing was recorded", "No process used CUDA"),
     ],
 )
-def test_runs_with_little_to_draw(machine, page, habit, cards, status, verdict, words):
-    command = [machine.compile("lifecycle.c", "-l:libcuda.so.1"), habit] if habit else ["true"]
+def test_runs_with_little_to_draw(machine, page, scenario, cards, status, verdict, words):
+    command = [machine.compile("lifecycle.c", "-l:libcuda.so.1"), scenario] if scenario else ["true"]
     machine.run(*command, env={"SIMGPU_COUNT": cards}, status=status)
     browser = page()
     assert (verdict or machine.report()["findings"][0]["title"]) in browser.text("h1")

@@ -47,17 +47,15 @@ def check(machine, returned, ballast):
 
 
 def open_chunks(folder):
-    """More than one means that the process was between two."""
+    """The chunks that are not closed. More than one means that the kill came during a change of chunk."""
     headers = (path.read_bytes()[:40] for path in folder.iterdir() if path.suffix != ".claims")
     return sum(len(header) < 40 or not header[32] & SEALED for header in headers)
 
 
 def test_every_call_that_returned_survives_a_kill(machine):
-    habit, counts, spool = (
-        program(machine, "killed.c", "-rdynamic"),
-        machine.directory / "counts",
-        machine.directory / "spool",
-    )
+    binary = program(machine, "killed.c", "-rdynamic")
+    counts = machine.directory / "counts"
+    spool = machine.directory / "spool"
     env = machine.environ(LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder, VRAMWHY_MAX_SIZE="1MiB")
     figures = collections.Counter()
     for seed in range(int(os.environ.get("VRAMWHY_TEST_KILLS", 40))):
@@ -69,7 +67,7 @@ def test_every_call_that_returned_survives_a_kill(machine):
         counts.write_bytes(bytes(8 * THREADS))
         settings = {**env, "VRAMWHY_SPOOL": str(spool) if is_spooled else ""}
         file_calls = choose.randrange(1, 40) if seed % 2 else 0
-        command = [habit, counts, str(ballast), str(file_calls)]
+        command = [binary, counts, str(ballast), str(file_calls)]
         with subprocess.Popen(command, env=settings, stdout=subprocess.PIPE) as victim:
             try:
                 victim.stdout.readline()

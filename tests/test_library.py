@@ -15,7 +15,7 @@ as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a fil
 
 
 def library(machine, **env):
-    """The path that `lib` prints, once everything on the way to it is seen to be safe."""
+    """The path that `lib` prints, after checking that no other user can change any folder above it."""
     result = machine.vramwhy("lib", env={"TMPDIR": machine.directory, **env}, check=True)
     path = Path(result.stdout.strip())
     assert path == path.resolve()
@@ -115,10 +115,10 @@ def test_in_a_shared_folder_the_path_is_steady_and_cannot_be_guessed(machine):
     env = {"XDG_CACHE_HOME": machine.directory / "a space", "TMPDIR": shared}
     first = library(machine, **env)
     assert shared in first.parents and not (machine.directory / "a space").exists()
-    # As a cleaner of old files does it.
+    # A cleaner of old temporary files may delete the library.
     shutil.rmtree(first.parent)
     assert library(machine, **env) == first
-    # As on another node.
+    # Another node has a temporary folder of its own, and so gets another path.
     shutil.rmtree(first.parent.parent)
     assert library(machine, **env) != first
 

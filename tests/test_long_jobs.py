@@ -9,7 +9,7 @@ from pytest import approx
 from sim_harness import cu, start
 
 LEAKS = {
-    # Its kind, its severity, its line, the bytes of each gain, and the steps between two.
+    # For each leak: the finding's kind, severity and line, the bytes leaked at a time, and the steps between.
     "late_leak_of_results": ("growing-container", "warning", "result = tensor(4 * MIB)", 4 * MIB, 50),
     "late_native_leak": ("native-leak", "warning", "from_driver(8 * MIB)", 8 * MIB, 700),
     # This one needs two weeks to fill the card.
@@ -19,32 +19,35 @@ HEALTHY = ["buffer_that_is_emptied", "ring", "warm_up", "three_peaks"]
 STEPS_IN_AN_HOUR = 1800
 
 
-def run_for_hours(machine, habits):
-    """Each habit's process and findings, once its totals have been checked."""
+def run_for_hours(machine, scenarios):
+    """Each scenario's process and findings, once its totals have been checked."""
     clock = machine.compile("fake_clock.c", "-shared", "-fPIC")
     env = {"LD_PRELOAD": clock, "VRAMWHY_MAX_SIZE": "1MiB"}
-    result = machine.run("python", PROGRAMS / "long_jobs.py", *habits, packages="torch-2.11", env=env)
+    result = machine.run("python", PROGRAMS / "long_jobs.py", *scenarios, packages="torch-2.11", env=env)
     report, outcomes = machine.report(), {}
     for counted in map(json.loads, result.stdout.splitlines()):
         (process,) = (each for each in report["processes"] if each["pid"] == counted["pid"])
-        assert process["devices"][0]["tensors"] == counted["tensors"], counted["habit"]
+        assert process["devices"][0]["tensors"] == counted["tensors"], counted["scenario"]
         assert process["duration_seconds"] > 11 * 3600 and 0.8 * MIB < counted["largest"] <= MIB
         # A chunk holds a thirty-second of the cap.
         assert int(max(machine.folder.glob(f"*-{counted['pid']}-*.vw")).suffixes[-2][1:]) > 3 * 32
-        outcomes[counted["habit"]] = process, [it for it in report["findings"] if it["pid"] == counted["pid"]]
-    assert list(outcomes) == list(habits)
+        outcomes[counted["scenario"]] = (
+            process,
+            [it for it in report["findings"] if it["pid"] == counted["pid"]],
+        )
+    assert list(outcomes) == list(scenarios)
     return outcomes
 
 
 def test_slow_leaks_that_began_hours_before_have_their_line_and_rate(machine):
-    for habit, (_, (finding,)) in run_for_hours(machine, LEAKS).items():
-        kind, severity, line, gain, spacing = LEAKS[habit]
+    for scenario, (_, (finding,)) in run_for_hours(machine, LEAKS).items():
+        kind, severity, line, gain, spacing = LEAKS[scenario]
         assert (finding["kind"], finding["severity"]) == (kind, severity), finding
         assert line_of("long_jobs.py", line) in [site["line"] for site in finding["sites"][:2]]
         assert finding["bytes_per_hour"] == approx(gain * STEPS_IN_AN_HOUR / spacing, rel=0.01)
         if kind != "native-leak":
             # A line that runs only when it leaks has steps of its own.
-            steps = spacing if habit == "rare_leak" else 1
+            steps = spacing if scenario == "rare_leak" else 1
             assert finding["bytes_per_step"] == approx(gain * steps / spacing, rel=0.02), finding
             assert finding["seconds_left"] == approx(2 * steps * finding["steps_left"], rel=0.02)
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 from harness import PROGRAMS, ROOT
-from safety import unharmed
+from safety import same_as_untraced
 
 MOVES = 1500
 # With 39, a pool is trimmed during a capture, and other memory takes its place.
@@ -26,6 +26,8 @@ def test_the_ledger_keeps_to_the_books_and_no_status_changes(machine, seed):
         "SIMGPU_CONTEXT_MIB": 100,
         "SIMGPU_PINNED_MIB": 512,
     }
-    calls = unharmed(machine, sys.executable, PROGRAMS / "random_calls.py", seed, MOVES, env=env).splitlines()
+    calls = same_as_untraced(
+        machine, sys.executable, PROGRAMS / "random_calls.py", seed, MOVES, env=env
+    ).splitlines()
     statuses = [call.split()[1] for call in calls]
     assert statuses.count("0") > MOVES / 3 and {"1", "2"} <= set(statuses)

@@ -46,11 +46,13 @@ def spool(machine):
     return machine.directory / "spool"
 
 
-@pytest.mark.parametrize("habit, live_mib, allocations", [("long", 204, 100_102), ("late", 0, 5001)])
+@pytest.mark.parametrize("scenario, live_mib, allocations", [("long", 204, 100_102), ("late", 0, 5001)])
 def test_a_spooled_recording_reaches_the_folder_by_exit(
-    machine, lifecycle, spool, habit, live_mib, allocations
+    machine, lifecycle, spool, scenario, live_mib, allocations
 ):
-    machine.preloaded(lifecycle, habit, env={"VRAMWHY_SPOOL": spool, "VRAMWHY_MAX_SIZE": "16MiB"}, check=True)
+    machine.preloaded(
+        lifecycle, scenario, env={"VRAMWHY_SPOOL": spool, "VRAMWHY_MAX_SIZE": "16MiB"}, check=True
+    )
     process = machine.process()
     driver = process["devices"][0]["driver"]
     assert (driver["live_bytes"], driver["allocations"]) == (live_mib * MIB, allocations)

@@ -10,7 +10,7 @@ import testenv
 from harness import MIB, PROGRAMS, line_of
 
 PLUGIN = ["-shared", "-fPIC", "-O2", "-Wl,-Bsymbolic"]
-# Written apart from the shim's table, so that a call which is missing there shows here.
+# Written independently of the shim's table, so that a call which is missing there shows here.
 CHANGES_MEMORY = re.compile(
     r"cu(MemAlloc\w*|MemFree\w*|MemHost(Alloc|Register|Unregister)|Mem(Create|Release|Map|Unmap|RetainAllocationHandle)"
     r"|MemImportFromShareableHandle|MemPool(Create|Destroy|TrimTo|ImportPointer)|(Array|Array3D|MipmappedArray)(Create|Destroy)"

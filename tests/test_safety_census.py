@@ -1,4 +1,4 @@
-"""Jobs that a census could harm run and end as they do untraced. They are in programs/census."""
+"""The jobs in programs/census, which a census could disturb, run and end as they do untraced."""
 
 import contextlib
 import os
@@ -8,11 +8,11 @@ import time
 
 import census_files
 import pytest
-from census_files import WHOLE
+from census_files import COMPLETE
 from harness import MIB, PROGRAMS
-from safety import on_own_disk, unharmed
+from safety import on_own_disk, same_as_untraced
 
-HARM, HELD = PROGRAMS / "census", PROGRAMS / "pause_census.py"
+JOBS, PAUSE_CENSUS = PROGRAMS / "census", PROGRAMS / "pause_census.py"
 TORCH = "torch-2.11"
 DEADLOCK_RUNS = int(os.environ.get("VRAMWHY_TEST_DEADLOCK_RUNS", 10))
 
@@ -33,15 +33,15 @@ def started(machine, *command, traced=True, under=()):
         try:
             yield job
         finally:
-            release(machine)
+            resume_census(machine)
             job.kill()
 
 
-def release(machine):
-    (machine.directory / "release").touch()
+def resume_census(machine):
+    (machine.directory / "resume").touch()
 
 
-def go_on(job):
+def send_newline(job):
     print(file=job.stdin, flush=True)
 
 
@@ -58,7 +58,7 @@ def on_small_host(machine, mib):
 
 
 def test_a_dataset_does_not_change_the_verdict(machine):
-    unharmed(machine, "python", HARM / "dataset_leak.py", 15_000, packages=TORCH, status=1)
+    same_as_untraced(machine, "python", JOBS / "dataset_leak.py", 15_000, packages=TORCH, status=1)
     report = machine.report()
     verdict = report["findings"][0]
     assert (verdict["kind"], report["processes"][0]["notes"]) == ("retained-graph", [])
@@ -67,53 +67,53 @@ def test_a_dataset_does_not_change_the_verdict(machine):
 
 def test_exit_does_not_wait_for_the_census_and_leaves_it_nothing_of_the_jobs(machine):
     for traced in False, True:
-        (machine.directory / "release").unlink(missing_ok=True)
-        with started(machine, "python", HELD, HARM / "preempt.py", traced=traced) as job:
+        (machine.directory / "resume").unlink(missing_ok=True)
+        with started(machine, "python", PAUSE_CENSUS, JOBS / "preempt.py", traced=traced) as job:
             assert job.stdout.readline() == "ready\n"
             job.terminate()
-            # The end of the output shows that the snapshot does not hold the pipe.
+            # The end of the output shows that the census process does not hold the pipe.
             assert (job.stdout.read(), job.wait()) == ("checkpoint saved\n", 0)
             if traced:
-                census, snapshot = census_files.wait_until_held(machine.folder)
-                assert (snapshot["descriptors"], snapshot["shared"]) == ([0, 1, 2, 3], [])
+                census, process = census_files.wait_until_paused(machine.folder)
+                assert (process["descriptors"], process["shared"]) == ([0, 1, 2, 3], [])
                 assert census_files.is_running(census)
-    assert census_files.finished(census)[-1] == WHOLE
+    assert census_files.finished(census)[-1] == COMPLETE
 
 
 def test_ctrl_c_ends_the_launchers_wait_and_keeps_the_jobs_status(machine):
-    command = [machine.binary, "run", "-o", machine.folder, "--", "python", HELD, HARM / "preempt.py"]
+    command = [machine.binary, "run", "-o", machine.folder, "--", "python", PAUSE_CENSUS, JOBS / "preempt.py"]
     with started(machine, *command, traced=False) as launcher:
         assert launcher.stdout.readline() == "ready\n"
         launcher.terminate()
-        census, _ = census_files.wait_until_held(machine.folder)
+        census, _ = census_files.wait_until_paused(machine.folder)
         job = census.name.split("-")[-2]
-        # One that comes just as the job ends counts as the job's.
+        # A signal that comes just as the job ends counts as the job's, so keep sending them.
         while launcher.poll() is None:
             if not os.path.exists(f"/proc/{job}"):
                 os.killpg(launcher.pid, signal.SIGINT)
             time.sleep(0.05)
         assert launcher.wait() == 0 and census_files.is_running(census)
-    assert census_files.finished(census)[-1] == WHOLE
+    assert census_files.finished(census)[-1] == COMPLETE
 
 
 def test_a_census_survives_a_kill_of_the_jobs_process_group(machine):
-    with started(machine, "python", HELD, HARM / "copy_on_write.py", "tensor") as job:
-        census, _ = census_files.wait_until_held(machine.folder)
+    with started(machine, "python", PAUSE_CENSUS, JOBS / "copy_on_write.py", "tensor") as job:
+        census, _ = census_files.wait_until_paused(machine.folder)
         os.killpg(job.pid, signal.SIGKILL)
         assert job.wait() == -signal.SIGKILL
     lines = census_files.finished(census)
-    assert lines[-1] == WHOLE and '"name":"weights"' in census.read_text()
+    assert lines[-1] == COMPLETE and '"name":"weights"' in census.read_text()
 
 
 def test_psutil_finds_no_child_even_of_a_job_that_adopts_orphans(machine):
-    output = unharmed(machine, "python", HARM / "psutil_children.py", "subreaper", packages=TORCH)
+    output = same_as_untraced(machine, "python", JOBS / "psutil_children.py", "subreaper", packages=TORCH)
     assert output == "children: []\ncleaned up 1\n"
-    assert census_files.finished(census_files.paths(machine.folder)[0])[-1] == WHOLE
+    assert census_files.finished(census_files.paths(machine.folder)[0])[-1] == COMPLETE
 
 
 def test_in_a_container_the_launcher_reaps_each_census_and_a_bare_job_gets_none(machine):
     container = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--mount-proc"]
-    bare = [*container, "env", f"LD_PRELOAD={machine.library()}", "python", HARM / "pinned.py"]
+    bare = [*container, "env", f"LD_PRELOAD={machine.library()}", "python", JOBS / "pinned.py"]
     assert (
         machine.call(*bare, packages=TORCH, env={"VRAMWHY_DIR": machine.folder}).stdout == "out of memory\n"
     )
@@ -122,33 +122,33 @@ def test_in_a_container_the_launcher_reaps_each_census_and_a_bare_job_gets_none(
     machine.folder = machine.directory / "launched"
     script = 'python "$0"; while grep -qs vramwhy-census /proc/*/comm; do sleep 0.05; done'
     launcher = [machine.binary, "run", "-o", machine.folder, "--", "sh", "-c", script]
-    result = machine.call(*container, *launcher, HARM / "psutil_children.py", packages=TORCH, timeout=60)
+    result = machine.call(*container, *launcher, JOBS / "psutil_children.py", packages=TORCH, timeout=60)
     assert (result.returncode, result.stdout) == (0, "children: []\ncleaned up 0\n")
-    assert census_files.finished(census_files.paths(machine.folder)[0])[-1] == WHOLE
+    assert census_files.finished(census_files.paths(machine.folder)[0])[-1] == COMPLETE
 
 
 @pytest.mark.parametrize("state", ["tensor", "bytearray"])
 def test_the_jobs_later_writes_count_against_the_budget(machine, state):
-    command = ["python", HELD, HARM / "copy_on_write.py", state]
+    command = ["python", PAUSE_CENSUS, JOBS / "copy_on_write.py", state]
     with started(machine, *command, under=on_small_host(machine, 600)) as job:
-        census, _ = census_files.wait_until_held(machine.folder)
-        go_on(job)
+        census, _ = census_files.wait_until_paused(machine.folder)
+        send_newline(job)
         assert "".join(job.stdout.readline() for _ in range(3)) == "caught\n1\n2\n"
         if state == "tensor":
-            release(machine)
+            resume_census(machine)
         lines = census_files.finished(census)
-        go_on(job)
+        send_newline(job)
         assert job.wait() == 0
     if state == "tensor":
-        (snapshot,) = (line["released"] for line in lines if "released" in line)
-        assert lines[-1] == WHOLE and snapshot["private"] < 128 * MIB
+        (process,) = (line["resumed"] for line in lines if "resumed" in line)
+        assert lines[-1] == COMPLETE and process["private"] < 128 * MIB
         assert machine.call(*command, packages=TORCH, input="\n\n").stdout == "caught\n1\n2\n"
     else:
         assert lines[-1] == {"end": {"problem": "it reached its limit of host memory"}}
 
 
 def test_a_census_ends_when_host_memory_runs_short_and_the_report_says_so(machine):
-    command = ["python", HELD, HARM / "pinned.py"]
+    command = ["python", PAUSE_CENSUS, JOBS / "pinned.py"]
     with started(machine, *command, under=on_small_host(machine, 600)) as job:
         assert job.wait() == 1
         set_available(machine, 200)
@@ -157,15 +157,15 @@ def test_a_census_ends_when_host_memory_runs_short_and_the_report_says_so(machin
 
 def test_shared_managed_or_a_little_pinned_memory_leaves_the_census_on(machine):
     memory = ["shared=1024", "managed=1024", "private=1"]
-    output = unharmed(machine, "python", HARM / "pinned.py", *memory, packages=TORCH, status=1)
+    output = same_as_untraced(machine, "python", JOBS / "pinned.py", *memory, packages=TORCH, status=1)
     report = machine.report()
     assert output == "0\n0\n0\nout of memory\n" and report["processes"][0]["notes"] == []
     verdict = report["findings"][0]
     assert (verdict["kind"], verdict["holders"][0]) == ("stale-object", "checkpoint['weights']")
 
 
-def test_no_snapshot_copies_much_pinned_memory_and_the_report_says_so(machine):
-    unharmed(machine, "python", HARM / "pinned.py", "private=1536", packages=TORCH, status=1)
+def test_no_census_copies_much_pinned_memory_and_the_report_says_so(machine):
+    same_as_untraced(machine, "python", JOBS / "pinned.py", "private=1536", packages=TORCH, status=1)
     assert not census_files.paths(machine.folder)
     assert "because a snapshot would have copied more than 512 MiB of pinned host memory" in machine.text()
 
@@ -188,9 +188,9 @@ def test_an_extension_that_holds_a_lock_across_the_error_does_not_deadlock(machi
     machine.compile(
         "census/pool_ext.cpp", *flags, "-L", f"{packages}/torch/lib", "-lc10", output="pool_ext.so"
     )
-    output = unharmed(
-        machine, "python", HARM / "extension_lock.py", DEADLOCK_RUNS, packages=TORCH, timeout=600
+    output = same_as_untraced(
+        machine, "python", JOBS / "extension_lock.py", DEADLOCK_RUNS, packages=TORCH, timeout=600
     )
     assert output == "full at 15\n" * DEADLOCK_RUNS
     endings = [census_files.finished(path)[-1] for path in census_files.paths(machine.folder)]
-    assert endings == [WHOLE] * DEADLOCK_RUNS
+    assert endings == [COMPLETE] * DEADLOCK_RUNS

@@ -5,7 +5,7 @@ import resource
 
 import pytest
 from harness import KIB, MIB
-from safety import STOPPED, live_mib, on_overlay, on_own_disk, program, unharmed
+from safety import STOPPED, live_mib, on_overlay, on_own_disk, program, same_as_untraced
 
 SMALL_CHUNKS = {"VRAMWHY_MAX_SIZE": "4MiB"}
 FILL = "cat /dev/zero > disk/ballast 2>&- || true"
@@ -30,26 +30,28 @@ def assert_stopped_midway(machine, words):
 @pytest.mark.parametrize("settings", [{}, {"VRAMWHY_MAX_SIZE": "1MiB"}], ids=["growing", "next chunk"])
 def test_a_disk_that_fills(machine, steady, settings):
     under, env = on_own_disk(machine, "-t tmpfs -o size=8m"), {"VRAMWHY_DIR": "disk", **settings}
-    unharmed(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
+    same_as_untraced(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
     assert_stopped_midway(machine, "No space left")
 
 
 def test_a_disk_that_is_full_already(machine, steady):
     under = on_own_disk(machine, "-t tmpfs -o size=64k", then="fallocate -l 64k disk/ballast")
-    unharmed(machine, steady, status=3, under=under, env={"VRAMWHY_DIR": "disk"}, stops="the free space")
+    same_as_untraced(
+        machine, steady, status=3, under=under, env={"VRAMWHY_DIR": "disk"}, stops="the free space"
+    )
     assert os.listdir(machine.folder) == ["ballast"]
 
 
 def test_a_spool_that_fills(machine, steady):
     under, env = on_own_disk(machine, "-t tmpfs -o size=8m"), {"VRAMWHY_SPOOL": "disk"}
-    unharmed(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
+    same_as_untraced(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
     assert_stopped_midway(machine, "No space left")
 
 
 def test_a_disk_that_fills_behind_a_spool(machine, steady):
     under = on_own_disk(machine, "-t tmpfs -o size=8m")
     env = {"VRAMWHY_DIR": "disk", "VRAMWHY_SPOOL": machine.directory, **SMALL_CHUNKS}
-    unharmed(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
+    same_as_untraced(machine, steady, FILL, status=3, under=under, env=env, stops="No space left")
     assert_stopped_midway(machine, "No space left")
 
 
@@ -59,7 +61,7 @@ def test_a_filesystem_that_is_not_known_to_be_safe_is_never_mapped(machine, stea
     # The shell's parent is the program.
     check = f"! grep -q /disk/ /proc/$PPID/maps && (test -z $LD_PRELOAD || grep -q {spool} /proc/$PPID/maps)"
     env = {"VRAMWHY_DIR": "disk", "TMPDIR": spool, **SMALL_CHUNKS}
-    unharmed(machine, steady, check, status=3, under=on_own_disk(machine, "-t ramfs"), env=env)
+    same_as_untraced(machine, steady, check, status=3, under=on_own_disk(machine, "-t ramfs"), env=env)
     assert live_mib(machine.process()) == 4 and machine.device()["driver"]["allocations"] == 20_001
     assert os.listdir(spool) == []
 
@@ -71,12 +73,12 @@ def test_an_overlay_is_mapped_unless_it_may_copy_on_write(machine, steady, optio
     spool.mkdir()
     check = f"test -z $LD_PRELOAD || grep -q {place} /proc/$PPID/maps"
     env = {"VRAMWHY_DIR": "disk", "TMPDIR": spool}
-    unharmed(machine, steady, check, status=3, under=on_overlay(machine, options), env=env)
+    same_as_untraced(machine, steady, check, status=3, under=on_overlay(machine, options), env=env)
     assert live_mib(machine.process()) == 4
 
 
 def test_a_file_size_limit(machine, steady):
-    unharmed(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), stops="File too large")
+    same_as_untraced(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), stops="File too large")
     assert_stopped_midway(machine, "File too large")
 
 
@@ -90,7 +92,7 @@ def test_a_file_size_limit_of_nothing_spares_the_launcher_too(machine, steady):
 def test_a_folder_that_the_user_may_not_write(machine, steady, folder):
     machine.folder.mkdir(0o555)
     not_root = ["unshare", "--user", "--map-user=1000"]
-    unharmed(
+    same_as_untraced(
         machine, steady, status=3, under=not_root, env={"VRAMWHY_DIR": folder}, stops="Permission denied"
     )
     assert os.listdir(machine.folder) == []
@@ -98,20 +100,20 @@ def test_a_folder_that_the_user_may_not_write(machine, steady, folder):
 
 def test_a_read_only_filesystem(machine, steady):
     under = on_own_disk(machine, "-t tmpfs -o ro")
-    unharmed(machine, steady, status=3, under=under, env={"VRAMWHY_DIR": "disk"}, stops="Read-only")
+    same_as_untraced(machine, steady, status=3, under=under, env={"VRAMWHY_DIR": "disk"}, stops="Read-only")
 
 
 def test_a_folder_that_is_deleted(machine, steady):
     # `run` may be adding a file of its own at that instant, which makes one `rm` fail.
     delete = "until rm -rf recording 2>&-; do :; done"
-    unharmed(machine, steady, delete, status=3, stops="No such file")
+    same_as_untraced(machine, steady, delete, status=3, stops="No such file")
     assert machine.run(steady, delete, status=3).stdout == "done\n"
     assert not machine.folder.exists()
 
 
 def test_a_file_that_takes_a_chunks_name_is_left_alone(machine, steady):
     replace = 'for chunk in recording/*.vw; do if rm "$chunk" 2>&-; then echo own > "$chunk"; fi; done'
-    unharmed(machine, steady, replace, status=3, stops=".vw")
+    same_as_untraced(machine, steady, replace, status=3, stops=".vw")
     assert [path.read_text() for path in machine.folder.glob("*.vw")] == ["own\n"]
 
 
@@ -123,7 +125,7 @@ def test_a_second_run_in_a_folder_that_is_in_use(machine, steady):
 
 def test_a_working_directory_that_is_deleted(machine, steady):
     under = ["sh", "-c", 'mkdir gone && cd gone && rmdir ../gone && exec "$@"', "sh"]
-    unharmed(machine, steady, status=3, under=under)
+    same_as_untraced(machine, steady, status=3, under=under)
     assert live_mib(machine.process()) == 4
 
 
@@ -132,7 +134,7 @@ def test_the_warning_does_not_kill_a_job_whose_stderr_is_a_closed_pipe(machine, 
     os.close(reader)
     with open(writer, "w") as stderr:
         streams = {"capture_output": False, "stdout": -1, "stderr": stderr}
-        unharmed(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), **streams)
+        same_as_untraced(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), **streams)
     assert_stopped_midway(machine, "File too large")
 
 
@@ -140,7 +142,7 @@ def test_the_warning_does_not_kill_a_job_whose_log_is_at_the_size_limit(machine,
     with open(machine.directory / "log", "a") as stderr:
         stderr.truncate(100 * KIB)
         streams = {"capture_output": False, "stdout": -1, "stderr": stderr}
-        unharmed(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), **streams)
+        same_as_untraced(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), **streams)
     assert_stopped_midway(machine, "File too large")
 
 
@@ -152,10 +154,10 @@ def test_the_warning_does_not_hold_up_a_job_whose_stderr_nobody_reads(machine, s
             pass
         os.set_blocking(writer, True)
         streams = {"capture_output": False, "stdout": -1, "stderr": stderr, "timeout": 20}
-        unharmed(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), **streams)
+        same_as_untraced(machine, steady, status=3, preexec_fn=size_limit(100 * KIB), **streams)
 
 
 def test_the_warning_stays_out_of_a_file_that_took_the_place_of_stderr(machine):
-    habit = program(machine, "closed_descriptors.c")
-    assert unharmed(machine, habit, preexec_fn=size_limit(100 * KIB)) == "own file: 0 bytes\n"
+    binary = program(machine, "closed_descriptors.c")
+    assert same_as_untraced(machine, binary, preexec_fn=size_limit(100 * KIB)) == "own file: 0 bytes\n"
     assert_stopped_midway(machine, "File too large")

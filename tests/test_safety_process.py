@@ -7,19 +7,19 @@ import time
 
 import pytest
 from harness import MIB
-from safety import DRIVER, in_host, library, live_mib, program, unharmed
+from safety import DRIVER, in_plugin_loader, library, live_mib, program, same_as_untraced
 
 SMALL_CHUNKS = {"VRAMWHY_MAX_SIZE": "4MiB"}
 
 
 def test_no_thread_handler_descriptor_child_or_library_is_added(machine):
-    output = unharmed(machine, program(machine, "footprint.c"), env=SMALL_CHUNKS)
+    output = same_as_untraced(machine, program(machine, "footprint.c"), env=SMALL_CHUNKS)
     assert "before cuInit: 3" in output and "Threads:\t1" in output and "children: -1" in output
     assert live_mib(machine.process()) == 4
 
 
 def test_fork_while_other_threads_allocate(machine):
-    unharmed(machine, program(machine, "fork_with_threads.c"))
+    same_as_untraced(machine, program(machine, "fork_with_threads.c"))
     parent, *children = machine.report()["processes"]
     assert live_mib(parent) == 4
     assert [(live_mib(child), child["parent_pid"]) for child in children] == [(2, parent["pid"])] * 20
@@ -27,14 +27,14 @@ def test_fork_while_other_threads_allocate(machine):
 
 @pytest.mark.parametrize("way", ["raw", "handler"])
 def test_a_child_never_writes_in_its_parents_recording(machine, way):
-    unharmed(machine, program(machine, "raw_fork.c"), way, status=-signal.SIGKILL)
+    same_as_untraced(machine, program(machine, "raw_fork.c"), way, status=-signal.SIGKILL)
     parent, child = machine.report()["processes"]
     assert live_mib(parent) == 4 and not parent["devices"][0]["tensors"]["allocations"]
     assert (child["devices"][0]["tensors"]["live_bytes"], child["exit"]["status"]) == (2 * MIB, 0)
 
 
 def test_vfork_spawn_and_exec_from_another_directory(machine):
-    unharmed(machine, program(machine, "spawn.c"), status=5, env={"VRAMWHY_DIR": "recording"})
+    same_as_untraced(machine, program(machine, "spawn.c"), status=5, env={"VRAMWHY_DIR": "recording"})
     first, *copies = machine.report()["processes"]
     assert (live_mib(first), first["exit"]["kind"], first["pid"]) == (8, "replaced", copies[-1]["pid"])
     assert [(live_mib(copy), copy["exit"]["status"]) for copy in copies] == [(2, 5)] * 3
@@ -50,7 +50,7 @@ def test_vfork_spawn_and_exec_from_another_directory(machine):
         ("quick_exit", 6),
         ("pthread_exit", 0),
         ("thread", 7),
-        ("crowd", 8),
+        ("busy_threads", 8),
         ("handler", 15),
         ("abort", -signal.SIGABRT),
         ("segv", -signal.SIGSEGV),
@@ -58,9 +58,9 @@ def test_vfork_spawn_and_exec_from_another_directory(machine):
     ],
 )
 def test_each_ending_is_told_with_and_without_the_launcher(machine, way, status):
-    habit = program(machine, "exits.c")
-    output = unharmed(machine, habit, way, status=status)
-    assert machine.run(habit, way, status=status).stdout == output
+    binary = program(machine, "exits.c")
+    output = same_as_untraced(machine, binary, way, status=status)
+    assert machine.run(binary, way, status=status).stdout == output
     alone, launched = machine.report()["processes"]
     if status < 0:
         assert alone["exit"]["description"].startswith("ended without exiting")
@@ -68,49 +68,51 @@ def test_each_ending_is_told_with_and_without_the_launcher(machine, way, status)
     else:
         expected = f"exited with status {status}" if status else "exited normally"
         assert alone["exit"]["description"] == launched["exit"]["description"] == expected
-    # Each thread of the crowd may be holding its 512 bytes.
-    unfinished = 3 * 512 / MIB if way == "crowd" else 0
+    # Each busy thread may be holding its 512 bytes.
+    unfinished = 3 * 512 / MIB if way == "busy_threads" else 0
     assert all(4 <= live_mib(process) <= 4 + unfinished for process in (alone, launched))
     assert {path.stat().st_mode & 0o777 for path in machine.folder.iterdir()} == {0o600}
 
 
 def test_signals_that_interrupt_hooks_and_an_exit_from_one(machine):
-    unharmed(machine, program(machine, "interrupted.c"), status=signal.SIGALRM, env=SMALL_CHUNKS)
+    same_as_untraced(machine, program(machine, "interrupted.c"), status=signal.SIGALRM, env=SMALL_CHUNKS)
     assert machine.device()["driver"]["live_bytes"] in (4 * MIB, 4 * MIB + 512)
 
 
 def test_a_pending_cancellation(machine):
-    unharmed(machine, program(machine, "cancelled.c"))
+    same_as_untraced(machine, program(machine, "cancelled.c"))
     assert machine.device()["driver"]["allocations"] == 20_001
 
 
 def test_allocation_in_thread_local_and_static_destructors(machine):
-    assert unharmed(machine, program(machine, "destructors.cpp")) == "kept\n" * 5
+    assert same_as_untraced(machine, program(machine, "destructors.cpp")) == "kept\n" * 5
     assert live_mib(machine.process()) == 10
 
 
 def test_the_smallest_thread_stack(machine):
     plugin = library(machine, "small_stack.c", DRIVER)
-    unharmed(machine, *in_host(machine, plugin), env=SMALL_CHUNKS)
+    same_as_untraced(machine, *in_plugin_loader(machine, plugin), env=SMALL_CHUNKS)
     assert live_mib(machine.process()) == 8
 
 
 def test_closed_descriptors_and_a_changed_directory(machine):
-    output = unharmed(machine, program(machine, "closed_descriptors.c"), env={"VRAMWHY_DIR": "recording"})
+    output = same_as_untraced(
+        machine, program(machine, "closed_descriptors.c"), env={"VRAMWHY_DIR": "recording"}
+    )
     assert output == "own file: 0 bytes\n" and machine.device()["driver"]["allocations"] == 20_001
 
 
 @pytest.mark.parametrize("what, words", [("descriptors", "Too many open files"), ("memory", "memory")])
 def test_a_process_that_runs_out_of_host_resources(machine, what, words):
-    unharmed(machine, program(machine, "resource_limits.c"), what, stops=words)
+    same_as_untraced(machine, program(machine, "resource_limits.c"), what, stops=words)
     process = machine.process()
     assert words in process["notes"][0] and process["devices"][0]["driver"]["live_bytes"] == 4 * MIB
 
 
 def test_a_panic_in_the_shim_stops_the_recording_and_nothing_else(machine):
-    habit = program(machine, "broken_clock.c", "-rdynamic")
-    unharmed(machine, habit, "from the start", status=3, stops="an internal error")
-    assert unharmed(machine, habit, status=3, stops="an internal error") == "child 0, free 0\n"
+    binary = program(machine, "broken_clock.c", "-rdynamic")
+    same_as_untraced(machine, binary, "from the start", status=3, stops="an internal error")
+    assert same_as_untraced(machine, binary, status=3, stops="an internal error") == "child 0, free 0\n"
     process = machine.process()
     assert "an internal error" in process["notes"][0]
     assert process["devices"][0]["driver"]["live_bytes"] >= 4 * MIB

@@ -11,7 +11,7 @@ import pytest
 from harness import PROGRAMS
 
 SECRET = "x7" * 17
-# As long as the secret, and no secret by its shape.
+# It has the length of the secret, but does not look like one, so it is not masked.
 PLACEHOLDER = "placeholder_for_the_text_to_plant_"
 JOB = """
 import ctypes, os, sys
@@ -41,7 +41,7 @@ def in_folder(machine):
 
 
 def all_outputs(machine, formats=("perfetto", "pprof", "jsonl")):
-    """All that can be made of the recording, to be searched."""
+    """Every command's output for the recording, to search for the secret."""
     commands = [["report"], ["report", "--json", "--details"], ["report", "--html", "-"], ["check"]]
     commands += [["export", "--format", name, "-o", "-"] for name in formats]
     outputs = []

@@ -12,7 +12,7 @@ COLOUR = re.compile(r"\x1b\[[\d;]+m")
 
 
 def test_the_timeline_keeps_a_spike_and_marks_the_failure(machine):
-    steps = "start(); take(1024); time.sleep(0.2); spike(11264); time.sleep(0.2); be_refused(20000)\n"
+    steps = "start(); take(1024); time.sleep(0.2); spike(11264); time.sleep(0.2); fail_to_take(20000)\n"
     env = {"PYTHONPATH": ROOT / "tests" / "sim"}
     machine.run(sys.executable, PROGRAMS / "driver_repl.py", input=steps, env=env)
     text = machine.vramwhy("report", machine.folder, check=True).stdout

@@ -62,7 +62,7 @@ class Top:
                 self.stream.feed(news)
         return result
 
-    def sees(self, *patterns):
+    def wait_for(self, *patterns):
         """Waits until all are on the screen together, and returns the match of the first."""
 
         def matches():
@@ -87,7 +87,7 @@ class Top:
         os.close(self.slave)
 
 
-class Puppet(subprocess.Popen):
+class DriverRepl(subprocess.Popen):
     def do(self, code):
         self.stdin.write(f"{code}\n".encode())
         assert self.stdout.readline() == b"\n"
@@ -109,11 +109,11 @@ def top(machine, cleanup):
 
 
 @pytest.fixture
-def puppet(machine, cleanup):
+def repl(machine, cleanup):
     def start(code, *arguments, launcher=(), **env):
         if not launcher:
             env.update(LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder)
-        process = Puppet(
+        process = DriverRepl(
             [*launcher, sys.executable, PROGRAMS / "driver_repl.py", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -134,93 +134,93 @@ def test_without_a_terminal_it_points_to_report(machine):
     assert "needs a terminal" in result.stderr and "vramwhy report" in result.stderr
 
 
-def test_it_follows_the_latest_run_from_before_cuda_to_its_death(machine, top, puppet):
-    job = puppet("pass", launcher=[machine.binary, "run", "--"])
+def test_it_follows_the_latest_run_from_before_cuda_to_its_death(machine, top, repl):
+    job = repl("pass", launcher=[machine.binary, "run", "--"])
     screen = top(arguments=[])
-    screen.sees("Waiting for a process to use CUDA", "vramwhy-runs/")
+    screen.wait_for("Waiting for a process to use CUDA", "vramwhy-runs/")
     job.do("start(); take(4096)")
-    screen.sees(
+    screen.wait_for(
         "1 running",
         r"GPU-51a00000 +\[█+░+·+\] 4.00 GiB of 16.0 GiB",
         "4.00 GiB in use +▒ 0 B idle cache +░ ~?400 MiB outside +· ~?11.6 GiB free",
         r"4.00 GiB +1 × cuMemAlloc\w* +\S*sim_harness.py:\d+",
     )
-    job.do("be_refused(14000)")
-    screen.sees("Out of memory: ", "1 running")
+    job.do("fail_to_take(14000)")
+    screen.wait_for("Out of memory: ", "1 running")
     job.stdin.write(b"os.kill(os.getpid(), 9)\n")
-    screen.sees(
+    screen.wait_for(
         "was killed by SIGKILL", "1 ended", "no recorded process is on it now", "At its end: █ 4.00 GiB"
     )
 
 
-def test_gpus_are_joined_by_uuid_and_ranks_are_not_their_own_neighbours(top, puppet):
+def test_gpus_are_joined_by_uuid_and_ranks_are_not_their_own_neighbours(top, repl):
     screen = top()
-    screen.sees("Waiting")
-    puppet("start(1); take(1024)", SIMGPU_COUNT=2, RANK=0)
-    second = puppet("start(); take(2048)", SIMGPU_COUNT=2, RANK=1, CUDA_VISIBLE_DEVICES=1)
-    puppet("start(); take(512)", SIMGPU_COUNT=2, RANK=2)
-    screen.sees(
+    screen.wait_for("Waiting")
+    repl("start(1); take(1024)", SIMGPU_COUNT=2, RANK=0)
+    second = repl("start(); take(2048)", SIMGPU_COUNT=2, RANK=1, CUDA_VISIBLE_DEVICES=1)
+    repl("start(); take(512)", SIMGPU_COUNT=2, RANK=2)
+    screen.wait_for(
         r"GPU-51a00001 .* 3.00 GiB of .*\n> rank 0 .* 1.00 GiB .*\n  rank 1 .* 2.00 GiB .*\n"
         r"GPU-51a00000 .* 512 MiB of .*\n  rank 2",
         "2.78 GiB outside +· ~?12.2 GiB free",
     )
     second.stdin.write(b"sys.exit(3)\n")
-    screen.sees("rank 1 +exited with status 3", "GPU-51a00001 .* 1.00 GiB of", "outside: not measured")
+    screen.wait_for("rank 1 +exited with status 3", "GPU-51a00001 .* 1.00 GiB of", "outside: not measured")
 
 
-def test_a_leak_has_a_rate_and_a_finding_and_a_sawtooth_is_steady(top, puppet):
-    puppet("start(); take(1024); train()", RANK=0)
-    puppet("start(); train(leak_mib=2)", RANK=1)
-    top().sees(r"rank 0 .* steady", r"> rank 1 .* \+[\d.]+ MiB/s", r"lost on every cycle \(rank 1\)")
+def test_a_leak_has_a_rate_and_a_finding_and_a_sawtooth_is_steady(top, repl):
+    repl("start(); take(1024); train()", RANK=0)
+    repl("start(); train(leak_mib=2)", RANK=1)
+    top().wait_for(r"rank 0 .* steady", r"> rank 1 .* \+[\d.]+ MiB/s", r"lost on every cycle \(rank 1\)")
 
 
 @pytest.mark.parametrize("is_spooled", [False, True])
 def test_the_trend_has_the_peak_from_before_it_started_and_new_chunks_are_followed(
-    machine, top, puppet, is_spooled
+    machine, top, repl, is_spooled
 ):
     settings = {"VRAMWHY_MAX_SIZE": "2MiB", **({"VRAMWHY_SPOOL": machine.directory} if is_spooled else {})}
-    job = puppet("start(); take(100); churn(3000); spike(8000); churn(6000)", **settings)
+    job = repl("start(); take(100); churn(3000); spike(8000); churn(6000)", **settings)
     assert len(list(machine.folder.glob("*.vw"))) > 3
     screen = top()
-    screen.sees(r"█.* peak 7.91 GiB", r"> pid .* 100 MiB .*█")
+    screen.wait_for(r"█.* peak 7.91 GiB", r"> pid .* 100 MiB .*█")
     job.do("churn(3000); take(200)")
-    screen.sees("300 MiB in use", "peak 7.91 GiB")
+    screen.wait_for("300 MiB in use", "peak 7.91 GiB")
     job.do("take(300)")
-    screen.sees("600 MiB in use")
+    screen.wait_for("600 MiB in use")
 
 
-def test_a_quiet_job_is_not_read_again(machine, top, puppet):
-    puppet("start(); churn(20000); be_refused(20000)")
+def test_a_quiet_job_is_not_read_again(machine, top, repl):
+    repl("start(); churn(20000); fail_to_take(20000)")
     screen = top()
-    age = int(screen.sees(r"peak \S+ MiB in (\d+) s", "1 finding")[1])
+    age = int(screen.wait_for(r"peak \S+ MiB in (\d+) s", "1 finding")[1])
     before = screen.bytes_read()
-    screen.until(lambda: int(screen.sees(r"peak \S+ MiB in (\d+) s")[1]) > age + 2)
+    screen.until(lambda: int(screen.wait_for(r"peak \S+ MiB in (\d+) s")[1]) > age + 2)
     assert screen.bytes_read() - before < sum(it.stat().st_size for it in machine.folder.iterdir()) / 10
 
 
-def test_1024_ranks_can_be_scrolled(top, puppet):
-    puppet("ranks(1024)")
+def test_1024_ranks_can_be_scrolled(top, repl):
+    repl("ranks(1024)")
     screen = top(size=(80, 24))
-    screen.sees("1,024 ended", "^> rank 0 ")
+    screen.wait_for("1,024 ended", "^> rank 0 ")
     for keys, rank in [(f"jjk{DOWN}", 2), (END + UP, 1022), ("jjj", 1023), (HOME + "k" + "j" * 99, 99)]:
         screen.press(keys)
-        screen.sees(f"^> rank {rank} ", f"── rank {rank}, pid", "^GPU-51a00000")
-    screen.sees("100 MiB in use")
+        screen.wait_for(f"^> rank {rank} ", f"── rank {rank}, pid", "^GPU-51a00000")
+    screen.wait_for("100 MiB in use")
     screen.press(PAGE_DOWN)
-    screen.sees(r"^> rank 10\d ")
+    screen.wait_for(r"^> rank 10\d ")
 
 
-def test_it_survives_every_size(top, puppet):
-    puppet("start(); take(1024); be_refused(20000)", RANK=7)
+def test_it_survives_every_size(top, repl):
+    repl("start(); take(1024); fail_to_take(20000)", RANK=7)
     screen = top(size=(1, 1))
     screen.until(lambda: "…" in screen.text)
     screen.resize(80, 18)
-    screen.sees("Out of memory")
+    screen.wait_for("Out of memory")
     for size in [(1, 40), (200, 1), (2, 2), (3, 5), (10, 3), (24, 4), (37, 6), (45, 9), (60, 10), (300, 90)]:
         screen.resize(*size)
-        screen.sees("> rank 7" if size[0] >= 10 else "…")
+        screen.wait_for("> rank 7" if size[0] >= 10 else "…")
     screen.resize(40, 8)
-    screen.sees("> rank 7 +1.00 GiB")
+    screen.wait_for("> rank 7 +1.00 GiB")
     screen.press("q")
     screen.ends()
 
@@ -228,13 +228,13 @@ def test_it_survives_every_size(top, puppet):
 @pytest.mark.parametrize("way", ["q", "\x1b", "\x03", signal.SIGTERM])
 def test_it_quits_and_restores_the_terminal_while_a_read_hangs(machine, top, cleanup, way):
     machine.folder.mkdir()
-    # Opening a file waits for whoever has a lease on it. The signal that asks us for it is ignored.
+    # A lease on the file makes `top` block in open(). The signal that asks us to release it is ignored.
     leased = cleanup.enter_context(open(machine.folder / "slow.run.json", "w"))
     fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
     fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
     screen = top()
     screen.until(lambda: fcntl.fcntl(leased, fcntl.F_GETLEASE) != fcntl.F_WRLCK)
-    screen.sees("Reading…")
+    screen.wait_for("Reading…")
     assert ENTER_SCREEN in screen.output and termios.tcgetattr(screen.slave) != screen.modes
     if isinstance(way, str):
         screen.press(way)
@@ -244,29 +244,29 @@ def test_it_quits_and_restores_the_terminal_while_a_read_hangs(machine, top, cle
         screen.ends(-way)
 
 
-def test_no_color_is_respected(top, puppet):
-    puppet("start(); take(4096)")
+def test_no_color_is_respected(top, repl):
+    repl("start(); take(4096)")
     for setting, has_colour in [("", True), ("1", False)]:
         screen = top(NO_COLOR=setting)
-        screen.sees(r"> pid \d+ +\[█+░+·+\]")
+        screen.wait_for(r"> pid \d+ +\[█+░+·+\]")
         colours = {cell.fg for row in screen.screen.buffer.values() for cell in row.values()}
         assert (colours != {"default"}) == has_colour
 
 
-def test_strings_from_a_recording_cannot_control_the_terminal(top, puppet):
+def test_strings_from_a_recording_cannot_control_the_terminal(top, repl):
     hostile = "\x1b]0;x\x07\x9b2J\u202e"
-    puppet(f"start(); exec(compile('cu.raw.cuMemAlloc_v2(out(), MIB)', {hostile!a}, 'exec'))", hostile)
+    repl(f"start(); exec(compile('cu.raw.cuMemAlloc_v2(out(), MIB)', {hostile!a}, 'exec'))", hostile)
     screen = top(size=(200, 30))
-    screen.sees(r"cuMemAlloc\w* +\\u\{1b\}\]0;x")
+    screen.wait_for(r"cuMemAlloc\w* +\\u\{1b\}\]0;x")
     assert not any(piece.encode() in screen.output for piece in ["\x1b]", "\x07", "\x9b", "\u202e"])
 
 
-def test_a_damaged_recording_is_not_shown_as_the_present(machine, top, puppet):
-    puppet("start(); take(1024)")
+def test_a_damaged_recording_is_not_shown_as_the_present(machine, top, repl):
+    repl("start(); take(1024)")
     screen = top()
-    screen.sees("1.00 GiB of")
+    screen.wait_for("1.00 GiB of")
     (chunk,) = machine.folder.glob("*.vw")
     with open(chunk, "r+b") as file:
         file.write(b"junk")
-    screen.sees("cannot be followed: .* is damaged")
+    screen.wait_for("cannot be followed: .* is damaged")
     assert "1.00 GiB of" not in screen.text

@@ -32,25 +32,25 @@ RUNS = product(NEW_NAMES, [on_a_full_card, renamed, in_a_thread, caught_and_logg
 
 
 @pytest.mark.parametrize(
-    "name, disguise",
+    "name, transform",
     [
         pytest.param(*run, marks=[] if run[0] in ALWAYS else [pytest.mark.slow])
         for run in RUNS
         if run not in IMPOSSIBLE
     ],
 )
-def test_the_verdict_is_the_same(machine, name, disguise):
+def test_the_verdict_is_the_same(machine, name, transform):
     case, settings = CASES[name][1], {}
     prepare(machine, name)
     program = program_of(machine, case)
     source = program.read_text()
-    program.write_text(renamed(source, NEW_NAMES[name]) if disguise is renamed else disguise(source))
-    if disguise is on_a_full_card:
+    program.write_text(renamed(source, NEW_NAMES[name]) if transform is renamed else transform(source))
+    if transform is on_a_full_card:
         shutil.copy(PROGRAMS / "pretrained.py", machine.directory)
         settings = {"SIMGPU_MIB": LARGE_CARD // MIB, "PRETRAINED_GIB": (LARGE_CARD - CARD) // GIB}
 
     result = trace(machine, name, **settings)
-    assert (result.returncode == 0) == (disguise in (in_a_thread, caught_and_logged)), result.stderr
+    assert (result.returncode == 0) == (transform in (in_a_thread, caught_and_logged)), result.stderr
     report = machine.report()
     assert any(process["oom"] for process in report["processes"]), result.stderr
     assert judge({key: case[key] for key in ("kind", "also", "line", "holder")}, report) is None

@@ -33,9 +33,9 @@ def test_neither_the_binary_nor_the_shim_needs_more_than_glibc_2_17(machine):
     for file, others in (machine.binary, {"libgcc_s.so.1"}), (Path(machine.library()), set()):
         assert needed_sonames(file) <= C_RUNTIME | others
         versions = {symbol.partition("@")[2] for symbol in imported_symbols(file)}
-        # With no version, a symbol was found in no library when this was linked.
+        # A symbol with no version was missing from every library at link time.
         assert all(re.fullmatch(r"(GLIBC|GCC)_[\d.]+", version) for version in versions), versions
-        # Those of CentOS 7.
+        # These are the versions in CentOS 7.
         newest = {"GLIBC": [2, 17], "GCC": [4, 8, 0]}
         for library, number in (version.split("_") for version in versions):
             assert list(map(int, number.split("."))) <= newest[library], f"{file} needs {library} {number}"

@@ -43,7 +43,7 @@ def wait_until(condition):
 
 @contextlib.contextmanager
 def started(machine, *command, **options):
-    """In a group of its own, as a shell starts a job."""
+    """Starts a job in a process group of its own, as a shell does."""
     arguments = [machine.binary, "run", "-o", machine.folder, *command]
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "preexec_fn": os.setpgrp, **options}
     with subprocess.Popen(arguments, env=machine.environ(), cwd=machine.directory, **options) as launcher:
@@ -55,7 +55,7 @@ def started(machine, *command, **options):
 
 
 @pytest.mark.parametrize(
-    "scene, words",
+    "setup, words",
     [
         ("touch vramwhy-runs", "cannot record in vramwhy-runs/"),
         ("mount -t tmpfs -o ro none . && cd $PWD", "Read-only"),
@@ -68,8 +68,8 @@ def started(machine, *command, **options):
     ],
     ids=["a file in the way", "read-only", "deleted", "no place for the library"],
 )
-def test_with_nowhere_to_record_the_job_runs_all_the_same(machine, scene, words):
-    under = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", f'{scene} && exec "$@"', "sh"]
+def test_with_nowhere_to_record_the_job_runs_all_the_same(machine, setup, words):
+    under = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", f'{setup} && exec "$@"', "sh"]
     traced = machine.call(*under, machine.binary, "run", "sh", "-c", SCRIPT, input="typed\n")
     assert (traced.returncode, traced.stdout) == (
         42,
@@ -258,16 +258,16 @@ def test_of_two_processes_only_the_one_that_ran_the_present_text_quotes_it(machi
     assert quoted_lines(machine) == [None, f"new = {ALLOCATE}"]
 
 
-def test_a_crowd_that_fails_on_one_card_ends_as_untraced_and_each_has_a_cause(machine):
-    churn, crowd = machine.compile("churn.c", DRIVER), 12
+def test_processes_that_fail_on_one_card_end_as_untraced_and_each_has_a_cause(machine):
+    churn, count = machine.compile("churn.c", DRIVER), 12
 
     def statuses(**env):
         env = machine.environ(SIMGPU_MIB=1024, SIMGPU_CONTEXT_MIB=2, **env)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
         # Each is on the card before the next starts, and all stay until the last has failed.
         workers = []
-        for _ in range(crowd):
-            workers.append(subprocess.Popen([churn, "1000", "crowd"], env=env, **pipes))
+        for _ in range(count):
+            workers.append(subprocess.Popen([churn, "1000", "fail"], env=env, **pipes))
             assert workers[-1].stdout.readline() == b"ready\n"
         for worker in workers:
             worker.stdin.write(b"\n")
@@ -275,10 +275,10 @@ def test_a_crowd_that_fails_on_one_card_ends_as_untraced_and_each_has_a_cause(ma
         return [(worker.communicate()[0], worker.returncode) for worker in workers]
 
     assert (
-        statuses(LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder) == statuses() == [(b"", 1)] * crowd
+        statuses(LD_PRELOAD=machine.library(), VRAMWHY_DIR=machine.folder) == statuses() == [(b"", 1)] * count
     )
     causes = [finding for finding in machine.report()["findings"] if finding["severity"] == "cause"]
-    assert len({finding["pid"] for finding in causes}) == crowd
+    assert len({finding["pid"] for finding in causes}) == count
 
 
 @pytest.mark.slow

@@ -43,7 +43,7 @@ def main() -> None:
     if "instructions" in names and not shutil.which("valgrind"):
         parser.error("the measure `instructions` needs valgrind; install it, or name the others")
     if "census" in names and os.geteuid() != 0:
-        parser.error("the measure `census` needs root, to read a snapshot's memory; or name the others")
+        parser.error("the measure `census` needs root, to read a census's memory; or name the others")
 
     with tempfile.TemporaryDirectory(prefix="vramwhy-bench-") as temporary:
         bench = Bench(

@@ -29,7 +29,7 @@ HEAPS = [("bytes", 10**9), ("bytes", 10**10), ("objects", 10**6), ("objects", 10
 class Run:
     pause: float = 0
     exit: float = 0
-    # Of the census at the error, and the one at exit.
+    # For two censuses: the one at the error, and the one at exit.
     cpu: list[float] = field(default_factory=list)
     added_bytes: list[int] = field(default_factory=list)
     lines: list[list[dict[str, object]]] = field(default_factory=list)
@@ -47,16 +47,16 @@ def _bytes(pid: int, file: str, name: str) -> int:
 
 
 def _most_added(job: int, step: Callable[[], None]) -> int:
-    """The most by which the job and its snapshots together pass the job's present size, during `step`."""
+    """The most that the job and its census processes add to the job's present size, during `step`."""
     before, most, is_done = _bytes(job, "status", "RssAnon:"), 0, threading.Event()
 
     def watch() -> None:
         nonlocal most
         while not is_done.wait(0.02):
-            snapshots = _children() - {job}
+            censuses = _children() - {job}
             own = sum(
                 _bytes(it, "status", "VmPTE:") + _bytes(it, "smaps_rollup", "Private_Dirty:")
-                for it in snapshots
+                for it in censuses
             )
             most = max(most, own + _bytes(job, "status", "RssAnon:") - before)
 
@@ -78,7 +78,7 @@ def _run(bench: Bench, unit: str, count: int, is_traced: bool, watches_memory: b
     assert job.stdout
     job.stdout.readline()
 
-    def reap_snapshots() -> None:
+    def reap_censuses() -> None:
         for pid in _children() - {job.pid}:
             usage = os.wait4(pid, 0)[2]
             run.cpu.append(usage.ru_utime + usage.ru_stime)
@@ -87,13 +87,13 @@ def _run(bench: Bench, unit: str, count: int, is_traced: bool, watches_memory: b
         assert job.stdout
         print(file=job.stdin, flush=True)
         run.pause = float(job.stdout.readline())
-        reap_snapshots()
+        reap_censuses()
 
     def leave() -> None:
         began = time.perf_counter()
         job.communicate("\n")
         run.exit = time.perf_counter() - began
-        reap_snapshots()
+        reap_censuses()
 
     for step in fail, leave:
         if watches_memory:
@@ -106,12 +106,12 @@ def _run(bench: Bench, unit: str, count: int, is_traced: bool, watches_memory: b
 
 
 def _holders(lines: list[dict[str, object]]) -> list[object]:
-    """All but the nodes, which have addresses."""
+    """A census file's lines, without the nodes, whose addresses differ between runs."""
     return [line for line in lines if "node" not in line]
 
 
 def census(bench: Bench) -> Iterator[str]:
-    # Snapshots are orphans, and their CPU time goes to whoever adopts them.
+    # Census processes are orphans, and their CPU time goes to whoever adopts them.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     alone = list(map(_holders, _run(bench, "objects", 0, is_traced=True).lines))
     for unit, count in ((unit, bench.scaled(count)) for unit, count in HEAPS):

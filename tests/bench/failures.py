@@ -17,10 +17,10 @@ PROGRAMS = Path(__file__).parents[1] / "programs"
 REPEATS = 5
 # Starts argv[1] processes, has each fail while all are on the card, and lets them end. A failed
 # assertion would give status 1.
-CROWD = """
+FAIL_TOGETHER = """
 import subprocess, sys
 pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-workers = [subprocess.Popen([sys.argv[2], "10000", "crowd"], **pipes) for _ in range(int(sys.argv[1]))]
+workers = [subprocess.Popen([sys.argv[2], "10000", "fail"], **pipes) for _ in range(int(sys.argv[1]))]
 assert all(worker.stdout.readline() == b"ready\\n" for worker in workers)
 for worker in workers:
     worker.stdin.write(b"\\n")
@@ -32,7 +32,7 @@ sys.exit(3)
 
 
 def _cpu_seconds(bench: Bench, command: str, recording: Path) -> float:
-    """The least of several, since a busy machine only adds to it."""
+    """The least of several runs, since a busy machine only makes a run slower."""
     times = []
     for _ in range(REPEATS):
         process = subprocess.Popen([bench.binary, command, recording], stdout=subprocess.DEVNULL)
@@ -69,8 +69,8 @@ def failures(bench: Bench) -> Iterator[str]:
     driver: list[str | Path] = ["-L", testenv.sim_lib_dir(), "-l:libcuda.so.1"]
     subprocess.run(["cc", "-g", "-o", churn, PROGRAMS / "churn.c", *driver], check=True)
 
-    def crowd(count: int) -> Path:
-        job = [sys.executable, "-c", CROWD, str(count), str(churn)]
+    def fail_together(count: int) -> Path:
+        job = [sys.executable, "-c", FAIL_TOGETHER, str(count), str(churn)]
         return _record(bench, job, 3, None, SIMGPU_CONTEXT_MIB="2")
 
     def caught(count: int) -> Path:
@@ -78,6 +78,6 @@ def failures(bench: Bench) -> Iterator[str]:
 
     # The simulated GPU has room for 256 processes.
     for count in 10, 25:
-        yield _growth(bench, "report", "processes that fail on one card", count, crowd)
+        yield _growth(bench, "report", "processes that fail on one card", count, fail_together)
     for count in 2_000, 20_000:
         yield _growth(bench, "whatif", "caught errors", count, caught)

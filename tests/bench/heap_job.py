@@ -14,7 +14,7 @@ dataset: list[object]
 if unit == "bytes":
     dataset = [bytes([number % 256]) * PIECE for number in range(count // PIECE)]
 else:
-    # An example is three objects.
+    # Each example makes three Python objects.
     dataset = [{"input_ids": [7] * 4, "labels": [7] * 4} for _ in range(count // 3)]
 model = torch.nn.Sequential(*[torch.nn.Linear(1024, 1024, device="cuda") for _ in range(100)])
 losses = [model(torch.empty(64, 1024, device="cuda")).mean() for _ in range(10)]

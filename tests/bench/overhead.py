@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from .workers import TOOLS, Bench
 
 MIB = 1 << 20
-# The addresses that a process happens to get move its speed by more than vramwhy does.
+# Address randomisation changes a process's speed by more than vramwhy does, so several are measured.
 GENERATIONS = 5
 
 COUNTER = """

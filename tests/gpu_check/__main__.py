@@ -16,10 +16,10 @@ from pathlib import Path
 from . import archive, machine
 from .checks import all_checks
 from .results import Status, table
-from .runner import Bench
+from .runner import Setup
 from .schedule import Check, run_checks
 
-# The rest of the 8 minutes is for ending the last program and writing the archive.
+# A run must take at most 8 minutes. The rest of them is for ending the last program and writing the archive.
 SECONDS_FOR_CHECKS = 450
 BUILT_BINARY = Path(__file__).resolve().parents[2] / "target/release/vramwhy"
 
@@ -77,15 +77,15 @@ def main() -> int:
     gpu = description["gpu"]
     print(f"{gpu['name']}, driver {gpu['driver']}, {description['vramwhy']}", flush=True)
     with tempfile.TemporaryDirectory(prefix="gpu-check-") as folder:
-        bench = Bench(binary, gpu, kept=Path(folder, "kept"), scratch=Path(folder, "scratch"))
-        bench.kept.mkdir()
-        results, was_interrupted = run_checks(checks, bench, began + SECONDS_FOR_CHECKS)
+        setup = Setup(binary, gpu, kept=Path(folder, "kept"), scratch=Path(folder, "scratch"))
+        setup.kept.mkdir()
+        results, was_interrupted = run_checks(checks, setup, began + SECONDS_FOR_CHECKS)
         summary = {
             "machine": description,
             "seconds": round(time.monotonic() - began, 1),
             "checks": [asdict(result) for result in results],
         }
-        dropped = archive.write(arguments.output, bench.kept, summary)
+        dropped = archive.write(arguments.output, setup.kept, summary)
 
     print(f"\n{table(results)}")
     if dropped:

@@ -1,4 +1,4 @@
-"""What one check works with: programs run bare or traced, their logs, and their reports."""
+"""Runs one check's programs, traced or untraced, and keeps their logs, reports and measurements."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .results import Failed, Json, NotRun, expect
 LONGEST_LOG = 128 * 1024
 RECORDING_SUFFIX = ".recording"
 
-# Left in, these would change what a check or a case means.
+# These variables are not inherited, since they would change what a check measures.
 _DROPPED_SETTINGS = (
     "VRAMWHY_",
     "PYTORCH_CUDA_ALLOC_CONF",
@@ -39,7 +39,7 @@ def program(name: str, *arguments: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Bench:
+class Setup:
     """What all checks share. Files under `kept` go into the archive, and those under `scratch` do not."""
 
     binary: Path
@@ -80,10 +80,10 @@ class Run:
         return f"status {self.status} ({(errors or lines)[-1].strip()[:300]})"
 
 
-class Trial:
-    def __init__(self, bench: Bench, name: str, deadline: float) -> None:
-        self.bench, self.deadline = bench, deadline
-        self.kept, self.scratch = (root / name.replace(":", "-") for root in (bench.kept, bench.scratch))
+class Runner:
+    def __init__(self, setup: Setup, name: str, deadline: float) -> None:
+        self.setup, self.deadline = setup, deadline
+        self.kept, self.scratch = (root / name.replace(":", "-") for root in (setup.kept, setup.scratch))
         self.kept.mkdir(parents=True)
         self.scratch.mkdir(parents=True)
         self.measurements: Json = {}
@@ -96,9 +96,9 @@ class Trial:
         label = f"{self._runs}-{'traced' if traced else 'untraced'}"
         recording, raw_log = self.kept / (label + RECORDING_SUFFIX), self.scratch / f"{label}.log"
         if traced:
-            command = [str(self.bench.binary), "run", "-o", str(recording), "--", *command]
+            command = [str(self.setup.binary), "run", "-o", str(recording), "--", *command]
         with raw_log.open("ab") as log:
-            settings = {**self.bench.environment(), **(env or {})}
+            settings = {**self.setup.environment(), **(env or {})}
             status = processes.run(command, self.scratch, settings, log, log, self.deadline)
         output = raw_log.read_text(errors="replace")
         (self.kept / f"{label}.log").write_text(f"$ {' '.join(command)}\n{_abridged(output)}")
@@ -106,7 +106,7 @@ class Trial:
             raise processes.OutOfTime(f"run {label}")
         return Run(status, output, recording)
 
-    def bare(self, command: list[str], env: Mapping[str, str] | None = None) -> Run:
+    def untraced(self, command: list[str], env: Mapping[str, str] | None = None) -> Run:
         run = self.run(command, env=env)
         if run.status != 0:
             raise NotRun(f"the program does not work here even untraced: {run.ending()}")
@@ -117,18 +117,18 @@ class Trial:
         run = self.run(command, traced=True, env=env)
         if run.status != 0:
             try:
-                self.bare(command, env)
+                self.untraced(command, env)
             except processes.OutOfTime:
                 raise Failed(f"traced, it ended with {run.ending()}; untraced, it ran out of time") from None
             raise Failed(f"the program works untraced, but traced it ended with {run.ending()}")
         return run
 
     def report(self, run: Run, details: bool = True) -> Json:
-        command = [str(self.bench.binary), "report", str(run.recording), "--json", *["--details"] * details]
+        command = [str(self.setup.binary), "report", str(run.recording), "--json", *["--details"] * details]
         printed, complaints = self.scratch / "report.json", self.scratch / "report.log"
         with printed.open("wb") as stdout, complaints.open("wb") as stderr:
             status = processes.run(
-                command, self.scratch, self.bench.environment(), stdout, stderr, self.deadline
+                command, self.scratch, self.setup.environment(), stdout, stderr, self.deadline
             )
         if status is None:
             raise processes.OutOfTime("vramwhy report")

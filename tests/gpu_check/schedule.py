@@ -10,9 +10,9 @@ from typing import Callable
 
 from .processes import OutOfTime
 from .results import Failed, NotRun, Result, Status
-from .runner import Bench, Trial
+from .runner import Setup, Runner
 
-Body = Callable[[Trial], None]
+Body = Callable[[Runner], None]
 
 SHORTEST_USEFUL_SECONDS = 3
 
@@ -31,7 +31,7 @@ class Check:
         return [self.name, self.follow_up[0]] if self.follow_up else [self.name]
 
 
-def run_checks(checks: list[Check], bench: Bench, deadline: float) -> tuple[list[Result], bool]:
+def run_checks(checks: list[Check], setup: Setup, deadline: float) -> tuple[list[Result], bool]:
     """A result for every name, and whether a signal cut the run short."""
     results: list[Result] = []
     was_interrupted = False
@@ -39,7 +39,7 @@ def run_checks(checks: list[Check], bench: Bench, deadline: float) -> tuple[list
         obstacle = "interrupted" if was_interrupted else _obstacle(check, deadline)
         if obstacle is None:
             try:
-                results += _run(check, bench, deadline)
+                results += _run(check, setup, deadline)
                 continue
             except KeyboardInterrupt:
                 obstacle, was_interrupted = "interrupted", True
@@ -54,27 +54,27 @@ def _obstacle(check: Check, deadline: float) -> str | None:
     return "no time was left" if deadline - time.monotonic() < SHORTEST_USEFUL_SECONDS else None
 
 
-def _run(check: Check, bench: Bench, deadline: float) -> list[Result]:
+def _run(check: Check, setup: Setup, deadline: float) -> list[Result]:
     print(f"{check.name} ...", end=" ", flush=True)
     own_deadline = time.monotonic() + check.limit_seconds
-    trial = Trial(bench, check.name, min(deadline, own_deadline))
+    runner = Runner(setup, check.name, min(deadline, own_deadline))
     if own_deadline < deadline:
         when_late = Status.FAILED, f"hung, or needs more than its {check.limit_seconds:.0f} s"
     else:
         when_late = Status.NOT_RUN, "cut short, because no time was left"
-    results = [_attempt(check.name, check.body, trial, when_late)]
+    results = [_attempt(check.name, check.body, runner, when_late)]
     if check.follow_up:
-        results.append(_attempt(*check.follow_up, trial, when_late))
+        results.append(_attempt(*check.follow_up, runner, when_late))
     print(results[0].status.value, flush=True)
     return results
 
 
-def _attempt(name: str, body: Body, trial: Trial, when_late: tuple[Status, str]) -> Result:
+def _attempt(name: str, body: Body, runner: Runner, when_late: tuple[Status, str]) -> Result:
     began = time.monotonic()
-    trial.measurements, trial.headline = {}, ""
+    runner.measurements, runner.headline = {}, ""
     try:
-        body(trial)
-        status, detail = Status.PASSED, trial.headline
+        body(runner)
+        status, detail = Status.PASSED, runner.headline
     except Failed as error:
         status, detail = Status.FAILED, str(error)
     except NotRun as error:
@@ -83,6 +83,6 @@ def _attempt(name: str, body: Body, trial: Trial, when_late: tuple[Status, str])
         status, detail = when_late[0], f"{error}: {when_late[1]}"
     except Exception as error:
         # A report of an unforeseen shape must not cost the remaining checks their time on the GPU.
-        trial.measurements["traceback"] = traceback.format_exc()
+        runner.measurements["traceback"] = traceback.format_exc()
         status, detail = Status.FAILED, f"the check itself raised {error!r}"
-    return Result(name, status, detail, round(time.monotonic() - began, 1), trial.measurements)
+    return Result(name, status, detail, round(time.monotonic() - began, 1), runner.measurements)

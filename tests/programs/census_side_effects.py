@@ -1,4 +1,4 @@
-"""Runs out of memory with the habit in argv[1], goes on, and prints all that a census could disturb."""
+"""Runs out of memory in the scenario named by argv[1], goes on, and prints what a census could disturb."""
 
 import builtins
 import ctypes
@@ -134,7 +134,7 @@ def many_caught_in_a_thread():
 
 
 def lock_held_by_another_thread():
-    """The snapshot's audit hook wants a lock that no thread of the snapshot can release."""
+    """In the census process, the audit hook wants a lock whose owner was not forked with it."""
     lock = threading.Lock()
     lock.acquire()
     sys.addaudithook(lambda event, _: event == "sys._current_frames" and lock.acquire())

@@ -1,5 +1,5 @@
-/* churn STEPS [CROWD]: keeps 8 MiB, and allocates and frees STEPS times.
-   With CROWD it then says so, waits for a line of input, asks for 20 GiB, says how that went, and waits
+/* churn STEPS [fail]: keeps 8 MiB, and allocates and frees STEPS times.
+   With `fail` it then says so, waits for a line of input, asks for 20 GiB, says how that went, and waits
    for the input to end. So any number of them can fail while all are on the card. */
 #include <unistd.h>
 

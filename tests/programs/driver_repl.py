@@ -11,7 +11,7 @@ def take(mib):
     return cu.make("cuMemAlloc_v2", mib * MIB)
 
 
-def be_refused(mib):
+def fail_to_take(mib):
     assert cu.status("cuMemAlloc_v2", out(), mib * MIB) == OUT_OF_MEMORY
 
 
@@ -25,7 +25,7 @@ def churn(count):
 
 
 def train(leak_mib=0):
-    """A sawtooth, for ever."""
+    """Allocates and frees four batches in an endless loop, and leaks `leak_mib` in each turn."""
     print(flush=True)
     while True:
         batches = [take(256) for _ in range(4)]
@@ -38,7 +38,7 @@ def train(leak_mib=0):
 
 
 def ranks(count):
-    """One after the other. Each ends with its rank, and one more, in MiB."""
+    """Runs `count` ranks in turn. Each ends holding (rank + 1) MiB."""
     for rank in range(count):
         if os.fork() == 0:
             os.environ["RANK"] = str(rank)

@@ -1,4 +1,4 @@
-// Lets a program move the clock on, as vramwhy alone sees it, so that hours pass in a test.
+// Lets a program advance the clock that vramwhy sees, and no other, so that hours pass in a test.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <string.h>

@@ -25,7 +25,7 @@ static void free_late(void) {
 
 int main(int argc, char **argv) {
   (void)argc;
-#define IS(habit) (!strcmp(argv[1], habit))
+#define IS(scenario) (!strcmp(argv[1], scenario))
   if IS("late") atexit(free_late);
   if IS("abort") atexit(abort);
   start();

@@ -1,4 +1,4 @@
-"""Runs each habit for 20,000 steps of 2 s in a child of its own, and prints what PyTorch counted."""
+"""Runs each scenario for 20,000 steps of 2 s in a child of its own, and prints what PyTorch counted."""
 
 import ctypes
 import glob
@@ -82,13 +82,13 @@ def recorded_bytes():
     return sum(map(os.path.getsize, glob.glob(f"{os.environ['VRAMWHY_DIR']}/*-{os.getpid()}-*.vw")))
 
 
-def run(habit):
+def run(scenario):
     largest = 0
     for step in range(STEPS):
         skip_seconds(2)
         tensor(512)
         work()
-        habit(step)
+        scenario(step)
         if step % 200 == 0:
             largest = max(largest, recorded_bytes())
     stats = torch.cuda.memory_stats()
@@ -99,7 +99,11 @@ def run(habit):
         "reserved_bytes": stats["reserved_bytes.all.current"],
         "peak_reserved_bytes": stats["reserved_bytes.all.peak"],
     }
-    print(json.dumps({"habit": habit.__name__, "pid": os.getpid(), "tensors": tensors, "largest": largest}))
+    print(
+        json.dumps(
+            {"scenario": scenario.__name__, "pid": os.getpid(), "tensors": tensors, "largest": largest}
+        )
+    )
 
 
 for name in sys.argv[1:]:

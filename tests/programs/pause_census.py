@@ -1,6 +1,6 @@
-"""Runs argv[1:], and stops each census as its walk begins, until the file `release` exists.
+"""Runs argv[1:], and pauses each census as its walk begins, until the file `resume` exists.
 
-Before and after the wait, the snapshot describes itself in a line of the census, which readers pass over.
+Before and after the pause, the census process describes itself in a line of its file, which readers skip.
 """
 
 import json
@@ -21,18 +21,18 @@ def describe(moment: str) -> None:
     os.write(CENSUS_FILE, json.dumps({moment: about}).encode() + b"\n")
 
 
-def hold(event: str, _: object) -> None:
+def pause(event: str, _: object) -> None:
     global has_waited
     is_in_census = event == "builtins.id" and "vramwhy_census" in sys.modules
     if is_in_census and not has_waited and sys._getframe(1).f_code.co_name == "_visit":
         has_waited = True
-        describe("held")
-        # The snapshot may not sleep.
-        while not os.path.exists("release"):
+        describe("paused")
+        # The census process may not sleep, so it spins.
+        while not os.path.exists("resume"):
             os.sched_yield()
-        describe("released")
+        describe("resumed")
 
 
-sys.addaudithook(hold)
+sys.addaudithook(pause)
 sys.argv.pop(0)
 runpy.run_path(sys.argv[0], run_name="__main__")

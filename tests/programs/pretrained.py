@@ -1,4 +1,4 @@
-"""A frozen model of PRETRAINED_GIB gibibytes, which fills a card for the disguises."""
+"""A frozen model of PRETRAINED_GIB gibibytes, which fills a card for `source_transforms.on_a_full_card`."""
 
 import os
 

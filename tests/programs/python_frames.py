@@ -19,7 +19,7 @@ lock = threading.Lock()
 
 
 def seen():
-    """The caller's stack, innermost first, and a new size to file it under."""
+    """The caller's stack, innermost first, and a new allocation size that identifies it."""
     with lock:
         size = next(sizes)
     expected[size] = [[each.filename, each.lineno, each.name] for each in traceback.extract_stack()[-2::-1]]

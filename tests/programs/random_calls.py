@@ -52,14 +52,14 @@ def make(kind, name, *arguments):
 
 
 def pick(kind):
-    """Usually a recent one of `kind`, which may be stale."""
+    """A handle of `kind`, usually a recent one. It may be stale."""
     if choose.random() < 0.05:
         kind = choose.choice(["pointer", "pinned", "imported", "handle", "array", "pool"])
     return choose.choice(held[kind][-8:] or [0xBAD000])
 
 
 def end(kind, name, *arguments):
-    """One in ten is remembered after its end, to be used again."""
+    """Destroys a handle. One in ten is remembered afterwards, so that stale handles get used."""
     value = pick(kind)
     ended = call(name, value, *arguments)
     if value in held[kind] and choose.random() < (0.9 if ended else 0.3):
@@ -357,7 +357,7 @@ def idle_in(pool):
 
 
 def check(number):
-    # What is on no device is listed under each.
+    # The report lists memory that is on no device under every device.
     everything = collections.Counter()
     for report in (each for each in own_report("--details")["devices"] if each["index"] in DEVICES):
         index, now = report["index"], report["moments"]["end"]

@@ -28,7 +28,7 @@ def main() -> None:
     if inherited := os.environ.get("SIMGPU_STATE"):
         env["SIMGPU_STATE"] = inherited
     else:
-        # Nothing is left to clean up after the exec, so each launch sweeps up after those that have ended.
+        # No cleanup can run after the exec, so each launch deletes the state of those that have ended.
         for state in states.glob("[0-9]*"):
             if state.name == str(os.getpid()) or not os.path.exists(f"/proc/{state.name}"):
                 state.unlink(missing_ok=True)

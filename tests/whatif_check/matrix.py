@@ -13,7 +13,7 @@ from .forks import MIB, Run
 from .scores import Comparison
 
 SETTINGS = ["", "expandable_segments:True", "max_split_size_mb:128", "max_split_size_mb:512"]
-# The second is the least that `whatif` calls a fit.
+# Card sizes, as shares of the smallest that works. The second is the least that `whatif` calls a fit.
 SHARES_OF_SMALLEST = [0.93, 1 / 0.95]
 
 

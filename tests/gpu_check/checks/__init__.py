@@ -1,4 +1,4 @@
-"""Every check, in the order it runs. When time runs out it is the last that are cut."""
+"""Every check, in the order it runs. When time runs out, the last ones are skipped."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def all_checks() -> list[Check]:
         Check("malloc-async", frameworks.malloc_async, TORCH),
         Check("cupy", frameworks.cupy, ("cupy",)),
         Check("jax", frameworks.jax, ("jax",)),
-        Check("overhead", overhead.overhead, TORCH, limit_seconds=120),
+        Check("overhead", overhead.step_time, TORCH, limit_seconds=120),
         Check("torch-compile", frameworks.torch_compile, ("torch", "triton"), limit_seconds=120),
         Check("torch-profiler", frameworks.torch_profiler, TORCH),
         *cases.checks(),

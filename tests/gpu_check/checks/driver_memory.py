@@ -4,27 +4,27 @@ from __future__ import annotations
 
 from .. import ledger
 from ..results import expect_equal
-from ..runner import Trial, program
+from ..runner import Runner, program
 
 
-def against_card(scenario: str, trial: Trial) -> None:
-    run = trial.traced(program("driver_memory", scenario))
+def against_card(scenario: str, runner: Runner) -> None:
+    run = runner.traced(program("driver_memory", scenario))
     measured = run.evidence
-    trial.measurements.update(measured)
-    device = ledger.device_of(trial.report(run), measured["pid"])
-    attributed = trial.measurements["ledger_bytes"] = ledger.attributed_bytes(device)
+    runner.measurements.update(measured)
+    device = ledger.device_of(runner.report(run), measured["pid"])
+    attributed = runner.measurements["ledger_bytes"] = ledger.attributed_bytes(device)
     expect_equal("driver.live_bytes", device["driver"]["live_bytes"], measured["live_bytes"])
     ledger.expect_close("the growth that NVML saw", attributed, measured["nvml_growth_bytes"])
     ledger.expect_close("the growth that cuMemGetInfo saw", attributed, measured["cuda_growth_bytes"])
-    trial.headline = (
+    runner.headline = (
         f"NVML minus the ledger: {(measured['nvml_growth_bytes'] - attributed) / ledger.MIB:.1f} MiB"
     )
 
 
-def imported(trial: Trial) -> None:
-    run = trial.traced(program("imported_memory"))
-    trial.measurements.update(run.evidence)
-    report, lent, borrowed = trial.report(run), run.evidence["lent_bytes"], run.evidence["borrower"]
+def imported(runner: Runner) -> None:
+    run = runner.traced(program("imported_memory"))
+    runner.measurements.update(run.evidence)
+    report, lent, borrowed = runner.report(run), run.evidence["lent_bytes"], run.evidence["borrower"]
     lender, borrower = (
         ledger.device_of(report, run.evidence["pid"]),
         ledger.device_of(report, borrowed["pid"]),

@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import ledger
 from ..ledger import MIB
 from ..results import Json, NotRun, expect_equal
-from ..runner import Trial
+from ..runner import Runner
 
 SOURCE = Path(__file__).parents[1] / "programs/runtime.c"
 EXECUTABLE = "./runtime"
@@ -22,15 +22,15 @@ KEPT = {
 }
 
 
-def check(linkage: str, trial: Trial) -> None:
-    command = trial.measurements["build"] = _build_command(linkage)
-    built = trial.run(command)
+def check(linkage: str, runner: Runner) -> None:
+    command = runner.measurements["build"] = _build_command(linkage)
+    built = runner.run(command)
     if built.status != 0:
         raise NotRun(f"the program could not be built: {built.ending()}")
-    trial.headline = f"built with {Path(command[0]).name}"
-    _probe_context(trial)
-    _check_allocations(trial, linkage)
-    _check_reset(trial)
+    runner.headline = f"built with {Path(command[0]).name}"
+    _probe_context(runner)
+    _check_allocations(runner, linkage)
+    _check_reset(runner)
 
 
 def _build_command(linkage: str) -> list[str]:
@@ -58,21 +58,21 @@ def _alive(device: Json) -> dict[str, list[Json]]:
     }
 
 
-def _probe_context(trial: Trial) -> None:
+def _probe_context(runner: Runner) -> None:
     """A context that the shim missed is entered at the first allocation, so this run makes none."""
-    run = trial.traced([EXECUTABLE, "context"])
-    processes = trial.report(run)["processes"]
+    run = runner.traced([EXECUTABLE, "context"])
+    processes = runner.report(run)["processes"]
     contexts = [
         it for process in processes for device in process["devices"] for it in _alive(device)["contexts"]
     ]
-    trial.measurements["context_creation_seen_through"] = [context["api"] for context in contexts]
+    runner.measurements["context_creation_seen_through"] = [context["api"] for context in contexts]
 
 
-def _check_allocations(trial: Trial, linkage: str) -> None:
-    run = trial.traced([EXECUTABLE, "allocate"])
-    report = trial.report(run)
+def _check_allocations(runner: Runner, linkage: str) -> None:
+    run = runner.traced([EXECUTABLE, "allocate"])
+    report = runner.report(run)
     memory = _alive(ledger.device_of(report, run.evidence["pid"]))["memory"]
-    trial.measurements["allocations"] = [[it["memory"], it["bytes"], it["api"]] for it in memory]
+    runner.measurements["allocations"] = [[it["memory"], it["bytes"], it["api"]] for it in memory]
     expect_equal("the live allocations", sorted((it["memory"], it["bytes"]) for it in memory), sorted(KEPT))
     # A static runtime's symbols cannot be interposed, so its calls go by the driver's names.
     if linkage == "shared":
@@ -85,10 +85,10 @@ def _check_allocations(trial: Trial, linkage: str) -> None:
     )
 
 
-def _check_reset(trial: Trial) -> None:
-    run = trial.traced([EXECUTABLE, "reset"])
-    alive = _alive(ledger.device_of(trial.report(run), run.evidence["pid"]))
-    trial.measurements["contexts_after_reset"] = [context["api"] for context in alive["contexts"]]
+def _check_reset(runner: Runner) -> None:
+    run = runner.traced([EXECUTABLE, "reset"])
+    alive = _alive(ledger.device_of(runner.report(run), run.evidence["pid"]))
+    runner.measurements["contexts_after_reset"] = [context["api"] for context in alive["contexts"]]
     survivors = [(it["memory"], it["bytes"]) for it in alive["memory"]]
     expect_equal("the live allocations after cudaDeviceReset", survivors, [("pinned", 6 * MIB)])
     expect_equal("the number of contexts after cudaDeviceReset", len(alive["contexts"]), 1)

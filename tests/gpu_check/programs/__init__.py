@@ -1,1 +1,1 @@
-"""The programs that the checks run, bare or traced. Each prints what it measured as its last act."""
+"""The programs that the checks run, untraced or traced. Each prints what it measured just before it ends."""

@@ -1,6 +1,6 @@
 """Starts a job that exits with much of the card, and reads the card as soon as that job has gone.
 
-The job holds up its census, so that the snapshot is sure to be alive at that moment.
+The job pauses its census, so that the census process is sure to be alive at that moment.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from pathlib import Path
 from . import evidence, nvml
 
 RELEASE = Path("release")
-# The driver may finish freeing just after the process has gone. The snapshot is held for longer.
+# The driver may finish freeing just after the process has gone. The census is paused for longer.
 PATIENCE_SECONDS = 2.0
 SLACK_BYTES = 4 << 20
 
@@ -23,7 +23,7 @@ SLACK_BYTES = 4 << 20
 def job() -> object:
     import torch  # type: ignore[import-not-found, unused-ignore]
 
-    def hold_snapshot(event: str, _: object) -> None:
+    def pause_census(event: str, _: object) -> None:
         while event == "sys._current_frames" and os.getpid() != pid and not RELEASE.exists():
             os.sched_yield()
 
@@ -33,7 +33,7 @@ def job() -> object:
         torch.zeros(2**20).pin_memory(),
     ]
     torch.cuda.synchronize()
-    sys.addaudithook(hold_snapshot)
+    sys.addaudithook(pause_census)
     return tensors
 
 

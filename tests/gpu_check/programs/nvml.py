@@ -1,4 +1,4 @@
-"""The card as NVML sees it, which owes nothing to CUDA calls or to the ledger."""
+"""The card as NVML sees it, independently of CUDA calls and of the ledger."""
 
 from __future__ import annotations
 

@@ -17,7 +17,7 @@ WATCH_SECONDS = 1.0
 
 
 def host_bytes() -> int:
-    """Anonymous memory of the whole host, since a snapshot hides its own from other processes."""
+    """Anonymous memory of the whole host, since a census process hides its own from other processes."""
     with open("/proc/meminfo") as listing:
         return next(int(line.split()[1]) << 10 for line in listing if line.startswith("AnonPages:"))
 

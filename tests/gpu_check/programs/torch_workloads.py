@@ -103,7 +103,7 @@ def main() -> None:
     meter.context_is_made()
     workloads[sys.argv[1]]()
     torch.cuda.synchronize()
-    # A collection between these figures and the shutdown would free tensors behind their back.
+    # A collection between these figures and the shutdown would free tensors that they still count.
     gc.collect()
     gc.disable()
     backend = torch.cuda.get_allocator_backend()

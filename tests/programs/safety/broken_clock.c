@@ -14,10 +14,10 @@ int main(int argc, char **argv) {
   is_broken = IS("from the start");
   start();
   void *kept = allocate(4 * MIB);
-  gather_crowd();
+  start_busy_threads();
   is_broken = 1;
   churn(1000);
-  dismiss_crowd();
+  stop_busy_threads();
   pid_t child = fork();
   if (child == 0) churn(1), _exit(0);
   printf("child %d, free %d\n", status_of(child), cuMemFree_v2(kept));

@@ -3,10 +3,10 @@
 
 int main(void) {
   start();
-  gather_crowd();
+  start_busy_threads();
   allocate(4 * MIB);
   churn(500);
-  dismiss_crowd();
+  stop_busy_threads();
   puts("done");
   return 0;
 }

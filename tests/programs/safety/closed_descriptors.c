@@ -1,4 +1,4 @@
-/* Closes every descriptor but its output, gives the numbers to a file of its own, and moves away. */
+/* Closes every descriptor but its output, gives the numbers to a file of its own, and changes directory. */
 #include "common.h"
 
 int main(void) {

@@ -1,4 +1,4 @@
-/* What the habits share. Each prints the same, and ends the same way, with and without the shim. */
+/* Shared by the safety programs. Each must print and end the same with and without the shim. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -37,26 +37,26 @@ static inline int status_of(pid_t child) {
 }
 
 /* Threads that allocate and free for as long as the main thread does something else. */
-#define CROWD 3
+#define BUSY_THREADS 3
 static struct {
-  pthread_t threads[CROWD];
-  int started, dismissed;
-} crowd;
+  pthread_t threads[BUSY_THREADS];
+  int started, stopping;
+} busy;
 
-static inline void *crowd_member(void *unused) {
+static inline void *busy_thread(void *unused) {
   start();
   churn(1);
-  __atomic_fetch_add(&crowd.started, 1, __ATOMIC_SEQ_CST);
-  while (!__atomic_load_n(&crowd.dismissed, __ATOMIC_SEQ_CST)) churn(1);
+  __atomic_fetch_add(&busy.started, 1, __ATOMIC_SEQ_CST);
+  while (!__atomic_load_n(&busy.stopping, __ATOMIC_SEQ_CST)) churn(1);
   return unused;
 }
 
-static inline void gather_crowd(void) {
-  for (int index = 0; index < CROWD; index++) crowd.threads[index] = spawn(crowd_member);
-  while (__atomic_load_n(&crowd.started, __ATOMIC_SEQ_CST) < CROWD) usleep(100);
+static inline void start_busy_threads(void) {
+  for (int index = 0; index < BUSY_THREADS; index++) busy.threads[index] = spawn(busy_thread);
+  while (__atomic_load_n(&busy.started, __ATOMIC_SEQ_CST) < BUSY_THREADS) usleep(100);
 }
 
-static inline void dismiss_crowd(void) {
-  __atomic_store_n(&crowd.dismissed, 1, __ATOMIC_SEQ_CST);
-  for (int index = 0; index < CROWD; index++) pthread_join(crowd.threads[index], NULL);
+static inline void stop_busy_threads(void) {
+  __atomic_store_n(&busy.stopping, 1, __ATOMIC_SEQ_CST);
+  for (int index = 0; index < BUSY_THREADS; index++) pthread_join(busy.threads[index], NULL);
 }

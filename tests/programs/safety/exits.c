@@ -26,7 +26,7 @@ int main(int argc, char **argv) {
   if IS("quick_exit") quick_exit(6);
   if IS("pthread_exit") pthread_exit(NULL);
   if IS("thread") pthread_join(spawn(exit_from_here), NULL);
-  if IS("crowd") gather_crowd(), exit(8);
+  if IS("busy_threads") start_busy_threads(), exit(8);
   if IS("handler") signal(SIGTERM, leave), raise(SIGTERM);
   if IS("abort") atexit(abort);
   if IS("segv") raise(SIGSEGV);

@@ -1,4 +1,4 @@
-// Stands between the shim and the driver, and does to some requests what the simulated driver never does.
+// Sits between the shim and the driver, and makes requests of certain sizes throw, block or fail.
 #include <semaphore.h>
 
 #include <stdexcept>
@@ -25,7 +25,7 @@ extern "C" int cuMemFree_v2(void *pointer) {
   return is_shut_down ? 4 : real(pointer);
 }
 
-// PyTorch's report of a new tensor. The shim looks at it and jumps on, where it wraps the two above.
+// PyTorch's report of a new tensor. The shim tail-calls this one, but wraps the two above.
 namespace c10 {
 struct Device {
   char type, index;

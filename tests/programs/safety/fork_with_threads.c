@@ -4,7 +4,7 @@
 int main(void) {
   start();
   allocate(4 * MIB);
-  gather_crowd();
+  start_busy_threads();
   for (int turn = 0; turn < 20; turn++) {
     pid_t child = fork();
     if (child == 0) {
@@ -14,7 +14,7 @@ int main(void) {
     }
     CHECK(status_of(child) == 0);
   }
-  dismiss_crowd();
+  stop_busy_threads();
   puts("done");
   return 0;
 }

@@ -1,4 +1,4 @@
-/* Allocates under a rain of signals whose handler does not restart calls. The last one ends it. */
+/* Allocates during frequent signals whose handler does not restart calls. The last one ends it. */
 #include <sys/time.h>
 
 #include "common.h"

@@ -23,10 +23,10 @@ int main(void) {
   memcpy(code, CALL, sizeof CALL);
   /* One common entry, with no function under it. */
   static unsigned frames[] = {12, 0, 0x78010001, 16, 0};
-  gather_crowd();
+  start_busy_threads();
   for (int turn = 0; turn < 2000; turn++) __register_frame(frames), __deregister_frame(frames);
   ((void (*)(void (*)(void)))code)(keep);
-  dismiss_crowd();
+  stop_busy_threads();
   puts("done");
   return 0;
 }

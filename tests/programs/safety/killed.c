@@ -5,8 +5,8 @@
    live in a recording say exactly how far it has followed each thread. The file argv[1] gets the
    number of steps that have returned. argv[2] allocations are made first, to lengthen the ledger.
 
-   Chance would seldom put a kill inside a change of chunk. So if argv[3] is not 0, the process kills
-   itself at that one of the shim's file calls, and a long write is cut at a page, as a kill cuts it. */
+   A random kill would seldom land in a change of chunk. So if argv[3] is not 0, the process kills
+   itself in the shim's argv[3]th file call. A long write is cut at a page, as a real kill cuts it. */
 #define _GNU_SOURCE
 #include <sys/syscall.h>
 

@@ -1,5 +1,5 @@
 /* A plugin that loads the driver itself, into global variables that have the functions' names, as
-   extension wranglers do. */
+   loaders such as GLEW and cuew do. */
 #include <dlfcn.h>
 #include <stdio.h>
 

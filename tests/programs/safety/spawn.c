@@ -1,5 +1,5 @@
 /* Starts copies of itself in each way, from another directory and while threads allocate, and then
-   becomes one. A copy keeps 2 MiB. */
+   execs one. A copy keeps 2 MiB. */
 #define _GNU_SOURCE
 #include <spawn.h>
 
@@ -12,7 +12,7 @@ int main(int argc, char **argv) {
 
   char *copy[] = {argv[0], "copy", NULL};
   CHECK(!chdir("/"));
-  gather_crowd();
+  start_busy_threads();
   pid_t child = vfork();
   if (child == 0) execv("no-such-program", copy), _exit(127);
   printf("failed vfork: %d\n", status_of(child));
@@ -21,7 +21,7 @@ int main(int argc, char **argv) {
   CHECK(!posix_spawn(&child, copy[0], NULL, NULL, copy, environ));
   printf("posix_spawn: %d\n", status_of(child));
   printf("failed exec: %d\n", execv("no-such-program", copy));
-  dismiss_crowd();
+  stop_busy_threads();
   allocate(4 * MIB);
   fflush(stdout);
   execv(copy[0], copy);
