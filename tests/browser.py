@@ -83,11 +83,11 @@ class Browser:
         self.has_loaded |= method == "Page.loadEventFired"
         if method in ("Runtime.consoleAPICalled", "Runtime.exceptionThrown", "Log.entryAdded"):
             self.problems.append(details)
-        if method == "Network.requestWillBeSent" and details["request"]["url"] not in (
-            self.address,
-            "data:,",
-        ):
-            self.problems.append(details["request"])
+        if method == "Network.requestWillBeSent":
+            url = details["request"]["url"]
+            # The page's icon and modules are `data:` URLs, which are part of the file.
+            if url != self.address and not url.startswith("data:"):
+                self.problems.append(details["request"])
         return message
 
     def send(self, method, **params):

@@ -333,12 +333,15 @@ def test_the_policy_stops_a_script_or_a_request_that_got_in(machine, page):
         window.blocked = [];
         addEventListener("securitypolicyviolation", (event) => blocked.push(event.effectiveDirective));
         document.body.append(Object.assign(document.createElement("script"), { text: "window.ran = true" }));
+        const src = "data:text/javascript,window.ran = true";
+        document.body.append(Object.assign(document.createElement("script"), { type: "module", src }));
         document.body.append(Object.assign(new Image(), { src: "beside-the-page.png" }));
     }""")
     browser.evaluate(
-        "new Promise(function wait(done) { blocked.length > 1 ? done() : setTimeout(wait, 9, done) })"
+        "new Promise(function wait(done) { blocked.length > 2 ? done() : setTimeout(wait, 9, done) })"
     )
-    assert browser.evaluate("[window.ran, ...blocked.sort()]") == [None, "img-src", "script-src-elem"]
+    assert browser.evaluate("window.ran") is None
+    assert browser.evaluate("blocked.sort()") == ["img-src", "script-src-elem", "script-src-elem"]
     browser.problems.clear()
 
 

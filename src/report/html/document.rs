@@ -3,45 +3,36 @@
 use std::hash::{DefaultHasher, Hasher};
 use std::io::Write;
 
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
+use super::escape::{escape, sanitize};
 use super::verdict;
-use crate::report::text::page::printable;
 use crate::report::value::Report;
 
-const LARGEST_PAGE: usize = 4_900_000;
-const LONGEST_TEXT: usize = 1000;
+/// The bytes for the verdict and the data. The assets take the rest of the page's 5 MB.
+const ROOM: usize = 4_822_000;
 
-macro_rules! assets {
-    ($($name:literal),*) => { concat!($(include_str!(concat!("assets/", $name))),*) };
+const BODY: &str = include_str!("assets/body.html");
+const STYLE: &str = concat!(
+    include_str!("assets/theme.css"),
+    include_str!("assets/page.css"),
+    include_str!("assets/charts.css")
+);
+
+macro_rules! modules {
+    ($($name:literal)*) => { &[$((concat!("#page/", $name), include_str!(concat!("assets/", $name)))),*] };
 }
 
-const STYLE: &str = assets!("theme.css", "page.css", "charts.css");
-/// One module, so each file sees the names that the others declare.
-const SCRIPT: &str = assets!(
-    "dom.js",
-    "format.js",
-    "data.js",
-    "theme.js",
-    "pointer.js",
-    "card.js",
-    "series.js",
-    "plot.js",
-    "legend.js",
-    "timeline.js",
-    "segments.js",
-    "flame.js",
-    "holders.js",
-    "ranks.js",
-    "lane.js",
-    "main.js"
-);
-const BODY: &str = assets!("body.html");
-/// More than the markup of `finish` takes, and of one piece of data.
-const OVERHEAD: usize = 2000;
+/// Each script, by the name that the others import it under.
+const MODULES: &[(&str, &str)] = modules! {
+    "card.js" "data.js" "dom.js" "flame.js" "format.js" "highlighter.js" "holders.js" "lane.js" "layers.js"
+    "legend.js" "main.js" "math.js" "palette.js" "plot.js" "ranks.js" "segments.js" "series.js" "theme.js"
+    "timeline.js" "tooltip.js" "widgets.js"
+};
 
 pub struct Document {
     title: String,
@@ -56,11 +47,10 @@ impl Document {
 
     /// The bytes that are left for data.
     pub fn room(&self) -> usize {
-        let parts = [STYLE, SCRIPT, BODY, &self.title, &self.verdict, &self.data];
-        LARGEST_PAGE.saturating_sub(OVERHEAD + parts.iter().map(|part| part.len()).sum::<usize>())
+        ROOM.saturating_sub(self.title.len() + self.verdict.len() + self.data.len())
     }
 
-    /// The scripts tell the reader of a lane whose data they do not find.
+    /// If a lane does not fit, the page says so in its place.
     pub fn add_if_it_fits(&mut self, id: &str, packed: &str) {
         if packed.len() <= self.room() {
             self.data += &format!("<script type=\"text/plain\" id=\"data-{id}\">{packed}</script>\n");
@@ -69,14 +59,14 @@ impl Document {
 
     pub fn finish(self) -> String {
         let Self { title, verdict, data } = self;
-        // Drawn from the recording's own text, so that no such text can hold it, and a run always
-        // gives the same file.
+        // The nonce is a hash of the recording's text. So that text cannot contain it, and the same
+        // recording always gives the same file.
         let mut hasher = DefaultHasher::new();
         [&title, &verdict, &data].iter().for_each(|part| hasher.write(part.as_bytes()));
         let nonce = format!("{:016x}", hasher.finish());
         let body = BODY.replacen("<!-- verdict -->", &verdict, 1);
         format!(
-            r#"<!doctype html>
+            r##"<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
@@ -88,57 +78,41 @@ impl Document {
 <style nonce="{nonce}">{STYLE}</style>
 </head>
 <body>
-{body}{data}<script type="module" nonce="{nonce}">{SCRIPT}</script>
+{body}{data}<script type="importmap" nonce="{nonce}">{import_map}</script>
+<script type="module" nonce="{nonce}">import "#page/main.js";</script>
 </body>
 </html>
-"#,
+"##,
+            import_map = import_map(),
             version = env!("CARGO_PKG_VERSION")
         )
     }
 }
 
-fn tame(text: &str) -> String {
-    match text.char_indices().nth(LONGEST_TEXT) {
-        Some((end, _)) => printable(&text[..end]) + "…",
-        None => printable(text),
-    }
+/// Puts each module in a `data:` URL, so that the browser links them and the page stays one file. An import
+/// inherits the nonce of the script that makes it, so the Content-Security-Policy need not allow such URLs.
+fn import_map() -> Value {
+    let url = |source| format!("data:text/javascript;base64,{}", BASE64_STANDARD_NO_PAD.encode(source));
+    let imports: Value = MODULES.iter().map(|&(name, source)| (name, url(source))).collect();
+    json!({ "imports": imports })
 }
 
-/// Text from a recording, as the content of an element or a quoted attribute.
-pub fn escape(text: &str) -> String {
-    let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")];
-    entities.into_iter().fold(tame(text), |text, (character, entity)| text.replace(character, entity))
-}
-
-fn tame_all(value: &mut Value) {
+fn sanitize_all(value: &mut Value) {
     match value {
-        Value::String(text) => *text = tame(text),
-        Value::Array(items) => items.iter_mut().for_each(tame_all),
-        Value::Object(fields) => fields.values_mut().for_each(tame_all),
+        Value::String(text) => *text = sanitize(text),
+        Value::Array(items) => items.iter_mut().for_each(sanitize_all),
+        Value::Object(fields) => fields.values_mut().for_each(sanitize_all),
         _ => {}
     }
 }
 
-/// JSON, deflated and in base 64, in which no text can be taken for markup.
+/// JSON, deflated and in base64, in which no text can be taken for markup.
 pub fn pack(data: &impl Serialize) -> String {
     let mut value = serde_json::to_value(data).expect("the page's data has only text for keys");
-    tame_all(&mut value);
+    sanitize_all(&mut value);
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::default());
     let deflated = encoder.write_all(value.to_string().as_bytes()).and_then(|()| encoder.finish());
-    base64(&deflated.expect("writing to memory does not fail"))
-}
-
-/// Without padding, which `atob` does not need.
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let digits = |group: &[u8]| {
-        let bits: usize = group.iter().zip([16, 8, 0]).map(|(&byte, shift)| usize::from(byte) << shift).sum();
-        [18, 12, 6, 0]
-            .into_iter()
-            .take(group.len() + 1)
-            .map(move |shift| char::from(DIGITS[bits >> shift & 63]))
-    };
-    bytes.chunks(3).flat_map(digits).collect()
+    BASE64_STANDARD_NO_PAD.encode(deflated.expect("writing to memory does not fail"))
 }
 
 #[cfg(test)]
@@ -146,15 +120,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn base64_is_that_of_rfc_4648() {
-        assert_eq!(
-            ["", "f", "fo", "foo", "foob"].map(|it| base64(it.as_bytes())),
-            ["", "Zg", "Zm8", "Zm9v", "Zm9vYg"]
-        );
+    fn a_full_page_is_under_5_mb() {
+        let mut document = Document { title: String::new(), verdict: String::new(), data: String::new() };
+        document.add_if_it_fits("index", &"A".repeat(ROOM));
+        assert!((ROOM..5_000_000).contains(&document.finish().len()));
     }
 
     #[test]
-    fn no_asset_ends_its_own_element() {
-        assert!(!SCRIPT.contains("</script") && !SCRIPT.contains("<!--") && !STYLE.contains("</style"));
+    fn the_styles_do_not_end_their_own_element() {
+        assert!(!STYLE.contains("</style"));
     }
 }

@@ -8,6 +8,7 @@ mod blame;
 mod card;
 mod detail;
 mod document;
+mod escape;
 mod flame;
 mod holders;
 mod index;

@@ -1,6 +1,6 @@
 //! The top of the page. It is markup and needs no script, so a mail program's preview shows it.
 
-use super::document::escape;
+use super::escape::escape;
 use crate::explain::{Finding, Severity};
 use crate::report::text::{findings, page};
 use crate::report::value::{Process, Report};

@@ -1,83 +1,111 @@
-// The inks of a lane, and the whole card at one moment as a bar.
+// The whole card at one moment, as a bar.
 
-// A class of memory has an `ink` (a CSS class), a `name`, and perhaps a `number` and a line of `code`.
-function inksOf(lane) {
-  let cool = 0;
-  const lines = lane.gpu.bands.map(({ place, code, number, culprit }) => ({
-    ink: culprit === null ? `cool${cool++}` : `hot${culprit}`,
-    number: String(number),
-    name: place,
-    code,
-    isBlamed: culprit !== null,
-  }));
-  const { idle, outside } = lane.blame;
+import { html, span } from "#page/dom.js";
+import { percent, size } from "#page/format.js";
+import { Highlighter } from "#page/highlighter.js";
+import { sum } from "#page/math.js";
+import { barLabel, heading } from "#page/widgets.js";
+
+/** @import { Part } from "#page/highlighter.js" */
+/** @import { Category, Palette } from "#page/palette.js" */
+/** @import { CardPart, Gpu, Moment, OverheadKind, Refusal } from "#page/schema.js" */
+
+/** As shares of the card: a smaller request is not drawn, and a bar that would end further out is cut. */
+const SMALLEST_REQUEST = 1 / 40;
+const FURTHEST_END = 1.6;
+
+/**
+ * @param {OverheadKind} kind
+ * @param {Palette} palette
+ */
+function overheadInk(kind, palette) {
+  switch (kind) {
+    case "idle-cache":
+    case "graph-pools":
+    case "pool-reserve":
+      return palette.idle.ink;
+    case "other-processes":
+    case "unattributed":
+      return palette.outside.ink;
+    case "context":
+      return "outside";
+    case "rounding":
+      return "idle";
+    default:
+      return "free";
+  }
+}
+
+/**
+ * @param {CardPart} part
+ * @param {number} total
+ * @param {Palette} palette
+ * @returns {Part}
+ */
+function drawPart(part, total, palette) {
+  const { bytes } = part;
+  const isOverhead = "kind" in part;
+  /** @type {Category} */
+  const { ink, number, name, code } = isOverhead
+    ? { ink: overheadInk(part.kind, palette), name: part.words }
+    : palette.ofBand(part.band);
+  const words = isOverhead ? name.split(/[;:]/)[0] : name;
+  const style = { width: percent(bytes, total) };
   return {
-    line: (band) => lines[band] ?? { ink: "rest", name: "other lines" },
-    idle: { ink: idle ? "idle blamed" : "idle", name: "reserved but idle", isBlamed: idle },
-    outside: {
-      ink: outside ? "outside blamed" : "outside",
-      name: "contexts, other processes",
-      isBlamed: outside,
-    },
+    element: html("div", { class: ink, style }, barLabel({ number, bytes, words })),
+    describe: () => [`${size(bytes)}  ${name}`, code && span("code", code)],
   };
 }
 
-const badge = (kind) => span(`badge ${kind.ink}`, kind.number);
-
-// What does not fit is dropped whole, from the end, since a cut figure would be a wrong one.
-const label = (number, bytes, words, name) =>
-  span(
-    "label",
-    span("start"),
-    number && span("number", number),
-    html("b", {}, size(bytes)),
-    name && span("name clipped", name),
-    words && span("words", words),
-  );
-
-function overheadInk(kind, inks) {
-  if (["idle-cache", "graph-pools", "pool-reserve"].includes(kind)) return inks.idle.ink;
-  if (["other-processes", "unattributed"].includes(kind)) return inks.outside.ink;
-  return { context: "outside", rounding: "idle" }[kind] ?? "free";
-}
-
-// A large request, drawn from where the free memory begins so that it is seen to stick out.
-function requestBeside({ bytes, free }, moment, total) {
-  const start = total - (moment.parts.find((part) => part.kind === "free")?.bytes ?? NaN);
-  if (!(bytes > total / 40 && bytes > free && start + bytes > total)) return null;
-  const end = Math.min(start + bytes, 1.6 * total);
+/**
+ * A bar for a large request. It starts where the free memory does, so it sticks out past the card's end.
+ * @param {Refusal} refusal
+ * @param {Moment} moment
+ * @param {number} total
+ */
+function drawRequest({ bytes, free }, moment, total) {
+  const freePart = moment.parts.find((part) => "kind" in part && part.kind === "free");
+  if (!freePart || bytes === null) return null;
+  if (bytes <= SMALLEST_REQUEST * total || bytes <= Math.max(free ?? 0, freePart.bytes)) return null;
+  const start = total - freePart.bytes;
+  const end = Math.min(start + bytes, FURTHEST_END * total);
   const style = { left: percent(start, end), width: percent(end - start, end) };
   const classes = end < start + bytes ? "request endless" : "request";
-  return { end, element: html("div", { class: classes, style }, label(null, bytes, "asked for")) };
+  return { end, element: html("div", { class: classes, style }, barLabel({ bytes, words: "asked for" })) };
 }
 
-function cardPanel(lane, moment, inks) {
-  const [pointer, total] = [new Pointer(), sum(moment.parts.map((part) => part.bytes))];
-  const parts = moment.parts.map(({ band, kind, words, bytes }) => {
-    const { ink, number, name, code } = kind
-      ? { ink: overheadInk(kind, inks), name: words }
-      : inks.line(band);
-    const brief = kind ? words.split(/[;:]/)[0] : name;
-    const element = html(
-      "div",
-      { class: ink, style: { width: percent(bytes, total) } },
-      label(number, bytes, brief),
-    );
-    return pointer.add({ element, describe: () => [`${size(bytes)}  ${name}`, code && span("code", code)] });
-  });
-  const refusal = moment.when === "oom" && lane.refusal;
-  const failure = refusal && [
-    span("blame", `✕ Failed: ${refusal.request}`),
-    refusal.site && [" at ", span("code", refusal.site.place)],
-    refusal.free !== null && `, with ${size(refusal.free)} free`,
+/** @param {Refusal} refusal */
+function describeRefusal({ request, site, free }) {
+  return [
+    span("blame", `✕ Failed: ${request}`),
+    site && [" at ", span("code", site.place)],
+    free !== null && `, with ${size(free)} free`,
   ];
-  const title = `${size(moment.in_use)} in use${lane.gpu.total ? ` of ${size(lane.gpu.total)}` : ""}`;
-  const name = "The card, by line. Arrow keys move.";
-  const request = refusal && requestBeside(refusal, moment, total);
+}
+
+/**
+ * @param {Gpu} gpu
+ * @param {Moment} moment
+ * @param {Refusal | null} refusal The request that failed at this moment.
+ * @param {Palette} palette
+ */
+export function cardPanel(gpu, moment, refusal, palette) {
+  const total = sum(moment.parts.map((part) => part.bytes));
+  const highlighter = new Highlighter();
+  for (const part of moment.parts) highlighter.add(drawPart(part, total, palette));
+  const request = refusal && drawRequest(refusal, moment, total);
   const card = html(
     "div",
-    { class: "card", style: { width: percent(total, request?.end || total) }, ...pointer.attributes(name) },
-    parts,
+    {
+      class: "card",
+      style: { width: percent(total, request?.end || total) },
+      ...highlighter.attributes("The card, by line. Arrow keys move."),
+    },
+    highlighter.parts.map((part) => part.element),
   );
-  return [heading(title, failure), html("div", { class: "card-frame" }, card, request?.element)];
+  const capacity = gpu.total ? ` of ${size(gpu.total)}` : "";
+  return [
+    heading(`${size(moment.in_use)} in use${capacity}`, refusal && describeRefusal(refusal)),
+    html("div", { class: "card-frame" }, card, request?.element),
+  ];
 }

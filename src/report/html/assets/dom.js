@@ -1,59 +1,93 @@
-// Makes elements. Text only ever goes in as text nodes: nothing here parses markup.
+// Makes elements. Text only ever goes in as text nodes, so no name from a recording is parsed as markup.
 
-function fill(element, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name === "style") Object.assign(element.style, value);
-    else if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
-    else if (value != null) element.setAttribute(name, value);
+/**
+ * Children may be nested in lists, and any that is false, null, undefined or empty is left out.
+ * @typedef {Node | string | false | null | undefined | Child[]} Child
+ */
+
+/** @typedef {GlobalEventHandlersEventMap} Events */
+/** @typedef {{ [Name in keyof Events as `on${Name}`]?: (event: Events[Name]) => void }} Listeners */
+/** @typedef {Listeners & { style?: Record<string, string>, [name: string]: unknown }} Attributes */
+
+/**
+ * @param {Element} element
+ * @param {Child} child
+ */
+function append(element, child) {
+  if (Array.isArray(child)) {
+    for (const each of child) append(element, each);
+  } else if (child) {
+    element.append(child);
   }
-  return show(element, children);
 }
 
-// Children may be nested in lists, and any that is false, null or empty is left out.
-function show(element, ...children) {
+/**
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function setChildren(element, ...children) {
   element.replaceChildren();
-  for (const child of children.flat(Infinity)) if (child) element.append(child);
+  append(element, children);
+}
+
+/**
+ * @param {HTMLElement | SVGElement} element
+ * @param {Attributes} attributes
+ */
+function setAttributes(element, attributes) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name === "style") {
+      // The Content-Security-Policy forbids the style attribute, but allows the style property.
+      Object.assign(element.style, value);
+    } else if (name.startsWith("on")) {
+      element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    } else if (value !== null && value !== undefined) {
+      element.setAttribute(name, String(value));
+    }
+  }
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export function html(tag, attributes = {}, ...children) {
+  const element = document.createElement(tag);
+  setAttributes(element, attributes);
+  append(element, children);
   return element;
 }
 
-const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const span = (classes, ...children) => html("span", { class: classes }, children);
-const button = (label, onclick, name) =>
-  html("button", { type: "button", onclick, "aria-label": name, title: name }, label);
-const caption = (...text) => html("p", { class: "caption" }, text);
-const thinned = (text) => html("p", { class: "thinned" }, `Thinned: ${text}`);
-const heading = (title, aside, ...controls) =>
-  html("div", { class: "heading" }, html("h3", {}, title), span("aside", aside), controls);
-
-// Buttons of which one is pressed. `options` has a value and a label for each.
-function choice(name, options, chosen, onchoose) {
-  const buttons = options.map(([value, label]) =>
-    button(label, () => {
-      press(value);
-      onchoose(value);
-    }),
-  );
-  const press = (value) =>
-    buttons.forEach((each, index) => each.setAttribute("aria-pressed", options[index][0] === value));
-  press(chosen);
-  return html("div", { class: "choice", role: "group", "aria-label": name }, buttons);
+/**
+ * @template {keyof SVGElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Attributes} attributes
+ * @param {Child[]} children
+ */
+export function svg(tag, attributes = {}, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  setAttributes(element, attributes);
+  append(element, children);
+  return element;
 }
 
-// A picture that takes the keyboard. `keys` has an action for each key that it uses.
-const keyboard = (name, keys) => ({
-  tabindex: 0,
-  role: "application",
-  "aria-label": name,
-  onkeydown(event) {
-    if (!Object.hasOwn(keys, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
-    event.preventDefault();
-    keys[event.key](event);
-  },
-});
+/** @type {(classes: string, ...children: Child[]) => HTMLElement} */
+export const span = (classes, ...children) => html("span", { class: classes }, children);
 
-const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
-const sum = (values) => values.reduce((all, value) => all + value, 0);
-const highest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
-const percent = (part, whole) => `${(100 * part) / (whole || 1)}%`;
+/**
+ * Joins the names that are not false.
+ * @param {(string | false)[]} names
+ */
+export function classNames(...names) {
+  return names.filter(Boolean).join(" ");
+}
+
+/**
+ * An element that body.html has.
+ * @param {"theme" | "ranks" | "lane" | "tip"} id
+ */
+export function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}

@@ -1,144 +1,211 @@
 // The flame graph of live memory, with the outermost call on top.
 
-const FRAME_HEIGHT = 22;
-const NARROWEST_FRAME = 0.002;
-// A deeper tree opens with the libraries' frames left out.
-const DEEP = 24;
+import { classNames, html, setChildren, span } from "#page/dom.js";
+import { counted, dotted, percent, size } from "#page/format.js";
+import { Highlighter } from "#page/highlighter.js";
+import { highest } from "#page/math.js";
+import { barLabel, caption, heading, thinnedNote, toggleGroup } from "#page/widgets.js";
 
-// A tree of the nodes that `keeps` accepts. The others hand their children to their parents.
-function growTree(moment, keeps) {
+/** @import { Part } from "#page/highlighter.js" */
+/** @import { Palette } from "#page/palette.js" */
+/** @import { FlameNode, Moment } from "#page/schema.js" */
+
+/** @typedef {Omit<FlameNode, "parent"> & Links} Frame */
+/** @typedef {{ parent: Frame | null, children: Map<string, Frame>, depth: number }} Links */
+/** @typedef {{ frame: Frame, left: number, width: number }} PlacedFrame */
+
+const FRAME_HEIGHT = 22;
+/** As shares of the graph's width. */
+const NARROWEST_DRAWN = 0.002;
+const NARROWEST_LABELLED = 0.015;
+/** A deeper tree opens with the libraries' frames left out. */
+const DEEPEST_SHOWN_WHOLE = 24;
+
+/**
+ * Adds `node` to the child of `parent` that has its function and place, and returns that child.
+ * @param {Frame} parent
+ * @param {FlameNode} node
+ */
+function mergeInto(parent, node) {
+  const key = `${node.function} ${node.place}`;
+  let frame = parent.children.get(key);
+  if (frame) {
+    frame.bytes += node.bytes;
+    frame.blocks += node.blocks;
+    if (frame.band !== node.band) frame.band = null;
+  } else {
+    frame = { ...node, parent, children: new Map(), depth: parent.depth + 1 };
+    parent.children.set(key, frame);
+  }
+  return frame;
+}
+
+/**
+ * A tree of the nodes that `isKept` accepts. The children of any other node go to its nearest kept caller.
+ * @param {Moment} moment
+ * @param {(node: FlameNode) => boolean} isKept
+ */
+function buildTree(moment, isKept) {
+  /** @type {Frame} */
   const root = {
     function: "all",
     place: "",
-    bytes: moment.in_use,
-    band: null,
+    code: "",
     is_own: true,
-    depth: 0,
+    is_native: false,
+    bytes: moment.in_use,
+    blocks: 0,
+    band: null,
+    parent: null,
     children: new Map(),
+    depth: 0,
   };
-  const homes = [];
+  /** @type {Frame[]} */
+  const frameOfNode = [];
   for (const node of moment.flame.nodes) {
-    const parent = homes[node.parent] ?? root;
-    const key = `${node.function} ${node.place}`;
-    if (keeps(node) && !parent.children.has(key)) {
-      parent.children.set(key, {
-        ...node,
-        bytes: 0,
-        blocks: 0,
-        parent,
-        depth: parent.depth + 1,
-        children: new Map(),
-      });
-    }
-    const home = keeps(node) ? parent.children.get(key) : parent;
-    if (home !== parent) {
-      Object.assign(home, {
-        bytes: home.bytes + node.bytes,
-        blocks: home.blocks + node.blocks,
-        band: home.band === node.band ? node.band : null,
-      });
-    }
-    homes.push(home);
+    const parent = node.parent === null ? root : frameOfNode[node.parent];
+    frameOfNode.push(isKept(node) ? mergeInto(parent, node) : parent);
   }
-  return { root, depth: highest(homes.map((home) => home.depth)) };
+  return { root, depth: highest(frameOfNode.map((frame) => frame.depth)) };
 }
 
-// Where each frame goes when `zoomed` has the whole width: it, its callers, and all under it.
+/**
+ * Places `zoomed` and its callers across the whole width, and its descendants under it.
+ * @param {Frame} zoomed
+ */
 function layOut(zoomed) {
+  /** @type {PlacedFrame[]} */
   const placed = [];
-  for (let node = zoomed.parent; node; node = node.parent) placed.unshift({ node, left: 0, width: 1 });
-  const place = (node, left) => {
-    const width = node.bytes / zoomed.bytes;
-    if (!(width >= NARROWEST_FRAME)) return;
-    placed.push({ node, left, width });
-    for (const child of [...node.children.values()].sort((one, other) => other.bytes - one.bytes)) {
-      place(child, left);
-      left += child.bytes / zoomed.bytes;
+  for (let frame = zoomed.parent; frame; frame = frame.parent) placed.unshift({ frame, left: 0, width: 1 });
+
+  /** @type {(frame: Frame, left: number) => void} */
+  const place = (frame, left) => {
+    const width = frame.bytes / zoomed.bytes;
+    if (!(width >= NARROWEST_DRAWN)) return;
+    placed.push({ frame, left, width });
+    const children = [...frame.children.values()].sort((one, other) => other.bytes - one.bytes);
+    let childLeft = left;
+    for (const child of children) {
+      place(child, childLeft);
+      childLeft += child.bytes / zoomed.bytes;
     }
   };
   place(zoomed, 0);
   return placed;
 }
 
-function flameGraph(root, inks) {
-  const pointer = new Pointer();
-  const find = (accepts) => pointer.parts.find((part) => accepts(part.node));
-  const go = (accepts) => () =>
-    pointer.point(pointer.part ? (find(accepts) ?? pointer.part) : pointer.parts[0]);
-  const across = (by) => () =>
-    pointer.move(
-      by,
-      pointer.parts.filter((part) => part.node.depth === (pointer.part?.node.depth ?? 0)),
-    );
-  const zoomByKey = (node) => {
-    draw(node);
-    pointer.point(find((each) => each === node));
-  };
-  const keys = {
-    ArrowUp: go((node) => node === pointer.part.node.parent),
-    ArrowDown: go((node) => node.parent === pointer.part.node),
-    ArrowLeft: across(-1),
-    ArrowRight: across(1),
-    Enter: () => zoomByKey(pointer.part?.node ?? root),
-    Escape: () => zoomByKey(root),
-  };
-  const graph = html("div", {
-    class: "flame",
-    ...pointer.attributes("Live memory by call. Arrow keys move, and Enter zooms.", keys),
-  });
-
-  function frame({ node, left, width }) {
-    const kind = node.band === null ? { ink: "mixed" } : inks.line(node.band);
-    const classes = [kind.ink, !node.is_own && "library", node.is_native && "native"]
-      .filter(Boolean)
-      .join(" ");
-    const style = { left: percent(left, 1), width: percent(width, 1), top: `${node.depth * FRAME_HEIGHT}px` };
-    const words = [node.function, node.place].filter(Boolean).join(" · ");
-    const element = html(
-      "div",
-      { class: classes, style, onclick: () => draw(node) },
-      width > 0.015 && label(node.is_own && kind.number, node.bytes, node.place, node.function),
-    );
-    const figures = `${size(node.bytes)}${node.blocks ? ` in ${counted(node.blocks, "block")}` : ""}`;
-    return pointer.add({
-      element,
-      node,
-      describe: () => [figures, span("code", words), node.code && span("code quiet", node.code)],
-    });
-  }
-
-  function draw(zoomed) {
-    pointer.point(null);
-    pointer.parts = [];
-    const placed = layOut(zoomed);
-    graph.style.height = `${(highest(placed.map(({ node }) => node.depth)) + 1) * FRAME_HEIGHT}px`;
-    return show(graph, placed.map(frame));
-  }
-  return draw(root);
+/** @param {Frame} frame */
+function describeFrame(frame) {
+  const blocks = frame.blocks ? ` in ${counted(frame.blocks, "block")}` : "";
+  return [
+    `${size(frame.bytes)}${blocks}`,
+    span("code", dotted(frame.function, frame.place)),
+    frame.code && span("code quiet", frame.code),
+  ];
 }
 
-function flamePanel(moment, inks) {
+class FlameGraph {
+  /** @type {Highlighter<Part & { frame: Frame }>} */
+  highlighter = new Highlighter();
+
+  /**
+   * @param {Frame} root
+   * @param {Palette} palette
+   */
+  constructor(root, palette) {
+    this.palette = palette;
+    const keyboard = this.highlighter.attributes("Live memory by call. Arrow keys move, and Enter zooms.", {
+      ArrowUp: () => this.moveTo((frame, current) => frame === current.parent),
+      ArrowDown: () => this.moveTo((frame, current) => frame.parent === current),
+      ArrowLeft: () => this.moveInRow(-1),
+      ArrowRight: () => this.moveInRow(1),
+      Enter: () => this.zoomAndHighlight(this.highlighter.current?.frame ?? root),
+      Escape: () => this.zoomAndHighlight(root),
+    });
+    this.element = html("div", { class: "flame", ...keyboard });
+    this.zoom(root);
+  }
+
+  /**
+   * Highlights the first frame that `isWanted` accepts, if there is one.
+   * @param {(frame: Frame, current: Frame) => boolean} isWanted
+   */
+  moveTo(isWanted) {
+    const { parts, current } = this.highlighter;
+    if (current) this.highlighter.highlight(parts.find((it) => isWanted(it.frame, current.frame)) ?? current);
+    else this.highlighter.highlight(parts[0]);
+  }
+
+  /** @param {number} step */
+  moveInRow(step) {
+    const depth = this.highlighter.current?.frame.depth ?? 0;
+    const row = this.highlighter.parts.filter((part) => part.frame.depth === depth);
+    this.highlighter.move(step, row);
+  }
+
+  /** @param {Frame} frame */
+  zoomAndHighlight(frame) {
+    this.zoom(frame);
+    this.highlighter.highlight(this.highlighter.parts.find((part) => part.frame === frame));
+  }
+
+  /** @param {Frame} zoomed */
+  zoom(zoomed) {
+    this.highlighter.clear();
+    this.highlighter.parts = [];
+    const placed = layOut(zoomed);
+    const rows = highest(placed.map(({ frame }) => frame.depth)) + 1;
+    const elements = placed.map((each) => this.drawFrame(each));
+    this.element.style.height = `${rows * FRAME_HEIGHT}px`;
+    setChildren(this.element, elements);
+  }
+
+  /** @param {PlacedFrame} placed */
+  drawFrame({ frame, left, width }) {
+    const category = this.palette.ofBand(frame.band);
+    const number = frame.is_own ? category.number : undefined;
+    const element = html(
+      "div",
+      {
+        class: classNames(category.ink, !frame.is_own && "library", frame.is_native && "native"),
+        style: { left: percent(left), width: percent(width), top: `${frame.depth * FRAME_HEIGHT}px` },
+        onclick: () => this.zoom(frame),
+      },
+      width > NARROWEST_LABELLED &&
+        barLabel({ number, bytes: frame.bytes, name: frame.function, words: frame.place }),
+    );
+    this.highlighter.add({ element, frame, describe: () => describeFrame(frame) });
+    return element;
+  }
+}
+
+/**
+ * @param {Moment} moment
+ * @param {Palette} palette
+ */
+export function flamePanel(moment, palette) {
   if (!moment.in_use) return null;
-  const trees = { all: growTree(moment, () => true), own: growTree(moment, (node) => node.is_own) };
-  const first = trees.all.depth > DEEP ? "own" : "all";
-  const body = html("div", {}, flameGraph(trees[first].root, inks));
+  const all = buildTree(moment, () => true);
+  const own = buildTree(moment, (node) => node.is_own);
+  const body = html("div");
+  /** @param {typeof all} tree */
+  const showTree = (tree) => setChildren(body, new FlameGraph(tree.root, palette).element);
+  const initial = all.depth > DEEPEST_SHOWN_WHOLE ? own : all;
+  showTree(initial);
   const options = [
-    ["own", "Your code"],
-    ["all", "All frames"],
+    { value: own, label: "Your code" },
+    { value: all, label: "All frames" },
   ];
+  const leftOut = moment.flame.left_out;
   return [
-    heading(
-      "Live memory by call",
-      "",
-      choice("Frames", options, first, (which) => show(body, flameGraph(trees[which].root, inks))),
-    ),
+    heading("Live memory by call", "", toggleGroup("Frames", options, initial, showTree)),
     body,
     caption(
       "Width is bytes. Pale frames are libraries', and slanted ones are native. Click to zoom, which brings out frames too narrow to draw. Keys: arrows, Enter, Esc.",
     ),
-    moment.flame.left_out > 0 &&
-      thinned(
-        `the ${counted(moment.flame.left_out, "smallest frame")} are left out. Their bytes are in their callers'.`,
+    leftOut > 0 &&
+      thinnedNote(
+        `the ${counted(leftOut, "smallest frame")} are left out. Their bytes are in their callers'.`,
       ),
   ];
 }

@@ -1,30 +1,51 @@
-// The key to the timeline, which also reads out the figures of one point.
+// The timeline's legend, which also gives the figures of one point.
 
-// A longer name loses its folders, since its end says the most.
+import { html, span } from "#page/dom.js";
+import { instant, size } from "#page/format.js";
+import { clamp } from "#page/math.js";
+import { badge } from "#page/widgets.js";
+
+/** @import { Category } from "#page/palette.js" */
+/** @import { View } from "#page/plot.js" */
+
+/** A longer name is shown without its folders. */
 const LONGEST_NAME = 26;
 
-function legend({ series, layers, inks, gpu }, { point, hasGap }) {
-  const row = (kind, bytes) =>
-    html(
-      "li",
-      { title: [kind.name, kind.code].filter(Boolean).join("\n") },
-      badge(kind),
-      span(
-        kind.isBlamed ? "clipped blame" : "clipped",
-        kind.name.length > LONGEST_NAME ? kind.name.split("/").at(-1) : kind.name,
-      ),
-      span("figure", point < 0 ? "?" : size(bytes)),
-    );
-  const [inUse, reserved] = [series.inUse[point], Math.max(series.reserved[point], series.inUse[point])];
-  const when =
-    point < 0
-      ? "Not recorded"
-      : `${hasGap ? "Last known at" : "In use at"} ${instant(series.time[point], Math.min(1000, series.extent.time / 100))}`;
-  const outside = clamp((gpu.total ?? Infinity) - reserved, 0, series.outside[point]);
+/**
+ * @param {Category} category
+ * @param {HTMLElement} figure
+ */
+function drawItem(category, figure) {
+  const { name, code, isBlamed } = category;
+  const shortName = name.length > LONGEST_NAME ? name.split("/").at(-1) : name;
+  return html(
+    "li",
+    { title: code ? `${name}\n${code}` : name },
+    badge(category),
+    span(isBlamed ? "clipped blame" : "clipped", shortName),
+    figure,
+  );
+}
+
+/**
+ * @param {View} view
+ * @param {{ point: number, hasGap: boolean }} column Its point is -1 before the recording begins.
+ */
+export function legendItems({ series, layers, palette, capacity }, { point, hasGap }) {
+  /** @param {number} bytes */
+  const figure = (bytes) => span("figure", point < 0 ? "?" : size(bytes));
+  let when = "Not recorded";
+  if (point >= 0) {
+    const time = instant(series.time[point], Math.min(1000, series.extent.time / 100));
+    when = hasGap ? `Last known at ${time}` : `In use at ${time}`;
+  }
+  const inUse = series.inUse[point];
+  const reserved = Math.max(series.reserved[point], inUse);
+  const outside = clamp((capacity ?? Infinity) - reserved, 0, series.outside[point]);
   return [
-    html("li", { class: "total" }, span("clipped", when), span("figure", point < 0 ? "?" : size(inUse))),
-    series.outside.some(Boolean) && row(inks.outside, outside),
-    row(inks.idle, reserved - inUse),
-    layers.toReversed().map((layer) => row(layer, layer.values[point])),
+    html("li", { class: "total" }, span("clipped", when), figure(inUse)),
+    series.outside.some(Boolean) && drawItem(palette.outside, figure(outside)),
+    drawItem(palette.idle, figure(reserved - inUse)),
+    layers.toReversed().map((layer) => drawItem(layer, figure(layer.values[point]))),
   ];
 }

@@ -1,40 +1,61 @@
-// Opens the lane that the address names, or else the one that the verdict is about.
+// Starts the page, and opens the lane that the address names, or else the one that the verdict is about.
+
+import { unpackIndex, unpackLane } from "#page/data.js";
+import { byId, html, setChildren } from "#page/dom.js";
+import { showLane } from "#page/lane.js";
+import { showRanks } from "#page/ranks.js";
+import { showThemeToggle } from "#page/theme.js";
+import { hideTooltip } from "#page/tooltip.js";
+
+/** @import { Index } from "#page/schema.js" */
+
+/** @param {KeyboardEvent} event */
+function focusSearchOnSlash(event) {
+  const search = document.getElementById("search");
+  if (event.key !== "/" || !search || event.target instanceof HTMLInputElement) return;
+  event.preventDefault();
+  search.focus();
+}
+
+/**
+ * "#rank-2" also finds "rank-2-gpu-0", for a rank that has several GPUs.
+ * @param {Index} index
+ */
+function wantedLane({ lanes }) {
+  const id = location.hash.slice(1);
+  const named = lanes.find((lane) => lane.id === id) ?? lanes.find((lane) => lane.id.startsWith(`${id}-`));
+  return named ?? lanes.at(0);
+}
 
 async function start() {
-  offerThemes();
-  addEventListener("keydown", (event) => {
-    const search = document.getElementById("search");
-    if (event.key !== "/" || !search || event.target.matches("input")) return;
-    event.preventDefault();
-    search.focus();
-  });
-  const [element, index] = [document.getElementById("lane"), await unpack("index")];
-  const markRank = showRanks(document.getElementById("ranks"), index);
+  showThemeToggle();
+  addEventListener("keydown", focusSearchOnSlash);
+  const element = byId("lane");
+  const index = await unpackIndex();
+  const markCurrentLane = showRanks(byId("ranks"), index);
 
-  // A rank with several GPUs also answers to its name alone.
-  const named = (id) =>
-    index.lanes.find((row) => row.id === id) ?? index.lanes.find((row) => row.id.startsWith(`${id}-`));
-  const wanted = () => named(location.hash.slice(1)) ?? index.lanes[0];
-  async function open() {
-    const row = wanted();
+  async function openWantedLane() {
+    const summary = wantedLane(index);
     element.ariaBusy = "true";
-    const lane = row && (await unpack(row.id));
-    if (row !== wanted()) return;
-    if (row) {
-      hideTip();
-      markRank(row);
-      showLane(element, row, lane, row === index.lanes[0]);
-      element.dataset.id = row.id;
+    if (summary) {
+      const lane = await unpackLane(summary.id);
+      // The address changed while the lane was being unpacked, so a later call has taken over.
+      if (summary !== wantedLane(index)) return;
+      hideTooltip();
+      markCurrentLane(summary);
+      showLane(element, summary, lane, summary === index.lanes[0]);
+      element.dataset.id = summary.id;
     }
     element.ariaBusy = "false";
   }
-  addEventListener("hashchange", open);
-  await open();
+
+  addEventListener("hashchange", openWantedLane);
+  await openWantedLane();
 }
 
-// The verdict stands whatever becomes of the pictures, and the reader is told why there are none.
-await start().catch((error) => {
+// The verdict is plain markup and can still be read after an error, so only the pictures are replaced.
+await start().catch((/** @type {Error} */ error) => {
   const words = `This browser could not draw the pictures (${error.message}). They need one from 2024 or later, and the whole file.`;
-  show(document.getElementById("lane"), html("section", {}, words));
+  setChildren(byId("lane"), html("section", {}, words));
   throw error;
 });

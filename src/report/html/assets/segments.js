@@ -1,37 +1,64 @@
 // The map of PyTorch's cache: segments to one scale, their blocks and holes, and the request that failed.
 
+import { classNames, html, setChildren, span } from "#page/dom.js";
+import { counted, dotted, duration, percent, SECOND, size, withCommas } from "#page/format.js";
+import { Highlighter } from "#page/highlighter.js";
+import { highest, sum } from "#page/math.js";
+import { badge, barLabel, caption, heading, thinnedNote, toggleGroup } from "#page/widgets.js";
+
+/** @import { Part } from "#page/highlighter.js" */
+/** @import { Palette } from "#page/palette.js" */
+/** @import { Block, Cache, Hole, Moment, Piece, Refusal, Run, Segment } from "#page/schema.js" */
+
+/** @typedef {Highlighter<Part & { startsSegment: boolean }>} MapHighlighter */
+
 const MAP_ROWS = 7;
-// In a segment with more blocks than this, no single one is to blame for its holes.
+const MOST_ROOMY_SEGMENTS = 24;
+/** In a segment with more blocks than this, no single one is to blame for its holes. */
 const MOST_PINS = 24;
+/** As shares of the map's width. */
+const EQUAL_WIDTH = 0.25;
+const NARROWEST_WITH_MARGIN = 0.05;
+const NARROWEST_LABELLED = 0.015;
+const NARROWEST_EDGED = 0.004;
 
-function describeBlock(piece, inks) {
-  if (piece.kind === "run")
-    return [
-      `${counted(piece.blocks, "block")} of ${size(piece.live)} in all, among ${size(piece.bytes - piece.live)} of holes`,
-    ];
+/** @param {Run} run */
+function describeRun({ blocks, live, bytes }) {
+  return [`${counted(blocks, "block")} of ${size(live)} in all, among ${size(bytes - live)} of holes`];
+}
+
+/**
+ * @param {Block} block
+ * @param {Palette} palette
+ */
+function describeBlock(block, palette) {
   return [
-    [size(piece.bytes), piece.shape, piece.role].filter(Boolean).join(" · "),
-    piece.holder && ["Held by ", span("code", piece.holder)],
-    [badge(inks.line(piece.band)), " ", span("code", `${piece.place}  ${piece.code}`)],
-    `Made at ${duration(piece.born / 1e6)}.`,
+    dotted(size(block.bytes), block.shape, block.role),
+    block.holder && ["Held by ", span("code", block.holder)],
+    [badge(palette.ofBand(block.band)), " ", span("code", `${block.place}  ${block.code}`)],
+    `Made at ${duration(block.born / SECOND)}.`,
   ];
 }
 
+/** @param {Block | Run} piece */
+function neighbourName(piece) {
+  if (piece.kind === "run") return counted(piece.blocks, "small block");
+  return `${piece.holder ?? "a block"} (${size(piece.bytes)}, ${piece.place})`;
+}
+
+/**
+ * @param {Hole} hole
+ * @param {Segment} segment
+ * @param {Piece[]} neighbours
+ */
 function describeHole(hole, segment, neighbours) {
-  const name = (piece) =>
-    piece.kind === "run"
-      ? counted(piece.blocks, "small block")
-      : `${piece.holder ?? "a block"} (${size(piece.bytes)}, ${piece.place})`;
-  return [
-    `A hole of ${size(hole.bytes)}`,
-    neighbours.length === 0 && "Its whole segment is idle.",
-    neighbours.length > 0 && [
-      segment.expandable ? "Next to " : "Pinned by ",
-      span("code", neighbours.map(name).join(" and ")),
-    ],
-  ];
+  const title = `A hole of ${size(hole.bytes)}`;
+  const names = neighbours.filter((piece) => piece.kind !== "hole").map(neighbourName);
+  if (!names.length) return [title, "Its whole segment is idle."];
+  return [title, [segment.expandable ? "Next to " : "Pinned by ", span("code", names.join(" and "))]];
 }
 
+/** @param {Segment} segment */
 function describeSegment({ bytes, idle, stream, captured, expandable }) {
   const kind = expandable ? "an expandable segment" : "a segment";
   return span(
@@ -43,135 +70,211 @@ function describeSegment({ bytes, idle, stream, captured, expandable }) {
   );
 }
 
-function drawSegment(segment, width, inks, pointer, isWorthPinning) {
-  const { pieces } = segment;
-  const blocks = sum(pieces.map((piece) => (piece.kind === "hole" ? 0 : (piece.blocks ?? 1))));
-  const hasPins =
-    isWorthPinning && !segment.expandable && segment.idle > segment.bytes / 2 && blocks <= MOST_PINS;
-  const elements = pieces.map((piece) => {
-    const kind = piece.kind === "hole" ? inks.idle : inks.line(piece.band);
-    const share = piece.bytes / segment.bytes;
-    const classes = [
-      kind.ink,
-      piece.kind,
-      hasPins && piece.kind === "block" && "pin",
-      share * width > 0.004 && piece.kind !== "hole" && "edged",
-    ];
-    const words = piece.kind === "hole" ? "hole" : (piece.holder ?? piece.place);
-    const text = share * width > 0.015 && label(kind.number, piece.bytes, words);
-    return html(
-      "div",
-      { class: classes.filter(Boolean).join(" "), style: { width: percent(share, 1) } },
-      text,
-    );
-  });
-  let offset = 0;
-  pieces.forEach((piece, index) => {
-    const beside = (list) => [list[index - 1], list[index + 1]].filter(Boolean);
-    const isHole = piece.kind === "hole";
-    const describe = () => [
-      ...(isHole ? describeHole(piece, segment, beside(pieces)) : describeBlock(piece, inks)),
-      describeSegment(segment),
-    ];
-    pointer.add({
+/**
+ * @template T
+ * @param {T[]} list
+ * @param {number} index
+ */
+const neighboursOf = (list, index) => [list[index - 1], list[index + 1]].filter(Boolean);
+
+/**
+ * @param {Segment} segment
+ * @param {number} index
+ * @param {Palette} palette
+ */
+function describePiece(segment, index, palette) {
+  const piece = segment.pieces[index];
+  switch (piece.kind) {
+    case "hole":
+      return describeHole(piece, segment, neighboursOf(segment.pieces, index));
+    case "block":
+      return describeBlock(piece, palette);
+    case "run":
+      return describeRun(piece);
+  }
+}
+
+/** @param {Piece} piece */
+function blockCount(piece) {
+  if (piece.kind === "run") return piece.blocks;
+  return piece.kind === "block" ? 1 : 0;
+}
+
+/**
+ * Whether a few blocks keep PyTorch from releasing a segment that is mostly idle, and large enough to matter.
+ * @param {Segment} segment
+ * @param {Cache} cache
+ */
+function isPinned(segment, cache) {
+  const isMostlyIdle = segment.idle > segment.bytes / 2;
+  const matters = segment.idle > cache.reserved_bytes / 200;
+  return isMostlyIdle && matters && !segment.expandable && sum(segment.pieces.map(blockCount)) <= MOST_PINS;
+}
+
+/** @param {Piece} piece */
+function shortName(piece) {
+  if (piece.kind === "block") return piece.holder ?? piece.place;
+  return piece.kind === "hole" ? "hole" : "";
+}
+
+/**
+ * @param {Piece} piece
+ * @param {{ bytes: number, width: number, isPinned: boolean }} segment Its width is a share of the map's.
+ * @param {Palette} palette
+ */
+function drawPiece(piece, segment, palette) {
+  const { ink, number } = piece.kind === "hole" ? palette.idle : palette.ofBand(piece.band);
+  const share = piece.bytes / segment.bytes;
+  const width = share * segment.width;
+  const classes = classNames(
+    ink,
+    piece.kind,
+    segment.isPinned && piece.kind === "block" && "pin",
+    width > NARROWEST_EDGED && piece.kind !== "hole" && "edged",
+  );
+  const label =
+    width > NARROWEST_LABELLED && barLabel({ number, bytes: piece.bytes, words: shortName(piece) });
+  return html("div", { class: classes, style: { width: percent(share) } }, label);
+}
+
+/**
+ * @param {Segment} segment
+ * @param {number} width As a share of the map's.
+ * @param {Cache} cache
+ * @param {Palette} palette
+ * @param {MapHighlighter} highlighter
+ */
+function drawSegment(segment, width, cache, palette, highlighter) {
+  const layout = { bytes: segment.bytes, width, isPinned: isPinned(segment, cache) };
+  const elements = segment.pieces.map((piece) => drawPiece(piece, layout, palette));
+  for (const [index, piece] of segment.pieces.entries()) {
+    highlighter.add({
       element: elements[index],
-      describe,
-      related: isHole ? beside(elements) : [],
-      piece,
-      isFirst: index === 0,
-      isLate: offset * width > segment.bytes / 2,
+      describe: () => [...describePiece(segment, index, palette), describeSegment(segment)],
+      related: piece.kind === "hole" ? neighboursOf(elements, index) : [],
+      startsSegment: index === 0,
     });
-    offset += piece.bytes;
-  });
+  }
+  const margin = width > NARROWEST_WITH_MARGIN ? 5 : 0;
   return html(
     "div",
-    { class: "segment", style: { width: `calc(${percent(width, 1)} - ${width > 0.05 ? 5 : 0}px)` } },
+    { class: "segment", style: { width: `calc(${percent(width)} - ${margin}px)` } },
     elements,
   );
 }
 
-function drawMap(lane, moment, inks, isToScale) {
-  const [{ segments }, pointer] = [moment.map, new Pointer()];
-  const request = isToScale && moment.when === "oom" && lane.refusal?.is_tensor && lane.refusal.bytes;
-  const sizes = segments.map((segment) => segment.bytes);
-  const row = Math.max(highest(sizes), sum(sizes) / MAP_ROWS, request <= 1.5 * sum(sizes) ? request : 0);
-  const drawn = segments.map((it) =>
-    drawSegment(
-      it,
-      isToScale ? it.bytes / row : 0.25,
-      inks,
-      pointer,
-      it.idle > moment.cache.reserved_bytes / 200,
-    ),
+/**
+ * Names the first block of a pinned segment.
+ * @param {Segment} segment
+ * @param {HTMLElement} element The segment's.
+ * @param {number} width
+ */
+function addCallout(segment, element, width) {
+  const index = segment.pieces.findIndex((piece) => piece.kind === "block");
+  if (index < 0) return;
+  const pin = segment.pieces[index];
+  const offset = sum(segment.pieces.slice(0, index).map((piece) => piece.bytes));
+  const isInRightHalf = offset * width > segment.bytes / 2;
+  const text = `${shortName(pin)} (${size(pin.bytes)}) pins this segment`;
+  element.children[index].append(span(isInRightHalf ? "callout late" : "callout", text));
+}
+
+/**
+ * @param {number} bytes
+ * @param {number} rowBytes
+ */
+function drawRequest(bytes, rowBytes) {
+  const title = span("blame", `✕ The request: ${size(bytes)}`);
+  const style = { width: `calc(${percent(Math.min(bytes, rowBytes), rowBytes)} - 5px)` };
+  return html(
+    "div",
+    { class: "request-row" },
+    html("p", {}, title, bytes > rowBytes && " (wider than this map)"),
+    html("div", { class: "request", style }),
   );
-  const toSegment = (direction) => () =>
-    pointer.move(
-      direction,
-      pointer.parts.filter((part) => part.isFirst || part === pointer.part),
-    );
-  const keys = pointer.attributes("The segments. Arrow keys move among blocks and holes.", {
-    ArrowUp: toSegment(-1),
-    ArrowDown: toSegment(1),
+}
+
+/**
+ * The bytes that the map's width stands for. A request that dwarfs the cache does not stretch the scale.
+ * @param {Segment[]} segments
+ * @param {number} request
+ */
+function bytesPerRow(segments, request) {
+  const sizes = segments.map((segment) => segment.bytes);
+  const total = sum(sizes);
+  return Math.max(highest(sizes), total / MAP_ROWS, request <= 1.5 * total ? request : 0);
+}
+
+/**
+ * @param {Segment[]} segments
+ * @param {Cache} cache
+ * @param {number} request The bytes of the tensor that failed, or 0.
+ * @param {Palette} palette
+ * @param {boolean} isToScale
+ */
+function drawMap(segments, cache, request, palette, isToScale) {
+  /** @type {MapHighlighter} */
+  const highlighter = new Highlighter();
+  const rowBytes = bytesPerRow(segments, request);
+  const elements = segments.map((segment, index) => {
+    const width = isToScale ? segment.bytes / rowBytes : EQUAL_WIDTH;
+    const element = drawSegment(segment, width, cache, palette, highlighter);
+    if (index === 0 && palette.idle.isBlamed && isPinned(segment, cache)) addCallout(segment, element, width);
+    return element;
   });
-  const pin =
-    inks.idle.isBlamed &&
-    pointer.parts.find((part) => part.element.matches(".pin") && drawn[0].contains(part.element));
-  if (pin)
-    pin.element.append(
-      span(
-        pin.isLate ? "callout late" : "callout",
-        `${pin.piece.holder ?? pin.piece.place} (${size(pin.piece.bytes)}) pins this segment`,
-      ),
-    );
+
+  /** @param {number} step */
+  function moveBySegment(step) {
+    const stops = highlighter.parts.filter((part) => part.startsSegment || part === highlighter.current);
+    highlighter.move(step, stops);
+  }
+
+  const keyboard = highlighter.attributes("The segments. Arrow keys move among blocks and holes.", {
+    ArrowUp: () => moveBySegment(-1),
+    ArrowDown: () => moveBySegment(1),
+  });
+  const classes = classNames("map", segments.length > MOST_ROOMY_SEGMENTS && "dense");
   return [
-    request &&
-      html(
-        "div",
-        { class: "request-row" },
-        html(
-          "p",
-          {},
-          span("blame", `✕ The request: ${size(request)}`),
-          request > row && " (wider than this map)",
-        ),
-        html("div", {
-          class: "request",
-          style: { width: `calc(${percent(Math.min(request, row), row)} - 5px)` },
-        }),
-      ),
-    html("div", { class: segments.length > 24 ? "map dense" : "map", ...keys }, drawn),
+    isToScale && request > 0 && drawRequest(request, rowBytes),
+    html("div", { class: classes, ...keyboard }, elements),
   ];
 }
 
-function segmentsPanel(lane, moment, inks) {
-  const { cache, map } = moment;
-  if (!cache) return null;
-  const body = show(html("div"), drawMap(lane, moment, inks, true));
+/** @param {Cache} cache */
+function describeCache(cache) {
+  const reserved = `${size(cache.reserved_bytes)} in ${counted(cache.segments, "segment")}`;
   const hole = `the largest hole is ${cache.streams > 1 ? "at most " : ""}${size(cache.largest_hole_bytes)}`;
+  return `${reserved}; ${size(cache.idle_bytes)} is idle, and ${hole}`;
+}
+
+/**
+ * @param {Moment} moment
+ * @param {Refusal | null} refusal The request that failed at this moment.
+ * @param {Palette} palette
+ */
+export function segmentsPanel({ cache, map }, refusal, palette) {
+  if (!cache) return null;
+  const request = refusal?.is_tensor ? (refusal.bytes ?? 0) : 0;
+  const body = html("div");
+  /** @param {boolean} isToScale */
+  const showMap = (isToScale) => setChildren(body, drawMap(map.segments, cache, request, palette, isToScale));
+  showMap(true);
+  const options = [
+    { value: true, label: "To scale" },
+    { value: false, label: "Equal widths" },
+  ];
   const [count, bytes, idle] = map.left_out;
   return [
-    heading(
-      "PyTorch's cache",
-      `${size(cache.reserved_bytes)} in ${counted(cache.segments, "segment")}; ${size(cache.idle_bytes)} is idle, and ${hole}`,
-      choice(
-        "Widths",
-        [
-          [true, "To scale"],
-          [false, "Equal widths"],
-        ],
-        true,
-        (isToScale) => show(body, drawMap(lane, moment, inks, isToScale)),
-      ),
-    ),
+    heading("PyTorch's cache", describeCache(cache), toggleGroup("Widths", options, true, showMap)),
     body,
     caption(
       "Each box is a segment, the most idle first. Stripes are holes. ▼ marks a block that pins a mostly idle segment. Point at one, or use the arrow keys.",
     ),
     count > 0 &&
-      thinned(
-        `the most idle and the largest segments are drawn, and not the other ${number(count)} (${size(bytes)}, with ${size(idle)} idle).`,
+      thinnedNote(
+        `the most idle and the largest segments are drawn, and not the other ${withCommas(count)} (${size(bytes)}, with ${size(idle)} idle).`,
       ),
     map.grain > 0 &&
-      thinned(`neighbouring blocks and holes of up to ${size(map.grain - 1)} are drawn as one.`),
+      thinnedNote(`neighbouring blocks and holes of up to ${size(map.grain - 1)} are drawn as one.`),
   ];
 }

@@ -1,15 +1,18 @@
 // The page follows the system's theme until the reader chooses the other.
 
-function offerThemes() {
-  const [root, toggle] = [document.documentElement, document.getElementById("theme")];
-  const system = matchMedia("(prefers-color-scheme: dark)");
-  const isDark = () => (root.dataset.theme ? root.dataset.theme === "dark" : system.matches);
-  const label = () => show(toggle, isDark() ? "Light" : "Dark");
+import { byId, setChildren } from "#page/dom.js";
+
+export function showThemeToggle() {
+  const { dataset } = document.documentElement;
+  const toggle = byId("theme");
+  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+  const isDark = () => (dataset.theme ? dataset.theme === "dark" : systemIsDark.matches);
+  const updateLabel = () => setChildren(toggle, isDark() ? "Light" : "Dark");
   toggle.addEventListener("click", () => {
-    root.dataset.theme = isDark() ? "light" : "dark";
-    label();
+    dataset.theme = isDark() ? "light" : "dark";
+    updateLabel();
   });
-  system.addEventListener("change", label);
+  systemIsDark.addEventListener("change", updateLabel);
   toggle.hidden = false;
-  label();
+  updateLabel();
 }

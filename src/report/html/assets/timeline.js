@@ -1,154 +1,186 @@
 // Memory over time: its controls, its zoom and its cursor.
 
-const ROLE_INKS = ["cool0", "cool4", "cool2", "rose0", "cool1", "cool5", "cool3", "rose1", "rest", "cool6"];
-// Each role that a census found lies next to the blocks that were only made in its place.
-const ROLE_ORDER = [9, 0, 4, 2, 6, 1, 5, 8, 7, 3];
+import { html, setChildren, span, svg } from "#page/dom.js";
+import { counted, withCommas } from "#page/format.js";
+import { layersByLine, layersByRole } from "#page/layers.js";
+import { legendItems } from "#page/legend.js";
+import { clamp, highest, sum } from "#page/math.js";
+import { drawChart, drawOverview, PLOT, verticalLine } from "#page/plot.js";
+import { Series } from "#page/series.js";
+import { button, caption, heading, keyboardAttributes, thinnedNote, toggleGroup } from "#page/widgets.js";
 
-class Timeline {
-  constructor(lane, inks) {
-    const [gpu, series] = [lane.gpu, new Series(lane.gpu.timeline)];
-    const isUsed = (layer) => layer.values.some(Boolean);
-    const roles = ROLE_ORDER.map((role) => ({
-      name: gpu.timeline.roles[role][0],
-      ink: ROLE_INKS[role],
-      values: series.roles[role],
-    }));
-    const lines = series.lines.map((values, band) => ({ ...inks.line(band), values }));
-    const stackings = {
-      line: [lines.at(-1), ...lines.slice(0, -1)].filter(isUsed),
-      role: roles
-        .filter(isUsed)
-        .map((layer, index, all) => ({ ...layer, number: String.fromCharCode(64 + all.length - index) })),
-    };
-    Object.assign(this, {
-      gpu,
-      inks,
+/** @import { Listeners } from "#page/dom.js" */
+/** @import { Layer } from "#page/layers.js" */
+/** @import { Palette } from "#page/palette.js" */
+/** @import { View } from "#page/plot.js" */
+/** @import { Gpu, Moment, TimelineData } from "#page/schema.js" */
+/** @import { Axis, Column } from "#page/series.js" */
+
+/** In events or microseconds. */
+const NARROWEST_RANGE = 8;
+/** In pixels. A shorter drag is taken for a click. */
+const SHORTEST_DRAG = 5;
+
+/** @type {{ value: Axis, label: string }[]} */
+const AXES = [
+  { value: "time", label: "Time" },
+  { value: "clock", label: "Events" },
+];
+
+/**
+ * The whole run; or, if the blamed lines grew too briefly to be seen on that scale, the range where they did.
+ * @param {Series} series
+ * @param {Layer[]} layers
+ * @param {Axis} axis
+ */
+function initialRange(series, layers, axis) {
+  const extent = series.extent[axis];
+  const blamed = layers.filter((layer) => layer.isBlamed);
+  const held = series.clock.map((_, point) => sum(blamed.map((layer) => layer.values[point])));
+  const most = highest(held);
+  const lastPoint = held.indexOf(most);
+  const firstPoint = held.subarray(0, lastPoint).findLastIndex((bytes) => bytes < 0.15 * most);
+  const end = series[axis][lastPoint];
+  const length = firstPoint < 0 ? 0 : end - series[axis][firstPoint];
+  const grewBriefly = lastPoint - firstPoint > 8 && length > 0 && length < 0.2 * extent;
+  if (!grewBriefly || most < 0.3 * series.inUse[series.peakPoint]) return { from: 0, to: extent };
+  const refusal = series.refusals.at(-1)?.[axis] ?? 0;
+  return {
+    from: Math.max(0, end - 2.6 * length),
+    to: Math.min(extent, Math.max(end, refusal + 1) + 0.1 * length),
+  };
+}
+
+/**
+ * @param {Series} series
+ * @param {TimelineData} data
+ */
+function captions(series, data) {
+  const steps = data.steps_are_turns ? "the latest turns of the program's loop" : "calls to backward()";
+  return [
+    caption(
+      "Drag to zoom. Keys: + − zoom, ← → read, Shift ← → pan, 0 all.",
+      series.hasSteps && ` Ticks under the axis are steps: ${steps}. A narrow step is drawn at its highest.`,
+      series.hasGaps &&
+        " Under the dots, events are missing from the recording, and the last known level is drawn.",
+    ),
+    series.length < data.events &&
+      thinnedNote(
+        `${withCommas(series.length)} of ${counted(data.events, "event")} are drawn: the highest, lowest and last of each stretch, so the peaks are exact.`,
+      ),
+  ];
+}
+
+export class Timeline {
+  /** @type {Column[]} */
+  columns = [];
+  /**
+   * The column whose figures the legend shows. With null, it shows those of the moment.
+   * @type {number | null}
+   */
+  cursor = null;
+  /**
+   * The column where the present drag began.
+   * @type {number | null}
+   */
+  dragStart = null;
+  cursorLayer = svg("g");
+  legend = html("ul", { class: "legend", "aria-live": "polite" });
+  rangeLabel = span("stretch");
+
+  /**
+   * @param {Gpu} gpu
+   * @param {Palette} palette
+   */
+  constructor(gpu, palette) {
+    const series = new Series(gpu.timeline);
+    const layers = layersByLine(series, palette);
+    const axis = series.isBursty() && !series.hasGaps ? "clock" : "time";
+    /** @type {View} */
+    this.view = {
       series,
-      layers: stackings.line,
-      cursor: null,
+      palette,
+      layers,
+      capacity: gpu.total,
       momentPoint: series.length - 1,
-    });
-    this.axis = series.isBursty() && !series.hasGaps ? "clock" : "time";
-    [this.from, this.to] = this.openingStretch();
-
-    this.chart = svg("svg", { height: PLOT.height, ...this.keys(), ...this.gestures() });
+      axis,
+      ...initialRange(series, layers, axis),
+    };
+    this.chart = svg("svg", { height: PLOT.height, ...this.keyboard(), ...this.gestures() });
     this.overview = svg("svg", {
-      height: PLOT.overview,
+      height: PLOT.overviewHeight,
       "aria-hidden": true,
-      onpointerdown: (it) => this.jump(it),
-      onpointermove: (it) => it.buttons && this.jump(it),
+      onpointerdown: (event) => this.centreOn(event),
+      onpointermove: (event) => {
+        if (event.buttons) this.centreOn(event);
+      },
     });
-    [this.legend, this.stretch] = [html("ul", { class: "legend", "aria-live": "polite" }), span("stretch")];
-    const restack = (by) => Object.assign(this, { layers: stackings[by] }).draw();
     this.element = html(
       "section",
       { id: "timeline" },
-      heading(
-        "Memory over time",
-        this.stretch,
-        choice(
-          "Stack by",
-          [
-            ["line", "By line"],
-            ["role", "By role"],
-          ],
-          "line",
-          restack,
-        ),
-        choice(
-          "Axis",
-          [
-            ["time", "Time"],
-            ["clock", "Events"],
-          ],
-          this.axis,
-          (axis) => this.changeAxis(axis),
-        ),
-        button("−", () => this.zoom(2), "Zoom out"),
-        button("+", () => this.zoom(0.5), "Zoom in"),
-        button("All", () => this.look(0, Infinity), "Show the whole run"),
-      ),
+      heading("Memory over time", this.rangeLabel, this.controls()),
       html("div", { class: "timeline" }, html("div", {}, this.chart, this.overview), this.legend),
-      this.captions(),
+      captions(series, gpu.timeline),
     );
-    new ResizeObserver(() => this.chart.isConnected && this.draw()).observe(this.chart);
+    new ResizeObserver(() => this.draw()).observe(this.chart);
   }
 
-  captions() {
-    const { series, gpu } = this;
-    const steps = gpu.timeline.steps_are_turns
-      ? "the latest turns of the program's loop"
-      : "calls to backward()";
+  /** The length of the whole run on the present axis. */
+  get extent() {
+    return this.view.series.extent[this.view.axis];
+  }
+
+  controls() {
+    const { series, layers, axis } = this.view;
+    const stackings = [
+      { value: layers, label: "By line" },
+      { value: layersByRole(series), label: "By role" },
+    ];
     return [
-      caption(
-        "Drag to zoom. Keys: + − zoom, ← → read, Shift ← → pan, 0 all.",
-        series.steps.at(-1) > 0 &&
-          ` Ticks under the axis are steps: ${steps}. A narrow step is drawn at its highest.`,
-        series.hasGaps &&
-          " Under the dots, events are missing from the recording, and the last known level is drawn.",
-      ),
-      series.length < gpu.timeline.events &&
-        thinned(
-          `${number(series.length)} of ${counted(gpu.timeline.events, "event")} are drawn: the highest, lowest and last of each stretch, so the peaks are exact.`,
-        ),
+      toggleGroup("Stack by", stackings, layers, (chosen) => this.setLayers(chosen)),
+      toggleGroup("Axis", AXES, axis, (chosen) => this.setAxis(chosen)),
+      button("−", () => this.zoom(2), "Zoom out"),
+      button("+", () => this.zoom(0.5), "Zoom in"),
+      button("All", () => this.showAll(), "Show the whole run"),
     ];
   }
 
-  // The whole run; or its last part, if the blamed lines grew so late that they would be a sliver.
-  openingStretch() {
-    const { series, axis } = this;
-    const blamed = this.layers.filter((layer) => layer.isBlamed);
-    const held = series.clock.map((_, point) => sum(blamed.map((layer) => layer.values[point])));
-    const [most, extent] = [highest(held), series.extent[axis]];
-    const top = held.indexOf(most);
-    const start = held.subarray(0, top).findLastIndex((bytes) => bytes < 0.15 * most);
-    const [summit, rise] = [series[axis][top], series[axis][top] - series[axis][start]];
-    const isSliver = top - start > 8 && rise > 0 && rise < 0.2 * extent;
-    if (!isSliver || most < 0.3 * series.inUse[series.peak]) return [0, extent];
-    const refusal = this.gpu.timeline.refusals.at(-1)?.[axis === "time" ? 0 : 1] ?? 0;
-    const [from, to] = [summit - 2.6 * rise, Math.max(summit, refusal + 1) + 0.1 * rise];
-    return [Math.max(0, from), Math.min(extent, to)];
-  }
-
-  keys() {
-    const across = (direction) => (event) =>
-      event.shiftKey ? this.pan(direction / 5) : this.step(direction);
-    const [zoomIn, all] = [() => this.zoom(0.5), () => this.look(0, Infinity)];
-    const keys = {
-      "+": zoomIn,
-      "=": zoomIn,
+  keyboard() {
+    return keyboardAttributes("Memory over time. Plus and minus zoom, and arrow keys read it.", {
+      "+": () => this.zoom(0.5),
+      "=": () => this.zoom(0.5),
       "-": () => this.zoom(2),
-      0: all,
-      Escape: all,
+      0: () => this.showAll(),
+      Escape: () => this.showAll(),
       Home: () => this.pan(-Infinity),
       End: () => this.pan(Infinity),
-    };
-    return keyboard("Memory over time. Plus and minus zoom, and arrow keys read it.", {
-      ...keys,
-      ArrowLeft: across(-1),
-      ArrowRight: across(1),
+      ArrowLeft: (event) => (event.shiftKey ? this.pan(-0.2) : this.stepCursor(-1)),
+      ArrowRight: (event) => (event.shiftKey ? this.pan(0.2) : this.stepCursor(1)),
     });
   }
 
+  /** @returns {Listeners} */
   gestures() {
-    let anchor = null;
-    const leave = () => anchor === null && this.read(null);
+    const leave = () => {
+      if (this.dragStart === null) this.setCursor(null);
+    };
     return {
       onpointerdown: (event) => {
         if (event.button) return;
-        anchor = this.columnOf(event);
+        this.dragStart = this.columnOf(event);
         this.chart.setPointerCapture(event.pointerId);
       },
-      onpointermove: (event) => this.read(this.columnOf(event), anchor),
-      onpointerup: (event) => {
-        const ends = [anchor ?? this.columnOf(event), this.columnOf(event)].sort((one, other) => one - other);
-        anchor = null;
-        if (ends[1] - ends[0] > 4) this.look(this.positionOf(ends[0]), this.positionOf(ends[1] + 1));
+      onpointermove: (event) => {
+        this.setCursor(this.columnOf(event));
+        this.drawDrag();
       },
-      onpointercancel: () => (anchor = null),
+      onpointerup: (event) => this.endDrag(this.columnOf(event)),
+      onpointercancel: () => {
+        this.dragStart = null;
+      },
       onpointerleave: leave,
       onblur: leave,
-      ondblclick: () => this.look(0, Infinity),
+      ondblclick: () => this.showAll(),
       onwheel: (event) => {
         if (!event.ctrlKey && !event.metaKey) return;
         event.preventDefault();
@@ -157,92 +189,143 @@ class Timeline {
     };
   }
 
-  columnOf = (event) =>
-    clamp(
-      Math.floor(event.clientX - this.chart.getBoundingClientRect().left - PLOT.left),
-      0,
-      this.columns.length - 1,
-    );
-  positionOf = (column) => this.from + ((this.to - this.from) * column) / this.columns.length;
+  /** @param {PointerEvent} event */
+  columnOf(event) {
+    const x = event.clientX - this.chart.getBoundingClientRect().left - PLOT.left;
+    return clamp(Math.floor(x), 0, this.columns.length - 1);
+  }
 
-  look(from, to) {
-    const extent = this.series.extent[this.axis];
-    const width = Math.min(extent, Math.max(8, to - from));
-    this.from = clamp(from, 0, extent - width);
-    this.to = this.from + width;
+  /** @param {number} column */
+  positionOf(column) {
+    const { from, to } = this.view;
+    return from + ((to - from) * column) / this.columns.length;
+  }
+
+  /** @param {number} column */
+  endDrag(column) {
+    const first = Math.min(this.dragStart ?? column, column);
+    const last = Math.max(this.dragStart ?? column, column);
+    this.dragStart = null;
+    if (last - first >= SHORTEST_DRAG) this.showRange(this.positionOf(first), this.positionOf(last + 1));
+  }
+
+  /**
+   * @param {number} from
+   * @param {number} to
+   */
+  showRange(from, to) {
+    const width = Math.min(this.extent, Math.max(NARROWEST_RANGE, to - from));
+    this.view.from = clamp(from, 0, this.extent - width);
+    this.view.to = this.view.from + width;
     this.draw();
   }
 
-  // Around the cursor, or else the moment that the page is showing.
+  showAll() {
+    this.showRange(0, Infinity);
+  }
+
+  /** The cursor; or else the moment, if it is visible; or else the middle. */
+  zoomCentre() {
+    const { series, axis, from, to, momentPoint } = this.view;
+    if (this.cursor !== null) return this.positionOf(this.cursor + 0.5);
+    const moment = series[axis][momentPoint];
+    return moment >= from && moment <= to ? moment + 0.5 : (from + to) / 2;
+  }
+
+  /** @param {number} factor The new width, as a multiple of the present one. */
   zoom(factor) {
-    const moment = this.series[this.axis][this.momentPoint];
-    const usual = moment >= this.from && moment <= this.to ? moment + 0.5 : (this.from + this.to) / 2;
-    const centre = this.cursor === null ? usual : this.positionOf(this.cursor + 0.5);
-    this.look(centre - (centre - this.from) * factor, centre + (this.to - centre) * factor);
+    const { from, to } = this.view;
+    const centre = this.zoomCentre();
+    this.showRange(centre - (centre - from) * factor, centre + (to - centre) * factor);
   }
 
+  /** @param {number} widths How far to move right, in widths of the chart. */
   pan(widths) {
-    const width = this.to - this.from;
-    const from = clamp(this.from + widths * width, 0, this.series.extent[this.axis]);
-    this.look(from, from + width);
+    const width = this.view.to - this.view.from;
+    const from = clamp(this.view.from + widths * width, 0, this.extent);
+    this.showRange(from, from + width);
   }
 
-  jump(event) {
-    const centre = (this.columnOf(event) / this.columns.length) * this.series.extent[this.axis];
-    this.pan((centre - this.from) / (this.to - this.from) - 0.5);
+  /** @param {PointerEvent} event On the overview. */
+  centreOn(event) {
+    const { from, to } = this.view;
+    const centre = (this.columnOf(event) / this.columns.length) * this.extent;
+    this.pan((centre - from) / (to - from) - 0.5);
   }
 
-  changeAxis(axis) {
-    const [first, last] = [this.from, this.to].map((position) => this.series.at(this.axis, position));
-    const from = this.from > 0 ? (this.series[axis][first] ?? 0) : 0;
-    this.axis = axis;
-    this.look(from, this.series[axis][last + 1] ?? this.series.extent[axis]);
+  /** @param {Layer[]} layers */
+  setLayers(layers) {
+    this.view.layers = layers;
+    this.draw();
   }
 
-  // To the next column that shows another point.
-  step(direction) {
-    const { columns } = this;
-    if (this.cursor === null) return this.read(direction > 0 ? 0 : columns.length - 1);
-    let column = this.cursor;
-    while (columns[column + direction] && columns[column].point === columns[this.cursor].point)
-      column += direction;
-    this.read(column);
+  /**
+   * Keeps the same points in view.
+   * @param {Axis} axis
+   */
+  setAxis(axis) {
+    const { series, from, to } = this.view;
+    const first = series.pointAt(this.view.axis, from);
+    const last = series.pointAt(this.view.axis, to);
+    const start = from > 0 && first >= 0 ? series[axis][first] : 0;
+    this.view.axis = axis;
+    this.showRange(start, series[axis][last + 1] ?? this.extent);
   }
 
+  /** @param {Moment} moment */
   showMoment(moment) {
-    this.momentPoint = Math.max(0, this.series.at("clock", moment.clock));
-    if (this.chart.isConnected) this.draw();
+    this.view.momentPoint = Math.max(0, this.view.series.pointAt("clock", moment.clock ?? 0));
+    this.draw();
   }
 
   draw() {
-    this.columns = plot(this.chart, this);
-    plotOverview(this.overview, this, this.columns.length);
-    this.guide = this.chart.appendChild(svg("g"));
-    const share = (100 * (this.to - this.from)) / this.series.extent[this.axis];
-    show(
-      this.stretch,
+    if (!this.chart.isConnected) return;
+    this.columns = drawChart(this.chart, this.view);
+    this.chart.append(this.cursorLayer);
+    drawOverview(this.overview, this.view, this.columns.length);
+    const share = (100 * (this.view.to - this.view.from)) / this.extent;
+    setChildren(
+      this.rangeLabel,
       share < 99.95 ? `${Number(share.toPrecision(2))}% of the run` : "the whole run",
-      this.axis === "clock" && "'s events, evenly spaced",
+      this.view.axis === "clock" && "'s events, evenly spaced",
     );
-    this.read(this.cursor === null ? null : Math.min(this.cursor, this.columns.length - 1));
+    this.setCursor(this.cursor === null ? null : Math.min(this.cursor, this.columns.length - 1));
   }
 
-  // Shows the figures of a column, or with null those of the moment. A drag began at `anchor`.
-  read(column, anchor = null) {
+  /**
+   * Moves the cursor to the next column that shows another point.
+   * @param {-1 | 1} direction
+   */
+  stepCursor(direction) {
+    const { columns, cursor } = this;
+    if (cursor === null) {
+      this.setCursor(direction > 0 ? 0 : columns.length - 1);
+      return;
+    }
+    let column = cursor;
+    while (columns[column + direction] && columns[column].point === columns[cursor].point)
+      column += direction;
+    this.setCursor(column);
+  }
+
+  /** @param {number | null} column */
+  setCursor(column) {
     this.cursor = column;
-    const x = PLOT.left + column + 0.5;
-    show(
-      this.guide,
-      column !== null && rule("cursor", x, x, PLOT.top, PLOT.bottom),
-      anchor !== null &&
-        svg("rect", {
-          class: "window",
-          x: PLOT.left + Math.min(anchor, column),
-          y: PLOT.top,
-          width: Math.abs(anchor - column),
-          height: PLOT.bottom - PLOT.top,
-        }),
-    );
-    show(this.legend, legend(this, column === null ? { point: this.momentPoint } : this.columns[column]));
+    const shown = column === null ? { point: this.view.momentPoint, hasGap: false } : this.columns[column];
+    setChildren(this.cursorLayer, column !== null && verticalLine("cursor", PLOT.left + column + 0.5));
+    setChildren(this.legend, legendItems(this.view, shown));
+  }
+
+  drawDrag() {
+    const { dragStart, cursor } = this;
+    if (dragStart === null || cursor === null) return;
+    const selection = svg("rect", {
+      class: "window",
+      x: PLOT.left + Math.min(dragStart, cursor),
+      y: PLOT.top,
+      width: Math.abs(dragStart - cursor),
+      height: PLOT.bottom - PLOT.top,
+    });
+    this.cursorLayer.append(selection);
   }
 }
