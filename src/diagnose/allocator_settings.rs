@@ -3,8 +3,9 @@
 
 use super::context::{Refusal, RuleContext};
 use super::{Diagnosis, Kind};
+use crate::allocator::Settings;
 use crate::model::{Failed, Fate, Process};
-use crate::whatif::{Prediction, Replay, Search, Settings, Verdict};
+use crate::whatif::{Prediction, Replay, Search, Verdict};
 
 /// A longer run is not replayed unasked. Fragmentation is given more, since the settings are its fix.
 const MOST_ALLOCATIONS: u64 = 250_000;
@@ -39,7 +40,7 @@ impl AllocatorSettings {
             .iter()
             .map(|block| block.size.saturating_sub(block.requested.unwrap_or(block.size)))
             .sum();
-        let (settings, _) = Settings::of(context.process);
+        let (settings, _) = Settings::from_environment(context.process.allocator_options());
         let breakdown = refusal.breakdown;
         Self {
             // A program can also turn them on in its own code, which only the segments show.
@@ -87,7 +88,7 @@ fn predict(
         return Err(Untested::LongRun);
     }
     let unreproduced = |_| Untested::NotReproduced;
-    let mut replay = Replay::check(process, device, Some(failed)).map_err(unreproduced)?;
+    let mut replay = Replay::validate(process, device, Some(failed)).map_err(unreproduced)?;
     let mut choices = replay.recorded.alternatives();
     choices.sort_by_key(|settings| !settings.expandable);
     let (first, others) = choices.split_at(1);
