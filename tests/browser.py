@@ -39,7 +39,7 @@ class Browser:
         (their_input, self.input), (self.output, their_output) = os.pipe(), os.pipe()
 
         def connect():
-            # Either end may have the number that the other is about to get.
+            # Chromium wants descriptors 3 and 4. A pipe may already have one, so both are moved away first.
             ends = [fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 10) for end in (their_input, their_output)]
             os.dup2(ends[0], 3)
             os.dup2(ends[1], 4)
@@ -83,11 +83,11 @@ class Browser:
         self.has_loaded |= method == "Page.loadEventFired"
         if method in ("Runtime.consoleAPICalled", "Runtime.exceptionThrown", "Log.entryAdded"):
             self.problems.append(details)
-        if method == "Network.requestWillBeSent" and details["request"]["url"] not in (
-            self.address,
-            "data:,",
-        ):
-            self.problems.append(details["request"])
+        if method == "Network.requestWillBeSent":
+            url = details["request"]["url"]
+            # The page's icon and modules are `data:` URLs, which are part of the file.
+            if url != self.address and not url.startswith("data:"):
+                self.problems.append(details["request"])
         return message
 
     def send(self, method, **params):
