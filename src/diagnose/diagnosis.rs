@@ -159,6 +159,11 @@ impl Diagnosis {
         }
     }
 
+    /// The size of the request that was refused, or 0.
+    pub fn request(&self) -> u64 {
+        self.error.map_or(0, |error| error.request)
+    }
+
     pub fn add_sites(&mut self, sites: impl IntoIterator<Item = Site>) {
         for site in sites {
             if !self.sites.contains(&site) {

@@ -1,7 +1,7 @@
 //! What is known of the advice in PyTorch's own message: empty_cache() and expandable segments.
 
-use super::Words;
-use super::finding::UsualRemedy::{EmptyCache, ExpandableSegments};
+use super::wording::UsualRemedy::{EmptyCache, ExpandableSegments};
+use super::wording::Wording;
 use crate::allocator::Settings;
 use crate::diagnose::{AllocatorSettings, Diagnosis, Kind, Untested};
 use crate::units::size;
@@ -17,7 +17,7 @@ fn reason(untested: Untested) -> &'static str {
 }
 
 /// Gives fragmentation its fix. `to_make` follows "make", and is the remedy that needs no setting.
-pub fn prescribe(mut words: Words, diagnosis: &Diagnosis, to_make: &str) -> Words {
+pub fn prescribe(mut words: Wording, diagnosis: &Diagnosis, to_make: &str) -> Wording {
     let Some(settings) = &diagnosis.settings else { return words.with_fix(format!("Make {to_make}")) };
     let instead = if settings.has_max_split { ", and leave max_split_size_mb out" } else { "" };
     let best = settings.replayed.iter().flatten().filter(|it| it.fits).min_by_key(|it| it.verdict);
@@ -58,7 +58,7 @@ pub fn prescribe(mut words: Words, diagnosis: &Diagnosis, to_make: &str) -> Word
 }
 
 /// For the cause of an error.
-pub fn advise(words: &mut Words, diagnosis: &Diagnosis) {
+pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
     if diagnosis.is_growing() {
         words.advise("While it keeps growing, a smaller batch at best puts the failure off.", &[]);
     }
@@ -86,7 +86,7 @@ pub fn advise(words: &mut Words, diagnosis: &Diagnosis) {
 }
 
 /// Emptying the cache on every turn changes where later tensors go, so arithmetic cannot rule it out.
-fn advise_where_waste_would_do(words: &mut Words, settings: &AllocatorSettings, is_growing: bool) {
+fn advise_where_waste_would_do(words: &mut Wording, settings: &AllocatorSettings, is_growing: bool) {
     let replay = settings.replayed.iter().flatten().find(|it| it.conf.expandable);
     let fits = replay.filter(|it| it.fits || it.verdict == Verdict::DoesNotFit).map(|it| it.fits);
     words.advise("PyTorch had emptied its cache before it gave up.", &[]);

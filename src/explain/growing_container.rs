@@ -1,16 +1,18 @@
 //! Containers that gain tensors, and tensors that grow.
 
-use super::holders::{container, fix_for, holds, own_fix, subject};
-use super::{Words, pace};
+use super::holders::{container, holds, own_fix, subject};
+use super::library_advice::for_container;
+use super::rate;
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::growing_container::{Appended, Enlarged};
 use crate::frameworks::Container;
 use crate::model::PathStep;
 use crate::units::{counted, number, size};
 
-pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
-    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, pace::unit_name(evidence.unit));
-    let mut words = Words::titled(match holder.and_then(|it| it.container) {
+pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
+    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, rate::unit_name(evidence.unit));
+    let mut words = Wording::titled(match holder.and_then(|it| it.container) {
         Some(Container::Hooks) => "hooks pile up, and keep tensors".to_owned(),
         Some(Container::Queue) => "a queue fills faster than it is emptied".to_owned(),
         _ if evidence.has_stopped => format!("tensors have piled up from every {unit}"),
@@ -23,7 +25,7 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
         counted(evidence.steps, unit),
         size(bytes / evidence.steps)
     ));
-    pace::rate(&mut words, diagnosis);
+    rate::describe(&mut words, diagnosis);
     if let Some(holder) =
         holder.filter(|it| !matches!(it.path.after(&it.owner).0[..], [] | [PathStep::AnyItem]))
     {
@@ -53,9 +55,9 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Words {
     })
 }
 
-pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Words {
+pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Wording {
     let holder = diagnosis.holders.first();
-    let mut words = Words::titled("a tensor is replaced by a larger one on every step");
+    let mut words = Wording::titled("a tensor is replaced by a larger one on every step");
     let who = match holder {
         _ if evidence.is_predictions => "The tensor in which Trainer gathers predictions".to_owned(),
         Some(_) => subject(holder),
@@ -69,7 +71,7 @@ pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Words {
     ));
     words.say("Each time, the old and the new are on the card together, and the space that the old one leaves is too small for the next.");
     if evidence.is_predictions {
-        return words.with_fix(fix_for(Container::TrainerPredictions));
+        return words.with_fix(for_container(Container::TrainerPredictions));
     }
     words.with_fix(own_fix(holder).unwrap_or(
         "Shrink each piece before you add it (argmax, mean), or collect the pieces on the host with .cpu() and join them once.",

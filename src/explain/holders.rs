@@ -1,6 +1,6 @@
 //! Holders as parts of sentences.
 
-use crate::frameworks::Container;
+use super::library_advice::for_container;
 use crate::model::{Holder, HolderPath, PathStep};
 use crate::trace::Edge;
 use crate::units::{counted, size};
@@ -55,34 +55,10 @@ pub fn holds(holder: Option<&Holder>, bytes: u64) -> String {
 
 /// The remedy for a container that is not simply emptied.
 pub fn own_fix(holder: Option<&Holder>) -> Option<&'static str> {
-    holder?.container.map(fix_for)
+    holder?.container.map(for_container)
 }
 
-pub fn fix_for(container: Container) -> &'static str {
-    match container {
-        Container::Hooks => {
-            "Register each hook once, or keep the handle that registering returns and call its remove() when you are done."
-        }
-        Container::Cache => {
-            "Give the cache a smaller maxsize, call its cache_clear(), or cache copies that are on the host."
-        }
-        Container::Queue => {
-            "Give the queue a small maxsize, so that the producer waits for the consumer, or queue copies that are on the host."
-        }
-        Container::ThreadLocal => {
-            "Each thread keeps its own. Delete it when the thread's work is done, or use fewer threads."
-        }
-        Container::Ctx => {
-            "Keep tensors with ctx.save_for_backward(), which lets them go after backward, and not as attributes of ctx."
-        }
-        Container::TrainerPredictions => {
-            "Pass preprocess_logits_for_metrics to Trainer, to reduce each batch's logits (with argmax, say), or set eval_accumulation_steps=1 to gather them on the host."
-        }
-        Container::LastError => {
-            "The last error is kept for the debugger. Run `import gc, sys; sys.last_traceback = sys.last_value = sys.last_exc = None; gc.collect()`."
-        }
-        Container::CellOutputs => {
-            "IPython keeps the value of each cell in Out. Run `%reset -f out`, and end such cells with a semicolon."
-        }
-    }
+/// Such as ", most of all `cache`".
+pub fn most_of_all(holder: Option<&Holder>) -> String {
+    holder.map(|holder| format!(", most of all {}", noun(&holder.path))).unwrap_or_default()
 }

@@ -1,19 +1,27 @@
 //! From evidence to sentences and remedies. Nothing here decides what happened.
 
 mod allocator_settings;
-mod cache;
+mod concurrency;
 mod finding;
+mod fragmentation;
 mod growing_container;
 mod holders;
+mod killed;
+mod library_advice;
+mod memory_limit;
 mod native_leak;
-mod neighbours;
-mod other_endings;
+mod not_memory;
+mod other_library;
+mod other_process;
 mod outlier_request;
-mod pace;
+mod rate;
 mod reference_cycle;
 mod retained_graph;
 mod stale_object;
+mod stranded_cache;
+mod wording;
 mod working_set;
+mod wrong_gpu;
 
 pub use finding::Finding;
 
@@ -22,7 +30,7 @@ pub use crate::diagnose::{Kind, Question, Severity};
 use crate::model::Job;
 use crate::trace::Lookup;
 use crate::units::{duration, seconds};
-use finding::Words;
+use wording::Wording;
 
 /// The findings of every process, the verdict first.
 pub fn findings(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
@@ -31,7 +39,7 @@ pub fn findings(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<F
 
 pub fn explain(diagnosis: Diagnosis) -> Finding {
     let mut words = of_evidence(&diagnosis);
-    pace::forecast(&mut words, &diagnosis);
+    rate::forecast(&mut words, &diagnosis);
     if let Some(error) = diagnosis.error.filter(|error| error.is_cause) {
         let when = duration(seconds(error.time));
         match error.outcome {
@@ -82,7 +90,7 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
     }
 }
 
-fn of_evidence(diagnosis: &Diagnosis) -> Words {
+fn of_evidence(diagnosis: &Diagnosis) -> Wording {
     match &diagnosis.evidence {
         Evidence::RetainedGraph(it) => retained_graph::words(diagnosis, it),
         Evidence::Appended(it) => growing_container::appended(diagnosis, it),
@@ -90,18 +98,18 @@ fn of_evidence(diagnosis: &Diagnosis) -> Words {
         Evidence::StaleObject(it) => stale_object::words(diagnosis, it),
         Evidence::ReferenceCycle(it) => reference_cycle::words(diagnosis, it),
         Evidence::WorkingSet(it) => working_set::words(diagnosis, it),
-        Evidence::Concurrency(it) => working_set::concurrency(diagnosis, it),
-        Evidence::OutlierStep(it) => outlier_request::step(it),
+        Evidence::Concurrency(it) => concurrency::words(diagnosis, it),
+        Evidence::OutlierStep(it) => outlier_request::step(diagnosis, it),
         Evidence::OutlierRequest(it) => outlier_request::request(diagnosis, it),
-        Evidence::Fragmentation(it) => cache::fragmentation(diagnosis, it),
-        Evidence::StrandedCache(it) => cache::stranded(diagnosis, it),
-        Evidence::MemoryLimit(it) => cache::limit(diagnosis, *it),
-        Evidence::OtherProcess(it) => neighbours::other_process(diagnosis, it),
-        Evidence::WrongGpu(it) => neighbours::wrong_gpu(diagnosis, it),
-        Evidence::ThreadOnFirstGpu(it) => neighbours::thread_on_first_gpu(diagnosis, it),
-        Evidence::OtherLibrary(it) => neighbours::other_library(diagnosis, it),
+        Evidence::Fragmentation(it) => fragmentation::words(diagnosis, it),
+        Evidence::StrandedCache(it) => stranded_cache::words(diagnosis, it),
+        Evidence::MemoryLimit(it) => memory_limit::words(diagnosis, it),
+        Evidence::OtherProcess(it) => other_process::words(diagnosis, it),
+        Evidence::WrongGpu(it) => wrong_gpu::ranks(diagnosis, it),
+        Evidence::ThreadOnFirstGpu(it) => wrong_gpu::thread(diagnosis, it),
+        Evidence::OtherLibrary(it) => other_library::words(diagnosis, it),
         Evidence::NativeLeak(it) => native_leak::words(diagnosis, it),
-        Evidence::Killed(it) => other_endings::killed(it),
-        Evidence::NotMemory(it) => other_endings::not_memory(it),
+        Evidence::Killed(it) => killed::words(diagnosis, it),
+        Evidence::NotMemory(it) => not_memory::words(diagnosis, it),
     }
 }

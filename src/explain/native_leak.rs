@@ -2,14 +2,15 @@
 
 use vramwhy_format::Kind as Memory;
 
-use super::{Words, pace};
+use super::rate;
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::native_leak::NativeLeak;
 use crate::units::{counted, duration, seconds, size};
 
-pub fn words(diagnosis: &Diagnosis, evidence: &NativeLeak) -> Words {
+pub fn words(diagnosis: &Diagnosis, evidence: &NativeLeak) -> Wording {
     let NativeLeak { api, library, memory, calls, bytes, .. } = evidence;
-    let mut words = Words::titled(match evidence.quiet_us {
+    let mut words = Wording::titled(match evidence.quiet_us {
         Some(_) => "driver memory from one burst was never released",
         None if evidence.has_cycles => "driver memory is lost on every cycle",
         None => "one line keeps allocating, and nothing is freed",
@@ -20,7 +21,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &NativeLeak) -> Words {
         _ => format!(": {}, {} a cycle", size(*bytes), size(bytes / calls)),
     };
     words.say(format!("{} to {api} by {library} were never released{amount}.", counted(*calls, "call")));
-    pace::rate(&mut words, diagnosis);
+    rate::describe(&mut words, diagnosis);
     if !memory.is_on_card() && *memory != Memory::Context {
         words.say("This is host or managed memory, and not part of the card's sum.");
     }

@@ -1,13 +1,14 @@
 //! A step or a request that is far larger than those before it.
 
-use super::{Words, pace};
+use super::rate;
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::outlier_request::{Comparison, OutlierRequest, OutlierStep};
 use crate::units::{counted, size};
 
-pub fn step(evidence: &OutlierStep) -> Words {
-    let unit = pace::unit_name(evidence.unit);
-    let mut words = Words::titled(format!("one {unit} was far larger than the others"));
+pub fn step(_: &Diagnosis, evidence: &OutlierStep) -> Wording {
+    let unit = rate::unit_name(evidence.unit);
+    let mut words = Wording::titled(format!("one {unit} was far larger than the others"));
     words.say(format!(
         "This {unit} needed at least {}. The {} before it typically took {}, and at most {}.",
         size(evidence.at_least),
@@ -21,8 +22,8 @@ pub fn step(evidence: &OutlierStep) -> Words {
     words.with_fix("Find the input that made it so large, and bound it: truncate or resize long samples, or batch by total size instead of by count.")
 }
 
-pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Words {
-    let mut words = Words::titled("one request was enormous");
+pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Wording {
+    let mut words = Wording::titled("one request was enormous");
     let (request, budget) = (diagnosis.bytes, evidence.budget);
     let against =
         if request > budget { format!(", and the whole card has {}", size(budget)) } else { String::new() };

@@ -1,14 +1,14 @@
 //! Dead objects that keep each other alive.
 
-use super::Words;
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::reference_cycle::ReferenceCycle;
 use crate::model::PathStep;
 use crate::trace::Edge;
 use crate::units::{counted, size};
 
-pub fn words(diagnosis: &Diagnosis, evidence: &ReferenceCycle) -> Words {
-    let mut words = Words::titled("dead objects in reference cycles still hold tensors");
+pub fn words(diagnosis: &Diagnosis, evidence: &ReferenceCycle) -> Wording {
+    let mut words = Wording::titled("dead objects in reference cycles still hold tensors");
     let (bytes, tensors) = (size(diagnosis.bytes), counted(evidence.tensors, "tensor"));
     words.say(format!("{bytes} in {tensors} can no longer be reached by the program."));
     if let Some(ctx) = &evidence.ctx {

@@ -1,16 +1,17 @@
 //! Autograd graphs of earlier steps.
 
 use super::holders::{is_anonymous, own_fix, subject};
-use super::{Words, pace};
+use super::rate;
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::retained_graph::RetainedGraph;
 use crate::frameworks::Container;
 use crate::trace::census::Sort;
 use crate::units::{counted, size};
 
-pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Words {
-    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, pace::unit_name(evidence.unit));
-    let mut words = Words::titled(match evidence.is_seen {
+pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
+    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, rate::unit_name(evidence.unit));
+    let mut words = Wording::titled(match evidence.is_seen {
         true => "autograd graphs are being kept alive",
         false => "autograd graphs are probably being kept alive",
     });
@@ -23,7 +24,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Words {
             size(bytes),
             size(bytes / evidence.turns)
         ));
-        pace::rate(&mut words, diagnosis);
+        rate::describe(&mut words, diagnosis);
     } else {
         words.say(format!("{who} holds the graph of an earlier forward pass: {}.", size(bytes)));
     }

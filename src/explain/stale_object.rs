@@ -1,7 +1,7 @@
 //! Leftovers.
 
-use super::Words;
 use super::holders::{holds, noun, own_fix, subject};
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::stale_object::{Reason, StaleObject};
 use crate::frameworks::Container;
@@ -12,7 +12,7 @@ use crate::units::{duration, seconds, size};
 
 const NOTABLE_AGE_US: u64 = 60_000_000;
 
-pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Words {
+pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Wording {
     let mut words = match evidence.reason {
         Reason::HeldByException => exception(diagnosis),
         Reason::AutocastCache => autocast_cache(diagnosis),
@@ -55,9 +55,9 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Words {
     words
 }
 
-fn exception(diagnosis: &Diagnosis) -> Words {
+fn exception(diagnosis: &Diagnosis) -> Wording {
     let holder = diagnosis.holders.first();
-    let mut words = Words::titled("an old exception keeps a failed attempt's tensors alive");
+    let mut words = Wording::titled("an old exception keeps a failed attempt's tensors alive");
     let path = holder.map(|holder| format!(": {}", holder.path)).unwrap_or_default();
     words.say(format!("{} is held only through an exception's traceback{path}.", size(diagnosis.bytes)));
     let is_last_error = |holder: &Holder| holder.container == Some(Container::LastError);
@@ -70,8 +70,8 @@ fn exception(diagnosis: &Diagnosis) -> Words {
     })
 }
 
-fn autocast_cache(diagnosis: &Diagnosis) -> Words {
-    let mut words = Words::titled("autocast's cache keeps models that are gone");
+fn autocast_cache(diagnosis: &Diagnosis) -> Wording {
+    let mut words = Wording::titled("autocast's cache keeps models that are gone");
     words.say(format!(
         "{} is weights that no Python object holds, and their copies in 16 bits. Autocast keeps each weight that it casts until its outermost block ends.",
         size(diagnosis.bytes)
@@ -80,9 +80,9 @@ fn autocast_cache(diagnosis: &Diagnosis) -> Words {
         .with_fix("Leave the autocast block between models, or call torch.clear_autocast_cache() after each.")
 }
 
-fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Words {
+fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Wording {
     let holder = diagnosis.holders.first();
-    let mut words = Words::titled("an old object is still on the GPU");
+    let mut words = Wording::titled("an old object is still on the GPU");
     words.say(format!("{} {}. {reason}", subject(holder), holds(holder, diagnosis.bytes)));
     let others: Vec<String> = diagnosis.holders.iter().skip(1).take(2).map(|it| noun(&it.owner)).collect();
     if !others.is_empty() {

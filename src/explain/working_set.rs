@@ -1,36 +1,19 @@
 //! Work that does not fit.
 
-use super::Words;
-use super::finding::UsualRemedy;
 use super::holders::noun;
+use super::wording::{UsualRemedy, Wording};
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::concurrency::Concurrency;
 use crate::diagnose::rules::working_set::{Checkpointing, Excess, WorkingSet};
 use crate::frameworks::{Part, Phase, Task};
-use crate::units::{counted, size};
+use crate::units::size;
 
-pub fn concurrency(diagnosis: &Diagnosis, evidence: &Concurrency) -> Words {
-    let worker = if evidence.are_threads { "other thread" } else { "other coroutine" };
-    let mut words = Words::titled("too much work was running at once");
-    words.say(format!(
-        "{} had the same work in progress, with {} of tensors: about {} each.",
-        counted(evidence.others, worker),
-        size(diagnosis.bytes),
-        size(diagnosis.bytes / evidence.others)
-    ));
-    words.with_fix(match evidence.are_threads {
-        true => "Let fewer run at a time: use fewer worker threads, or put a threading.Semaphore around this work.",
-        false => "Let fewer run at a time: put an asyncio.Semaphore around this work, or queue it for one worker.",
-    })
-}
-
-pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Words {
-    let mut words = Words::titled(match evidence.excess {
+pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
+    let mut words = Wording::titled(match evidence.excess {
         Excess::Unaccounted => "the cause is not in the recording",
         _ if evidence.is_searched => "the work does not fit",
         _ => "the work probably does not fit",
     });
-    let request = diagnosis.error.map_or(0, |error| error.request);
+    let request = diagnosis.request();
     if request > 0 {
         words.say(format!("It was refused {}{}.", size(request), place(evidence)));
     }

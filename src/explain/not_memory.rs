@@ -1,53 +1,12 @@
-//! Failures that GPU memory had nothing to do with.
+//! CUDA errors that GPU memory had nothing to do with.
 
-use super::Words;
-use crate::diagnose::rules::killed::Killed;
+use super::wording::Wording;
+use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::not_memory::NotMemory;
 use crate::model::explain_code;
-use crate::units::{counted, cuda_version, signal_name, size};
+use crate::units::{cuda_version, size};
 
-pub fn killed(evidence: &Killed) -> Words {
-    let what = evidence
-        .signal
-        .map_or("ended without exiting".to_owned(), |it| format!("was killed by {}", signal_name(it)));
-    let mut words = Words::titled(format!("The process {what}"));
-    match &evidence.cards {
-        None => words.say("The recording ends before that, so the state of the GPU then is unknown."),
-        Some(cards) => {
-            words.title += ", and did not run out of GPU memory";
-            words.say("It was not refused GPU memory as it died.");
-            for card in cards {
-                words.say(format!(
-                    "GPU {} had about {} free of {}.",
-                    card.ordinal,
-                    size(card.free),
-                    size(card.total)
-                ));
-            }
-        }
-    }
-    if evidence.host_kills > 0 {
-        let kills = counted(evidence.host_kills, "process");
-        words.say(format!(
-            "While it ran, the kernel killed {kills} in the job's control group for lack of host memory."
-        ));
-    }
-    words.with_fix(match evidence.signal.map(|signal| signal as i32) {
-        _ if evidence.host_kills > 0 => {
-            "Give the job more host memory (--mem, or the container's limit), or keep less there: fewer loader workers, less offloading."
-        }
-        Some(libc::SIGSEGV | libc::SIGABRT | libc::SIGILL | libc::SIGFPE) => {
-            "This is a crash in native code. Read its last output, or run it with python -X faulthandler or under gdb."
-        }
-        Some(libc::SIGBUS) => "Check that /dev/shm and the disks that it maps files from have room.",
-        Some(libc::SIGKILL) | None => {
-            "Look at host memory and time limits. SIGKILL often comes from the kernel's out-of-memory killer (see dmesg) or from a scheduler."
-        }
-        Some(_) => "Find who sent the signal: often a scheduler at its time limit, or a launcher after another worker failed.",
-    })
-}
-
-pub fn not_memory(evidence: &NotMemory) -> Words {
+pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
     let (failure, api, driver_version, visible_devices) = match evidence {
         NotMemory::FailedCall { failure, api, driver_version, visible_devices } => {
             (failure, api, driver_version, visible_devices)
@@ -55,7 +14,7 @@ pub fn not_memory(evidence: &NotMemory) -> Words {
         NotMemory::StoppedAtVersion(version) => return stopped_at_version(*version),
     };
     let meaning = explain_code(failure).unwrap_or("see CUDA's list of error codes");
-    let mut words = Words::titled(format!("GPU memory is not the problem: {meaning}"));
+    let mut words = Wording::titled(format!("GPU memory is not the problem: {meaning}"));
     let amount = failure.size.map(|bytes| format!(" of {}", size(bytes))).unwrap_or_default();
     words.say(format!("The first CUDA call that failed was {api}{amount}, with error {}.", failure.code));
     let fix = match failure.code {
@@ -87,8 +46,8 @@ pub fn not_memory(evidence: &NotMemory) -> Words {
     words.with_fix(fix)
 }
 
-fn stopped_at_version(version: u32) -> Words {
-    let mut words = Words::titled("GPU memory is not the problem: the driver is probably too old");
+fn stopped_at_version(version: u32) -> Wording {
+    let mut words = Wording::titled("GPU memory is not the problem: the driver is probably too old");
     let version = cuda_version(version);
     words.say(format!("The program asked for the driver's version, was told CUDA {version}, and failed without starting CUDA."));
     words.with_fix("Upgrade the NVIDIA driver, or rebuild for the CUDA version that it supports.")

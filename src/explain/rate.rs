@@ -1,6 +1,6 @@
 //! How fast something grows, and when the card will be full.
 
-use super::Words;
+use super::wording::Wording;
 use crate::diagnose::{Diagnosis, Severity, Unit};
 use crate::units::{counted, duration, number, seconds, size};
 
@@ -13,7 +13,7 @@ pub fn unit_name(unit: Unit) -> &'static str {
     }
 }
 
-pub fn rate(words: &mut Words, diagnosis: &Diagnosis) {
+pub fn describe(words: &mut Wording, diagnosis: &Diagnosis) {
     let Some(pace) = diagnosis.pace else { return };
     if pace.spacing > 1 {
         words.say(format!("That is about one {} in {}.", unit_name(pace.unit), number(pace.spacing)));
@@ -27,7 +27,7 @@ pub fn rate(words: &mut Words, diagnosis: &Diagnosis) {
     }
 }
 
-pub fn forecast(words: &mut Words, diagnosis: &Diagnosis) {
+pub fn forecast(words: &mut Wording, diagnosis: &Diagnosis) {
     let Some((pace, forecast)) = diagnosis.pace.zip(diagnosis.forecast) else { return };
     let unit = unit_name(pace.unit);
     let time = forecast.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));

@@ -1,16 +1,14 @@
-//! Others on the card: processes, ranks and libraries.
+//! Other processes on the card.
 
-use super::Words;
+use super::wording::Wording;
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::other_library::OtherLibrary;
 use crate::diagnose::rules::other_process::OtherProcess;
-use crate::diagnose::rules::wrong_gpu::{ThreadOnFirstGpu, WrongGpu};
 use crate::model::{Neighbour, Relation};
-use crate::units::{counted, duration, ranges, shorten, size};
+use crate::units::{counted, duration, shorten, size};
 
 const LONGEST_COMMAND: usize = 60;
 
-pub fn other_process(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Words {
+pub fn words(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Wording {
     let OtherProcess { neighbours, notable, .. } = evidence;
     let share = if diagnosis.bytes >= evidence.budget / 4 {
         "much of the card"
@@ -20,7 +18,7 @@ pub fn other_process(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Words {
     if evidence.bare_contexts > 0 && evidence.works_on.is_none() {
         return bare_contexts(evidence, share);
     }
-    let mut words = Words::titled(match (notable, neighbours.len()) {
+    let mut words = Wording::titled(match (notable, neighbours.len()) {
         (0, _) => format!("other processes probably hold {share}"),
         (_, 1) => format!("another process holds {share}"),
         _ => format!("other processes hold {share}"),
@@ -66,8 +64,8 @@ pub fn other_process(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Words {
     })
 }
 
-fn bare_contexts(evidence: &OtherProcess, share: &str) -> Words {
-    let mut words = Words::titled(format!("other processes' CUDA contexts probably hold {share}"));
+fn bare_contexts(evidence: &OtherProcess, share: &str) -> Wording {
+    let mut words = Wording::titled(format!("other processes' CUDA contexts probably hold {share}"));
     let processes = counted(evidence.bare_contexts, "other process");
     words.say(format!("The card has a CUDA context, and next to nothing else, for {processes} of this job."));
     if let Some(outside) = evidence.unattributed {
@@ -76,18 +74,6 @@ fn bare_contexts(evidence: &OtherProcess, share: &str) -> Words {
     words.with_fix(
         "Keep CUDA out of those processes: the first line is where they began to use it. A data loader's workers should only return tensors that are on the host.",
     )
-}
-
-pub fn thread_on_first_gpu(diagnosis: &Diagnosis, evidence: &ThreadOnFirstGpu) -> Words {
-    let chosen = evidence.chosen;
-    let mut words = Words::titled("a thread is probably on the wrong GPU");
-    words.say(format!(
-        "One thread called torch.cuda.set_device({chosen}), but that holds only for the thread that calls it. Another wanted {} on GPU 0, where each thread starts, and has never used GPU {chosen}.",
-        size(diagnosis.bytes)
-    ));
-    words.with_fix(format!(
-        "Call torch.cuda.set_device({chosen}) at the start of that thread too, or name the device: .to(\"cuda:{chosen}\")."
-    ))
 }
 
 fn describe(neighbour: &Neighbour) -> String {
@@ -125,41 +111,4 @@ fn describe(neighbour: &Neighbour) -> String {
         .filter(|&idle| idle >= 1.0)
         .map(|idle| format!(" It had not allocated for {}.", duration(idle)));
     format!("Pid {pid} (`{command}`, {relation}{age}) holds {held}.{}", idle.unwrap_or_default())
-}
-
-pub fn wrong_gpu(diagnosis: &Diagnosis, evidence: &WrongGpu) -> Words {
-    let WrongGpu { strays, allocated, context } = evidence;
-    let mut words = Words::titled("ranks are using another rank's GPU");
-    let ranks = ranges(strays.iter().filter_map(|it| it.rank));
-    let meant = ranges(strays.iter().filter_map(|it| it.meant_device));
-    let who = match strays.len() {
-        1 => format!("Rank {ranks}, whose own GPU is {meant}, has"),
-        _ => format!("Ranks {ranks}, whose own GPUs are {meant}, have"),
-    };
-    let cost = if *context > 0 { format!(" of about {}", size(*context)) } else { String::new() };
-    let each = if strays.len() > 1 { " each" } else { "" };
-    let device = diagnosis.device.unwrap_or(0);
-    words.say(match allocated {
-        0 => format!("{who} a CUDA context{cost}{each} on GPU {device}."),
-        _ => format!("{who} {} on GPU {device}, and a context{cost}{each} besides.", size(*allocated)),
-    });
-    words.with_fix(match strays.first().is_some_and(|first| first.is_loaded) {
-        true => "Pass map_location=\"cpu\", or the rank's own GPU, when loading. A checkpoint goes back to the GPU that it was saved from.",
-        false => "Call torch.cuda.set_device(local_rank) before anything else uses CUDA, and name no other device.",
-    })
-}
-
-pub fn other_library(diagnosis: &Diagnosis, evidence: &OtherLibrary) -> Words {
-    let OtherLibrary { library, asker, .. } = evidence;
-    let mut words = Words::titled(format!("{library} has memory that was needed"));
-    let when = if evidence.at_import { " while a module was being imported" } else { "" };
-    let count = counted(evidence.allocations, "allocation");
-    words.say(format!("It took {} straight from the driver, in {count}{when}.", size(diagnosis.bytes)));
-    words.say(format!("{asker} cannot use that memory, and does not count it."));
-    words.with_fix(match library.as_str() {
-        "JAX" => "Set XLA_PYTHON_CLIENT_PREALLOCATE=false, or keep JAX off the GPU with JAX_PLATFORMS=cpu.",
-        "TensorFlow" => "Set TF_FORCE_GPU_ALLOW_GROWTH=true, or hide the GPU with tf.config.set_visible_devices([], \"GPU\").",
-        "CuPy" => "Call cupy.get_default_memory_pool().free_all_blocks() when you are done with its arrays.",
-        _ => "Have it take less, release it before this work, or run it on another GPU.",
-    })
 }

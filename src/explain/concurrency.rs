@@ -1,0 +1,21 @@
+//! Too much of the same work at once.
+
+use super::wording::Wording;
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::concurrency::Concurrency;
+use crate::units::{counted, size};
+
+pub fn words(diagnosis: &Diagnosis, evidence: &Concurrency) -> Wording {
+    let worker = if evidence.are_threads { "other thread" } else { "other coroutine" };
+    let mut words = Wording::titled("too much work was running at once");
+    words.say(format!(
+        "{} had the same work in progress, with {} of tensors: about {} each.",
+        counted(evidence.others, worker),
+        size(diagnosis.bytes),
+        size(diagnosis.bytes / evidence.others)
+    ));
+    words.with_fix(match evidence.are_threads {
+        true => "Let fewer run at a time: use fewer worker threads, or put a threading.Semaphore around this work.",
+        false => "Let fewer run at a time: put an asyncio.Semaphore around this work, or queue it for one worker.",
+    })
+}

@@ -1,0 +1,35 @@
+//! Holes in PyTorch's cache.
+
+use super::allocator_settings;
+use super::holders::most_of_all;
+use super::wording::Wording;
+use crate::diagnose::Diagnosis;
+use crate::diagnose::rules::fragmentation::Fragmentation;
+use crate::units::{counted, size};
+
+pub fn words(diagnosis: &Diagnosis, evidence: &Fragmentation) -> Wording {
+    let mut words = Wording::titled("PyTorch's cache is fragmented");
+    let against = match evidence.by_torch {
+        true => format!(
+            "the largest hole is {} and the request was {}",
+            size(evidence.largest_hole),
+            size(diagnosis.request())
+        ),
+        false => "only PyTorch can use it".to_owned(),
+    };
+    words.say(format!(
+        "{} is idle inside {}, but {against}.",
+        size(diagnosis.bytes),
+        counted(evidence.segments, "segment")
+    ));
+    let most = most_of_all(diagnosis.holders.first());
+    words.say(format!(
+        "Live tensors of {} keep the emptiest of them from being given back{most}.",
+        size(evidence.pinning)
+    ));
+    allocator_settings::prescribe(
+        words,
+        diagnosis,
+        "the long-lived tensors before the large temporary ones, or keep them on the host.",
+    )
+}
