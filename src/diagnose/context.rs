@@ -8,7 +8,7 @@ use rustc_hash::FxHashSet;
 use vramwhy_format::Modes;
 
 use super::{Diagnosis, Unit};
-use crate::frameworks::{Activity, Part, Phase, Role, Task};
+use crate::frameworks::{Activity, Category, Phase, Role, Task};
 use crate::model::{
     Breakdown, Failed, History, Holders, Life, LoopFinder, Names, Neighbour, Process, Repetition, Site,
 };
@@ -105,10 +105,10 @@ impl RuleContext<'_> {
         self.process.stacks.scopes.modes(block.scope)
     }
 
-    pub fn part(&self, block: &Tensor) -> Part {
+    pub fn category(&self, block: &Tensor) -> Category {
         let activity = self.activity(block.stack);
         let role = if self.holders.is_some() { self.role(block) } else { self.role_by_phase(activity) };
-        Part::of(role, activity, self.modes(block), self.is(Holders::is_kept, block))
+        Category::of(role, activity, self.modes(block), self.is(Holders::is_kept, block))
     }
 
     /// With no census: what backward or an optimizer made, and has left behind, is not its temporary.
@@ -122,16 +122,19 @@ impl RuleContext<'_> {
     }
 
     /// What the refused request was for.
-    pub fn requested_part(&self, refusal: &Refusal<'_>) -> Part {
+    pub fn requested_category(&self, refusal: &Refusal<'_>) -> Category {
         let activity = self.activity(refusal.stack());
         let is_its_size = |block: &Tensor| {
             block.requested.unwrap_or(block.size).next_multiple_of(BLOCK_ROUNDING)
                 == refusal.request.next_multiple_of(BLOCK_ROUNDING)
         };
         let is_gradient = activity.phase == Phase::Backward
-            && self.tensors.iter().any(|block| is_its_size(block) && self.part(block) == Part::Weights);
+            && self
+                .tensors
+                .iter()
+                .any(|block| is_its_size(block) && self.category(block) == Category::Weights);
         let modes = self.process.stacks.scopes.modes(refusal.failed.failure.scope);
-        Part::of(is_gradient.then_some(Role::Gradient), activity, modes, false)
+        Category::of(is_gradient.then_some(Role::Gradient), activity, modes, false)
     }
 
     /// The thread whose work was refused. The autograd engine's thread works for the one that called it.
@@ -145,7 +148,7 @@ impl RuleContext<'_> {
     }
 
     pub fn is_model_state(&self, block: &Tensor) -> bool {
-        self.part(block).is_model_state()
+        self.category(block).is_model_state()
     }
 
     /// What the model that is in use leaves of the budget. People choose the largest model that fits,

@@ -18,7 +18,7 @@ use super::rules::stale_object::StaleObject;
 use super::rules::stranded_cache::StrandedCache;
 use super::rules::working_set::WorkingSet;
 use super::rules::wrong_gpu::{ThreadOnFirstGpu, WrongGpu};
-use super::{AllocatorSettings, ErrorFacts, Forecast, Pace};
+use super::{AllocatorSettings, ErrorFacts, Forecast, GrowthRate};
 use crate::model::{Holder, Site};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -102,7 +102,7 @@ pub struct Diagnosis {
     pub holders: Vec<Holder>,
     /// The serial of the culprit's oldest tensor.
     pub since: Option<u64>,
-    pub pace: Option<Pace>,
+    pub rate: Option<GrowthRate>,
     pub forecast: Option<Forecast>,
     /// The out-of-memory error at which it was found.
     pub error: Option<ErrorFacts>,
@@ -123,7 +123,7 @@ impl Diagnosis {
             culprit_sites: 0,
             holders: Vec::new(),
             since: None,
-            pace: None,
+            rate: None,
             forecast: None,
             error: None,
             settings: None,
@@ -154,7 +154,7 @@ impl Diagnosis {
     pub fn is_growing(&self) -> bool {
         match &self.evidence {
             Evidence::Appended(appended) => !appended.has_stopped,
-            Evidence::RetainedGraph(graph) => graph.turns > 1,
+            Evidence::RetainedGraph(graph) => graph.iterations > 1,
             _ => self.kind().is_growth(),
         }
     }

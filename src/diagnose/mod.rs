@@ -1,18 +1,18 @@
 //! From the model to typed evidence, with no sentence in it. `explain` writes those.
 //!
 //! Each file in [`rules`] looks for one fault, by what the recording shows and never by the program's
-//! own names. [`out_of_memory`] runs them at an error, and [`survived`] on a run that had none.
+//! own names. [`out_of_memory`] runs them at an error, and [`forecast`] on a run that had none.
 
 mod allocator_settings;
 mod context;
 mod diagnosis;
 mod errors;
+mod forecast;
+mod growth;
 mod need;
 mod out_of_memory;
-mod pace;
 mod ranking;
 pub mod rules;
-mod survived;
 #[cfg(test)]
 mod tests;
 
@@ -21,8 +21,8 @@ use std::cmp::Reverse;
 pub use allocator_settings::{AllocatorSettings, Untested};
 pub use diagnosis::{Diagnosis, Evidence, Kind, Severity};
 pub use errors::{ErrorFacts, Outcome};
-pub use need::Layer;
-pub use pace::{Forecast, Pace, Unit};
+pub use growth::{Forecast, GrowthRate, Unit};
+pub use need::ModelLayer;
 
 use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
 use crate::parallel;
@@ -58,7 +58,7 @@ pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<D
         parallel::map(job.processes.iter_mut().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
     let mut all: Vec<_> = each.into_iter().flatten().collect();
     if all.iter().all(|(_, diagnosis)| diagnosis.kind() != Kind::WrongGpu) {
-        let strays = rules::wrong_gpu::survey(job, &tenancy, lookup);
+        let strays = rules::wrong_gpu::find_in_job(job, &tenancy, lookup);
         all.extend(strays.map(|diagnosis| ((Fate::DidNotFail, 0), diagnosis)));
     }
     // The process that failed first explains the others. Where none had an error, the worst leak leads.
@@ -86,10 +86,10 @@ fn of_process(
     }
     found.extend(errors::diagnose(process, neighbours, question, lookup));
     if process.fatal_failure().is_none() {
-        add_new(&mut found, survived::at_the_end(process, lookup));
+        add_new(&mut found, forecast::at_the_end(process, lookup));
     }
     if let Question::Time(_) = question {
-        add_new(&mut found, survived::at_the_marked_time(process, lookup));
+        add_new(&mut found, forecast::at_the_marked_time(process, lookup));
     }
     found
 }

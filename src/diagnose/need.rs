@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use super::context::{Refusal, RuleContext, bytes_of};
-use crate::frameworks::{Part, Phase, Task, state_tensors_of_optimizer};
+use crate::frameworks::{Category, Phase, Task, state_tensors_of_optimizer};
 use crate::model::{HolderPath, Holders, Life};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
@@ -18,7 +18,7 @@ const FEWEST_LAYERS: usize = 3;
 
 /// One of a model's alike layers.
 #[derive(Debug, Clone)]
-pub struct Layer {
+pub struct ModelLayer {
     pub path: HolderPath,
     /// From 0.
     pub position: usize,
@@ -36,17 +36,17 @@ pub struct Need {
     /// The gradients and optimizer state that have yet to be made.
     pub state_to_come: u64,
     /// Where the forward pass was.
-    pub layer: Option<Layer>,
+    pub layer: Option<ModelLayer>,
 }
 
 impl Need {
     pub fn of(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Self {
-        let in_flight = context.unexplained(|block| context.part(block).is_in_flight());
+        let in_flight = context.unexplained(|block| context.category(block).is_in_flight());
         let step = bytes_of(&in_flight) + refusal.request;
         if !refusal.by_torch {
             return Self { bytes: refusal.shortfall(), step, times_fitted: 0, state_to_come: 0, layer: None };
         }
-        let earlier = earlier_visits(context, refusal);
+        let earlier = earlier_requests(context, refusal);
         let (layer, later_layers) = later_layers(context, refusal, &in_flight).unzip();
         let state_to_come = state_to_come(context, refusal, &in_flight);
         let rest = match earlier.last() {
@@ -58,7 +58,7 @@ impl Need {
             }
         };
         let kv_cache: u64 =
-            in_flight.iter().filter(|it| context.part(it) == Part::KvCache).map(|it| it.size).sum();
+            in_flight.iter().filter(|it| context.category(it) == Category::KvCache).map(|it| it.size).sum();
         let rest = rest.max(kv_cache / KV_CACHE_TO_COME);
         Self { bytes: refusal.shortfall() + rest, step, times_fitted: earlier.len(), state_to_come, layer }
     }
@@ -66,7 +66,7 @@ impl Need {
 
 /// The tensors that this very point of the program made in earlier steps: the same stack inside the same
 /// modules, and about as large.
-fn earlier_visits<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<&'a Life> {
+fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<&'a Life> {
     let (scopes, history) = (&context.process.stacks.scopes, context.history);
     let chain = scopes.chain(refusal.failed.failure.scope);
     let explained = context.explained.borrow();
@@ -103,7 +103,7 @@ fn later_layers(
     context: &RuleContext<'_>,
     refusal: &Refusal<'_>,
     in_flight: &[Tensor],
-) -> Option<(Layer, u64)> {
+) -> Option<(ModelLayer, u64)> {
     let (holders, scopes) = (context.holders?, &context.process.stacks.scopes);
     if context.activity(refusal.stack()).is_in(Task::Backward) {
         return None;
@@ -122,19 +122,19 @@ fn later_layers(
     let each = kept_by(&layers[..position]).checked_div(position as u64).unwrap_or_else(|| {
         // All that is known of a layer is what the first has saved so far.
         let saved: Vec<&Tensor> =
-            in_flight.iter().filter(|it| context.part(it) != Part::Temporaries).collect();
+            in_flight.iter().filter(|it| context.category(it) != Category::Temporaries).collect();
         let is_its = |block: &&&Tensor| scopes.modules(block.scope).any(|call| call.address == address);
         saved.iter().filter(is_its).map(|block| block.size).sum()
     });
-    let layer = Layer { path: holders.path_to(node), position, count: layers.len() };
+    let layer = ModelLayer { path: holders.path_to(node), position, count: layers.len() };
     Some((layer, each * (layers.len() - position - 1) as u64))
 }
 
 fn state_to_come(context: &RuleContext<'_>, refusal: &Refusal<'_>, in_flight: &[Tensor]) -> u64 {
     let Some(holders) = context.holders else { return 0 };
     let activity = context.activity(refusal.stack());
-    let of_part = |part| bytes_of(&context.unexplained(|block| context.part(block) == part));
-    let gradients = of_part(Part::Gradients);
+    let of_category = |category| bytes_of(&context.unexplained(|block| context.category(block) == category));
+    let gradients = of_category(Category::Gradients);
     let all_gradients = if activity.phase == Phase::Optimizer {
         gradients
     } else if activity.is_in(Task::Backward) || holders.is_backward_coming() == Some(true) {
@@ -154,5 +154,5 @@ fn state_to_come(context: &RuleContext<'_>, refusal: &Refusal<'_>, in_flight: &[
     let copies =
         holders.all_of(Sort::Optimizer).map(|(_, node)| state_tensors_of_optimizer(&node.type_name)).max();
     let all_state = all_gradients * copies.unwrap_or(0);
-    all_gradients - gradients + all_state.saturating_sub(of_part(Part::OptimizerState))
+    all_gradients - gradients + all_state.saturating_sub(of_category(Category::OptimizerState))
 }

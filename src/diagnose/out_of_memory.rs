@@ -82,11 +82,11 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
         neighbours,
     };
     let activities = Activity::of_all(&process.stacks);
-    let last_visit = refusal.by_torch.then_some((refusal.stack(), failure.thread));
+    let refused_at = refusal.by_torch.then_some((refusal.stack(), failure.thread));
     let mut context = RuleContext {
         process,
         names: Names::new(process, lookup),
-        loops: LoopFinder::new(history, &process.stacks, &activities, last_visit),
+        loops: LoopFinder::new(history, &process.stacks, &activities, refused_at),
         activities: &activities,
         device,
         budget: about.total().unwrap_or(about.driver_peak),

@@ -17,7 +17,7 @@ fn reason(untested: Untested) -> &'static str {
 }
 
 /// Gives fragmentation its fix. `to_make` follows "make", and is the remedy that needs no setting.
-pub fn prescribe(mut words: Wording, diagnosis: &Diagnosis, to_make: &str) -> Wording {
+pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis, to_make: &str) -> Wording {
     let Some(settings) = &diagnosis.settings else { return words.with_fix(format!("Make {to_make}")) };
     let instead = if settings.has_max_split { ", and leave max_split_size_mb out" } else { "" };
     let best = settings.replayed.iter().flatten().filter(|it| it.fits).min_by_key(|it| it.verdict);

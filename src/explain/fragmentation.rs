@@ -27,7 +27,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &Fragmentation) -> Wording {
         "Live tensors of {} keep the emptiest of them from being given back{most}.",
         size(evidence.pinning)
     ));
-    allocator_settings::prescribe(
+    allocator_settings::fix_for_fragmentation(
         words,
         diagnosis,
         "the long-lived tensors before the large temporary ones, or keep them on the host.",

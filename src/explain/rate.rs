@@ -14,22 +14,22 @@ pub fn unit_name(unit: Unit) -> &'static str {
 }
 
 pub fn describe(words: &mut Wording, diagnosis: &Diagnosis) {
-    let Some(pace) = diagnosis.pace else { return };
-    if pace.spacing > 1 {
-        words.say(format!("That is about one {} in {}.", unit_name(pace.unit), number(pace.spacing)));
+    let Some(rate) = diagnosis.rate else { return };
+    if rate.spacing > 1 {
+        words.say(format!("That is about one {} in {}.", unit_name(rate.unit), number(rate.spacing)));
     }
-    if let Some(rate) = pace.bytes_per_hour {
+    if let Some(hourly) = rate.bytes_per_hour {
         words.say(format!(
             "It has gone on for {}, at {} an hour.",
-            duration(seconds(pace.lasted_us)),
-            size(rate)
+            duration(seconds(rate.lasted_us)),
+            size(hourly)
         ));
     }
 }
 
 pub fn forecast(words: &mut Wording, diagnosis: &Diagnosis) {
-    let Some((pace, forecast)) = diagnosis.pace.zip(diagnosis.forecast) else { return };
-    let unit = unit_name(pace.unit);
+    let Some((rate, forecast)) = diagnosis.rate.zip(diagnosis.forecast) else { return };
+    let unit = unit_name(rate.unit);
     let time = forecast.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
     words.say(match forecast.steps_left {
         0 => format!("The card has no room for another {unit}."),

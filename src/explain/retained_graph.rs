@@ -16,13 +16,13 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
         false => "autograd graphs are probably being kept alive",
     });
     let who = subject(holder);
-    if evidence.turns > 1 {
+    if evidence.iterations > 1 {
         let what = if evidence.is_seen { "graphs" } else { "activations" };
-        let turns = counted(evidence.turns, &format!("earlier {unit}"));
+        let iterations = counted(evidence.iterations, &format!("earlier {unit}"));
         words.say(format!(
-            "{who} holds the {what} of {turns}: {}, +{} each.",
+            "{who} holds the {what} of {iterations}: {}, +{} each.",
             size(bytes),
-            size(bytes / evidence.turns)
+            size(bytes / evidence.iterations)
         ));
         rate::describe(&mut words, diagnosis);
     } else {

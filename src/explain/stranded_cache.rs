@@ -3,7 +3,7 @@
 use super::holders::{most_of_all, noun};
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::stranded_cache::{Place, StrandedCache};
+use crate::diagnose::rules::stranded_cache::{Location, StrandedCache};
 use crate::frameworks::PYTORCH;
 use crate::units::{counted, size};
 
@@ -14,8 +14,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
         size(diagnosis.bytes)
     );
     let mut words = Wording::titled("idle memory is reserved for other work");
-    let fix = match evidence.place {
-        Place::TorchCache { streams } => {
+    let fix = match evidence.location {
+        Location::TorchCache { streams } => {
             words.title = "PyTorch's idle cache has the memory that another caller needs".into();
             words.say(format!("{refused} PyTorch's cache, which only PyTorch can use."));
             if streams > 2 {
@@ -28,14 +28,14 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
                 "Call torch.cuda.empty_cache() just before this call."
             }
         }
-        Place::GraphPools => {
+        Location::GraphPools => {
             words.say(format!("{refused} the private pools of CUDA graphs."));
             if let Some(holder) = diagnosis.holders.first() {
                 words.say(format!("The graphs are at {}.", noun(&holder.path)));
             }
             "Share one pool among the graphs (torch.cuda.graph(g, pool=...)), or delete those that you no longer replay."
         }
-        Place::OtherStreams { streams } => {
+        Location::OtherStreams { streams } => {
             let pins = most_of_all(diagnosis.holders.first());
             words.say(format!(
                 "{refused} the cache of {}, in segments that live tensors pin{pins}.",
@@ -43,11 +43,11 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
             ));
             "Make the tensors that outlive a stream's work on the main stream, or use fewer streams."
         }
-        Place::Unreleased => {
+        Location::Unreleased => {
             words.say(format!("{refused} segments that PyTorch did not release, as it does not for a MemPool or during a capture."));
             "Delete the pool that you have finished with, or allocate from it too."
         }
-        Place::DriverPools => {
+        Location::DriverPools => {
             words.title = "a driver pool is keeping memory that has been freed".into();
             words.say(format!("{refused} the driver's pools and graphs."));
             "Trim the pool first (cudaMemPoolTrimTo, or cudaDeviceGraphMemTrim for graphs), or lower its release threshold."

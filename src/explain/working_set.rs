@@ -4,7 +4,7 @@ use super::holders::noun;
 use super::wording::{UsualRemedy, Wording};
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::working_set::{Checkpointing, Excess, WorkingSet};
-use crate::frameworks::{Part, Phase, Task};
+use crate::frameworks::{Category, Phase, Task};
 use crate::units::size;
 
 pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
@@ -61,41 +61,41 @@ fn place(evidence: &WorkingSet) -> String {
     }
 }
 
-fn name_of(part: Part) -> &'static str {
-    match part {
-        Part::Weights => "weights",
-        Part::Gradients => "gradients",
-        Part::OptimizerState => "optimizer state",
-        Part::OptimizerTemporaries => "the optimizer's temporaries",
-        Part::DdpBuckets => "DDP's gradient buckets",
-        Part::FsdpBuffers => "FSDP's gathered weights and buffers",
-        Part::Activations => "activations",
-        Part::AttentionScores => "eager attention's scores",
-        Part::Logits => "logits in the loss",
-        Part::KvCache => "KV cache",
-        Part::Temporaries => "temporaries",
-        Part::Other => "inputs and other tensors",
+fn name_of(category: Category) -> &'static str {
+    match category {
+        Category::Weights => "weights",
+        Category::Gradients => "gradients",
+        Category::OptimizerState => "optimizer state",
+        Category::OptimizerTemporaries => "the optimizer's temporaries",
+        Category::DdpBuckets => "DDP's gradient buckets",
+        Category::FsdpBuffers => "FSDP's gathered weights and buffers",
+        Category::Activations => "activations",
+        Category::AttentionScores => "eager attention's scores",
+        Category::Logits => "logits in the loss",
+        Category::KvCache => "KV cache",
+        Category::Temporaries => "temporaries",
+        Category::Other => "inputs and other tensors",
     }
 }
 
 fn holdings(evidence: &WorkingSet) -> Option<String> {
-    let all = evidence.parts.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
-    let name = |part| match (part, &evidence.weights_dtype) {
-        (Part::Weights, Some(dtype)) => format!("weights in {dtype}"),
-        _ => name_of(part).to_owned(),
+    let all = evidence.categories.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
+    let name = |category| match (category, &evidence.weights_dtype) {
+        (Category::Weights, Some(dtype)) => format!("weights in {dtype}"),
+        _ => name_of(category).to_owned(),
     };
-    let mut parts: Vec<(u64, String)> =
-        evidence.parts.iter().map(|&(part, bytes)| (bytes, name(part))).collect();
-    parts.push((evidence.driver_bytes, "driver allocations".to_owned()));
-    parts.retain(|(bytes, _)| *bytes > all / 100);
-    parts.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+    let mut categories: Vec<(u64, String)> =
+        evidence.categories.iter().map(|&(category, bytes)| (bytes, name(category))).collect();
+    categories.push((evidence.driver_bytes, "driver allocations".to_owned()));
+    categories.retain(|(bytes, _)| *bytes > all / 100);
+    categories.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let listed: Vec<String> =
-        parts.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
+        categories.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
     (!listed.is_empty()).then(|| format!("It holds {}.", listed.join(", ")))
 }
 
 fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
-    let has = |wanted: Part| evidence.parts.iter().any(|&(part, _)| part == wanted);
+    let has = |wanted: Category| evidence.categories.iter().any(|&(category, _)| category == wanted);
     let is_float32 = evidence.weights_dtype.as_deref() == Some("float32");
     let text = match evidence.excess {
         Excess::Unaccounted => {
@@ -119,7 +119,7 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
         Excess::ForeachTemporaries => {
             "Pass fused=True or foreach=False to the optimizer. Its default step makes a temporary copy of every parameter at once."
         }
-        Excess::TrainingState if has(Part::FsdpBuffers) => {
+        Excess::TrainingState if has(Category::FsdpBuffers) => {
             "Shrink the gradients and optimizer state: shard over more GPUs, train fewer weights (LoRA, frozen layers), or use an 8-bit or stateless optimizer."
         }
         Excess::TrainingState => {

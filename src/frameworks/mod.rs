@@ -14,4 +14,4 @@ pub use libraries::{
     PYTORCH, is_helper_library, is_in_use_at_once, is_torch_allocator, keeps_own_pool, library_of,
     site_package,
 };
-pub use roles::{Part, PathRole, Role, state_tensors_of_optimizer};
+pub use roles::{Category, PathRole, Role, state_tensors_of_optimizer};

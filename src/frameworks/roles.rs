@@ -29,7 +29,7 @@ pub enum PathRole {
 }
 
 impl PathRole {
-    pub fn then(self, node: &Node) -> Self {
+    pub fn step(self, node: &Node) -> Self {
         let attribute = if let Edge::Attribute(name) = &node.edge { name.as_str() } else { "" };
         let is_tensor = node.type_name.ends_with("Tensor");
         match self {
@@ -61,7 +61,7 @@ impl PathRole {
 
 /// The parts that a verdict divides live tensors into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Part {
+pub enum Category {
     Weights,
     Gradients,
     OptimizerState,
@@ -76,7 +76,7 @@ pub enum Part {
     Other,
 }
 
-impl Part {
+impl Category {
     /// `is_kept` says that a variable outside any forward pass holds it.
     pub fn of(role: Option<Role>, activity: Activity, modes: Option<Modes>, is_kept: bool) -> Self {
         let may_be_saved = modes.is_none_or(|modes| modes.grad)

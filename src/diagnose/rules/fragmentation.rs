@@ -52,7 +52,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need) -> Ru
     let all_pins = pins(pinned.iter().copied());
     let pinned_by =
         |test: &dyn Fn(&Tensor) -> bool| all_pins.iter().filter(|it| test(it)).map(|it| it.size).sum::<u64>();
-    let by_long_lived = pinned_by(&|block| !context.part(block).is_in_flight());
+    let by_long_lived = pinned_by(&|block| !context.category(block).is_in_flight());
     // The emptiest segments are the ones to explain.
     let is_mostly_idle = |segment: &&CacheSegment| segment.idle() > segment.size / 2;
     let mut worst = pinned.clone();

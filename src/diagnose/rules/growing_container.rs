@@ -5,8 +5,8 @@ use rustc_hash::FxHashSet;
 
 use super::Ruling;
 use crate::diagnose::context::{RuleContext, bytes_of};
-use crate::diagnose::pace::{has_lasted, is_due_now, is_still_growing};
-use crate::diagnose::{Diagnosis, Evidence, Pace, Severity, Unit};
+use crate::diagnose::growth::{has_lasted, is_due_now, is_still_growing};
+use crate::diagnose::{Diagnosis, Evidence, GrowthRate, Severity, Unit};
 use crate::frameworks::{Container, Phase, Role, Task};
 use crate::model::{Holders, Life, Repetition};
 use crate::trace::Tensor;
@@ -20,7 +20,7 @@ const STEPS_WITH_NO_EVIDENCE: u64 = 200;
 /// A run that went well must show more before it is told that it leaks.
 const STEPS_OF_A_TREND: u64 = 8;
 /// Views are worth a word when they show less than this part of what they keep.
-const SLIVER: u64 = 4;
+const SMALL_VIEW_PART: u64 = 4;
 
 #[derive(Debug, Clone)]
 pub struct Appended {
@@ -49,7 +49,7 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
         context.role(block) != Some(Role::SavedForBackward) && !context.is(Holders::is_inside_forward, block)
     });
     let repetitions: Vec<_> =
-        context.repetitions(&candidates).into_iter().map(|it| without_strays(context, it)).collect();
+        context.repetitions(&candidates).into_iter().map(|it| without_blocks_in_use(context, it)).collect();
     let appended: Vec<&Repetition> = repetitions.iter().filter(|it| is_appended(context, it)).collect();
     let beside_the_model = context.bytes_where(|block| !context.is_model_state(block));
     // Next to a batch that merely gets longer, this is far larger than anything else in its step.
@@ -83,15 +83,15 @@ fn with_the_rest_of_each_item<'a>(
 }
 
 /// A line's latest block or two may be in use by the step, and not in the container with the rest.
-fn without_strays(context: &RuleContext<'_>, repetition: Repetition) -> Repetition {
-    const MOST_STRAYS: usize = 3;
+fn without_blocks_in_use(context: &RuleContext<'_>, repetition: Repetition) -> Repetition {
+    const MOST_IN_USE: usize = 3;
     let Some(holders) = context.holders.filter(|holders| holders.problem.is_none()) else {
         return repetition;
     };
     let collected: Vec<Tensor> =
         repetition.blocks.iter().copied().filter(|it| is_collected(holders, it)).collect();
-    let strays = repetition.blocks.len() - collected.len();
-    if (1..=MOST_STRAYS).contains(&strays) && collected.len() >= 10 * strays {
+    let in_use = repetition.blocks.len() - collected.len();
+    if (1..=MOST_IN_USE).contains(&in_use) && collected.len() >= 10 * in_use {
         return context.repetitions(&collected).pop().unwrap_or(repetition);
     }
     repetition
@@ -218,22 +218,22 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Rulin
     let shown: u64 =
         blocks.iter().map(|block| visible(block).map_or(block.size, |it| it.min(block.size))).sum();
     // A scalar in its 512-byte block is not a view of anything.
-    let are_views = shown < bytes / SLIVER && bytes / steps > 4096;
+    let are_views = shown < bytes / SMALL_VIEW_PART && bytes / steps > 4096;
     let holder = context.holders.and_then(|holders| holders.of(&blocks).into_iter().next());
     let when_full = holder
         .and_then(|it| it.limit.zip(it.length))
         .map(|(limit, length)| (limit, (bytes / length.max(1)).saturating_mul(limit)));
-    let pace = Pace::of(context, largest, bytes / steps);
+    let rate = GrowthRate::of(context, largest, bytes / steps);
     let evidence = Appended {
         steps,
-        unit: if pace.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
+        unit: if rate.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
         has_stopped: !is_still_growing(context, (largest.first_serial(), largest.last_serial()), steps),
         are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),
         when_full,
     };
     let mut diagnosis = context.blame(Diagnosis::new(Evidence::Appended(evidence), bytes), &blocks);
-    diagnosis.pace = Some(pace);
+    diagnosis.rate = Some(rate);
     if let (Some((_, full)), None) = (when_full, context.refusal) {
         let others = bytes_of(&context.tensors) - bytes;
         if full < context.budget.saturating_sub(others) / 20 * 19 {
@@ -245,7 +245,7 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Rulin
 
 /// The tensors that the stack of `repetition` has made inside the same modules as its largest. A model's
 /// layers share their lines, and one that is wider than the last has not grown.
-fn same_place<'a>(
+fn made_in_same_modules<'a>(
     context: &'a RuleContext<'_>,
     repetition: &Repetition,
 ) -> impl Iterator<Item = &'a Life> + Clone {
@@ -271,7 +271,7 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
     let mut previous = None::<&Life>;
     // The old one must outlive the making of the new, as what it is copied from, and go before the next.
     let mut copied_from = None::<&Life>;
-    for life in same_place(context, repetition) {
+    for life in made_in_same_modules(context, repetition) {
         let size = life.tensor.requested.unwrap_or(life.tensor.size);
         if sizes.last().is_some_and(|&last| size < last) {
             (sizes, overlaps, copied_from) = (Vec::new(), 0, None);
@@ -304,7 +304,7 @@ fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -
         &blocks,
     );
     diagnosis.since = context.history.made_by(largest.stack).next().map(|life| life.tensor.serial);
-    diagnosis.pace = Some(Pace::untimed(held / times, Unit::Step));
+    diagnosis.rate = Some(GrowthRate::untimed(held / times, Unit::Step));
     Ok(diagnosis)
 }
 

@@ -8,8 +8,8 @@ use vramwhy_format::Kind as Memory;
 
 use super::Ruling;
 use crate::diagnose::context::RuleContext;
-use crate::diagnose::pace::{has_lasted, is_due};
-use crate::diagnose::{Diagnosis, Evidence, Pace, Severity, Unit};
+use crate::diagnose::growth::{has_lasted, is_due};
+use crate::diagnose::{Diagnosis, Evidence, GrowthRate, Severity, Unit};
 use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
 use crate::model::DriverLife;
 use crate::trace::Origin;
@@ -39,9 +39,9 @@ pub struct NativeLeak {
     pub quiet_us: Option<u64>,
 }
 
-struct Suspect<'a> {
+struct Candidate<'a> {
     origin: &'a Origin,
-    lost: Vec<&'a DriverLife>,
+    unreleased: Vec<&'a DriverLife>,
     bytes: u64,
     /// Whether the program tidied up other things between these, which makes each a cycle.
     has_cycles: bool,
@@ -54,16 +54,16 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
     }) {
         by_origin.entry(&life.allocation.origin).or_default().push(life);
     }
-    let suspects = by_origin.into_iter().filter_map(|(origin, lives)| suspect(context, origin, &lives));
-    let mut suspects: Vec<Suspect<'_>> = suspects.collect();
-    suspects.sort_by_key(|suspect| (!suspect.has_cycles, std::cmp::Reverse(suspect.bytes)));
-    let worst = suspects.first().context("no place keeps allocating from the driver with no release")?;
-    let alike: Vec<&Suspect<'_>> =
-        suspects.iter().filter(|other| other.has_cycles == worst.has_cycles).collect();
+    let candidates = by_origin.into_iter().filter_map(|(origin, lives)| candidate(context, origin, &lives));
+    let mut candidates: Vec<Candidate<'_>> = candidates.collect();
+    candidates.sort_by_key(|candidate| (!candidate.has_cycles, std::cmp::Reverse(candidate.bytes)));
+    let worst = candidates.first().context("no place keeps allocating from the driver with no release")?;
+    let alike: Vec<&Candidate<'_>> =
+        candidates.iter().filter(|other| other.has_cycles == worst.has_cycles).collect();
 
-    let (sample, count) = (worst.lost[0], worst.lost.len() as u64);
+    let (sample, count) = (worst.unreleased[0], worst.unreleased.len() as u64);
     let kind = sample.allocation.kind;
-    let (first, last) = times(&worst.lost);
+    let (first, last) = times(&worst.unreleased);
     // Python's shutdown can take seconds, in which the program is not at work.
     let end = context.process.devices.get(&context.device).map_or(context.process.duration, |it| it.end.time);
     let afterwards = end.saturating_sub(last);
@@ -81,13 +81,13 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
         is_unmapped,
         quiet_us: is_one_burst.then_some(afterwards),
     };
-    let bytes: u64 = alike.iter().map(|suspect| suspect.bytes).sum();
+    let bytes: u64 = alike.iter().map(|candidate| candidate.bytes).sum();
     let mut diagnosis = Diagnosis::new(Evidence::NativeLeak(evidence), bytes);
-    context.locate(&mut diagnosis, alike.iter().map(|suspect| (suspect.origin.clone(), suspect.bytes)));
+    context.locate(&mut diagnosis, alike.iter().map(|candidate| (candidate.origin.clone(), candidate.bytes)));
     if kind.is_on_card() {
-        diagnosis.pace = Some(Pace::timed(bytes / count, Unit::Cycle, count, (first, last)));
+        diagnosis.rate = Some(GrowthRate::timed(bytes / count, Unit::Cycle, count, (first, last)));
     } else if kind == Memory::Context {
-        diagnosis.pace = Some(Pace::untimed(bytes / count, Unit::Cycle));
+        diagnosis.rate = Some(GrowthRate::untimed(bytes / count, Unit::Cycle));
     }
     if is_one_burst || (context.refusal.is_none() && !worst.has_cycles && !is_unmapped) {
         diagnosis.severity = Severity::Note;
@@ -95,14 +95,16 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
     Ok(diagnosis)
 }
 
-fn suspect<'a>(
+fn candidate<'a>(
     context: &RuleContext<'_>,
     origin: &'a Origin,
     lives: &[&'a DriverLife],
-) -> Option<Suspect<'a>> {
-    let lost: Vec<&DriverLife> = lives.iter().copied().filter(|life| life.freed.is_none()).collect();
-    let kind = lost.first()?.allocation.kind;
-    if lost.len() < CYCLES || (context.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context) {
+) -> Option<Candidate<'a>> {
+    let unreleased: Vec<&DriverLife> = lives.iter().copied().filter(|life| life.freed.is_none()).collect();
+    let kind = unreleased.first()?.allocation.kind;
+    if unreleased.len() < CYCLES
+        || (context.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context)
+    {
         return None;
     }
     let library = context.names.library(origin);
@@ -112,76 +114,80 @@ fn suspect<'a>(
     if (library == PYTORCH || keeps_own_pool(&library)) && !has_failed_here {
         return None;
     }
-    let threads: FxHashSet<u32> = lost.iter().map(|life| life.allocation.thread).collect();
-    if is_helper_library(&library) && lost.len() <= BUFFERS_OF_A_HANDLE * threads.len() {
+    let threads: FxHashSet<u32> = unreleased.iter().map(|life| life.allocation.thread).collect();
+    if is_helper_library(&library) && unreleased.len() <= BUFFERS_OF_A_HANDLE * threads.len() {
         return None;
     }
     // Before the history begins, only time tells a cycle from a burst at start-up.
-    let age = context.process.duration.saturating_sub(lost[0].allocation.born);
-    let gaps = lost.windows(2).filter(|pair| match pair[1].frees_before {
+    let age = context.process.duration.saturating_sub(unreleased[0].allocation.born);
+    let gaps = unreleased.windows(2).filter(|pair| match pair[1].frees_before {
         None => {
-            pair[1].allocation.born.saturating_sub(pair[0].allocation.born) > age / (8 * lost.len() as u64)
+            pair[1].allocation.born.saturating_sub(pair[0].allocation.born)
+                > age / (8 * unreleased.len() as u64)
         }
         later => pair[0].frees_before != later,
     });
-    let has_cycles = gaps.count() + 1 >= CYCLES.max(lost.len() / 8);
-    let is_ongoing = is_ongoing(context, &lost);
+    let has_cycles = gaps.count() + 1 >= CYCLES.max(unreleased.len() / 8);
+    let is_ongoing = is_ongoing(context, &unreleased);
     // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
-    let lately = lost[lost.len() - CYCLES].frees_before.unwrap_or(0);
-    let is_rolling = lives
-        .iter()
-        .rposition(|life| life.freed.is_some())
-        .is_some_and(|last| lives[last + 1..].len() == lost.len() && lives[last].freed > Some(lately))
-        || context.history.released_earlier(origin)
-            > lost.iter().map(|life| life.allocation.size).sum::<u64>() / 2;
+    let lately = unreleased[unreleased.len() - CYCLES].frees_before.unwrap_or(0);
+    let is_rolling =
+        lives.iter().rposition(|life| life.freed.is_some()).is_some_and(|last| {
+            lives[last + 1..].len() == unreleased.len() && lives[last].freed > Some(lately)
+        }) || context.history.released_earlier(origin)
+            > unreleased.iter().map(|life| life.allocation.size).sum::<u64>() / 2;
     let is_leak = match (&context.refusal, has_cycles) {
-        (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &lost)),
+        (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &unreleased)),
         (Some(refusal), false) => {
-            lost.len() >= BARE_REPEATS
-                && (refusal.origin() == origin || refusal.by_torch && is_spread(context, &lost))
+            unreleased.len() >= BARE_REPEATS
+                && (refusal.origin() == origin || refusal.by_torch && is_spread(context, &unreleased))
         }
         (None, _) => {
             is_ongoing
                 && !is_rolling
-                && (has_cycles || lost.len() >= BARE_REPEATS)
-                && spans_the_run(context, &lost)
+                && (has_cycles || unreleased.len() >= BARE_REPEATS)
+                && spans_the_run(context, &unreleased)
         }
     };
     let bytes = match kind {
         Memory::Context => {
             context.refusal.as_ref().and_then(|refusal| refusal.breakdown.outside).unwrap_or(0)
         }
-        _ => lost.iter().map(|life| life.allocation.size).sum(),
+        _ => unreleased.iter().map(|life| life.allocation.size).sum(),
     };
-    is_leak.then_some(Suspect { origin, lost, bytes, has_cycles })
+    is_leak.then_some(Candidate { origin, unreleased, bytes, has_cycles })
 }
 
-fn times(lost: &[&DriverLife]) -> (u64, u64) {
-    (lost[0].allocation.born, lost[lost.len() - 1].allocation.born)
+fn times(unreleased: &[&DriverLife]) -> (u64, u64) {
+    (unreleased[0].allocation.born, unreleased[unreleased.len() - 1].allocation.born)
 }
 
 /// A pool that is filled and then used stops allocating. A leak goes on to the end.
-fn is_ongoing(context: &RuleContext<'_>, lost: &[&DriverLife]) -> bool {
+fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
     let history = context.history;
     // Frees are the program's own clock, but they have been counted only within the history.
-    let ((first, last), end) = match lost[0].frees_before.zip(lost[lost.len() - 1].frees_before) {
+    let ((first, last), end) = match unreleased[0]
+        .frees_before
+        .zip(unreleased[unreleased.len() - 1].frees_before)
+    {
         Some(frees) => (frees, history.driver.iter().rev().find_map(|life| life.frees_before).unwrap_or(0)),
-        None => (times(lost), history.last_time()),
+        None => (times(unreleased), history.last_time()),
     };
-    is_due(lost.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
+    is_due(unreleased.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
 }
 
 /// Whether tensors were made between the first of these and the last.
-fn is_spread(context: &RuleContext<'_>, lost: &[&DriverLife]) -> bool {
-    let (first, last) = times(lost);
+fn is_spread(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
+    let (first, last) = times(unreleased);
     context.history.recent().iter().any(|life| first < life.tensor.born && life.tensor.born < last)
 }
 
 /// Whether they went on being made for at least half of all that the program freed, or for long, and
 /// not only while it was setting up.
-fn spans_the_run(context: &RuleContext<'_>, lost: &[&DriverLife]) -> bool {
+fn spans_the_run(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
     let frees = |life: &DriverLife| life.frees_before.unwrap_or(0);
-    2 * (frees(lost[lost.len() - 1]) - frees(lost[0]).min(frees(lost[lost.len() - 1])))
+    2 * (frees(unreleased[unreleased.len() - 1])
+        - frees(unreleased[0]).min(frees(unreleased[unreleased.len() - 1])))
         >= context.history.frees
-        || has_lasted(context, times(lost))
+        || has_lasted(context, times(unreleased))
 }

@@ -159,7 +159,7 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling 
     let (request, room) = (refusal.request, context.room());
     let activity = context.activity(refusal.stack());
     ensure!(
-        !activity.is_setting_up() && !context.requested_part(refusal).is_model_state(),
+        !activity.is_setting_up() && !context.requested_category(refusal).is_model_state(),
         "the request was for the model's state"
     );
     let is_of_model = |block: &Tensor| context.is_model_state(block);

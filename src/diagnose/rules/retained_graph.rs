@@ -5,8 +5,8 @@ use anyhow::{Context, ensure};
 use super::Ruling;
 use super::growing_container::grows_without_bound;
 use crate::diagnose::context::{RuleContext, bytes_of};
-use crate::diagnose::pace::BACKWARD_CALLS_IN_A_STEP;
-use crate::diagnose::{Diagnosis, Evidence, Pace, Unit};
+use crate::diagnose::growth::BACKWARD_CALLS_IN_A_STEP;
+use crate::diagnose::{Diagnosis, Evidence, GrowthRate, Unit};
 use crate::frameworks::{Phase, Role, Task};
 use crate::model::{Holders, Repetition};
 use crate::trace::Tensor;
@@ -19,7 +19,7 @@ pub struct RetainedGraph {
     /// Whether a census saw the graphs. Otherwise they are inferred from what each pass left behind.
     pub is_seen: bool,
     /// How many earlier turns of the loop they are from.
-    pub turns: u64,
+    pub iterations: u64,
     pub unit: Unit,
     /// Since the oldest was made.
     pub backward_calls: u64,
@@ -42,14 +42,14 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
 
     let (oldest, bytes) = (blocks[0].serial, bytes_of(&blocks));
     let anchors = context.holders.and_then(|holders| holders.of(&blocks).first()?.length);
-    let turns = match repetition.turns {
-        Some(turns) if repetition.superseded < repetition.blocks.len() => turns - 1,
-        Some(turns) => turns,
+    let iterations = match repetition.turns {
+        Some(iterations) if repetition.superseded < repetition.blocks.len() => iterations - 1,
+        Some(iterations) => iterations,
         None => anchors.unwrap_or(repetition.repeats),
     };
     let evidence = RetainedGraph {
         is_seen,
-        turns,
+        iterations,
         unit: context.unit_since(oldest),
         backward_calls: context.history.backward_calls_since(oldest),
         is_awaited: context.is(Holders::awaits_backward, &blocks[0]),
@@ -59,8 +59,8 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
         }),
     };
     let mut diagnosis = context.blame(Diagnosis::new(Evidence::RetainedGraph(evidence), bytes), &blocks);
-    if turns > 1 {
-        diagnosis.pace = Some(Pace::of(context, &repetition, bytes / turns));
+    if iterations > 1 {
+        diagnosis.rate = Some(GrowthRate::of(context, &repetition, bytes / iterations));
     }
     Ok(diagnosis)
 }
@@ -109,7 +109,7 @@ fn by_events(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
             && context.modes(block).is_none_or(|modes| modes.grad)
     });
     let mut repeated = context.repetitions(&unknown);
-    repeated.retain(|repetition| repetition.turns.is_some_and(|turns| turns >= 3));
+    repeated.retain(|repetition| repetition.turns.is_some_and(|iterations| iterations >= 3));
     let mut blocks: Vec<Tensor> =
         repeated.iter().flat_map(|it| &it.blocks[..it.superseded]).copied().collect();
     blocks.sort_by_key(|block| block.serial);

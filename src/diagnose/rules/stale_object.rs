@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::{Diagnosis, Evidence};
-use crate::frameworks::{Container, Part, Phase, Role, Task};
+use crate::frameworks::{Category, Container, Phase, Role, Task};
 use crate::model::Holders;
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
@@ -76,7 +76,7 @@ pub fn find_in_autocast_cache(context: &RuleContext<'_>, refusal: &Refusal<'_>) 
     let mut blocks = Vec::new();
     for block in unheld {
         let size = block.requested.unwrap_or(block.size);
-        if context.part(&block) == Part::Weights {
+        if context.category(&block) == Category::Weights {
             weights.entry(size).or_default().push(block);
         } else if context.modes(&block).is_some_and(|modes| modes.autocast)
             && let Some(weight) = weights.get_mut(&(2 * size)).and_then(Vec::pop)
@@ -132,7 +132,10 @@ fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
             _ => activity.phase != Phase::Forward,
         };
         is_programs
-            && matches!(context.part(block), Part::Other | Part::Weights | Part::Activations | Part::Logits)
+            && matches!(
+                context.category(block),
+                Category::Other | Category::Weights | Category::Activations | Category::Logits
+            )
             && context.role(block) != Some(Role::SavedForBackward)
             && !activity.is_in(Task::Backward)
     });
@@ -144,8 +147,8 @@ fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
         else {
             continue;
         };
-        let is_replaced = match context.part(last) {
-            Part::Weights => {
+        let is_replaced = match context.category(last) {
+            Category::Weights => {
                 context.ran_a_model_between(last.serial, remade) && !has_run_since(context, old, remade)
             }
             _ => context.worked_between(last.serial, remade),
@@ -229,7 +232,7 @@ fn copy_of_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
 /// holds, and that are older than any weight still in use.
 fn with_their_companions(context: &RuleContext<'_>, mut blocks: Vec<Tensor>) -> Vec<Tensor> {
     let stale: FxHashSet<u64> = blocks.iter().map(|block| block.serial).collect();
-    let is_weight = |block: &&Tensor| context.part(block) == Part::Weights;
+    let is_weight = |block: &&Tensor| context.category(block) == Category::Weights;
     let variables_of = |block: &Tensor| -> Vec<usize> {
         context.holders.iter().flat_map(|it| it.variables(block.serial)).collect()
     };
@@ -241,7 +244,7 @@ fn with_their_companions(context: &RuleContext<'_>, mut blocks: Vec<Tensor>) -> 
             Some(_) => variables_of(block).iter().any(|variable| variables.contains(variable)),
             None => newest > 0 && block.serial > newest,
         };
-        matches!(context.part(block), Part::Gradients | Part::OptimizerState)
+        matches!(context.category(block), Category::Gradients | Category::OptimizerState)
             && !stale.contains(&block.serial)
             && successor.is_none_or(|successor| block.serial < successor.serial)
             && is_theirs

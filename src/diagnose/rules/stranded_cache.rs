@@ -14,7 +14,7 @@ use crate::trace::Origin;
 use crate::units::size;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     /// PyTorch empties its cache when it runs short itself, and never for anyone else.
     TorchCache {
         streams: u64,
@@ -31,7 +31,7 @@ pub enum Place {
 
 #[derive(Debug, Clone)]
 pub struct StrandedCache {
-    pub place: Place,
+    pub location: Location,
     /// The call that was refused. `None` for PyTorch's allocator.
     pub api: Option<String>,
 }
@@ -48,9 +48,9 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     Ok(largest)
 }
 
-fn stranded(context: &RuleContext<'_>, refusal: &Refusal<'_>, place: Place, bytes: u64) -> Diagnosis {
+fn stranded(context: &RuleContext<'_>, refusal: &Refusal<'_>, location: Location, bytes: u64) -> Diagnosis {
     let api = (!refusal.by_torch).then(|| context.names.api(refusal.origin()));
-    Diagnosis::new(Evidence::StrandedCache(StrandedCache { place, api }), bytes)
+    Diagnosis::new(Evidence::StrandedCache(StrandedCache { location, api }), bytes)
 }
 
 fn idle(segments: &[&CacheSegment]) -> u64 {
@@ -78,8 +78,8 @@ fn releasable(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
         !refusal.by_torch && !it.captured && (it.tensors.is_empty() || it.expandable_range.is_some())
     };
     let segments: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(can_be_emptied).collect();
-    let place = Place::TorchCache { streams: streams(&segments) };
-    locate_makers(context, stranded(context, refusal, place, idle(&segments)), &segments)
+    let location = Location::TorchCache { streams: streams(&segments) };
+    locate_makers(context, stranded(context, refusal, location, idle(&segments)), &segments)
 }
 
 /// Idle memory that is kept for another stream, or for a graph, is of no use even to PyTorch.
@@ -94,19 +94,19 @@ fn out_of_reach(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
         segments.iter().partition(|it| it.captured);
     let pinned: Vec<&CacheSegment> = others.into_iter().filter(|it| !it.tensors.is_empty()).collect();
     if idle(&of_graphs) >= bytes / 2 {
-        let mut diagnosis = stranded(context, refusal, Place::GraphPools, bytes);
+        let mut diagnosis = stranded(context, refusal, Location::GraphPools, bytes);
         diagnosis.holders = context.holders.map(|it| it.of_cuda_graphs(bytes)).unwrap_or_default();
         locate_makers(context, diagnosis, &segments)
     } else if idle(&pinned) >= bytes / 2 {
-        let place = Place::OtherStreams { streams: streams(&pinned) };
-        context.describe(stranded(context, refusal, place, bytes), &pins(pinned.into_iter()))
+        let location = Location::OtherStreams { streams: streams(&pinned) };
+        context.describe(stranded(context, refusal, location, bytes), &pins(pinned.into_iter()))
     } else {
-        locate_makers(context, stranded(context, refusal, Place::Unreleased, bytes), &segments)
+        locate_makers(context, stranded(context, refusal, Location::Unreleased, bytes), &segments)
     }
 }
 
 fn in_driver_pools(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
-    let mut diagnosis = stranded(context, refusal, Place::DriverPools, refusal.breakdown.pool_reserve);
+    let mut diagnosis = stranded(context, refusal, Location::DriverPools, refusal.breakdown.pool_reserve);
     let freed =
         context.history.driver.iter().filter(|life| life.freed.is_some()).map(|life| &life.allocation);
     let pooled = freed.filter(|it| matches!(it.kind, Memory::Pooled | Memory::Graph));

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::need::Need;
-use crate::diagnose::{Diagnosis, Evidence, Layer};
-use crate::frameworks::{Activity, Part, Phase, Role, Task, is_torch_allocator};
+use crate::diagnose::{Diagnosis, Evidence, ModelLayer};
+use crate::frameworks::{Activity, Category, Phase, Role, Task, is_torch_allocator};
 use crate::model::{Group, Holders, Use};
 use crate::trace::Tensor;
 use crate::trace::census::{ModuleState, Sort};
@@ -50,11 +50,11 @@ pub enum Checkpointing {
 pub struct WorkingSet {
     pub excess: Excess,
     /// The live tensors, the largest part first.
-    pub parts: Vec<(Part, u64)>,
+    pub categories: Vec<(Category, u64)>,
     pub driver_bytes: u64,
     pub budget: u64,
     pub activity: Activity,
-    pub layer: Option<Layer>,
+    pub layer: Option<ModelLayer>,
     /// Whether a census named most of the tensors, or finished.
     pub is_searched: bool,
     /// What the other rules found, which is not enough.
@@ -76,8 +76,11 @@ pub struct WorkingSet {
 }
 
 pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste: u64) -> Diagnosis {
-    let mut parts = BTreeMap::<Part, u64>::new();
-    context.tensors.iter().for_each(|block| *parts.entry(context.part(block)).or_default() += block.size);
+    let mut categories = BTreeMap::<Category, u64>::new();
+    context
+        .tensors
+        .iter()
+        .for_each(|block| *categories.entry(context.category(block)).or_default() += block.size);
     let is_uncached = context.process.has_uncached_tensors(context.device);
     let is_tensor = |group: &Group| {
         group.what == Use::Tensors
@@ -89,22 +92,24 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
 
     let activity = context.activity(refusal.stack());
     let modes = context.process.stacks.scopes.modes(refusal.failed.failure.scope);
-    let requested_part = context.requested_part(refusal);
-    let mut wanted = parts.clone();
-    *wanted.entry(requested_part).or_default() += refusal.request;
-    let is_state = |part: Part| part.is_model_state() && part != Part::OptimizerTemporaries;
-    let state_now: u64 = parts.iter().filter(|(part, _)| is_state(**part)).map(|(_, bytes)| bytes).sum();
+    let requested_category = context.requested_category(refusal);
+    let mut wanted = categories.clone();
+    *wanted.entry(requested_category).or_default() += refusal.request;
+    let is_state =
+        |category: Category| category.is_model_state() && category != Category::OptimizerTemporaries;
+    let state_now: u64 =
+        categories.iter().filter(|(category, _)| is_state(**category)).map(|(_, bytes)| bytes).sum();
     let state =
-        state_now + need.state_to_come.max(if is_state(requested_part) { refusal.request } else { 0 });
+        state_now + need.state_to_come.max(if is_state(requested_category) { refusal.request } else { 0 });
     let available = context.budget.saturating_sub(refusal.breakdown.outside.unwrap_or(0) + driver_bytes);
     // Before backward has run, which weights get gradients is only an estimate.
     let is_sure = activity.phase == Phase::Optimizer || activity.is_setting_up() || need.state_to_come == 0;
 
-    let in_flight = || context.tensors.iter().filter(|block| context.part(block).is_in_flight());
+    let in_flight = || context.tensors.iter().filter(|block| context.category(block).is_in_flight());
     let named = context.bytes_where(|block| context.is(Holders::is_known, block));
     let mut evidence = WorkingSet {
         excess: Excess::Temporaries,
-        parts: parts.into_iter().collect(),
+        categories: categories.into_iter().collect(),
         driver_bytes,
         budget: context.budget,
         activity,
@@ -126,11 +131,12 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
                 .chain(in_flight().filter_map(|block| context.modes(block)))
                 .any(|it| it.autocast),
         checkpointing: checkpointing(context, refusal),
-        has_copied_buckets: wanted.contains_key(&Part::DdpBuckets) && wanted.contains_key(&Part::Gradients),
+        has_copied_buckets: wanted.contains_key(&Category::DdpBuckets)
+            && wanted.contains_key(&Category::Gradients),
         state,
         state_overfills: is_sure && state > available && refusal.by_torch,
     };
-    evidence.parts.sort_by_key(|&(_, bytes)| Reverse(bytes));
+    evidence.categories.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let own = tensors + driver_bytes + refusal.request;
     evidence.excess = if own + refusal.breakdown.idle_cache < context.budget / 2 {
         Excess::Unaccounted
@@ -158,26 +164,27 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
 }
 
 /// The largest of the things that depend on the batch. `wanted` includes the request.
-fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Part, u64>, is_training: bool) -> Excess {
-    let of = |part| wanted.get(&part).copied().unwrap_or(0);
-    let all: u64 = wanted.iter().filter(|(part, _)| !part.is_model_state()).map(|(_, bytes)| bytes).sum();
+fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Category, u64>, is_training: bool) -> Excess {
+    let of = |category| wanted.get(&category).copied().unwrap_or(0);
+    let all: u64 =
+        wanted.iter().filter(|(category, _)| !category.is_model_state()).map(|(_, bytes)| bytes).sum();
     let saved = context.bytes_where(|block| context.role(block) == Some(Role::SavedForBackward));
     let special = [
-        (Part::KvCache, Excess::KvCache),
-        (Part::AttentionScores, Excess::AttentionScores),
-        (Part::Logits, Excess::Logits),
+        (Category::KvCache, Excess::KvCache),
+        (Category::AttentionScores, Excess::AttentionScores),
+        (Category::Logits, Excess::Logits),
     ];
     let notable = special
         .into_iter()
-        .filter(|&(part, _)| of(part) >= all / NOTABLE_PART)
-        .max_by_key(|&(part, _)| of(part));
+        .filter(|&(category, _)| of(category) >= all / NOTABLE_PART)
+        .max_by_key(|&(category, _)| of(category));
     if !is_training && saved >= all / NOTABLE_PART {
         Excess::UnusedGraph
     } else if let Some((_, excess)) = notable {
         excess
-    } else if is_training && of(Part::Activations) + of(Part::Temporaries) >= all / 2 {
+    } else if is_training && of(Category::Activations) + of(Category::Temporaries) >= all / 2 {
         Excess::Activations
-    } else if context.bytes_where(|block| context.part(block) == Part::Other) >= all / 2 {
+    } else if context.bytes_where(|block| context.category(block) == Category::Other) >= all / 2 {
         Excess::Data
     } else {
         Excess::Temporaries
@@ -196,7 +203,7 @@ fn running_modules<'a>(
 /// Reading bytecode can miss a backward() that a library calls, so it takes a second sign to say no.
 fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
     let is_saving = context.tensors.iter().any(|block| {
-        context.part(block).is_in_flight() && context.modes(block).is_none_or(|modes| modes.grad)
+        context.category(block).is_in_flight() && context.modes(block).is_none_or(|modes| modes.grad)
     });
     let grad_is_on =
         context.process.stacks.scopes.modes(refusal.failed.failure.scope).is_none_or(|modes| modes.grad);
@@ -238,7 +245,7 @@ fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpoint
 
 fn weights_dtype(context: &RuleContext<'_>) -> Option<String> {
     let weights: Vec<&Tensor> =
-        context.tensors.iter().filter(|block| context.part(block) == Part::Weights).collect();
+        context.tensors.iter().filter(|block| context.category(block) == Category::Weights).collect();
     let mut by_dtype = BTreeMap::<&str, u64>::new();
     for block in &weights {
         if let Some(dtype) =

@@ -74,7 +74,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
-pub fn survey(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
+pub fn find_in_job(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
     let mut by_card = BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
     for index in 0..job.processes.len() {
         let process = &job.processes[index];

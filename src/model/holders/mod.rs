@@ -153,7 +153,7 @@ impl Holders {
         self.routes.push(Route {
             root: outer.root,
             sorts: outer.sorts | 1 << node.sort as u16,
-            role: outer.role.then(&node),
+            role: outer.role.step(&node),
             outermost_module: outer.outermost_module.or(here_if(Sort::Module)),
             outermost_coroutine: outer.outermost_coroutine.or(here_if(Sort::Coroutine)),
             innermost_container: Container::of(&node).map(|it| (index, it)).or(outer.innermost_container),

@@ -1,7 +1,7 @@
 //! A run that had not run out of memory: is it on its way to?
 
 use super::context::RuleContext;
-use super::pace::HOUR_US;
+use super::growth::HOUR_US;
 use super::rules::{self, SMALLEST_FAULT, growing_container, native_leak, reference_cycle, retained_graph};
 use super::{Diagnosis, Forecast, Kind, Severity};
 use crate::frameworks::Activity;
@@ -113,10 +113,11 @@ fn with_forecast(mut diagnosis: Diagnosis, free: u64) -> Diagnosis {
         _ => Some(HORIZON),
     };
     let mut is_near = horizon.is_none_or(|times| free <= diagnosis.bytes.saturating_mul(times));
-    if let Some(pace) = diagnosis.pace.filter(|pace| pace.bytes_per_step > 0) {
-        let seconds_left = pace.bytes_per_hour.and_then(|rate| free.saturating_mul(3600).checked_div(rate));
-        diagnosis.forecast = Some(Forecast { steps_left: free / pace.bytes_per_step, seconds_left });
-        is_near |= pace.lasted_us >= HOUR_US && seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
+    if let Some(rate) = diagnosis.rate.filter(|rate| rate.bytes_per_step > 0) {
+        let seconds_left =
+            rate.bytes_per_hour.and_then(|hourly| free.saturating_mul(3600).checked_div(hourly));
+        diagnosis.forecast = Some(Forecast { steps_left: free / rate.bytes_per_step, seconds_left });
+        is_near |= rate.lasted_us >= HOUR_US && seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
     }
     diagnosis.severity = if is_near { Severity::Warning } else { Severity::Note };
     diagnosis

@@ -23,7 +23,7 @@ pub enum Unit {
 }
 
 #[derive(Debug, Clone, Copy)]
-pub struct Pace {
+pub struct GrowthRate {
     pub bytes_per_step: u64,
     pub unit: Unit,
     /// One step in this many gains something.
@@ -48,8 +48,8 @@ pub fn has_lasted(context: &RuleContext<'_>, (first, last): (u64, u64)) -> bool 
 
 /// Whether another gain is about due, if `gains` took `during` and `after` has passed since, by any clock.
 pub fn is_due(gains: u64, during: u64, after: u64) -> bool {
-    let pace = during / gains.saturating_sub(1).max(1);
-    after <= pace.saturating_add(1).saturating_mul(3)
+    let interval = during / gains.saturating_sub(1).max(1);
+    after <= interval.saturating_add(1).saturating_mul(3)
 }
 
 /// As [`is_due`], for gains between two serials.
@@ -67,7 +67,7 @@ pub fn is_still_growing(context: &RuleContext<'_>, (first, last): (u64, u64), ga
     is_due_now(context, (first, last), gains) || (during >= STEPS_OF_TRAINING && is_due(gains, during, after))
 }
 
-impl Pace {
+impl GrowthRate {
     /// For gains of `each` bytes, at no known times.
     pub fn untimed(each: u64, unit: Unit) -> Self {
         Self { bytes_per_step: each, unit, spacing: 1, bytes_per_hour: None, lasted_us: 0 }
@@ -75,12 +75,12 @@ impl Pace {
 
     /// For `gains` of `each` bytes, from the first of these times to the last.
     pub fn timed(each: u64, unit: Unit, gains: u64, (first, last): (u64, u64)) -> Self {
-        let mut pace = Self { lasted_us: last.saturating_sub(first), ..Self::untimed(each, unit) };
-        if pace.lasted_us >= SHORTEST_TIMED_US && gains > 1 && each > 0 {
-            let rate = each as f64 * (gains - 1) as f64 * HOUR_US as f64 / pace.lasted_us as f64;
-            pace.bytes_per_hour = Some(rate as u64);
+        let mut rate = Self { lasted_us: last.saturating_sub(first), ..Self::untimed(each, unit) };
+        if rate.lasted_us >= SHORTEST_TIMED_US && gains > 1 && each > 0 {
+            let hourly = each as f64 * (gains - 1) as f64 * HOUR_US as f64 / rate.lasted_us as f64;
+            rate.bytes_per_hour = Some(hourly as u64);
         }
-        pace
+        rate
     }
 
     /// For gains of `each` bytes that came as the blocks of `repetition` did.
