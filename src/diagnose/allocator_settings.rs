@@ -1,8 +1,10 @@
 //! What other settings of PyTorch's allocator would have done about an error: by arithmetic, and where
 //! that cannot tell, by a replay.
 
-use super::context::{Refusal, RuleContext};
-use super::{Diagnosis, Kind};
+use super::context::{Refusal, RuleContext, requested_size};
+use super::diagnosis::Diagnosis;
+use super::error_facts::{AllocatorSettings, Untested};
+use super::rules::{fragmentation, memory_limit, stranded_cache};
 use crate::allocator::Settings;
 use crate::model::{Failed, Fate, Process};
 use crate::whatif::{Prediction, Replay, Search, Verdict};
@@ -13,45 +15,24 @@ const MOST_IF_FRAGMENTED: u64 = 1_000_000;
 /// The ranks that fail after the first mostly repeat it, and may be many.
 const MOST_IF_NOT_FIRST: u64 = 25_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Untested {
-    RunWentOn,
-    Gaps,
-    LongRun,
-    NotReproduced,
-}
-
-#[derive(Debug, Clone)]
-pub struct AllocatorSettings {
-    pub has_expandable_segments: bool,
-    pub has_max_split: bool,
-    /// Whether the request would have fitted if no byte of the cache had been wasted.
-    pub waste_would_do: bool,
-    /// Whether there were other errors. With other settings the program might have gone another way at those.
-    pub has_other_errors: bool,
-    /// The predictions for other settings, expandable segments first.
-    pub replayed: Result<Vec<Prediction>, Untested>,
-}
-
-impl AllocatorSettings {
-    pub(super) fn of(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Self {
-        let padding: u64 = context
-            .tensors
-            .iter()
-            .map(|block| block.size.saturating_sub(block.requested.unwrap_or(block.size)))
-            .sum();
-        let (settings, _) = Settings::from_environment(context.process.allocator_options());
-        let breakdown = refusal.breakdown;
-        Self {
-            // A program can also turn them on in its own code, which only the segments show.
-            has_expandable_segments: context.process.has_allocator_option("expandable_segments", "True")
-                || breakdown.cache.segments.iter().any(|segment| segment.expandable_range.is_some()),
-            has_max_split: settings.max_split_mb.is_some(),
-            waste_would_do: breakdown.idle_cache + padding >= refusal.shortfall(),
-            has_other_errors: context.process.failures.out_of_memory_count > 1,
-            replayed: Err(Untested::RunWentOn),
-        }
+/// `None` if the request was not PyTorch's.
+pub fn by_arithmetic(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<AllocatorSettings> {
+    if !refusal.by_torch {
+        return None;
     }
+    let padding: u64 =
+        context.tensors.iter().map(|block| block.size.saturating_sub(requested_size(block))).sum();
+    let (settings, _) = Settings::from_environment(context.process.allocator_options());
+    let breakdown = refusal.breakdown;
+    Some(AllocatorSettings {
+        // A program can also turn them on in its own code, which only the segments show.
+        has_expandable_segments: context.process.has_allocator_option("expandable_segments", "True")
+            || breakdown.cache.segments.iter().any(|segment| segment.expandable_range.is_some()),
+        has_max_split: settings.max_split_mb.is_some(),
+        waste_would_do: breakdown.idle_cache + padding >= refusal.shortfall(),
+        has_other_errors: context.process.failures.out_of_memory_count > 1,
+        replayed: Err(Untested::RunWentOn),
+    })
 }
 
 /// Tries the other settings, if they could matter. The first of `found` is the cause.
@@ -59,11 +40,11 @@ pub fn replay(process: &mut Process, failed: &Failed, found: &mut [Diagnosis]) {
     let Some(Diagnosis { settings: Some(settings), device: Some(device), .. }) = found.first() else {
         return;
     };
-    let cause = found[0].kind();
-    let is_fragmented = found.iter().any(|it| it.kind() == Kind::Fragmentation);
-    let has_own_fix = matches!(cause, Kind::StrandedCache | Kind::MemoryLimit);
+    let cause = found[0].kind;
+    let is_fragmented = found.iter().any(|it| it.kind == fragmentation::KIND);
+    let has_own_fix = [stranded_cache::KIND, memory_limit::KIND].contains(&cause);
     if is_fragmented || (settings.waste_would_do && !settings.has_expandable_segments && !has_own_fix) {
-        let most = if cause == Kind::Fragmentation { MOST_IF_FRAGMENTED } else { MOST_ALLOCATIONS };
+        let most = if cause == fragmentation::KIND { MOST_IF_FRAGMENTED } else { MOST_ALLOCATIONS };
         let replayed = predict(process, failed, *device, most, is_fragmented);
         for settings in found.iter_mut().filter_map(|it| it.settings.as_mut()) {
             settings.replayed = replayed.clone();

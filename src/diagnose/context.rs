@@ -1,18 +1,21 @@
 //! What is known of one device at one moment, which every rule draws on.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Modes;
 
-use super::{Diagnosis, Unit};
-use crate::frameworks::{Activity, Category, Phase, Role, Task};
+use super::diagnosis::Diagnosis;
+use super::rate::Unit;
+use crate::frameworks::{Activity, Category, Container, Phase, Role, Task};
 use crate::model::{
-    Breakdown, Failed, History, Holders, Life, LoopFinder, Names, Neighbour, Process, Repetition, Site,
+    Breakdown, Failed, History, Holder, Holders, Ledger, Life, LoopFinder, Names, Neighbour, Process,
+    Repetition, Site,
 };
-use crate::trace::{Origin, StackId, Tensor};
+use crate::trace::census::Sort;
+use crate::trace::{Origin, ScopeId, Scopes, StackId, Tensor};
 
 /// How many of the largest stacks are examined for growth.
 const STACKS_EXAMINED: usize = 40;
@@ -23,11 +26,14 @@ const BLOCK_ROUNDING: u64 = 2 << 20;
 #[derive(Clone, Copy)]
 pub struct Refusal<'a> {
     pub failed: &'a Failed,
+    pub ledger: &'a Ledger,
     pub breakdown: &'a Breakdown,
     /// 0 where the call names no size.
     pub request: u64,
     pub free: u64,
     pub by_torch: bool,
+    pub activity: Activity,
+    pub modes: Option<Modes>,
     pub neighbours: &'a [Neighbour],
 }
 
@@ -42,6 +48,10 @@ impl Refusal<'_> {
 
     pub fn stack(&self) -> StackId {
         self.origin().python
+    }
+
+    pub fn scope(&self) -> ScopeId {
+        self.failed.failure.scope
     }
 }
 
@@ -63,10 +73,17 @@ pub struct RuleContext<'a> {
     pub refusal: Option<Refusal<'a>>,
     /// The tensors that an earlier rule has explained.
     pub explained: RefCell<FxHashSet<u64>>,
+    /// Of the live tensors, by serial. Most rules ask for them all.
+    pub categories: OnceCell<FxHashMap<u64, Category>>,
 }
 
 pub fn bytes_of(blocks: &[Tensor]) -> u64 {
     blocks.iter().map(|block| block.size).sum()
+}
+
+/// The size before the allocator rounded it, if that was seen.
+pub fn requested_size(block: &Tensor) -> u64 {
+    block.requested.unwrap_or(block.size)
 }
 
 impl RuleContext<'_> {
@@ -93,8 +110,28 @@ impl RuleContext<'_> {
         self.holders.is_some_and(|holders| test(holders, block.serial))
     }
 
+    pub fn is_in(&self, block: &Tensor, sort: Sort) -> bool {
+        self.holders.is_some_and(|holders| holders.is_in(block.serial, sort))
+    }
+
+    pub fn is_in_container(&self, block: &Tensor, container: Container) -> bool {
+        self.holders.is_some_and(|holders| holders.container(block.serial, container).is_some())
+    }
+
+    pub fn holders_of(&self, blocks: &[Tensor]) -> Vec<Holder> {
+        self.holders.map(|holders| holders.of(blocks)).unwrap_or_default()
+    }
+
     pub fn role(&self, block: &Tensor) -> Option<Role> {
         self.holders?.role(block.serial)
+    }
+
+    pub fn is_saved(&self, block: &Tensor) -> bool {
+        self.role(block) == Some(Role::SavedForBackward)
+    }
+
+    pub fn scopes(&self) -> &Scopes {
+        &self.process.stacks.scopes
     }
 
     pub fn activity(&self, stack: StackId) -> Activity {
@@ -102,18 +139,28 @@ impl RuleContext<'_> {
     }
 
     pub fn modes(&self, block: &Tensor) -> Option<Modes> {
-        self.process.stacks.scopes.modes(block.scope)
+        self.scopes().modes(block.scope)
     }
 
     pub fn category(&self, block: &Tensor) -> Category {
+        let of_live = || self.tensors.iter().map(|block| (block.serial, self.classify(block))).collect();
+        self.categories
+            .get_or_init(of_live)
+            .get(&block.serial)
+            .copied()
+            .unwrap_or_else(|| self.classify(block))
+    }
+
+    fn classify(&self, block: &Tensor) -> Category {
         let activity = self.activity(block.stack);
         let role = if self.holders.is_some() { self.role(block) } else { self.role_by_phase(activity) };
         Category::of(role, activity, self.modes(block), self.is(Holders::is_kept, block))
     }
 
-    /// With no census: what backward or an optimizer made, and has left behind, is not its temporary.
+    /// For when there is no census. What outlives backward is a gradient, and what outlives an
+    /// optimizer's step is its state.
     fn role_by_phase(&self, made: Activity) -> Option<Role> {
-        let now = self.activity(self.refusal?.stack());
+        let now = self.refusal?.activity;
         match made.phase {
             Phase::Backward if !now.is_in(Task::Backward) => Some(Role::Gradient),
             Phase::Optimizer if now.phase != Phase::Optimizer => Some(Role::OptimizerState),
@@ -123,18 +170,17 @@ impl RuleContext<'_> {
 
     /// What the refused request was for.
     pub fn requested_category(&self, refusal: &Refusal<'_>) -> Category {
-        let activity = self.activity(refusal.stack());
         let is_its_size = |block: &Tensor| {
-            block.requested.unwrap_or(block.size).next_multiple_of(BLOCK_ROUNDING)
+            requested_size(block).next_multiple_of(BLOCK_ROUNDING)
                 == refusal.request.next_multiple_of(BLOCK_ROUNDING)
         };
-        let is_gradient = activity.phase == Phase::Backward
+        let is_gradient = refusal.activity.phase == Phase::Backward
             && self
                 .tensors
                 .iter()
                 .any(|block| is_its_size(block) && self.category(block) == Category::Weights);
-        let modes = self.process.stacks.scopes.modes(refusal.failed.failure.scope);
-        Category::of(is_gradient.then_some(Role::Gradient), activity, modes, false)
+
+        Category::of(is_gradient.then_some(Role::Gradient), refusal.activity, refusal.modes, false)
     }
 
     /// The thread whose work was refused. The autograd engine's thread works for the one that called it.
@@ -157,21 +203,15 @@ impl RuleContext<'_> {
         self.budget.saturating_sub(bytes_of(&self.unexplained(|block| self.is_model_state(block)))).max(1)
     }
 
-    /// The tensors that were made and freed between two moments.
-    fn temporaries(&self, first: u64, last: u64) -> impl Iterator<Item = &Life> {
-        self.history
-            .between(first, last)
-            .iter()
-            .filter(move |life| life.freed.is_some_and(|freed| freed < last))
-    }
-
     /// Whether the program computed between two moments, and did not only build a model or load a file.
     pub fn worked_between(&self, first: u64, last: u64) -> bool {
-        self.is_before_history(first)
-            || self.temporaries(first, last).any(|life| !self.activity(life.tensor.stack).is_setting_up())
+        let is_work = |life: &Life| {
+            life.freed.is_some_and(|freed| freed < last) && !self.activity(life.tensor.stack).is_setting_up()
+        };
+        self.is_before_history(first) || self.history.between(first, last).iter().any(is_work)
     }
 
-    /// Whether it called a model between two moments. A model's own constructor may compute, but does not.
+    /// Whether it called a model between two moments. A model's constructor may compute, but calls none.
     pub fn ran_a_model_between(&self, first: u64, last: u64) -> bool {
         let is_run =
             |life: &Life| matches!(self.activity(life.tensor.stack).phase, Phase::Forward | Phase::Backward);
@@ -182,7 +222,7 @@ impl RuleContext<'_> {
         self.history.recent().first().is_some_and(|life| life.tensor.serial > serial)
     }
 
-    /// What to call a turn of the loop that has been running since `serial`.
+    /// What to call one pass of the loop that has been running since `serial`.
     pub fn unit_since(&self, serial: u64) -> Unit {
         if self.history.backward_calls_since(serial) > 1 { Unit::Step } else { Unit::Iteration }
     }
@@ -190,7 +230,10 @@ impl RuleContext<'_> {
     /// Gives `diagnosis` the lines that made the most of these bytes, then the failure's, then callers.
     pub fn locate(&self, diagnosis: &mut Diagnosis, origins: impl IntoIterator<Item = (Origin, u64)>) {
         let mut by_origin = BTreeMap::<Origin, u64>::new();
-        origins.into_iter().for_each(|(origin, bytes)| *by_origin.entry(origin).or_default() += bytes);
+        for (origin, bytes) in origins {
+            *by_origin.entry(origin).or_default() += bytes;
+        }
+        // For each line: its bytes, those of its largest origin, and that origin's callers.
         let mut by_line = BTreeMap::<Site, (u64, u64, Vec<Site>)>::new();
         for (origin, bytes) in by_origin {
             let mut lines = self.names.own_lines(&origin).into_iter();
@@ -198,7 +241,8 @@ impl RuleContext<'_> {
             let (sum, largest, callers) = by_line.entry(line).or_default();
             *sum += bytes;
             if bytes >= *largest {
-                (*largest, *callers) = (bytes, lines.collect());
+                *largest = bytes;
+                *callers = lines.collect();
             }
         }
         let mut lines: Vec<_> = by_line.into_iter().collect();
@@ -216,7 +260,7 @@ impl RuleContext<'_> {
     /// Gives `diagnosis` the lines and the holders of `blocks`.
     pub fn describe(&self, mut diagnosis: Diagnosis, blocks: &[Tensor]) -> Diagnosis {
         self.locate(&mut diagnosis, blocks.iter().map(|block| (block.origin(), block.size)));
-        diagnosis.holders = self.holders.map(|holders| holders.of(blocks)).unwrap_or_default();
+        diagnosis.holders = self.holders_of(blocks);
         diagnosis
     }
 

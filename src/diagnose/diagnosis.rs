@@ -1,55 +1,52 @@
 //! What a rule has found.
 
+use std::any::Any;
+use std::fmt::Debug;
+
 use serde::Serialize;
 
-use super::rules::concurrency::Concurrency;
-use super::rules::fragmentation::Fragmentation;
-use super::rules::growing_container::{Appended, Enlarged};
-use super::rules::killed::Killed;
-use super::rules::memory_limit::MemoryLimit;
-use super::rules::native_leak::NativeLeak;
-use super::rules::not_memory::NotMemory;
-use super::rules::other_library::OtherLibrary;
-use super::rules::other_process::OtherProcess;
-use super::rules::outlier_request::{OutlierRequest, OutlierStep};
-use super::rules::reference_cycle::ReferenceCycle;
-use super::rules::retained_graph::RetainedGraph;
-use super::rules::stale_object::StaleObject;
-use super::rules::stranded_cache::StrandedCache;
-use super::rules::working_set::WorkingSet;
-use super::rules::wrong_gpu::{ThreadOnFirstGpu, WrongGpu};
-use super::{AllocatorSettings, ErrorFacts, Forecast, GrowthRate};
-use crate::model::{Holder, Site};
+use super::error_facts::{AllocatorSettings, ErrorFacts};
+use super::rate::{Forecast, GrowthRate};
+use crate::model::{Holder, Neighbour, Site};
 
+/// Less than this is within what rounding and small tensors cost any run, on a card of any size.
+pub const SMALLEST_FAULT: u64 = 32 << 20;
+
+/// A kind of finding. Each rule's file defines its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Kind {
-    RetainedGraph,
-    GrowingContainer,
-    StaleObject,
-    ReferenceCycle,
-    WorkingSet,
-    OutlierRequest,
-    Fragmentation,
-    StrandedCache,
+#[serde(transparent)]
+pub struct Kind {
+    /// As in the JSON.
+    pub name: &'static str,
+    #[serde(skip)]
+    pub family: Family,
+}
+
+/// The ranking and the page treat the kinds of one family alike.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Family {
+    /// Memory that builds up as the program runs.
+    Growth,
+    /// Memory that the program has finished with.
+    Leftover,
+    /// The size of the work itself.
+    Work,
+    /// Memory that is reserved and not in use.
+    Idle,
     OtherProcess,
-    WrongGpu,
     OtherLibrary,
-    NativeLeak,
-    MemoryLimit,
-    Killed,
-    NotMemory,
+    /// The card was not full.
+    CardHadRoom,
 }
 
 impl Kind {
-    /// Whether it is memory that builds up as the program runs.
     pub fn is_growth(self) -> bool {
-        matches!(self, Self::RetainedGraph | Self::GrowingContainer | Self::ReferenceCycle | Self::NativeLeak)
+        self.family == Family::Growth
     }
 
     /// Whether it is memory that the program holds and could do without.
     pub fn is_waste(self) -> bool {
-        self.is_growth() || self == Self::StaleObject
+        matches!(self.family, Family::Growth | Family::Leftover)
     }
 }
 
@@ -64,32 +61,15 @@ pub enum Severity {
     Note,
 }
 
-#[derive(Debug, Clone)]
-pub enum Evidence {
-    RetainedGraph(RetainedGraph),
-    Appended(Appended),
-    Enlarged(Enlarged),
-    StaleObject(StaleObject),
-    ReferenceCycle(ReferenceCycle),
-    WorkingSet(WorkingSet),
-    Concurrency(Concurrency),
-    OutlierStep(OutlierStep),
-    OutlierRequest(OutlierRequest),
-    Fragmentation(Fragmentation),
-    StrandedCache(StrandedCache),
-    OtherProcess(OtherProcess),
-    WrongGpu(WrongGpu),
-    ThreadOnFirstGpu(ThreadOnFirstGpu),
-    OtherLibrary(OtherLibrary),
-    NativeLeak(NativeLeak),
-    MemoryLimit(MemoryLimit),
-    Killed(Killed),
-    NotMemory(NotMemory),
-}
+/// What a rule saw, as a type that the rule's own file defines.
+pub trait Evidence: Any + Debug + Send {}
 
-#[derive(Debug, Clone)]
+impl<T: Any + Debug + Send> Evidence for T {}
+
+#[derive(Debug)]
 pub struct Diagnosis {
-    pub evidence: Evidence,
+    pub kind: Kind,
+    pub evidence: Box<dyn Evidence>,
     pub severity: Severity,
     pub bytes: u64,
     pub pid: u32,
@@ -100,8 +80,12 @@ pub struct Diagnosis {
     /// How many of `sites` are the culprit's.
     pub culprit_sites: usize,
     pub holders: Vec<Holder>,
+    /// The other processes that it is about.
+    pub neighbours: Vec<Neighbour>,
     /// The serial of the culprit's oldest tensor.
     pub since: Option<u64>,
+    /// Whether it is growth that was still going on.
+    pub is_growing: bool,
     pub rate: Option<GrowthRate>,
     pub forecast: Option<Forecast>,
     /// The out-of-memory error at which it was found.
@@ -111,9 +95,10 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn new(evidence: Evidence, bytes: u64) -> Self {
+    pub fn new(kind: Kind, evidence: impl Evidence, bytes: u64) -> Self {
         Self {
-            evidence,
+            kind,
+            evidence: Box::new(evidence),
             severity: Severity::Cause,
             bytes,
             pid: 0,
@@ -122,7 +107,9 @@ impl Diagnosis {
             sites: Vec::new(),
             culprit_sites: 0,
             holders: Vec::new(),
+            neighbours: Vec::new(),
             since: None,
+            is_growing: kind.is_growth(),
             rate: None,
             forecast: None,
             error: None,
@@ -130,33 +117,13 @@ impl Diagnosis {
         }
     }
 
-    pub fn kind(&self) -> Kind {
-        match self.evidence {
-            Evidence::RetainedGraph(_) => Kind::RetainedGraph,
-            Evidence::Appended(_) | Evidence::Enlarged(_) => Kind::GrowingContainer,
-            Evidence::StaleObject(_) => Kind::StaleObject,
-            Evidence::ReferenceCycle(_) => Kind::ReferenceCycle,
-            Evidence::WorkingSet(_) | Evidence::Concurrency(_) => Kind::WorkingSet,
-            Evidence::OutlierStep(_) | Evidence::OutlierRequest(_) => Kind::OutlierRequest,
-            Evidence::Fragmentation(_) => Kind::Fragmentation,
-            Evidence::StrandedCache(_) => Kind::StrandedCache,
-            Evidence::OtherProcess(_) => Kind::OtherProcess,
-            Evidence::WrongGpu(_) | Evidence::ThreadOnFirstGpu(_) => Kind::WrongGpu,
-            Evidence::OtherLibrary(_) => Kind::OtherLibrary,
-            Evidence::NativeLeak(_) => Kind::NativeLeak,
-            Evidence::MemoryLimit(_) => Kind::MemoryLimit,
-            Evidence::Killed(_) => Kind::Killed,
-            Evidence::NotMemory(_) => Kind::NotMemory,
-        }
+    /// The evidence, if it is of this type.
+    pub fn evidence<E: Evidence>(&self) -> Option<&E> {
+        (&*self.evidence as &dyn Any).downcast_ref()
     }
 
-    /// Whether it is growth that was still going on.
-    pub fn is_growing(&self) -> bool {
-        match &self.evidence {
-            Evidence::Appended(appended) => !appended.has_stopped,
-            Evidence::RetainedGraph(graph) => graph.iterations > 1,
-            _ => self.kind().is_growth(),
-        }
+    pub fn is<E: Evidence>(&self) -> bool {
+        self.evidence::<E>().is_some()
     }
 
     /// The size of the request that was refused, or 0.

@@ -2,31 +2,22 @@
 
 use vramwhy_format::Layer;
 
-use super::{Diagnosis, Evidence, Question, Severity, out_of_memory};
+use super::diagnosis::{Diagnosis, Family, Severity};
+use super::error_facts::Outcome;
+use super::out_of_memory;
+use super::rules::concurrency::Concurrency;
 use crate::frameworks::{Activity, Task};
 use crate::model::{Failed, Fate, Neighbour, Process, is_out_of_memory};
 use crate::trace::Lookup;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Fatal,
-    /// The process lived on, but the work that was refused went no further.
-    Abandoned,
-    /// The thread went on with its work.
-    Resumed,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct ErrorFacts {
-    pub outcome: Outcome,
-    /// In microseconds.
-    pub time: u64,
-    pub request: u64,
-    pub shortfall: u64,
-    /// Whether the line had been asking for more and more, as a search for the largest size does.
-    pub ends_a_ramp: bool,
-    /// Whether the diagnosis that has these facts is the error's cause.
-    pub is_cause: bool,
+/// What the user wants explained, beyond what is always diagnosed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Question {
+    #[default]
+    None,
+    LastError,
+    /// Microseconds since the process began to use CUDA.
+    Time(u64),
 }
 
 /// The last error is always explained, and before it an earlier one that was asked about.
@@ -54,14 +45,14 @@ pub fn diagnose(
     };
     let mut of_last = out_of_memory::diagnose(process, &last, outcome, neighbours, lookup);
     let is_asked = asked.is_some() && found.is_empty();
-    if let Some(verdict) = of_last.first_mut().filter(|_| !is_asked) {
-        verdict.severity = severity(process, &last, verdict);
+    if !is_asked && let Some(verdict) = of_last.first_mut() {
+        let severity = severity(process, &last, verdict);
         log::debug!(
-            "pid {}: the error was {outcome:?}, so its verdict is a {:?}",
-            process.identity.pid,
-            verdict.severity
+            "pid {}: the error was {outcome:?}, so its verdict is a {severity:?}",
+            process.identity.pid
         );
-        if verdict.severity != Severity::Cause {
+        verdict.severity = severity;
+        if severity != Severity::Cause {
             of_last.truncate(1);
         }
     }
@@ -77,10 +68,8 @@ fn error_by(process: &Process, time: u64) -> Option<&Failed> {
 /// A program may search for the largest batch, or fall back to smaller pieces, and that is no alarm.
 fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity {
     let Some(error) = verdict.error else { return verdict.severity };
-    let is_size = matches!(
-        verdict.evidence,
-        Evidence::WorkingSet(_) | Evidence::OutlierStep(_) | Evidence::OutlierRequest(_)
-    );
+    let is_concurrency = verdict.is::<Concurrency>();
+    let is_size = verdict.kind.family == Family::Work && !is_concurrency;
     let held_at_end = verdict
         .device
         .and_then(|it| process.devices.get(&it))
@@ -95,10 +84,8 @@ fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity
             Severity::Note
         }
         Outcome::Abandoned => Severity::Cause,
-        Outcome::Resumed if verdict.is_growing() && held_at_end >= verdict.bytes => Severity::Warning,
-        Outcome::Resumed if matches!(verdict.evidence, Evidence::Concurrency(_)) || ended_a_cell => {
-            Severity::Warning
-        }
+        Outcome::Resumed if verdict.is_growing && held_at_end >= verdict.bytes => Severity::Warning,
+        Outcome::Resumed if is_concurrency || ended_a_cell => Severity::Warning,
         Outcome::Resumed => Severity::Note,
     }
 }

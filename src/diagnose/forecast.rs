@@ -1,9 +1,9 @@
-//! A run that had not run out of memory: is it on its way to?
+//! Looks for leaks in a run that has not run out of memory, and forecasts when it will.
 
 use super::context::RuleContext;
-use super::growth::HOUR_US;
-use super::rules::{self, SMALLEST_FAULT, growing_container, native_leak, reference_cycle, retained_graph};
-use super::{Diagnosis, Forecast, Kind, Severity};
+use super::diagnosis::{Diagnosis, SMALLEST_FAULT, Severity};
+use super::rate::{Forecast, HOUR_US};
+use super::rules::{self, native_leak, retained_graph};
 use crate::frameworks::Activity;
 use crate::model::{History, Holders, LoopFinder, Names, Process};
 use crate::trace::Lookup;
@@ -20,14 +20,7 @@ pub fn at_the_end(process: &mut Process, lookup: &mut Lookup) -> Vec<Diagnosis> 
     for (ordinal, device) in process.devices.clone() {
         let history = process.history(ordinal, process.last_position);
         let holders = process.holders_at(device.end.position);
-        found.extend(from_observed(
-            process,
-            ordinal,
-            &history,
-            holders.as_ref(),
-            device.peak().bytes,
-            lookup,
-        ));
+        found.extend(find_leaks(process, ordinal, &history, holders.as_ref(), device.peak().bytes, lookup));
     }
     found
 }
@@ -44,13 +37,13 @@ pub fn at_the_marked_time(process: &mut Process, lookup: &mut Lookup) -> Vec<Dia
         let in_use = ledger.usage(ordinal).map_or(0, |usage| usage.in_use());
         let peak =
             history.recent().iter().map(|life| life.live_before + life.tensor.size).fold(in_use, u64::max);
-        found.extend(from_observed(process, ordinal, &history, holders.as_ref(), peak, lookup));
+        found.extend(find_leaks(process, ordinal, &history, holders.as_ref(), peak, lookup));
     }
     found
 }
 
 /// `peak` is the most that was in use by then.
-pub fn from_observed(
+fn find_leaks(
     process: &Process,
     ordinal: u32,
     history: &History,
@@ -75,18 +68,12 @@ pub fn from_observed(
         now,
         refusal: None,
         explained: Default::default(),
+        categories: Default::default(),
     };
     let free = total.saturating_sub(device.reading.map_or(0, |reading| reading.outside)).saturating_sub(peak);
-    let rulings = [
-        ("reference-cycle", reference_cycle::find(&context)),
-        ("retained-graph", retained_graph::find(&context)),
-        ("growing-container", growing_container::find(&context)),
-        ("native-leak", native_leak::find(&context)),
-    ];
-    let found =
-        rulings.into_iter().filter_map(|(name, ruling)| rules::run(process.identity.pid, name, ruling));
-    found
-        .filter(|it| it.kind() == Kind::NativeLeak || it.bytes >= SMALLEST_FAULT)
+    rules::run_all(&context)
+        .into_iter()
+        .filter(|it| it.kind == native_leak::KIND || it.bytes >= SMALLEST_FAULT)
         .map(|diagnosis| with_forecast(Diagnosis { device: Some(ordinal), ..diagnosis }, free))
         .collect()
 }
@@ -107,9 +94,9 @@ fn with_forecast(mut diagnosis: Diagnosis, free: u64) -> Diagnosis {
     if diagnosis.severity == Severity::Note {
         return diagnosis;
     }
-    let horizon = match diagnosis.kind() {
-        Kind::NativeLeak => None,
-        Kind::RetainedGraph => Some(HORIZON_OF_GRAPHS),
+    let horizon = match diagnosis.kind {
+        native_leak::KIND => None,
+        retained_graph::KIND => Some(HORIZON_OF_GRAPHS),
         _ => Some(HORIZON),
     };
     let mut is_near = horizon.is_none_or(|times| free <= diagnosis.bytes.saturating_mul(times));

@@ -6,38 +6,29 @@
 mod allocator_settings;
 mod context;
 mod diagnosis;
+mod error_facts;
 mod errors;
 mod forecast;
 mod growth;
 mod need;
 mod out_of_memory;
 mod ranking;
+mod rate;
 pub mod rules;
 #[cfg(test)]
 mod tests;
 
 use std::cmp::Reverse;
 
-pub use allocator_settings::{AllocatorSettings, Untested};
-pub use diagnosis::{Diagnosis, Evidence, Kind, Severity};
-pub use errors::{ErrorFacts, Outcome};
-pub use growth::{Forecast, GrowthRate, Unit};
-pub use need::ModelLayer;
+pub use diagnosis::{Diagnosis, Evidence, Family, Kind, Severity};
+pub use error_facts::{AllocatorSettings, Outcome, Untested};
+pub use errors::Question;
+pub use rate::Unit;
 
 use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
 use crate::parallel;
 use crate::progress::Progress;
 use crate::trace::Lookup;
-
-/// What the user wants explained, beyond what is always diagnosed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Question {
-    #[default]
-    None,
-    LastError,
-    /// Microseconds since the process began to use CUDA.
-    Time(u64),
-}
 
 /// The diagnoses of every process, the verdict first.
 pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Diagnosis> {
@@ -50,21 +41,22 @@ pub fn diagnose(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<D
         let host_kills = job.runs.iter().find(|run| run.id == process.run()).and_then(|run| run.host_kills);
         let own = of_process(process, &neighbours, host_kills, question, lookup);
         progress.advance();
-        let place = (process.fate, process.place.attempt);
-        let (pid, rank) = (process.identity.pid, process.rank());
-        own.into_iter().map(move |diagnosis| (place, Diagnosis { pid, rank, ..diagnosis }))
+        let order = (process.fate, process.place.attempt);
+        let pid = process.identity.pid;
+        let rank = process.rank();
+        own.into_iter().map(move |diagnosis| (order, Diagnosis { pid, rank, ..diagnosis }))
     };
     let each =
         parallel::map(job.processes.iter_mut().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
     let mut all: Vec<_> = each.into_iter().flatten().collect();
-    if all.iter().all(|(_, diagnosis)| diagnosis.kind() != Kind::WrongGpu) {
+    if all.iter().all(|(_, diagnosis)| diagnosis.kind != rules::wrong_gpu::KIND) {
         let strays = rules::wrong_gpu::find_in_job(job, &tenancy, lookup);
         all.extend(strays.map(|diagnosis| ((Fate::DidNotFail, 0), diagnosis)));
     }
     // The process that failed first explains the others. Where none had an error, the worst leak leads.
-    all.sort_by_key(|(place, diagnosis)| {
-        let is_in_order = place.0 != Fate::DidNotFail || diagnosis.error.is_some();
-        (diagnosis.severity, *place, Reverse(if is_in_order { u64::MAX } else { diagnosis.bytes }))
+    all.sort_by_key(|&((fate, attempt), ref diagnosis)| {
+        let is_in_order = fate != Fate::DidNotFail || diagnosis.error.is_some();
+        (diagnosis.severity, fate, attempt, Reverse(if is_in_order { u64::MAX } else { diagnosis.bytes }))
     });
     all.into_iter().map(|(_, diagnosis)| diagnosis).collect()
 }
@@ -79,9 +71,9 @@ fn of_process(
     let mut found = Vec::new();
     if process.fatal_failure().is_none() {
         let pid = process.identity.pid;
-        let other_error = rules::run(pid, "not-memory", rules::not_memory::find(process, lookup));
+        let other_error = rules::logged(pid, "not-memory", rules::not_memory::find(process, lookup));
         found.extend(
-            other_error.or_else(|| rules::run(pid, "killed", rules::killed::find(process, host_kills))),
+            other_error.or_else(|| rules::logged(pid, "killed", rules::killed::find(process, host_kills))),
         );
     }
     found.extend(errors::diagnose(process, neighbours, question, lookup));
@@ -97,7 +89,7 @@ fn of_process(
 /// Of two diagnoses of one fault, the graver stays.
 fn add_new(found: &mut Vec<Diagnosis>, more: Vec<Diagnosis>) {
     for new in more {
-        match found.iter_mut().find(|old| (old.kind(), old.device) == (new.kind(), new.device)) {
+        match found.iter_mut().find(|old| (old.kind, old.device) == (new.kind, new.device)) {
             Some(old) if new.severity < old.severity => *old = new,
             Some(_) => {}
             None => found.push(new),

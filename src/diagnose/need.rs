@@ -9,14 +9,14 @@ use crate::model::{HolderPath, Holders, Life};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
 
-/// With nothing better to go by, a step is taken to need this part again of what it has so far.
+/// With nothing better to go by, a step is taken to need a tenth more than it has so far.
 const UNKNOWN_REST: u64 = 10;
-/// A KV cache grows with each token, so an earlier token's having fitted says little of the rest.
+/// A KV cache grows with each token, so it is taken to need a quarter more whatever fitted before.
 const KV_CACHE_TO_COME: u64 = 4;
 /// Fewer modules of one class side by side are not a stack of layers.
 const FEWEST_LAYERS: usize = 3;
 
-/// One of a model's alike layers.
+/// One of a model's repeated layers.
 #[derive(Debug, Clone)]
 pub struct ModelLayer {
     pub path: HolderPath,
@@ -67,12 +67,13 @@ impl Need {
 /// The tensors that this very point of the program made in earlier steps: the same stack inside the same
 /// modules, and about as large.
 fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<&'a Life> {
-    let (scopes, history) = (&context.process.stacks.scopes, context.history);
-    let chain = scopes.chain(refusal.failed.failure.scope);
+    let scopes = context.scopes();
+    let history = context.history;
+    let chain = scopes.chain(refusal.scope());
     let explained = context.explained.borrow();
     let last_backward = history.backward.last().copied().unwrap_or(0);
-    let is_in_backward = context.activity(refusal.stack()).is_in(Task::Backward);
-    let is_training = scopes.modes(refusal.failed.failure.scope).is_some_and(|modes| modes.grad)
+    let is_in_backward = refusal.activity.is_in(Task::Backward);
+    let is_training = refusal.modes.is_some_and(|modes| modes.grad)
         && context.holders.and_then(Holders::is_backward_coming) == Some(true);
     let is_of_earlier_step = |life: &&Life| {
         let is_over = life.freed.is_some() || explained.contains(&life.tensor.serial);
@@ -88,7 +89,8 @@ fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> 
 /// How far memory rose above its level just after `life` was made, less what has stayed since.
 fn rise_after(context: &RuleContext<'_>, life: &Life) -> u64 {
     let level = life.live_before + life.tensor.size;
-    let (mut stayed, mut rise) = (0, 0);
+    let mut stayed = 0;
+    let mut rise = 0;
     for later in context.history.between(life.tensor.serial, u64::MAX) {
         if later.freed.is_none() {
             stayed += later.tensor.size;
@@ -104,35 +106,35 @@ fn later_layers(
     refusal: &Refusal<'_>,
     in_flight: &[Tensor],
 ) -> Option<(ModelLayer, u64)> {
-    let (holders, scopes) = (context.holders?, &context.process.stacks.scopes);
-    if context.activity(refusal.stack()).is_in(Task::Backward) {
+    let holders = context.holders?;
+    let scopes = context.scopes();
+    if refusal.activity.is_in(Task::Backward) {
         return None;
     }
-    let running: Vec<u64> = scopes.modules(refusal.failed.failure.scope).map(|call| call.address).collect();
+    let running: Vec<u64> = scopes.modules(refusal.scope()).map(|call| call.address).collect();
     let (address, node, layers) = running.iter().rev().find_map(|&address| {
         let node = holders.module_at(address)?;
-        Some((address, node, holders.modules_like(node))).filter(|(.., layers)| layers.len() >= FEWEST_LAYERS)
+        let layers = holders.modules_like(node);
+        if layers.len() >= FEWEST_LAYERS { Some((address, node, layers)) } else { None }
     })?;
     let position = layers.iter().position(|&it| it == address)?;
-    let kept_by = |wanted: &[u64]| {
+    let bytes_in = |modules: &[u64], test: &dyn Fn(&Tensor) -> bool| -> u64 {
         let is_theirs =
-            |block: &&Tensor| scopes.modules(block.scope).any(|call| wanted.contains(&call.address));
-        in_flight.iter().filter(is_theirs).map(|block| block.size).sum::<u64>()
+            |block: &Tensor| scopes.modules(block.scope).any(|call| modules.contains(&call.address));
+        in_flight.iter().filter(|block| is_theirs(block) && test(block)).map(|block| block.size).sum()
     };
-    let each = kept_by(&layers[..position]).checked_div(position as u64).unwrap_or_else(|| {
+    let each = match position {
         // All that is known of a layer is what the first has saved so far.
-        let saved: Vec<&Tensor> =
-            in_flight.iter().filter(|it| context.category(it) != Category::Temporaries).collect();
-        let is_its = |block: &&&Tensor| scopes.modules(block.scope).any(|call| call.address == address);
-        saved.iter().filter(is_its).map(|block| block.size).sum()
-    });
+        0 => bytes_in(&[address], &|block| context.category(block) != Category::Temporaries),
+        _ => bytes_in(&layers[..position], &|_| true) / position as u64,
+    };
     let layer = ModelLayer { path: holders.path_to(node), position, count: layers.len() };
     Some((layer, each * (layers.len() - position - 1) as u64))
 }
 
 fn state_to_come(context: &RuleContext<'_>, refusal: &Refusal<'_>, in_flight: &[Tensor]) -> u64 {
     let Some(holders) = context.holders else { return 0 };
-    let activity = context.activity(refusal.stack());
+    let activity = refusal.activity;
     let of_category = |category| bytes_of(&context.unexplained(|block| context.category(block) == category));
     let gradients = of_category(Category::Gradients);
     let all_gradients = if activity.phase == Phase::Optimizer {
@@ -140,7 +142,7 @@ fn state_to_come(context: &RuleContext<'_>, refusal: &Refusal<'_>, in_flight: &[
     } else if activity.is_in(Task::Backward) || holders.is_backward_coming() == Some(true) {
         // A teacher's weights may want gradients too, but it is not run with them on.
         let with_grad = in_flight.iter().filter(|block| context.modes(block).is_some_and(|modes| modes.grad));
-        let scopes = &context.process.stacks.scopes;
+        let scopes = context.scopes();
         let models: FxHashSet<u64> =
             with_grad.filter_map(|block| Some(scopes.modules(block.scope).last()?.address)).collect();
         let is_trained = |block: &Tensor| {

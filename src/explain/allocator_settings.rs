@@ -3,7 +3,8 @@
 use super::wording::UsualRemedy::{EmptyCache, ExpandableSegments};
 use super::wording::Wording;
 use crate::allocator::Settings;
-use crate::diagnose::{AllocatorSettings, Diagnosis, Kind, Untested};
+use crate::diagnose::rules::{fragmentation, memory_limit, stranded_cache};
+use crate::diagnose::{AllocatorSettings, Diagnosis, Untested};
 use crate::units::size;
 use crate::whatif::Verdict;
 
@@ -16,41 +17,45 @@ fn reason(untested: Untested) -> &'static str {
     }
 }
 
-/// Gives fragmentation its fix. `to_make` follows "make", and is the remedy that needs no setting.
-pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis, to_make: &str) -> Wording {
+/// The best setting that a replay found, and the remedy that needs none.
+pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis) -> Wording {
+    let to_make = "the long-lived tensors before the large temporary ones, or keep them on the host.";
     let Some(settings) = &diagnosis.settings else { return words.with_fix(format!("Make {to_make}")) };
     let instead = if settings.has_max_split { ", and leave max_split_size_mb out" } else { "" };
     let best = settings.replayed.iter().flatten().filter(|it| it.fits).min_by_key(|it| it.verdict);
     let fix = match (best, &settings.replayed) {
         (Some(best), _) => {
-            let change = match best.conf {
-                conf if conf == Settings::default() => "Use the allocator's default settings".to_owned(),
-                conf => format!(
-                    "Set PYTORCH_CUDA_ALLOC_CONF={conf}{}",
-                    if conf.expandable { instead } else { "" }
-                ),
+            let conf = best.conf;
+            let change = if conf == Settings::default() {
+                "Use the allocator's default settings".to_owned()
+            } else {
+                format!("Set PYTORCH_CUDA_ALLOC_CONF={conf}{}", if conf.expandable { instead } else { "" })
             };
             let room = if best.verdict == Verdict::Fits { "" } else { ", though with under 5% to spare" };
             let reserved = size(best.peak_reserved_bytes);
             format!(
-                "{change}. In a replay with that, this request succeeds{room}, and at most {reserved} is reserved. Or make {to_make}"
+                "{change}. In a replay with that, this request succeeds{room}, and at most {reserved} is \
+                 reserved. Or make {to_make}"
             )
         }
         (None, Ok(_)) if settings.has_other_errors => format!("Make {to_make}"),
         (None, Ok(_)) if settings.has_expandable_segments => {
             format!(
-                "Make {to_make} In replays, it also runs out with the default settings and with max_split_size_mb."
+                "Make {to_make} In replays, it also runs out with the default settings and with \
+                 max_split_size_mb."
             )
         }
         (None, Ok(_)) => {
             words.would_not_help.push(ExpandableSegments);
             format!(
-                "Make {to_make} In replays, it still runs out with expandable_segments and with max_split_size_mb."
+                "Make {to_make} In replays, it still runs out with expandable_segments and with \
+                 max_split_size_mb."
             )
         }
         (None, Err(_)) if settings.has_expandable_segments => format!("Make {to_make}"),
         (None, Err(untested)) => format!(
-            "Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True{instead} (untested, since {}). Or make {to_make}",
+            "Try PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True{instead} (untested, since {}). Or make \
+             {to_make}",
             reason(*untested)
         ),
     };
@@ -59,19 +64,19 @@ pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis, to_make:
 
 /// For the cause of an error.
 pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
-    if diagnosis.is_growing() {
+    if diagnosis.is_growing {
         words.advise("While it keeps growing, a smaller batch at best puts the failure off.", &[]);
     }
     let Some(settings) = &diagnosis.settings else { return };
-    match diagnosis.kind() {
-        Kind::StrandedCache | Kind::MemoryLimit => {}
-        Kind::Fragmentation => {
+    match diagnosis.kind {
+        stranded_cache::KIND | memory_limit::KIND => {}
+        fragmentation::KIND => {
             words.advise("empty_cache() cannot free a segment that is partly in use.", &[])
         }
         _ if settings.has_other_errors => {
             words.advise("PyTorch had emptied its cache before it gave up.", &[])
         }
-        _ if settings.waste_would_do => advise_where_waste_would_do(words, settings, diagnosis.is_growing()),
+        _ if settings.waste_would_do => advise_where_waste_would_do(words, settings, diagnosis.is_growing),
         _ if settings.has_expandable_segments => {
             words.advise(
                 "empty_cache() would not help, and expandable_segments is on already.",
@@ -85,7 +90,7 @@ pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
     }
 }
 
-/// Emptying the cache on every turn changes where later tensors go, so arithmetic cannot rule it out.
+/// Emptying the cache on every iteration changes where later tensors go, so arithmetic cannot rule it out.
 fn advise_where_waste_would_do(words: &mut Wording, settings: &AllocatorSettings, is_growing: bool) {
     let replay = settings.replayed.iter().flatten().find(|it| it.conf.expandable);
     let fits = replay.filter(|it| it.fits || it.verdict == Verdict::DoesNotFit).map(|it| it.fits);
@@ -97,7 +102,11 @@ fn advise_where_waste_would_do(words: &mut Wording, settings: &AllocatorSettings
         }
         (_, true) => words.advise("expandable_segments could at best put it off too.", &[]),
         (Some(true), false) => {
-            words.advise("In a replay, expandable_segments gets past this request, but what comes after it is not known.", &[]);
+            words.advise(
+                "In a replay, expandable_segments gets past this request, but what comes after it is not \
+                 known.",
+                &[],
+            );
         }
         (None, false) => words
             .advise("expandable_segments might get past this request, but not necessarily the next.", &[]),

@@ -14,8 +14,10 @@ pub fn words(diagnosis: &Diagnosis, evidence: &Concurrency) -> Wording {
         size(diagnosis.bytes),
         size(diagnosis.bytes / evidence.others)
     ));
-    words.with_fix(match evidence.are_threads {
-        true => "Let fewer run at a time: use fewer worker threads, or put a threading.Semaphore around this work.",
-        false => "Let fewer run at a time: put an asyncio.Semaphore around this work, or queue it for one worker.",
-    })
+    let fix = if evidence.are_threads {
+        "use fewer worker threads, or put a threading.Semaphore around this work"
+    } else {
+        "put an asyncio.Semaphore around this work, or queue it for one worker"
+    };
+    words.with_fix(format!("Let fewer run at a time: {fix}."))
 }

@@ -9,13 +9,11 @@ use crate::units::{counted, size};
 
 pub fn words(diagnosis: &Diagnosis, evidence: &Fragmentation) -> Wording {
     let mut words = Wording::titled("PyTorch's cache is fragmented");
-    let against = match evidence.by_torch {
-        true => format!(
-            "the largest hole is {} and the request was {}",
-            size(evidence.largest_hole),
-            size(diagnosis.request())
-        ),
-        false => "only PyTorch can use it".to_owned(),
+    let against = if evidence.by_torch {
+        let hole = size(evidence.largest_hole);
+        format!("the largest hole is {hole} and the request was {}", size(diagnosis.request()))
+    } else {
+        "only PyTorch can use it".to_owned()
     };
     words.say(format!(
         "{} is idle inside {}, but {against}.",
@@ -27,9 +25,5 @@ pub fn words(diagnosis: &Diagnosis, evidence: &Fragmentation) -> Wording {
         "Live tensors of {} keep the emptiest of them from being given back{most}.",
         size(evidence.pinning)
     ));
-    allocator_settings::fix_for_fragmentation(
-        words,
-        diagnosis,
-        "the long-lived tensors before the large temporary ones, or keep them on the host.",
-    )
+    allocator_settings::fix_for_fragmentation(words, diagnosis)
 }

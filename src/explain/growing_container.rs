@@ -5,17 +5,20 @@ use super::library_advice::for_container;
 use super::rate;
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::growing_container::{Appended, Enlarged};
+use crate::diagnose::rules::growing_container::{Appended, Enlarged, when_full};
 use crate::frameworks::Container;
 use crate::model::PathStep;
 use crate::units::{counted, number, size};
 
 pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
-    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, rate::unit_name(evidence.unit));
+    let holder = diagnosis.holders.first();
+    let bytes = diagnosis.bytes;
+    let unit = rate::unit_name(evidence.unit);
+    let when_full = when_full(diagnosis);
     let mut words = Wording::titled(match holder.and_then(|it| it.container) {
         Some(Container::Hooks) => "hooks pile up, and keep tensors".to_owned(),
         Some(Container::Queue) => "a queue fills faster than it is emptied".to_owned(),
-        _ if evidence.has_stopped => format!("tensors have piled up from every {unit}"),
+        _ if !diagnosis.is_growing => format!("tensors have piled up from every {unit}"),
         _ => format!("tensors pile up on every {unit}"),
     });
     words.say(format!(
@@ -26,8 +29,8 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
         size(bytes / evidence.steps)
     ));
     rate::describe(&mut words, diagnosis);
-    if let Some(holder) =
-        holder.filter(|it| !matches!(it.path.after(&it.owner).0[..], [] | [PathStep::AnyItem]))
+    if let Some(holder) = holder
+        && !matches!(holder.path.after(&holder.owner).0[..], [] | [PathStep::AnyItem])
     {
         words.say(format!("The tensors are at `{}`.", holder.path.expression()));
     }
@@ -37,7 +40,7 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
             "They are views that show only {visible}, and each keeps the whole tensor that it was cut from."
         ));
     }
-    if let Some((items, bytes)) = evidence.when_full {
+    if let Some((items, bytes)) = when_full {
         words.say(format!("It stops at {} items, which take about {}.", number(items), size(bytes)));
     }
     words.with_fix(match own_fix(holder) {
@@ -45,12 +48,14 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
             "Store a copy of the slice, with .clone(), so that the tensor behind it can be freed."
         }
         Some(fix) => fix,
-        None if evidence.when_full.is_some() => "Give it a smaller maxlen, or keep its items on the host with .cpu().",
+        None if when_full.is_some() => "Give it a smaller maxlen, or keep its items on the host with .cpu().",
         None if evidence.are_weights => {
-            "These are weights. Delete each model, layer or adapter that you have finished with before you add the next, or move it to the host."
+            "These are weights. Delete each model, layer or adapter that you have finished with before you \
+             add the next, or move it to the host."
         }
         None => {
-            "Keep less each time: reduce it to what you need, move it to the host with .detach().cpu(), or empty the container as you go."
+            "Keep less each time: reduce it to what you need, move it to the host with .detach().cpu(), or \
+             empty the container as you go."
         }
     })
 }
@@ -69,11 +74,15 @@ pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Wording {
         size(evidence.held / evidence.times),
         size(evidence.held)
     ));
-    words.say("Each time, the old and the new are on the card together, and the space that the old one leaves is too small for the next.");
+    words.say(
+        "Each time, the old and the new are on the card together, and the space that the old one leaves is \
+         too small for the next.",
+    );
     if evidence.is_predictions {
         return words.with_fix(for_container(Container::TrainerPredictions));
     }
     words.with_fix(own_fix(holder).unwrap_or(
-        "Shrink each piece before you add it (argmax, mean), or collect the pieces on the host with .cpu() and join them once.",
+        "Shrink each piece before you add it (argmax, mean), or collect the pieces on the host with .cpu() \
+         and join them once.",
     ))
 }

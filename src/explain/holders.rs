@@ -5,7 +5,7 @@ use crate::model::{Holder, HolderPath, PathStep};
 use crate::trace::Edge;
 use crate::units::{counted, size};
 
-/// As `<module>` and `<lambda>` are.
+/// Whether it is a name such as `<module>` or `<lambda>`.
 pub fn is_anonymous(function: &str) -> bool {
     function.starts_with('<') && function.ends_with('>')
 }
@@ -26,7 +26,7 @@ pub fn noun(path: &HolderPath) -> String {
     }
 }
 
-pub fn capitalised(text: &str) -> String {
+fn capitalised(text: &str) -> String {
     let mut characters = text.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }

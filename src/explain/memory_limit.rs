@@ -17,7 +17,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &MemoryLimit) -> Wording {
             };
             words
                 .say(format!("PyTorch did not ask the driver, because this process's own limit is {limit}."));
-            "Raise or remove torch.cuda.set_per_process_memory_fraction(), or per_process_memory_fraction in PYTORCH_CUDA_ALLOC_CONF."
+            "Raise or remove torch.cuda.set_per_process_memory_fraction(), or per_process_memory_fraction \
+             in PYTORCH_CUDA_ALLOC_CONF."
         }
         MemoryLimit::OfDriverPool => {
             words.say("It came from a driver pool, which probably has a maximum size.");

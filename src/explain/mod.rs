@@ -26,19 +26,47 @@ mod wrong_gpu;
 pub use finding::Finding;
 
 use crate::diagnose::{Diagnosis, Evidence, Outcome, diagnose};
-pub use crate::diagnose::{Kind, Question, Severity};
+pub use crate::diagnose::{Family, Question, Severity};
 use crate::model::Job;
 use crate::trace::Lookup;
 use crate::units::{duration, seconds};
 use wording::Wording;
+
+/// One for each type of evidence. The function's second parameter says which.
+const WORDINGS: &[fn(&Diagnosis) -> Option<Wording>] = &[
+    |it| apply(concurrency::words, it),
+    |it| apply(fragmentation::words, it),
+    |it| apply(growing_container::appended, it),
+    |it| apply(growing_container::enlarged, it),
+    |it| apply(killed::words, it),
+    |it| apply(memory_limit::words, it),
+    |it| apply(native_leak::words, it),
+    |it| apply(not_memory::words, it),
+    |it| apply(other_library::words, it),
+    |it| apply(other_process::words, it),
+    |it| apply(outlier_request::request, it),
+    |it| apply(outlier_request::step, it),
+    |it| apply(reference_cycle::words, it),
+    |it| apply(retained_graph::words, it),
+    |it| apply(stale_object::words, it),
+    |it| apply(stranded_cache::words, it),
+    |it| apply(working_set::words, it),
+    |it| apply(wrong_gpu::ranks, it),
+    |it| apply(wrong_gpu::thread, it),
+];
+
+fn apply<E: Evidence>(words: fn(&Diagnosis, &E) -> Wording, diagnosis: &Diagnosis) -> Option<Wording> {
+    Some(words(diagnosis, diagnosis.evidence()?))
+}
 
 /// The findings of every process, the verdict first.
 pub fn findings(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
     diagnose(job, lookup, question).into_iter().map(explain).collect()
 }
 
-pub fn explain(diagnosis: Diagnosis) -> Finding {
-    let mut words = of_evidence(&diagnosis);
+fn explain(diagnosis: Diagnosis) -> Finding {
+    let words = WORDINGS.iter().find_map(|wording| wording(&diagnosis));
+    let mut words = words.expect("each type of evidence has a line in WORDINGS");
     rate::forecast(&mut words, &diagnosis);
     if let Some(error) = diagnosis.error.filter(|error| error.is_cause) {
         let when = duration(seconds(error.time));
@@ -57,18 +85,19 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         if diagnosis.severity == Severity::Note {
             words.fix = format!("None, if the program is meant to catch this error. {}", words.fix);
             // The program may well finish with any setting, so none is said not to help.
-            (words.advice, words.would_not_help) = (Vec::new(), Vec::new());
+            words.advice.clear();
+            words.would_not_help.clear();
         } else {
             allocator_settings::advise(&mut words, &diagnosis);
         }
     }
     Finding {
-        kind: diagnosis.kind(),
+        kind: diagnosis.kind,
         severity: diagnosis.severity,
         title: words.title,
         summary: words.summary.join(" "),
         fix: words.fix,
-        advice: (!words.advice.is_empty()).then(|| words.advice.join(" ")),
+        advice: if words.advice.is_empty() { None } else { Some(words.advice.join(" ")) },
         would_not_help: words.would_not_help,
         bytes: diagnosis.bytes,
         bytes_per_step: diagnosis.rate.map(|rate| rate.bytes_per_step),
@@ -82,34 +111,6 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         culprit_sites: diagnosis.culprit_sites,
         is_out_of_memory: diagnosis.error.is_some(),
         sites: diagnosis.sites,
-        neighbours: match diagnosis.evidence {
-            Evidence::OtherProcess(others) => others.neighbours,
-            Evidence::WrongGpu(ranks) => ranks.strays,
-            _ => Vec::new(),
-        },
-    }
-}
-
-fn of_evidence(diagnosis: &Diagnosis) -> Wording {
-    match &diagnosis.evidence {
-        Evidence::RetainedGraph(it) => retained_graph::words(diagnosis, it),
-        Evidence::Appended(it) => growing_container::appended(diagnosis, it),
-        Evidence::Enlarged(it) => growing_container::enlarged(diagnosis, it),
-        Evidence::StaleObject(it) => stale_object::words(diagnosis, it),
-        Evidence::ReferenceCycle(it) => reference_cycle::words(diagnosis, it),
-        Evidence::WorkingSet(it) => working_set::words(diagnosis, it),
-        Evidence::Concurrency(it) => concurrency::words(diagnosis, it),
-        Evidence::OutlierStep(it) => outlier_request::step(diagnosis, it),
-        Evidence::OutlierRequest(it) => outlier_request::request(diagnosis, it),
-        Evidence::Fragmentation(it) => fragmentation::words(diagnosis, it),
-        Evidence::StrandedCache(it) => stranded_cache::words(diagnosis, it),
-        Evidence::MemoryLimit(it) => memory_limit::words(diagnosis, it),
-        Evidence::OtherProcess(it) => other_process::words(diagnosis, it),
-        Evidence::WrongGpu(it) => wrong_gpu::ranks(diagnosis, it),
-        Evidence::ThreadOnFirstGpu(it) => wrong_gpu::thread(diagnosis, it),
-        Evidence::OtherLibrary(it) => other_library::words(diagnosis, it),
-        Evidence::NativeLeak(it) => native_leak::words(diagnosis, it),
-        Evidence::Killed(it) => killed::words(diagnosis, it),
-        Evidence::NotMemory(it) => not_memory::words(diagnosis, it),
+        neighbours: diagnosis.neighbours,
     }
 }

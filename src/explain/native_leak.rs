@@ -28,7 +28,9 @@ pub fn words(diagnosis: &Diagnosis, evidence: &NativeLeak) -> Wording {
     let mut fix = format!("Call {} for each of them, on every path.", release_for(api, *memory));
     if evidence.is_unmapped {
         words.say("They have been unmapped, but a handle to each is still held.");
-        fix = "Call cuMemRelease once for the cuMemCreate, and once more for each cuMemRetainAllocationHandle. Releasing straight after cuMemMap is allowed.".into();
+        fix = "Call cuMemRelease once for the cuMemCreate, and once more for each \
+               cuMemRetainAllocationHandle. Releasing straight after cuMemMap is allowed."
+            .into();
     } else if !evidence.has_cycles {
         words.say("If they are all needed at once, this is no leak, and the data does not fit.");
     }

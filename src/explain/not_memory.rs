@@ -20,7 +20,9 @@ pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
     let fix = match failure.code {
         2 => {
             words.say("Pinned memory is in the host's RAM, though its error reads \"out of memory\" too.");
-            words.summary.extend(failure.free.map(|free| format!("The GPU had {} free.", size(free))));
+            if let Some(free) = failure.free {
+                words.say(format!("The GPU had {} free.", size(free)));
+            }
             "Pin less: turn pin_memory off, prefetch fewer or smaller batches, or reuse one pinned buffer."
         }
         35 => {
@@ -28,13 +30,15 @@ pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
                 Some(version) => format!("The driver supports CUDA {}.", cuda_version(*version)),
                 None => "No driver was found.".to_owned(),
             });
-            "Upgrade the NVIDIA driver, or install a build of your framework for the CUDA version that the driver supports."
+            "Upgrade the NVIDIA driver, or install a build of your framework for the CUDA version that the \
+             driver supports."
         }
         100 | 101 => {
-            words.summary.extend(
-                visible_devices.as_ref().map(|value| format!("CUDA_VISIBLE_DEVICES is \"{value}\".")),
-            );
-            "Check nvidia-smi, CUDA_VISIBLE_DEVICES and the device index, and that the container or job was given a GPU."
+            if let Some(value) = visible_devices {
+                words.say(format!("CUDA_VISIBLE_DEVICES is \"{value}\"."));
+            }
+            "Check nvidia-smi, CUDA_VISIBLE_DEVICES and the device index, and that the container or job \
+             was given a GPU."
         }
         3 => "Do not use CUDA before forking. Start workers with the \"spawn\" method.",
         34 | 803 | 804 => {
@@ -49,6 +53,9 @@ pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
 fn stopped_at_version(version: u32) -> Wording {
     let mut words = Wording::titled("GPU memory is not the problem: the driver is probably too old");
     let version = cuda_version(version);
-    words.say(format!("The program asked for the driver's version, was told CUDA {version}, and failed without starting CUDA."));
+    words.say(format!(
+        "The program asked for the driver's version, was told CUDA {version}, and failed without starting \
+         CUDA."
+    ));
     words.with_fix("Upgrade the NVIDIA driver, or rebuild for the CUDA version that it supports.")
 }

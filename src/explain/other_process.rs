@@ -9,7 +9,8 @@ use crate::units::{counted, duration, shorten, size};
 const LONGEST_COMMAND: usize = 60;
 
 pub fn words(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Wording {
-    let OtherProcess { neighbours, notable, .. } = evidence;
+    let neighbours = &diagnosis.neighbours;
+    let notable = evidence.notable;
     let share = if diagnosis.bytes >= evidence.budget / 4 {
         "much of the card"
     } else {
@@ -27,8 +28,10 @@ pub fn words(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Wording {
     if evidence.is_for_context {
         words.say(format!("There was no room on GPU {device} even for a CUDA context."));
     }
-    neighbours[..*notable].iter().for_each(|neighbour| words.say(describe(neighbour)));
-    if (1..neighbours.len()).contains(notable) {
+    for neighbour in &neighbours[..notable] {
+        words.say(describe(neighbour));
+    }
+    if (1..neighbours.len()).contains(&notable) {
         words.say(format!(
             "The card has {} on it.",
             counted((neighbours.len() - notable) as u64, "more process")
@@ -45,23 +48,41 @@ pub fn words(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Wording {
             "This process works on GPU {own}, and this line was the first to touch GPU {device}."
         ));
         return words.with_fix(format!(
-            "If it meant GPU {own}, name that device here, call torch.cuda.set_device({own}) first, or hide the others with CUDA_VISIBLE_DEVICES."
+            "If it meant GPU {own}, name that device here, call torch.cuda.set_device({own}) first, or \
+             hide the others with CUDA_VISIBLE_DEVICES."
         ));
     }
-    words.with_fix(match neighbours[..*notable].first() {
-        Some(first) if first.cached_bytes.zip(first.bytes).is_some_and(|(cached, bytes)| cached > bytes / 2) => {
-            "Have that process call torch.cuda.empty_cache() when it finishes its work, or end it then. Doing so here frees nothing of its.".to_owned()
+    words.with_fix(fix(neighbours[..notable].first()))
+}
+
+fn fix(largest: Option<&Neighbour>) -> String {
+    let text = match largest {
+        Some(Neighbour { bytes: Some(bytes), cached_bytes: Some(cached), .. }) if *cached > bytes / 2 => {
+            "Have that process call torch.cuda.empty_cache() when it finishes its work, or end it then. \
+             Doing so here frees nothing of its."
         }
         Some(Neighbour { relation: Relation::Parent, .. }) => {
-            "Have the parent delete what it no longer needs and call torch.cuda.empty_cache() before it starts this process, or keep the parent off the GPU.".to_owned()
+            "Have the parent delete what it no longer needs and call torch.cuda.empty_cache() before it \
+             starts this process, or keep the parent off the GPU."
         }
-        Some(Neighbour { relation: Relation::OtherUser, .. }) => "Use another GPU, or ask that user to free this one.".to_owned(),
+        Some(Neighbour { relation: Relation::OtherUser, .. }) => {
+            "Use another GPU, or ask that user to free this one."
+        }
         Some(Neighbour { pid: Some(pid), rank: None, .. }) => {
-            format!("If pid {pid} is no longer needed, end it first. Otherwise give each process its own GPU with CUDA_VISIBLE_DEVICES.")
+            return format!(
+                "If pid {pid} is no longer needed, end it first. Otherwise give each process its own GPU \
+                 with CUDA_VISIBLE_DEVICES."
+            );
         }
-        Some(Neighbour { rank: Some(_), .. }) => "Give each rank its own GPU, or run fewer ranks on this one.".to_owned(),
-        _ => "Find the other process with nvidia-smi, on the host if this is a container. End it, or use another GPU.".to_owned(),
-    })
+        Some(Neighbour { rank: Some(_), .. }) => {
+            "Give each rank its own GPU, or run fewer ranks on this one."
+        }
+        _ => {
+            "Find the other process with nvidia-smi, on the host if this is a container. End it, or use \
+             another GPU."
+        }
+    };
+    text.to_owned()
 }
 
 fn bare_contexts(evidence: &OtherProcess, share: &str) -> Wording {
@@ -72,7 +93,8 @@ fn bare_contexts(evidence: &OtherProcess, share: &str) -> Wording {
         words.say(format!("{} is held outside this process's allocations.", size(outside)));
     }
     words.with_fix(
-        "Keep CUDA out of those processes: the first line is where they began to use it. A data loader's workers should only return tensors that are on the host.",
+        "Keep CUDA out of those processes: the first line is where they began to use it. A data loader's \
+         workers should only return tensors that are on the host.",
     )
 }
 
@@ -106,9 +128,9 @@ fn describe(neighbour: &Neighbour) -> String {
         (Some(bytes), _) => size(bytes),
         (None, _) => "an amount that NVML does not tell".to_owned(),
     };
-    let idle = neighbour
-        .idle_seconds
-        .filter(|&idle| idle >= 1.0)
-        .map(|idle| format!(" It had not allocated for {}.", duration(idle)));
-    format!("Pid {pid} (`{command}`, {relation}{age}) holds {held}.{}", idle.unwrap_or_default())
+    let idle = match neighbour.idle_seconds {
+        Some(idle) if idle >= 1.0 => format!(" It had not allocated for {}.", duration(idle)),
+        _ => String::new(),
+    };
+    format!("Pid {pid} (`{command}`, {relation}{age}) holds {held}.{idle}")
 }

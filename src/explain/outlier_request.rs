@@ -19,7 +19,10 @@ pub fn step(_: &Diagnosis, evidence: &OutlierStep) -> Wording {
     if let Some((name, shape)) = &evidence.input {
         words.say(format!("In it, `{name}` has shape {shape:?}."));
     }
-    words.with_fix("Find the input that made it so large, and bound it: truncate or resize long samples, or batch by total size instead of by count.")
+    words.with_fix(
+        "Find the input that made it so large, and bound it: truncate or resize long samples, or batch by \
+         total size instead of by count.",
+    )
 }
 
 pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Wording {
@@ -41,11 +44,20 @@ pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Wording {
         words.say(format!("That is exactly a [{side}, {side}] tensor of {dtype}."));
     }
     words.with_fix(match evidence.comparison {
-        _ if !evidence.by_torch => "Check how this size is computed, and for overflow. If it is meant, work in chunks.",
-        Comparison::Line(_) => "Find why this input is so much larger than the earlier ones. Split it into batches, or bound its size.",
-        _ if evidence.square.is_some() => {
-            "Check the shapes on this line: [N, 1] against [N] broadcasts to [N, N]. If the size is meant, work in chunks."
+        _ if !evidence.by_torch => {
+            "Check how this size is computed, and for overflow. If it is meant, work in chunks."
         }
-        _ => "Check the shapes on this line, for a broadcast or an input that is larger than you meant. If the size is meant, work in chunks.",
+        Comparison::Line(_) => {
+            "Find why this input is so much larger than the earlier ones. Split it into batches, or bound \
+             its size."
+        }
+        _ if evidence.square.is_some() => {
+            "Check the shapes on this line: [N, 1] against [N] broadcasts to [N, N]. If the size is meant, \
+             work in chunks."
+        }
+        _ => {
+            "Check the shapes on this line, for a broadcast or an input that is larger than you meant. If \
+             the size is meant, work in chunks."
+        }
     })
 }

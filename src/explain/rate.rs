@@ -19,11 +19,8 @@ pub fn describe(words: &mut Wording, diagnosis: &Diagnosis) {
         words.say(format!("That is about one {} in {}.", unit_name(rate.unit), number(rate.spacing)));
     }
     if let Some(hourly) = rate.bytes_per_hour {
-        words.say(format!(
-            "It has gone on for {}, at {} an hour.",
-            duration(seconds(rate.lasted_us)),
-            size(hourly)
-        ));
+        let lasted = duration(seconds(rate.lasted_us));
+        words.say(format!("It has gone on for {lasted}, at {} an hour.", size(hourly)));
     }
 }
 

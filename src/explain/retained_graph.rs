@@ -1,6 +1,7 @@
 //! Autograd graphs of earlier steps.
 
-use super::holders::{is_anonymous, own_fix, subject};
+use super::holders::{is_anonymous, subject};
+use super::library_advice::for_container;
 use super::rate;
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
@@ -10,11 +11,11 @@ use crate::trace::census::Sort;
 use crate::units::{counted, size};
 
 pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
-    let (holder, bytes, unit) = (diagnosis.holders.first(), diagnosis.bytes, rate::unit_name(evidence.unit));
-    let mut words = Wording::titled(match evidence.is_seen {
-        true => "autograd graphs are being kept alive",
-        false => "autograd graphs are probably being kept alive",
-    });
+    let holder = diagnosis.holders.first();
+    let bytes = diagnosis.bytes;
+    let unit = rate::unit_name(evidence.unit);
+    let probably = if evidence.is_seen { "" } else { "probably " };
+    let mut words = Wording::titled(format!("autograd graphs are {probably}being kept alive"));
     let who = subject(holder);
     if evidence.iterations > 1 {
         let what = if evidence.is_seen { "graphs" } else { "activations" };
@@ -48,25 +49,29 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
             let function = holder.and_then(|it| it.owner.function()).filter(|name| !is_anonymous(name));
             let code = function.map_or("this code".to_owned(), |name| format!("{name}()"));
             format!(
-                "Run {code} under torch.no_grad(). If it is meant to train, call backward() in each {unit}, and {detach}."
+                "Run {code} under torch.no_grad(). If it is meant to train, call backward() in each \
+                 {unit}, and {detach}."
             )
         }
         _ if evidence.is_of_backward
             && holder.is_some_and(|it| matches!(it.sort, Sort::Module | Sort::Optimizer)) =>
         {
             words.say("Backward ran with create_graph=True, which gives each gradient a graph of its own.");
-            "Use torch.autograd.grad(..., create_graph=True) in place of backward(), or call zero_grad(set_to_none=True) after each step.".to_owned()
+            "Use torch.autograd.grad(..., create_graph=True) in place of backward(), or call \
+             zero_grad(set_to_none=True) after each step."
+                .to_owned()
         }
         calls => {
             words.say(format!(
-                "backward() has run {} since, and freed none of them: they were not part of its loss, or it had retain_graph=True or create_graph=True.",
+                "backward() has run {} since, and freed none of them: they were not part of its loss, or \
+                 it had retain_graph=True or create_graph=True.",
                 counted(calls, "time")
             ));
             format!("Cut the graph: {detach}. Then drop retain_graph=True if you use it.")
         }
     };
-    match holder.and_then(|it| it.container).zip(own_fix(holder)) {
-        Some((Container::Hooks | Container::Ctx, own)) => words.with_fix(own),
+    match holder.and_then(|it| it.container) {
+        Some(container @ (Container::Hooks | Container::Ctx)) => words.with_fix(for_container(container)),
         _ => words.with_fix(fix),
     }
 }

@@ -1,6 +1,7 @@
 //! Leftovers.
 
 use super::holders::{holds, noun, own_fix, subject};
+use super::library_advice::for_container;
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::stale_object::{Reason, StaleObject};
@@ -13,33 +14,24 @@ use crate::units::{duration, seconds, size};
 const NOTABLE_AGE_US: u64 = 60_000_000;
 
 pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Wording {
+    let leftover = |reason| leftover(diagnosis, evidence, reason);
     let mut words = match evidence.reason {
         Reason::HeldByException => exception(diagnosis),
         Reason::AutocastCache => autocast_cache(diagnosis),
-        Reason::NeverReadAgain => leftover(
-            diagnosis,
-            evidence,
-            "As far as its bytecode shows, the running code never reads it again.",
-        ),
-        Reason::CellOutputs => leftover(diagnosis, evidence, "These are the values of earlier cells."),
-        Reason::OrphanedWeights => {
-            leftover(diagnosis, evidence, "These are weights that no model has any more.")
+        Reason::NeverReadAgain => {
+            leftover("As far as its bytecode shows, the running code never reads it again.")
         }
-        Reason::Superseded => leftover(
-            diagnosis,
-            evidence,
-            "The line that made it has since run again, so it is probably a leftover.",
-        ),
-        Reason::EarlierModel => leftover(
-            diagnosis,
-            evidence,
-            "It has not run since its line began to make another, so it is probably a leftover.",
-        ),
-        Reason::CopyOfWeights => leftover(
-            diagnosis,
-            evidence,
-            "It was loaded from a file and has the weights' shapes, so it is probably a checkpoint.",
-        ),
+        Reason::CellOutputs => leftover("These are the values of earlier cells."),
+        Reason::OrphanedWeights => leftover("These are weights that no model has any more."),
+        Reason::Superseded => {
+            leftover("The line that made it has since run again, so it is probably a leftover.")
+        }
+        Reason::EarlierModel => {
+            leftover("It has not run since its line began to make another, so it is probably a leftover.")
+        }
+        Reason::CopyOfWeights => {
+            leftover("It was loaded from a file and has the weights' shapes, so it is probably a checkpoint.")
+        }
     };
     if evidence.age_us >= NOTABLE_AGE_US {
         words.say(format!("It is {} old.", duration(seconds(evidence.age_us))));
@@ -62,9 +54,10 @@ fn exception(diagnosis: &Diagnosis) -> Wording {
     words.say(format!("{} is held only through an exception's traceback{path}.", size(diagnosis.bytes)));
     let is_last_error = |holder: &Holder| holder.container == Some(Container::LastError);
     words.with_fix(match holder.and_then(|holder| holder.path.root()) {
-        _ if diagnosis.holders.iter().any(is_last_error) => own_fix(diagnosis.holders.iter().find(|it| is_last_error(it))).unwrap_or_default(),
+        _ if diagnosis.holders.iter().any(is_last_error) => for_container(Container::LastError),
         Some(Edge::Handled(_)) => {
-            "Retry after the except block has ended, not inside it. Until then the exception keeps those variables."
+            "Retry after the except block has ended, not inside it. Until then the exception keeps those \
+             variables."
         }
         _ => "Keep str(error) instead of the exception, or call traceback.clear_frames(error.__traceback__).",
     })
@@ -73,7 +66,8 @@ fn exception(diagnosis: &Diagnosis) -> Wording {
 fn autocast_cache(diagnosis: &Diagnosis) -> Wording {
     let mut words = Wording::titled("autocast's cache keeps models that are gone");
     words.say(format!(
-        "{} is weights that no Python object holds, and their copies in 16 bits. Autocast keeps each weight that it casts until its outermost block ends.",
+        "{} is weights that no Python object holds, and their copies in 16 bits. Autocast keeps each \
+         weight that it casts until its outermost block ends.",
         size(diagnosis.bytes)
     ));
     words
@@ -88,9 +82,7 @@ fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Word
     if !others.is_empty() {
         words.say(format!("Some or all of it is also held by {}.", others.join(" and ")));
     }
-    let unread = holder
-        .and_then(|holder| holder.unread.as_ref())
-        .filter(|_| evidence.reason == Reason::NeverReadAgain);
+    let unread = holder.and_then(|holder| holder.unread.as_ref());
     let is_variable =
         |holder: &Holder| holder.owner.0.len() == 1 && !matches!(holder.sort, Sort::Sequence | Sort::Mapping);
     words.with_fix(match (holder, own_fix(holder), unread) {
@@ -101,7 +93,7 @@ fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Word
             "Clear the cache before loading the next, or give it a smaller maxsize.".to_owned()
         }
         (_, Some(fix), _) => fix.to_owned(),
-        (_, _, Some(unread)) if unread.root().is_some() => {
+        (_, _, Some(unread)) if evidence.reason == Reason::NeverReadAgain && unread.root().is_some() => {
             format!("Once you are done with it, write `del {}`.", unread.expression())
         }
         (Some(holder), ..) if holder.owner.root().is_some() && is_variable(holder) => {

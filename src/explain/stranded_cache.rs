@@ -23,7 +23,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
                     "It is spread over {}, since each stream has a cache of its own.",
                     counted(streams, "stream")
                 ));
-                "Make one stream and reuse it. Calling torch.cuda.empty_cache() just before this call also makes room."
+                "Make one stream and reuse it. Calling torch.cuda.empty_cache() just before this call also \
+                 makes room."
             } else {
                 "Call torch.cuda.empty_cache() just before this call."
             }
@@ -33,7 +34,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
             if let Some(holder) = diagnosis.holders.first() {
                 words.say(format!("The graphs are at {}.", noun(&holder.path)));
             }
-            "Share one pool among the graphs (torch.cuda.graph(g, pool=...)), or delete those that you no longer replay."
+            "Share one pool among the graphs (torch.cuda.graph(g, pool=...)), or delete those that you no \
+             longer replay."
         }
         Location::OtherStreams { streams } => {
             let pins = most_of_all(diagnosis.holders.first());
@@ -44,13 +46,17 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
             "Make the tensors that outlive a stream's work on the main stream, or use fewer streams."
         }
         Location::Unreleased => {
-            words.say(format!("{refused} segments that PyTorch did not release, as it does not for a MemPool or during a capture."));
+            words.say(format!(
+                "{refused} segments that PyTorch did not release, as it does not for a MemPool or during a \
+                 capture."
+            ));
             "Delete the pool that you have finished with, or allocate from it too."
         }
         Location::DriverPools => {
             words.title = "a driver pool is keeping memory that has been freed".into();
             words.say(format!("{refused} the driver's pools and graphs."));
-            "Trim the pool first (cudaMemPoolTrimTo, or cudaDeviceGraphMemTrim for graphs), or lower its release threshold."
+            "Trim the pool first (cudaMemPoolTrimTo, or cudaDeviceGraphMemTrim for graphs), or lower its \
+             release threshold."
         }
     };
     words.with_fix(fix)

@@ -17,7 +17,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
     if request > 0 {
         words.say(format!("It was refused {}{}.", size(request), place(evidence)));
     }
-    words.summary.extend(holdings(evidence));
+    say_holdings(&mut words, evidence);
     if evidence.excess == Excess::Unaccounted {
         words.say(format!(
             "That is far less than the card's {}, and what took the rest was not seen.",
@@ -78,7 +78,7 @@ fn name_of(category: Category) -> &'static str {
     }
 }
 
-fn holdings(evidence: &WorkingSet) -> Option<String> {
+fn say_holdings(words: &mut Wording, evidence: &WorkingSet) {
     let all = evidence.categories.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
     let name = |category| match (category, &evidence.weights_dtype) {
         (Category::Weights, Some(dtype)) => format!("weights in {dtype}"),
@@ -91,7 +91,9 @@ fn holdings(evidence: &WorkingSet) -> Option<String> {
     categories.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let listed: Vec<String> =
         categories.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
-    (!listed.is_empty()).then(|| format!("It holds {}.", listed.join(", ")))
+    if !listed.is_empty() {
+        words.say(format!("It holds {}.", listed.join(", ")));
+    }
 }
 
 fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
@@ -105,7 +107,8 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
             "Allocate less at once, free buffers before making the next, or use a larger GPU."
         }
         Excess::Weights if is_float32 => {
-            "The weights reach the card as float32. Load or cast them to bfloat16 before they go there, or quantise them, or spread the model over several GPUs."
+            "The weights reach the card as float32. Load or cast them to bfloat16 before they go there, or \
+             quantise them, or spread the model over several GPUs."
         }
         Excess::Weights if evidence.weights_dtype.is_some() => {
             "Quantise the model, or spread it over several GPUs or the host."
@@ -114,38 +117,44 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
             "Load the model in a smaller dtype or quantised, or spread it over several GPUs or the host."
         }
         Excess::TrainingState | Excess::ForeachTemporaries if evidence.has_copied_buckets => {
-            "Pass gradient_as_bucket_view=True to DistributedDataParallel, whose buckets are now a second copy of the gradients. If that is not enough, shard with FSDP or train fewer weights."
+            "Pass gradient_as_bucket_view=True to DistributedDataParallel, whose buckets are now a second \
+             copy of the gradients. If that is not enough, shard with FSDP or train fewer weights."
         }
         Excess::ForeachTemporaries => {
-            "Pass fused=True or foreach=False to the optimizer. Its default step makes a temporary copy of every parameter at once."
+            "Pass fused=True or foreach=False to the optimizer. Its default step makes a temporary copy of \
+             every parameter at once."
         }
         Excess::TrainingState if has(Category::FsdpBuffers) => {
-            "Shrink the gradients and optimizer state: shard over more GPUs, train fewer weights (LoRA, frozen layers), or use an 8-bit or stateless optimizer."
+            "Shrink the gradients and optimizer state: shard over more GPUs, train fewer weights (LoRA, \
+             frozen layers), or use an 8-bit or stateless optimizer."
         }
         Excess::TrainingState => {
-            "Shrink the gradients and optimizer state: train fewer weights (LoRA, frozen layers), use an 8-bit or stateless optimizer, or shard with FSDP."
+            "Shrink the gradients and optimizer state: train fewer weights (LoRA, frozen layers), use an \
+             8-bit or stateless optimizer, or shard with FSDP."
         }
         Excess::KvCache => {
-            "Generate for fewer sequences or beams at once, or with fewer tokens: the KV cache grows with each."
+            "Generate for fewer sequences or beams at once, or with fewer tokens: the KV cache grows with \
+             each."
         }
         Excess::AttentionScores => {
-            "Use scaled_dot_product_attention, which keeps no scores: attn_implementation=\"sdpa\" in Transformers, without output_attentions. Or use shorter sequences."
+            "Use scaled_dot_product_attention, which keeps no scores: attn_implementation=\"sdpa\" in \
+             Transformers, without output_attentions. Or use shorter sequences."
         }
         Excess::Logits => {
-            "Use a smaller batch or shorter sequences, or compute the loss in chunks: the logits are batch × length × vocabulary, and the loss copies them."
+            "Use a smaller batch or shorter sequences, or compute the loss in chunks: the logits are batch \
+             × length × vocabulary, and the loss copies them."
         }
         Excess::UnusedGraph => {
-            "Run it under torch.no_grad(). Gradients are on, so activations are saved, and no call to backward() was seen to follow."
+            "Run it under torch.no_grad(). Gradients are on, so activations are saved, and no call to \
+             backward() was seen to follow."
         }
         Excess::Activations => return fix_for_activations(evidence),
         Excess::Data => {
-            let holder = diagnosis
-                .holders
-                .first()
-                .map(|holder| format!(" The largest holder is {}.", noun(&holder.owner)));
+            let largest = diagnosis.holders.first().map(|holder| noun(&holder.owner));
+            let largest = largest.map(|it| format!(" The largest holder is {it}.")).unwrap_or_default();
             return format!(
-                "Keep the data on the host, and move a part at a time to the GPU, or use a smaller dtype.{}",
-                holder.unwrap_or_default()
+                "Keep the data on the host, and move a part at a time to the GPU, or use a smaller \
+                 dtype.{largest}"
             );
         }
         Excess::Temporaries => "Work on less at once: a smaller batch, shorter or smaller inputs, or chunks.",
@@ -166,10 +175,11 @@ fn fix_for_activations(evidence: &WorkingSet) -> String {
         remedies.push("mixed precision");
     }
     let remedies = remedies.join(", or ");
-    match evidence.is_eval_with_grad {
-        true => format!(
-            "This model is in eval mode with gradients on. If no gradient need pass through it, run it under torch.no_grad(). Otherwise use {remedies}."
-        ),
-        false => format!("Use {remedies}."),
+    if !evidence.is_eval_with_grad {
+        return format!("Use {remedies}.");
     }
+    format!(
+        "This model is in eval mode with gradients on. If no gradient need pass through it, run it under \
+         torch.no_grad(). Otherwise use {remedies}."
+    )
 }

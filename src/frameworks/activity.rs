@@ -98,7 +98,7 @@ impl Activity {
         stacks.prefixes(stack).into_iter().fold(Self::default(), |outer, (_, frame)| outer.enter(frame))
     }
 
-    /// That of every stack, by [`StackId::index`].
+    /// The activity of every stack, by [`StackId::index`].
     pub fn of_all(stacks: &Stacks) -> Vec<Self> {
         stacks.fold_all(Self::default(), |outer, _, _, frame| outer.enter(frame))
     }
@@ -107,7 +107,7 @@ impl Activity {
         self.tasks & 1 << task as u32 != 0
     }
 
-    /// Whether it makes a tensor for each of a model's, in one go.
+    /// Whether it builds, loads or copies a model, and so makes many tensors in one go.
     pub fn is_setting_up(self) -> bool {
         self.phase == Phase::Building || self.is_in(Task::LoadFile) || self.is_in(Task::DeepCopy)
     }
@@ -183,7 +183,8 @@ mod tests {
 
     #[test]
     fn a_closure_is_not_the_optimizer_and_a_custom_step_is() {
-        let (wrapper, mine) = (("/env/torch/optim/optimizer.py", "wrapper"), ("/home/me/train.py", "step"));
+        let wrapper = ("/env/torch/optim/optimizer.py", "wrapper");
+        let mine = ("/home/me/train.py", "step");
         assert_eq!(activity(&[wrapper, ("/env/torch/optim/adam.py", "step"), mine]).phase, Phase::Other);
         assert_eq!(activity(&[wrapper, mine]).phase, Phase::Optimizer);
     }

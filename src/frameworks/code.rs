@@ -3,7 +3,7 @@
 use super::libraries::is_cuda_itself;
 use crate::trace::Module;
 
-/// From the most telling to the least.
+/// Whose code it is. A report shows the frames of the first of these that a stack has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     User,
@@ -19,7 +19,8 @@ pub enum Owner {
 fn is_made_by_inductor(file: &str) -> bool {
     const NAME_LENGTH: usize = 52;
     let mut parts = file.rsplit('/');
-    let (name, folder) = (parts.next().and_then(|name| name.strip_suffix(".py")), parts.next());
+    let name = parts.next().and_then(|name| name.strip_suffix(".py"));
+    let folder = parts.next();
     name.is_some_and(|name| name.len() == NAME_LENGTH && name.starts_with('c') && name.get(1..3) == folder)
 }
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use vramwhy_format::Modes;
 
-use super::{Activity, Phase, Task};
+use super::activity::{Activity, Phase, Task};
 use crate::trace::Edge;
 use crate::trace::census::{Node, Sort};
 
@@ -29,6 +29,7 @@ pub enum PathRole {
 }
 
 impl PathRole {
+    /// The role once the path has gone on to `node`.
     pub fn step(self, node: &Node) -> Self {
         let attribute = if let Edge::Attribute(name) = &node.edge { name.as_str() } else { "" };
         let is_tensor = node.type_name.ends_with("Tensor");
@@ -59,7 +60,7 @@ impl PathRole {
     }
 }
 
-/// The parts that a verdict divides live tensors into.
+/// What a verdict divides live tensors into. The order matters to the methods below.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Category {
     Weights,

@@ -2,23 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::Ruling;
+use super::working_set;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::diagnosis::Diagnosis;
 use crate::frameworks::{Container, Task};
 use crate::model::Worker;
 use crate::trace::{Origin, Tensor};
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Concurrency {
     /// Beside the one that was refused.
     pub others: u64,
     pub are_threads: bool,
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let holders = context.holders.context("there is no census")?;
     let mut by_worker = BTreeMap::<Worker, Vec<Tensor>>::new();
     for block in context.unexplained(|block| !context.is_model_state(block)) {
@@ -38,7 +38,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         !is_refused
             && largest.is_some_and(|block| {
                 !context.activity(block.stack).is_in(Task::Backward)
-                    && holders.container(block.serial, Container::Queue).is_none()
+                    && !context.is_in_container(block, Container::Queue)
                     && functions(&block.origin()).any(|it| failing.contains(&it))
             })
     });
@@ -47,5 +47,5 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     let are_threads = by_worker.keys().any(|worker| matches!(worker, Worker::Thread(_)));
     let evidence = Concurrency { others: by_worker.len() as u64, are_threads };
     let blocks: Vec<Tensor> = by_worker.into_values().flatten().collect();
-    Ok(context.blame(Diagnosis::new(Evidence::Concurrency(evidence), bytes_of(&blocks)), &blocks))
+    Ok(context.blame(Diagnosis::new(working_set::KIND, evidence, bytes_of(&blocks)), &blocks))
 }

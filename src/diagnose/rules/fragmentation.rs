@@ -1,21 +1,22 @@
 //! Enough memory is idle, but in pieces, inside segments that live tensors keep from being freed.
 
-use anyhow::ensure;
+use anyhow::{Result, ensure};
 
-use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::diagnose::need::Need;
-use crate::diagnose::{Diagnosis, Evidence};
 use crate::model::CacheSegment;
 use crate::trace::Tensor;
 use crate::units::size;
+
+pub const KIND: Kind = Kind { name: "fragmentation", family: Family::Idle };
 
 /// Every step leaves holes between its own tensors. They are the cause if the same step has fitted this
 /// often before, or if tensors that outlive a step pin this fraction of what a step takes.
 const TIMES_FITTED: usize = 2;
 const PART_OF_A_STEP: u64 = 3;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Fragmentation {
     pub segments: u64,
     pub largest_hole: u64,
@@ -28,7 +29,7 @@ pub struct Fragmentation {
     pub pins_are_blamed: bool,
 }
 
-/// The tensors of `segments`, each with its share of its segment's holes for a size.
+/// The tensors of `segments`. The size of each is replaced by its share of its segment's holes.
 pub(super) fn pins<'a>(segments: impl Iterator<Item = &'a CacheSegment>) -> Vec<Tensor> {
     let weigh = |segment: &'a CacheSegment| {
         let share = segment.idle() / segment.tensors.len().max(1) as u64;
@@ -37,7 +38,7 @@ pub(super) fn pins<'a>(segments: impl Iterator<Item = &'a CacheSegment>) -> Vec<
     segments.flat_map(weigh).collect()
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     // Whole idle segments, graphs' pools and other streams' caches are stranded, not fragmented.
     let stream = refusal.failed.failure.stream;
     let is_pinned = |segment: &&CacheSegment| {
@@ -47,6 +48,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need) -> Ru
     };
     let pinned: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(is_pinned).collect();
     let holes: u64 = pinned.iter().map(|segment| segment.idle()).sum();
+    let need = Need::of(context, refusal);
     ensure!(holes >= need.bytes, "the holes come to {}, and {} was needed", size(holes), size(need.bytes));
 
     let all_pins = pins(pinned.iter().copied());
@@ -59,18 +61,14 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need) -> Ru
     if worst.iter().any(is_mostly_idle) {
         worst.retain(is_mostly_idle);
     }
+    let hole_sizes = pinned.iter().flat_map(|segment| segment.holes()).map(|(_, bytes)| bytes);
     let evidence = Fragmentation {
         segments: pinned.len() as u64,
-        largest_hole: pinned
-            .iter()
-            .flat_map(|segment| segment.holes())
-            .map(|(_, bytes)| bytes)
-            .max()
-            .unwrap_or(0),
+        largest_hole: hole_sizes.max().unwrap_or(0),
         pinning: worst.iter().map(|segment| segment.size - segment.idle()).sum(),
         by_torch: refusal.by_torch,
         is_decisive: need.times_fitted >= TIMES_FITTED || by_long_lived >= need.step / PART_OF_A_STEP,
         pins_are_blamed: pinned_by(&|block| context.explained.borrow().contains(&block.serial)) >= holes / 2,
     };
-    Ok(context.describe(Diagnosis::new(Evidence::Fragmentation(evidence), holes), &pins(worst.into_iter())))
+    Ok(context.describe(Diagnosis::new(KIND, evidence, holes), &pins(worst.into_iter())))
 }

@@ -1,16 +1,18 @@
 //! Something that gains a tensor on each step, or a tensor that is replaced by a larger one.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 
-use super::Ruling;
-use crate::diagnose::context::{RuleContext, bytes_of};
-use crate::diagnose::growth::{has_lasted, is_due_now, is_still_growing};
-use crate::diagnose::{Diagnosis, Evidence, GrowthRate, Severity, Unit};
-use crate::frameworks::{Container, Phase, Role, Task};
+use crate::diagnose::context::{RuleContext, bytes_of, requested_size};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
+use crate::diagnose::growth::{has_lasted, is_due_now, is_still_growing, rate_of};
+use crate::diagnose::rate::{GrowthRate, Unit};
+use crate::frameworks::{Container, Phase, Task};
 use crate::model::{Holders, Life, Repetition};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
+
+pub const KIND: Kind = Kind { name: "growing-container", family: Family::Growth };
 
 /// A list has grown if it has results of this many steps. A few models or cache entries are only stale.
 const STEPS_OF_A_LIST: u64 = 3;
@@ -19,23 +21,20 @@ const STEPS_OF_A_CACHE: u64 = 5;
 const STEPS_WITH_NO_EVIDENCE: u64 = 200;
 /// A run that went well must show more before it is told that it leaks.
 const STEPS_OF_A_TREND: u64 = 8;
-/// Views are worth a word when they show less than this part of what they keep.
+/// Views are mentioned when they show less than a quarter of what they keep alive.
 const SMALL_VIEW_PART: u64 = 4;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Appended {
     pub steps: u64,
     pub unit: Unit,
-    /// The program has gone on to other work since the last was added.
-    pub has_stopped: bool,
+
     pub are_weights: bool,
     /// If they are views of much larger tensors, the bytes that they show.
     pub visible: Option<u64>,
-    /// If the container has a limit: its items, and their bytes, when it is full.
-    pub when_full: Option<(u64, u64)>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Enlarged {
     pub times: u64,
     /// Its size now.
@@ -44,10 +43,9 @@ pub struct Enlarged {
     pub is_predictions: bool,
 }
 
-pub fn find(context: &RuleContext<'_>) -> Ruling {
-    let candidates = context.unexplained(|block| {
-        context.role(block) != Some(Role::SavedForBackward) && !context.is(Holders::is_inside_forward, block)
-    });
+pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
+    let candidates = context
+        .unexplained(|block| !context.is_saved(block) && !context.is(Holders::is_inside_forward, block));
     let repetitions: Vec<_> =
         context.repetitions(&candidates).into_iter().map(|it| without_blocks_in_use(context, it)).collect();
     let appended: Vec<&Repetition> = repetitions.iter().filter(|it| is_appended(context, it)).collect();
@@ -82,7 +80,7 @@ fn with_the_rest_of_each_item<'a>(
     appended
 }
 
-/// A line's latest block or two may be in use by the step, and not in the container with the rest.
+/// Leaves out a line's latest few blocks, if the step is still using them and they are in no container.
 fn without_blocks_in_use(context: &RuleContext<'_>, repetition: Repetition) -> Repetition {
     const MOST_IN_USE: usize = 3;
     let Some(holders) = context.holders.filter(|holders| holders.problem.is_none()) else {
@@ -103,29 +101,31 @@ fn is_collected(holders: &Holders, block: &Tensor) -> bool {
         .any(|&sort| holders.is_in(block.serial, sort))
 }
 
+fn serials(repetition: &Repetition) -> (u64, u64) {
+    (repetition.first_serial(), repetition.last_serial())
+}
+
 fn is_due(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
-    is_due_now(context, (repetition.first_serial(), repetition.last_serial()), repetition.steps())
+    is_due_now(context, serials(repetition), repetition.steps())
 }
 
 fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
     // A census that reached its limits knows only some of a long container.
     let known = repetition.blocks.iter().find(|block| context.is(Holders::is_known, block));
     let sample = known.unwrap_or(&repetition.blocks[0]);
-    let (first, last, steps) = (repetition.first_serial(), repetition.last_serial(), repetition.steps());
-    let did_work = context.worked_between(first, last);
-    let is_in = |sort| context.holders.is_some_and(|holders| holders.is_in(sample.serial, sort));
-    let is_inside = |container| {
-        context.holders.is_some_and(|holders| holders.container(sample.serial, container).is_some())
-    };
+    let steps = repetition.steps();
+    let did_work = context.worked_between(repetition.first_serial(), repetition.last_serial());
     let activity = context.activity(sample.stack);
 
     let is_growth = if context.is_model_state(sample) {
-        // A constructor's own loop over its layers has turns too, but runs no model between them.
+        // A constructor's own loop over its layers has iterations too, but runs no model between them.
         let pairs = repetition.blocks.windows(2);
         let models =
             1 + pairs.filter(|pair| context.ran_a_model_between(pair[0].serial, pair[1].serial)).count();
         repetition.turns.is_some_and(|turns| turns.min(models as u64) >= STEPS_OF_A_CACHE)
-    } else if is_inside(Container::CellOutputs) || is_inside(Container::ThreadLocal) {
+    } else if context.is_in_container(sample, Container::CellOutputs)
+        || context.is_in_container(sample, Container::ThreadLocal)
+    {
         steps >= STEPS_OF_A_LIST
     } else if known.is_none() && is_one_for_each_thread(repetition) {
         false
@@ -133,7 +133,7 @@ fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
         // It was filled in one go, and the program has moved on: this is its data.
         false
     } else if repetition.turns.is_some_and(|turns| turns > 1) {
-        if is_in(Sort::Sequence) && !is_in(Sort::Cache) {
+        if context.is_in(sample, Sort::Sequence) && !context.is_in(sample, Sort::Cache) {
             steps >= STEPS_OF_A_LIST
         } else {
             steps >= STEPS_OF_A_CACHE && (did_work || known.is_some())
@@ -166,7 +166,8 @@ fn levels(context: &RuleContext<'_>, repetition: &Repetition) -> Vec<(u64, u64)>
     let mut frees: Vec<(u64, u64)> =
         lives.clone().filter_map(|life| Some((life.freed?, life.tensor.size))).collect();
     frees.sort_unstable();
-    let (mut frees, mut level) = (frees.into_iter().peekable(), 0u64);
+    let mut frees = frees.into_iter().peekable();
+    let mut level = 0u64;
     let after = |life: &Life| {
         while let Some((_, size)) = frees.next_if(|&(freed, _)| freed < life.tensor.serial) {
             level = level.saturating_sub(size);
@@ -179,7 +180,8 @@ fn levels(context: &RuleContext<'_>, repetition: &Repetition) -> Vec<(u64, u64)>
 
 /// Whether it has grown for long, up to the end of the run, and has never been emptied.
 pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
-    let (history, levels) = (context.history, levels(context, repetition));
+    let history = context.history;
+    let levels = levels(context, repetition);
     let (Some(&(first, _)), Some(&(last, _))) = (levels.first(), levels.last()) else { return false };
     let highest_until =
         |end: u64| levels.iter().filter(|it| it.0 <= end).map(|&(_, level)| level).max().unwrap_or(0);
@@ -191,16 +193,12 @@ pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -
     let is_rolling = history.precedes(repetition.first_serial())
         && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
     // Results that are gathered to be joined into one tensor were wanted, and are complete.
-    let all: u64 = repetition.blocks.iter().map(|block| block.requested.unwrap_or(block.size)).sum();
+    let all: u64 = repetition.blocks.iter().map(|block| requested_size(block)).sum();
     let mut later = history.between(repetition.last_serial(), u64::MAX).iter();
     let was_joined = later.any(|life| life.tensor.requested == Some(all));
     repetition.steps() >= STEPS_OF_A_TREND
         && (spans_the_run(context, repetition.first_serial()) || has_lasted(context, repetition.times()))
-        && is_still_growing(
-            context,
-            (repetition.first_serial(), repetition.last_serial()),
-            repetition.steps(),
-        )
+        && is_still_growing(context, serials(repetition), repetition.steps())
         && !(has_levelled_off || was_emptied || is_rolling || was_joined)
 }
 
@@ -208,10 +206,11 @@ fn spans_the_run(context: &RuleContext<'_>, first_serial: u64) -> bool {
     first_serial <= context.history.last_serial().div_ceil(2)
 }
 
-fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Ruling {
+fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Result<Diagnosis> {
     let largest = repetitions.first().context("no line's tensors pile up from turn to turn")?;
     let blocks: Vec<Tensor> = repetitions.iter().flat_map(|it| &it.blocks).copied().collect();
-    let (bytes, steps) = (bytes_of(&blocks), largest.steps());
+    let bytes = bytes_of(&blocks);
+    let steps = largest.steps();
 
     let visible =
         |block: &Tensor| context.holders?.views(block.serial).iter().filter_map(|view| view.visible).min();
@@ -219,22 +218,21 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Rulin
         blocks.iter().map(|block| visible(block).map_or(block.size, |it| it.min(block.size))).sum();
     // A scalar in its 512-byte block is not a view of anything.
     let are_views = shown < bytes / SMALL_VIEW_PART && bytes / steps > 4096;
-    let holder = context.holders.and_then(|holders| holders.of(&blocks).into_iter().next());
-    let when_full = holder
-        .and_then(|it| it.limit.zip(it.length))
-        .map(|(limit, length)| (limit, (bytes / length.max(1)).saturating_mul(limit)));
-    let rate = GrowthRate::of(context, largest, bytes / steps);
+
+    let rate = rate_of(context, largest, bytes / steps);
     let evidence = Appended {
         steps,
         unit: if rate.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
-        has_stopped: !is_still_growing(context, (largest.first_serial(), largest.last_serial()), steps),
+
         are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),
-        when_full,
     };
-    let mut diagnosis = context.blame(Diagnosis::new(Evidence::Appended(evidence), bytes), &blocks);
+    let mut diagnosis = context.blame(Diagnosis::new(KIND, evidence, bytes), &blocks);
     diagnosis.rate = Some(rate);
-    if let (Some((_, full)), None) = (when_full, context.refusal) {
+    diagnosis.is_growing = is_still_growing(context, serials(largest), steps);
+    if context.refusal.is_none()
+        && let Some((_, full)) = when_full(&diagnosis)
+    {
         let others = bytes_of(&context.tensors) - bytes;
         if full < context.budget.saturating_sub(others) / 20 * 19 {
             diagnosis.severity = Severity::Note;
@@ -243,13 +241,20 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Rulin
     Ok(diagnosis)
 }
 
+/// If the container has a limit: its items, and their bytes, when it is full.
+pub fn when_full(diagnosis: &Diagnosis) -> Option<(u64, u64)> {
+    let holder = diagnosis.holders.first()?;
+    let each = diagnosis.bytes / holder.length?.max(1);
+    holder.limit.map(|limit| (limit, each.saturating_mul(limit)))
+}
+
 /// The tensors that the stack of `repetition` has made inside the same modules as its largest. A model's
 /// layers share their lines, and one that is wider than the last has not grown.
 fn made_in_same_modules<'a>(
     context: &'a RuleContext<'_>,
     repetition: &Repetition,
 ) -> impl Iterator<Item = &'a Life> + Clone {
-    let scopes = &context.process.stacks.scopes;
+    let scopes = context.scopes();
     let chain =
         repetition.blocks.iter().max_by_key(|block| block.size).map(|block| scopes.chain(block.scope));
     let lives = context.history.made_by(repetition.stack);
@@ -272,9 +277,11 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
     // The old one must outlive the making of the new, as what it is copied from, and go before the next.
     let mut copied_from = None::<&Life>;
     for life in made_in_same_modules(context, repetition) {
-        let size = life.tensor.requested.unwrap_or(life.tensor.size);
+        let size = requested_size(&life.tensor);
         if sizes.last().is_some_and(|&last| size < last) {
-            (sizes, overlaps, copied_from) = (Vec::new(), 0, None);
+            sizes.clear();
+            overlaps = 0;
+            copied_from = None;
         }
         if sizes.last() != Some(&size) {
             sizes.push(size);
@@ -288,7 +295,7 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
     (overlaps >= least && sizes.len() as u64 > STEPS_OF_A_LIST).then_some(sizes.len() as u64)
 }
 
-fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -> Ruling {
+fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -> Result<Diagnosis> {
     let &(largest, times) = repetitions.first().context("no tensor keeps being replaced by a larger one")?;
     let blocks: Vec<Tensor> = repetitions.iter().flat_map(|(it, _)| &it.blocks).copied().collect();
     let is_kept = context.is(Holders::is_known, &blocks[blocks.len() - 1]);
@@ -299,10 +306,8 @@ fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -
     let held = bytes_of(&blocks);
     let next = context.refusal.filter(|refusal| refusal.stack() == largest.stack).map_or(0, |it| it.request);
     let is_predictions = context.activity(largest.stack).is_in(Task::GatherPredictions);
-    let mut diagnosis = context.blame(
-        Diagnosis::new(Evidence::Enlarged(Enlarged { times, held, is_predictions }), held + next),
-        &blocks,
-    );
+    let evidence = Enlarged { times, held, is_predictions };
+    let mut diagnosis = context.blame(Diagnosis::new(KIND, evidence, held + next), &blocks);
     diagnosis.since = context.history.made_by(largest.stack).next().map(|life| life.tensor.serial);
     diagnosis.rate = Some(GrowthRate::untimed(held / times, Unit::Step));
     Ok(diagnosis)

@@ -1,10 +1,11 @@
 //! The process died of a signal, and not for lack of GPU memory.
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 
-use super::Ruling;
-use crate::diagnose::{Diagnosis, Evidence, Severity};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::model::{Ending, Fate, Process};
+
+pub const KIND: Kind = Kind { name: "killed", family: Family::CardHadRoom };
 
 #[derive(Debug, Clone, Copy)]
 pub struct CardAtEnd {
@@ -13,7 +14,7 @@ pub struct CardAtEnd {
     pub total: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Killed {
     /// `None` if it vanished.
     pub signal: Option<u32>,
@@ -23,22 +24,20 @@ pub struct Killed {
     pub host_kills: u64,
 }
 
-pub fn find(process: &Process, host_kills: Option<u64>) -> Ruling {
+pub fn find(process: &Process, host_kills: Option<u64>) -> Result<Diagnosis> {
     ensure!(matches!(process.fate, Fate::FailedFirst | Fate::FailedLater), "it did not fail by itself");
     let signal = match process.ending {
         Ending::Signalled(signal) if signal as i32 != libc::SIGINT => Some(signal),
         Ending::Vanished => None,
         _ => bail!("no signal but Ctrl-C ended it"),
     };
-    let (mut cards, mut bytes) = (Vec::new(), 0);
+    let mut cards = Vec::new();
+    let mut bytes = 0;
     for (&ordinal, device) in &process.devices {
         let (Some(total), Some(reading)) = (device.total(), device.end.reading) else { continue };
         bytes += device.at_end.driver;
-        cards.push(CardAtEnd {
-            ordinal,
-            free: total.saturating_sub(device.at_end.driver + reading.outside),
-            total,
-        });
+        let free = total.saturating_sub(device.at_end.driver + reading.outside);
+        cards.push(CardAtEnd { ordinal, free, total });
     }
     let is_whole = !process.lacks_tail && process.stopped.is_none();
     let may_be_the_kernel = signal.is_none_or(|signal| signal as i32 == libc::SIGKILL);
@@ -48,5 +47,5 @@ pub fn find(process: &Process, host_kills: Option<u64>) -> Ruling {
         host_kills: if may_be_the_kernel { host_kills.unwrap_or(0) } else { 0 },
     };
     let severity = if is_whole { Severity::Cause } else { Severity::Note };
-    Ok(Diagnosis { severity, ..Diagnosis::new(Evidence::Killed(evidence), bytes) })
+    Ok(Diagnosis { severity, ..Diagnosis::new(KIND, evidence, bytes) })
 }

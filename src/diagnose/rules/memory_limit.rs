@@ -1,11 +1,12 @@
 //! The card had room, and a limit that someone set refused the request.
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use vramwhy_format::Kind as Memory;
 
-use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+
+pub const KIND: Kind = Kind { name: "memory-limit", family: Family::CardHadRoom };
 
 /// The driver rounds a request up, and keeps a little for itself.
 const MARGIN: u64 = 64 << 20;
@@ -25,12 +26,13 @@ pub enum MemoryLimit {
 }
 
 /// Also makes the limit the context's budget, so that other findings are weighed against it.
-pub fn find(context: &mut RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &mut RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let failure = &refusal.failed.failure;
     let free = failure.free.filter(|&free| refusal.request > 0 && free >= refusal.request + MARGIN);
     let free = free.context("the card had no room for the request")?;
     let limit = if refusal.by_torch && !refusal.failed.follows_attempt {
-        let (stated, reserved) = (context.process.stated_limit(), refusal.breakdown.cache.reserved());
+        let stated = context.process.stated_limit();
+        let reserved = refusal.breakdown.cache.reserved();
         context.budget = stated.unwrap_or(reserved + refusal.request);
         MemoryLimit::OfProcess {
             at_least: stated.unwrap_or(reserved),
@@ -41,7 +43,7 @@ pub fn find(context: &mut RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     } else {
         MemoryLimit::Outside
     };
-    let mut diagnosis = Diagnosis::new(Evidence::MemoryLimit(limit), free);
+    let mut diagnosis = Diagnosis::new(KIND, limit, free);
     context.locate(&mut diagnosis, [(refusal.origin().clone(), refusal.request)]);
     Ok(diagnosis)
 }

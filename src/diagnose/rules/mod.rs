@@ -1,4 +1,6 @@
-//! A file for each fault: its evidence, its thresholds, and the rule that looks for it.
+//! A file for each fault: its kind, its evidence, its thresholds, and the rule that looks for it.
+//!
+//! A rule's error says why it did not fire, for the debug log.
 
 pub mod concurrency;
 pub mod fragmentation;
@@ -17,19 +19,54 @@ pub mod stranded_cache;
 pub mod working_set;
 pub mod wrong_gpu;
 
-use super::Diagnosis;
+use anyhow::Result;
+
+use super::context::{Refusal, RuleContext};
+use super::diagnosis::Diagnosis;
 use crate::units::size;
 
-/// The error says why the rule did not fire, for the debug log.
-pub type Ruling = anyhow::Result<Diagnosis>;
+enum Rule {
+    /// It also runs where no request was refused, to warn of a leak.
+    Always(fn(&RuleContext<'_>) -> Result<Diagnosis>),
+    AtError(fn(&RuleContext<'_>, &Refusal<'_>) -> Result<Diagnosis>),
+}
 
-/// Less than this is within what rounding and small tensors cost any run, on a card of any size.
-pub const SMALLEST_FAULT: u64 = 32 << 20;
+/// The order matters: a rule sees only the tensors that no rule above it has blamed.
+///
+/// The rules that are not here look at how a process ended, set the budget, or are the ranking's last resort.
+const RULES: &[(&str, Rule)] = &[
+    ("reference-cycle", Rule::Always(reference_cycle::find)),
+    ("stale-object (exception)", Rule::AtError(stale_object::find_in_exception)),
+    ("stale-object (autocast)", Rule::AtError(stale_object::find_in_autocast_cache)),
+    ("working-set (concurrency)", Rule::AtError(concurrency::find)),
+    ("retained-graph", Rule::Always(retained_graph::find)),
+    ("growing-container", Rule::Always(growing_container::find)),
+    ("stale-object", Rule::AtError(stale_object::find)),
+    ("outlier-request (step)", Rule::AtError(outlier_request::find_step)),
+    ("wrong-gpu (thread)", Rule::AtError(wrong_gpu::find_thread)),
+    ("native-leak", Rule::Always(native_leak::find)),
+    ("other-library", Rule::AtError(other_library::find)),
+    ("stranded-cache", Rule::AtError(stranded_cache::find)),
+    ("fragmentation", Rule::AtError(fragmentation::find)),
+    ("other-process", Rule::AtError(other_process::find)),
+    ("wrong-gpu", Rule::AtError(wrong_gpu::find)),
+];
 
-pub(super) fn run(pid: u32, rule: &str, ruling: Ruling) -> Option<Diagnosis> {
-    match &ruling {
+pub(super) fn run_all(context: &RuleContext<'_>) -> Vec<Diagnosis> {
+    let run = |(name, rule): &(&str, Rule)| {
+        let result = match rule {
+            Rule::Always(find) => find(context),
+            Rule::AtError(find) => find(context, context.refusal.as_ref()?),
+        };
+        logged(context.process.identity.pid, name, result)
+    };
+    RULES.iter().filter_map(run).collect()
+}
+
+pub(super) fn logged(pid: u32, rule: &str, result: Result<Diagnosis>) -> Option<Diagnosis> {
+    match &result {
         Ok(found) => log::debug!("pid {pid}: {rule} fired, for {}: {:?}", size(found.bytes), found.evidence),
         Err(reason) => log::debug!("pid {pid}: {rule} did not fire: {reason}"),
     }
-    ruling.ok()
+    result.ok()
 }

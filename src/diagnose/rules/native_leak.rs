@@ -2,29 +2,31 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 use vramwhy_format::Kind as Memory;
 
-use super::Ruling;
 use crate::diagnose::context::RuleContext;
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due};
-use crate::diagnose::{Diagnosis, Evidence, GrowthRate, Severity, Unit};
+use crate::diagnose::rate::{GrowthRate, Unit};
 use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
 use crate::model::DriverLife;
 use crate::trace::Origin;
+
+pub const KIND: Kind = Kind { name: "native-leak", family: Family::Growth };
 
 const CYCLES: usize = 4;
 /// With nothing freed in between, a leak looks like loading a model, and needs more repeats.
 const BARE_REPEATS: usize = 8;
 
-/// A program that has gone on for this long with no new allocation is past the ones before.
+/// Allocations count as one burst only if the program then made none for at least this long.
 const LONG_QUIET_US: u64 = 1_000_000;
 
 /// A framework makes a handle of a helper library for each thread, with up to this many buffers from one place.
 const BUFFERS_OF_A_HANDLE: usize = 3;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct NativeLeak {
     pub api: String,
     pub library: String,
@@ -43,16 +45,16 @@ struct Candidate<'a> {
     origin: &'a Origin,
     unreleased: Vec<&'a DriverLife>,
     bytes: u64,
-    /// Whether the program tidied up other things between these, which makes each a cycle.
+    /// Whether the program freed other memory between these allocations, as a loop does.
     has_cycles: bool,
 }
 
-pub fn find(context: &RuleContext<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     let mut by_origin = BTreeMap::<&Origin, Vec<&DriverLife>>::new();
-    for life in context.history.driver.iter().filter(|life| {
-        !life.is_segment && !matches!(life.allocation.kind, Memory::Mapping | Memory::Borrowed)
-    }) {
-        by_origin.entry(&life.allocation.origin).or_default().push(life);
+    for life in &context.history.driver {
+        if !life.is_segment && !matches!(life.allocation.kind, Memory::Mapping | Memory::Borrowed) {
+            by_origin.entry(&life.allocation.origin).or_default().push(life);
+        }
     }
     let candidates = by_origin.into_iter().filter_map(|(origin, lives)| candidate(context, origin, &lives));
     let mut candidates: Vec<Candidate<'_>> = candidates.collect();
@@ -61,7 +63,8 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
     let alike: Vec<&Candidate<'_>> =
         candidates.iter().filter(|other| other.has_cycles == worst.has_cycles).collect();
 
-    let (sample, count) = (worst.unreleased[0], worst.unreleased.len() as u64);
+    let sample = worst.unreleased[0];
+    let count = worst.unreleased.len() as u64;
     let kind = sample.allocation.kind;
     let (first, last) = times(&worst.unreleased);
     // Python's shutdown can take seconds, in which the program is not at work.
@@ -82,7 +85,7 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
         quiet_us: is_one_burst.then_some(afterwards),
     };
     let bytes: u64 = alike.iter().map(|candidate| candidate.bytes).sum();
-    let mut diagnosis = Diagnosis::new(Evidence::NativeLeak(evidence), bytes);
+    let mut diagnosis = Diagnosis::new(KIND, evidence, bytes);
     context.locate(&mut diagnosis, alike.iter().map(|candidate| (candidate.origin.clone(), candidate.bytes)));
     if kind.is_on_card() {
         diagnosis.rate = Some(GrowthRate::timed(bytes / count, Unit::Cycle, count, (first, last)));
@@ -130,12 +133,12 @@ fn candidate<'a>(
     let has_cycles = gaps.count() + 1 >= CYCLES.max(unreleased.len() / 8);
     let is_ongoing = is_ongoing(context, &unreleased);
     // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
+    let bytes: u64 = unreleased.iter().map(|life| life.allocation.size).sum();
     let lately = unreleased[unreleased.len() - CYCLES].frees_before.unwrap_or(0);
-    let is_rolling =
-        lives.iter().rposition(|life| life.freed.is_some()).is_some_and(|last| {
-            lives[last + 1..].len() == unreleased.len() && lives[last].freed > Some(lately)
-        }) || context.history.released_earlier(origin)
-            > unreleased.iter().map(|life| life.allocation.size).sum::<u64>() / 2;
+    let last_freed = lives.iter().rposition(|life| life.freed.is_some());
+    let is_rolling = last_freed
+        .is_some_and(|last| lives[last + 1..].len() == unreleased.len() && lives[last].freed > Some(lately))
+        || context.history.released_earlier(origin) > bytes / 2;
     let is_leak = match (&context.refusal, has_cycles) {
         (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &unreleased)),
         (Some(refusal), false) => {
@@ -149,12 +152,8 @@ fn candidate<'a>(
                 && spans_the_run(context, &unreleased)
         }
     };
-    let bytes = match kind {
-        Memory::Context => {
-            context.refusal.as_ref().and_then(|refusal| refusal.breakdown.outside).unwrap_or(0)
-        }
-        _ => unreleased.iter().map(|life| life.allocation.size).sum(),
-    };
+    let outside = context.refusal.and_then(|refusal| refusal.breakdown.outside).unwrap_or(0);
+    let bytes = if kind == Memory::Context { outside } else { bytes };
     is_leak.then_some(Candidate { origin, unreleased, bytes, has_cycles })
 }
 
@@ -165,7 +164,7 @@ fn times(unreleased: &[&DriverLife]) -> (u64, u64) {
 /// A pool that is filled and then used stops allocating. A leak goes on to the end.
 fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
     let history = context.history;
-    // Frees are the program's own clock, but they have been counted only within the history.
+    // The count of frees measures progress better than time does, but is known only within the history.
     let ((first, last), end) = match unreleased[0]
         .frees_before
         .zip(unreleased[unreleased.len() - 1].frees_before)
@@ -186,8 +185,6 @@ fn is_spread(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
 /// not only while it was setting up.
 fn spans_the_run(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
     let frees = |life: &DriverLife| life.frees_before.unwrap_or(0);
-    2 * (frees(unreleased[unreleased.len() - 1])
-        - frees(unreleased[0]).min(frees(unreleased[unreleased.len() - 1])))
-        >= context.history.frees
-        || has_lasted(context, times(unreleased))
+    let frees_during = frees(unreleased[unreleased.len() - 1]).saturating_sub(frees(unreleased[0]));
+    2 * frees_during >= context.history.frees || has_lasted(context, times(unreleased))
 }

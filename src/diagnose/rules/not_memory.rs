@@ -1,16 +1,17 @@
 //! The program failed on a CUDA call, and GPU memory had nothing to do with it.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use vramwhy_format::fact;
 
-use super::Ruling;
-use crate::diagnose::{Diagnosis, Evidence, Severity};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::model::{Ending, Failed, Names, Process, is_out_of_memory};
 use crate::trace::{Failure, Lookup};
 
+pub const KIND: Kind = Kind { name: "not-memory", family: Family::CardHadRoom };
+
 const OUT_OF_MEMORY: u32 = 2;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub enum NotMemory {
     FailedCall {
         failure: Failure,
@@ -22,7 +23,7 @@ pub enum NotMemory {
     StoppedAtVersion(u32),
 }
 
-pub fn find(process: &Process, lookup: &mut Lookup) -> Ruling {
+pub fn find(process: &Process, lookup: &mut Lookup) -> Result<Diagnosis> {
     let driver_version =
         process.facts.get(fact::DRIVER_VERSION).and_then(|text| text.parse().ok()).filter(|&it| it > 0);
     // The first of the failures after which nothing more succeeded. Earlier ones were survived.
@@ -30,17 +31,17 @@ pub fn find(process: &Process, lookup: &mut Lookup) -> Ruling {
         !is_out_of_memory(&failed.failure) && process.failures.successes_after(failed) == 0
     };
     let matters = process.ending.is_failure() || process.devices.is_empty();
-    let Some(failed) = process.failures.kept.iter().find(is_final).filter(|_| matters) else {
-        return stopped_at_version(process, driver_version);
-    };
-    let (failure, names) = (&failed.failure, Names::new(process, lookup));
+    let failed = if matters { process.failures.kept.iter().find(is_final) } else { None };
+    let Some(failed) = failed else { return stopped_at_version(process, driver_version) };
+    let failure = &failed.failure;
+    let names = Names::new(process, lookup);
     let evidence = NotMemory::FailedCall {
         failure: failure.clone(),
         api: names.api(&failure.origin),
         driver_version,
         visible_devices: process.settings.get("CUDA_VISIBLE_DEVICES").cloned(),
     };
-    let mut diagnosis = Diagnosis::new(Evidence::NotMemory(evidence), failure.size.unwrap_or(0));
+    let mut diagnosis = Diagnosis::new(KIND, evidence, failure.size.unwrap_or(0));
     diagnosis.device = failure.device;
     diagnosis.add_sites(names.own_lines(&failure.origin));
     diagnosis.culprit_sites = diagnosis.sites.len().min(2);
@@ -54,10 +55,10 @@ pub fn find(process: &Process, lookup: &mut Lookup) -> Ruling {
     Ok(diagnosis)
 }
 
-fn stopped_at_version(process: &Process, driver_version: Option<u32>) -> Ruling {
+fn stopped_at_version(process: &Process, driver_version: Option<u32>) -> Result<Diagnosis> {
     let has_failed = matches!(process.ending, Ending::Exited(1..) | Ending::Signalled(_));
     let has_started_cuda = process.facts.contains_key(fact::DEVICE_COUNT) || !process.devices.is_empty();
     ensure!(has_failed && !has_started_cuda, "it did not end on another CUDA error");
     let version = driver_version.context("it did not ask for the driver's version")?;
-    Ok(Diagnosis::new(Evidence::NotMemory(NotMemory::StoppedAtVersion(version)), 0))
+    Ok(Diagnosis::new(KIND, NotMemory::StoppedAtVersion(version), 0))
 }

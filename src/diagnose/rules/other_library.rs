@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 
-use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::frameworks::{PYTORCH, Task, is_helper_library};
 use crate::model::{Group, Use};
 
-#[derive(Debug, Clone)]
+pub const KIND: Kind = Kind { name: "other-library", family: Family::OtherLibrary };
+
+#[derive(Debug)]
 pub struct OtherLibrary {
     pub library: String,
     /// The library that was refused.
@@ -21,7 +22,7 @@ pub struct OtherLibrary {
     pub is_helper: bool,
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let asker = if refusal.by_torch { PYTORCH.to_owned() } else { context.names.library(refusal.origin()) };
     let mut by_library = BTreeMap::<String, Vec<&Group>>::new();
     for group in refusal.breakdown.groups.iter().filter(|group| group.what != Use::Tensors) {
@@ -38,7 +39,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         allocations: groups.iter().map(|group| group.count).sum(),
         at_import: groups.iter().any(|group| context.activity(group.origin.python).is_in(Task::Import)),
     };
-    let mut diagnosis = Diagnosis::new(Evidence::OtherLibrary(evidence), bytes(&groups));
+    let mut diagnosis = Diagnosis::new(KIND, evidence, bytes(&groups));
     context.locate(&mut diagnosis, groups.iter().map(|group| (group.origin.clone(), group.bytes)));
     Ok(diagnosis)
 }

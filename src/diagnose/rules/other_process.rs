@@ -1,22 +1,21 @@
 //! Other processes hold memory that was needed.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
-use super::{Ruling, SMALLEST_FAULT};
 use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, SMALLEST_FAULT};
 use crate::model::{Neighbour, Relation, Use};
+
+pub const KIND: Kind = Kind { name: "other-process", family: Family::OtherProcess };
 
 /// More than a context with every kernel loaded has been reported to take.
 const LARGEST_CONTEXT: u64 = 3 << 29;
 const NAMED: usize = 2;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct OtherProcess {
-    /// The largest first.
-    pub neighbours: Vec<Neighbour>,
-    /// How many of the first of them are worth naming. 0 if they do not account for the memory.
+    /// How many of the diagnosis's neighbours are worth naming. 0 if they do not account for the memory.
     pub notable: usize,
     /// All that is held outside this process's allocations, if no neighbour's share of it is known.
     pub unattributed: Option<u64>,
@@ -29,7 +28,7 @@ pub struct OtherProcess {
     pub works_on: Option<u32>,
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let breakdown = refusal.breakdown;
     let neighbours: Vec<Neighbour> =
         refusal.neighbours.iter().filter(|it| it.relation != Relation::Itself).cloned().collect();
@@ -67,16 +66,15 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         .iter()
         .filter(|(ordinal, it)| **ordinal != context.device && it.driver_peak > 0);
     let evidence = OtherProcess {
-        neighbours,
         notable,
-        unattributed: breakdown.outside.filter(|_| !is_seen || known == 0),
+        unattributed: if is_seen && known > 0 { None } else { breakdown.outside },
         bare_contexts,
         budget: context.budget,
         is_for_context,
         works_on: if has_nothing { elsewhere.next().map(|(&ordinal, _)| ordinal) } else { None },
     };
     let touched_by_mistake = evidence.works_on.is_some();
-    let mut diagnosis = Diagnosis::new(Evidence::OtherProcess(evidence), bytes);
+    let mut diagnosis = Diagnosis { neighbours, ..Diagnosis::new(KIND, evidence, bytes) };
     if touched_by_mistake {
         diagnosis.add_sites(context.names.site(refusal.origin()));
     } else {

@@ -1,18 +1,21 @@
 //! One step, or one request, that is far larger than those before it.
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use super::Ruling;
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::{Diagnosis, Evidence, Unit};
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of, requested_size};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::rate::Unit;
 use crate::frameworks::{Phase, Task};
-use crate::model::{Life, Loop};
+use crate::model::Loop;
 use crate::trace::{ChainId, Frame, Tensor};
 use crate::units::size;
 
+pub const KIND: Kind = Kind { name: "outlier-request", family: Family::Work };
+
 const STEPS_OF_HISTORY: usize = 3;
-/// Against the typical step, and against the largest, which a gradual ramp does not pass.
+/// An outlier is this many times the median step, and this many times the largest, so that a gradual
+/// ramp is none.
 const TIMES_THE_MEDIAN: f64 = 2.0;
 const TIMES_THE_LARGEST: f64 = 1.3;
 const TIMES_ITS_LINE: u64 = 4;
@@ -20,7 +23,7 @@ const TIMES_ANY_TENSOR: u64 = 8;
 /// A first request that is smaller is not enormous, however little room the model has left for it.
 const ENORMOUS: u64 = 2 << 30;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct OutlierStep {
     pub unit: Unit,
     /// What it had taken when it was refused, with the request.
@@ -41,7 +44,7 @@ pub enum Comparison {
     Card,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct OutlierRequest {
     pub comparison: Comparison,
     pub budget: u64,
@@ -50,11 +53,11 @@ pub struct OutlierRequest {
     pub square: Option<(u64, String)>,
 }
 
-pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     ensure!(refusal.by_torch, "the request was not for a tensor");
-    ensure!(!context.activity(refusal.stack()).is_setting_up(), "the request was for a model's weights");
+    ensure!(!refusal.activity.is_setting_up(), "the request was for a model's weights");
     let live = bytes_of(&context.tensors);
-    let is_inside_a_module = context.activity(refusal.stack()).phase == Phase::Forward;
+    let is_inside_a_module = refusal.activity.phase == Phase::Forward;
     let thread = context.refused_thread(refusal);
     let is_its_own =
         |block: &Tensor| block.thread == thread || context.activity(block.stack).is_in(Task::Backward);
@@ -63,7 +66,7 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
         context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.turns() > STEPS_OF_HISTORY)
     {
         let mut turns = each.measure(context.history);
-        // If the failed request began a turn, that turn has no tensor yet.
+        // If the failed request began an iteration, that one has no tensor yet.
         let current = if turns.len() == each.turns() { turns.pop() } else { None };
         let began = current.map_or(u64::MAX, |turn| turn.first_serial);
         let of_other_threads = context.bytes_where(|block| block.serial >= began && !is_its_own(block));
@@ -88,12 +91,8 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             reason = "its modules have made no more than in the last turn, and only kept more".to_owned();
             continue;
         }
-        let blocks: Vec<Tensor> = context
-            .tensors
-            .iter()
-            .filter(|block| block.serial >= began && is_its_own(block))
-            .copied()
-            .collect();
+        let mut blocks = context.tensors.clone();
+        blocks.retain(|block| block.serial >= began && is_its_own(block));
         let evidence = OutlierStep {
             unit: context.unit_since(turns[0].first_serial),
             at_least: rise,
@@ -102,7 +101,7 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
             largest,
             input: blocks.iter().find_map(|block| name_and_shape(context, block)),
         };
-        let mut diagnosis = Diagnosis::new(Evidence::OutlierStep(evidence), rise - median);
+        let mut diagnosis = Diagnosis::new(KIND, evidence, rise - median);
         diagnosis.since = Some(began);
         let origins = blocks.iter().map(|block| (block.origin(), block.size));
         context.locate(&mut diagnosis, origins.chain([(refusal.origin().clone(), refusal.request)]));
@@ -111,22 +110,27 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
     bail!(reason)
 }
 
-/// Whether the modules that have run in this turn made more than they did in the one before. A step
+/// Whether the modules that have run in this iteration made more than they did in the one before. A step
 /// with the usual input can also take far more, as when it is no longer checkpointed.
 fn has_computed_more(context: &RuleContext<'_>, refusal: &Refusal<'_>, steps: &Loop) -> bool {
-    let scopes = &context.process.stacks.scopes;
-    let mut made = FxHashMap::<ChainId, (u64, u64)>::default();
-    made.insert(scopes.chain(refusal.failed.failure.scope), (0, refusal.request));
-    let is_forward = |life: &&Life| !context.activity(life.tensor.stack).is_in(Task::Backward);
+    let scopes = context.scopes();
     let mut visits = steps.visits(context.history).rev();
-    for life in visits.next().into_iter().flatten().filter(is_forward) {
-        made.entry(scopes.chain(life.tensor.scope)).or_default().1 += life.tensor.size;
-    }
-    for life in visits.next().into_iter().flatten().filter(is_forward) {
-        made.entry(scopes.chain(life.tensor.scope)).or_default().0 += life.tensor.size;
-    }
-    made.retain(|&chain, &mut (_, now)| chain != ChainId::default() && now > 0);
-    let (before, now) = made.values().fold((0, 0), |sums, each| (sums.0 + each.0, sums.1 + each.1));
+    // The bytes that were made inside each chain of modules, in the latest iteration not yet counted.
+    let mut count_iteration = || {
+        let mut made = FxHashMap::<ChainId, u64>::default();
+        for life in visits.next().into_iter().flatten() {
+            if !context.activity(life.tensor.stack).is_in(Task::Backward) {
+                *made.entry(scopes.chain(life.tensor.scope)).or_default() += life.tensor.size;
+            }
+        }
+        made
+    };
+    let mut current = count_iteration();
+    let previous = count_iteration();
+    *current.entry(scopes.chain(refusal.scope())).or_default() += refusal.request;
+    current.retain(|&chain, &mut bytes| chain != ChainId::default() && bytes > 0);
+    let now: u64 = current.values().sum();
+    let before: u64 = current.keys().filter_map(|chain| previous.get(chain)).sum();
     now as f64 >= TIMES_THE_LARGEST * before as f64
 }
 
@@ -140,13 +144,13 @@ fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, 
 
 /// Whether each earlier call of the failing line asked for more than the one before, and let it go.
 pub fn ends_a_ramp(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
-    let scopes = &context.process.stacks.scopes;
-    let chain = scopes.chain(refusal.failed.failure.scope);
+    let scopes = context.scopes();
+    let chain = scopes.chain(refusal.scope());
     let earlier = context
         .history
         .made_by(refusal.stack())
         .filter(|life| life.freed.is_some() && scopes.chain(life.tensor.scope) == chain);
-    let mut sizes: Vec<u64> = earlier.map(|life| life.tensor.requested.unwrap_or(life.tensor.size)).collect();
+    let mut sizes: Vec<u64> = earlier.map(|life| requested_size(&life.tensor)).collect();
     sizes.push(refusal.request);
     sizes.dedup();
     // A search raises the size by steps. One long input after short ones is a leap.
@@ -155,21 +159,21 @@ pub fn ends_a_ramp(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
 }
 
 /// For when nothing else explains the failure.
-pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
-    let (request, room) = (refusal.request, context.room());
-    let activity = context.activity(refusal.stack());
+pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
+    let request = refusal.request;
+    let room = context.room();
+    let activity = refusal.activity;
     ensure!(
         !activity.is_setting_up() && !context.requested_category(refusal).is_model_state(),
         "the request was for the model's state"
     );
-    let is_of_model = |block: &Tensor| context.is_model_state(block);
-    let tensors =
-        context.history.all().iter().map(|life| life.tensor).filter(|it| !is_of_model(it)).map(|it| it.size);
-    let allocations =
-        context.history.driver.iter().map(|it| it.allocation.size).filter(|_| !refusal.by_torch);
-    let of_any = tensors.chain(allocations).max();
+    let tensors = context.history.all().iter().map(|life| life.tensor);
+    let mut of_any = tensors.filter(|it| !context.is_model_state(it)).map(|it| it.size).max();
+    if !refusal.by_torch {
+        of_any = of_any.max(context.history.driver.iter().map(|it| it.allocation.size).max());
+    }
     let square = square_of_a_dimension(context, request);
-    // What a known layer asks for follows from its input, and is no slip in the shapes.
+    // What a known layer asks for follows from its input, and is no mistake in the shapes.
     let is_layer = [Task::TorchLayer, Task::Loss, Task::EagerAttention, Task::KvCache]
         .iter()
         .any(|&it| activity.is_in(it));
@@ -188,7 +192,7 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling 
         _ => bail!("{} is not far more than earlier requests", size(request)),
     };
     let evidence = OutlierRequest { comparison, budget: context.budget, by_torch: refusal.by_torch, square };
-    let mut diagnosis = Diagnosis::new(Evidence::OutlierRequest(evidence), request);
+    let mut diagnosis = Diagnosis::new(KIND, evidence, request);
     context.locate(&mut diagnosis, [(refusal.origin().clone(), request)]);
     Ok(diagnosis)
 }
@@ -198,7 +202,7 @@ fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u
     let stacks = &context.process.stacks;
     let place = |stack| stacks.frames(stack).next().filter(|frame| matches!(frame, Frame::Python { .. }));
     let failing = (place(refusal.stack()), context.names.site(refusal.origin()));
-    let chain = stacks.scopes.chain(refusal.failed.failure.scope);
+    let chain = stacks.scopes.chain(refusal.scope());
     let mut known = FxHashMap::default();
     let mut is_same_line = |block: &Tensor| {
         *known.entry(block.stack).or_insert_with(|| {

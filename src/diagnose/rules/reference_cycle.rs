@@ -1,23 +1,24 @@
 //! Tensors that nothing can reach, kept by objects that refer to each other.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::Ruling;
 use crate::diagnose::context::{RuleContext, bytes_of};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::model::{CtxAttribute, Holders};
+
+pub const KIND: Kind = Kind { name: "reference-cycle", family: Family::Growth };
 
 /// In a run that ended well, one dead object is only its last model or trainer.
 const PILED_UP: u64 = 3;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct ReferenceCycle {
     pub tensors: u64,
     /// The cycle, if it is an output of a custom autograd function that is kept on its own `ctx`.
     pub ctx: Option<CtxAttribute>,
 }
 
-pub fn find(context: &RuleContext<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     let holders = context.holders.context("there is no census")?;
     let blocks = context.unexplained(|block| context.is(Holders::is_garbage, block));
     let largest = context.repetitions(&blocks).into_iter().next().context("no tensor is unreachable")?;
@@ -30,9 +31,11 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
     let bytes = bytes_of(&blocks);
     let on_ctx =
         || blocks.iter().filter_map(|block| Some((block.size, holders.ctx_attribute(block.serial)?)));
+    let mut ctx = None;
     // Its graph keeps the function's inputs as well, so the attribute itself may be the smaller part.
-    let is_ctx = on_ctx().map(|(size, _)| size).sum::<u64>() >= bytes / 10;
-    let ctx = on_ctx().filter(|_| is_ctx).max_by_key(|(size, _)| *size).map(|(_, ctx)| ctx.clone());
+    if on_ctx().map(|(size, _)| size).sum::<u64>() >= bytes / 10 {
+        ctx = on_ctx().max_by_key(|(size, _)| *size).map(|(_, ctx)| ctx.clone());
+    }
     let evidence = ReferenceCycle { tensors: blocks.len() as u64, ctx };
-    Ok(context.blame(Diagnosis::new(Evidence::ReferenceCycle(evidence), bytes), &blocks))
+    Ok(context.blame(Diagnosis::new(KIND, evidence, bytes), &blocks))
 }

@@ -1,24 +1,26 @@
 //! Activations that the graphs of earlier steps still keep.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 
-use super::Ruling;
 use super::growing_container::grows_without_bound;
 use crate::diagnose::context::{RuleContext, bytes_of};
-use crate::diagnose::growth::BACKWARD_CALLS_IN_A_STEP;
-use crate::diagnose::{Diagnosis, Evidence, GrowthRate, Unit};
-use crate::frameworks::{Phase, Role, Task};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::growth::{BACKWARD_CALLS_IN_A_STEP, rate_of};
+use crate::diagnose::rate::Unit;
+use crate::frameworks::{Phase, Task};
 use crate::model::{Holders, Repetition};
 use crate::trace::Tensor;
+
+pub const KIND: Kind = Kind { name: "retained-graph", family: Family::Growth };
 
 /// One loss may rightly be of this many independent passes, such as the views of an image.
 const PASSES_IN_A_STEP: u64 = 8;
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct RetainedGraph {
     /// Whether a census saw the graphs. Otherwise they are inferred from what each pass left behind.
     pub is_seen: bool,
-    /// How many earlier turns of the loop they are from.
+    /// How many earlier iterations of the loop they are from.
     pub iterations: u64,
     pub unit: Unit,
     /// Since the oldest was made.
@@ -29,7 +31,7 @@ pub struct RetainedGraph {
     pub is_of_backward: bool,
 }
 
-pub fn find(context: &RuleContext<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     // The census at exit does not see what a function has let go of by returning.
     let seen = by_census(context).filter(|(blocks, _)| !blocks.is_empty());
     let is_seen = seen.is_some();
@@ -40,12 +42,12 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
         "the graphs do not keep piling up"
     );
 
-    let (oldest, bytes) = (blocks[0].serial, bytes_of(&blocks));
-    let anchors = context.holders.and_then(|holders| holders.of(&blocks).first()?.length);
+    let oldest = blocks[0].serial;
+    let bytes = bytes_of(&blocks);
     let iterations = match repetition.turns {
         Some(iterations) if repetition.superseded < repetition.blocks.len() => iterations - 1,
         Some(iterations) => iterations,
-        None => anchors.unwrap_or(repetition.repeats),
+        None => container_length(context, &blocks).unwrap_or(repetition.repeats),
     };
     let evidence = RetainedGraph {
         is_seen,
@@ -58,22 +60,26 @@ pub fn find(context: &RuleContext<'_>) -> Ruling {
                 && context.modes(block).is_some_and(|modes| modes.grad)
         }),
     };
-    let mut diagnosis = context.blame(Diagnosis::new(Evidence::RetainedGraph(evidence), bytes), &blocks);
-    if iterations > 1 {
-        diagnosis.rate = Some(GrowthRate::of(context, &repetition, bytes / iterations));
+    let mut diagnosis = context.blame(Diagnosis::new(KIND, evidence, bytes), &blocks);
+    diagnosis.is_growing = iterations > 1;
+    if diagnosis.is_growing {
+        diagnosis.rate = Some(rate_of(context, &repetition, bytes / iterations));
     }
     Ok(diagnosis)
+}
+
+fn container_length(context: &RuleContext<'_>, blocks: &[Tensor]) -> Option<u64> {
+    context.holders_of(blocks).first()?.length
 }
 
 /// The saved blocks that are older than the current step, and the largest stack among all saved.
 fn by_census(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
     let holders = context.holders?;
-    let saved = context.unexplained(|block| {
-        context.role(block) == Some(Role::SavedForBackward) && !context.is(Holders::is_inside_forward, block)
-    });
+    let saved = context
+        .unexplained(|block| context.is_saved(block) && !context.is(Holders::is_inside_forward, block));
     let largest = context.repetitions(&saved).into_iter().next()?;
     // A loop over layers looks just like a loop over steps, but it uses each weight once.
-    let anchors = holders.of(&largest.blocks).first().and_then(|holder| holder.length).unwrap_or(1);
+    let anchors = container_length(context, &largest.blocks).unwrap_or(1);
     let step_began = match context.loops.loops(largest.stack).last() {
         _ if holders.passes < 2 && anchors < 3 => 0,
         Some(innermost) => {

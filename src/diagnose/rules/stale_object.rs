@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Ruling;
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::context::{Refusal, RuleContext, bytes_of, requested_size};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::frameworks::{Category, Container, Phase, Role, Task};
 use crate::model::Holders;
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
+
+pub const KIND: Kind = Kind { name: "stale-object", family: Family::Leftover };
 
 /// Why it is thought to be a leftover, from the surest reason to the least.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,7 +34,7 @@ pub enum Reason {
     CopyOfWeights,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct StaleObject {
     pub reason: Reason,
     pub age_us: u64,
@@ -54,28 +55,26 @@ fn conclude(
         age_us: refusal.failed.failure.time.saturating_sub(born),
         is_checkpoint: largest.is_some_and(|it| is_loaded(context, it) && context.role(it).is_none()),
     };
-    context.blame(Diagnosis::new(Evidence::StaleObject(evidence), bytes_of(blocks)), blocks)
+    context.blame(Diagnosis::new(KIND, evidence, bytes_of(blocks)), blocks)
 }
 
 /// An exception keeps its traceback, and that keeps every variable of the calls that it ended.
-pub fn find_in_exception(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find_in_exception(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let blocks = context.unexplained(|block| context.is(Holders::is_held_by_exception, block));
     ensure!(!blocks.is_empty(), "no tensor is held only by an exception");
     Ok(conclude(context, refusal, Reason::HeldByException, &blocks))
 }
 
 /// Until the outermost autocast block ends, PyTorch keeps each weight that it has cast, and the cast.
-pub fn find_in_autocast_cache(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find_in_autocast_cache(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let holders = context.holders.filter(|it| it.problem.is_none()).context("there is no whole census")?;
-    let modes = context.process.stacks.scopes.modes(refusal.failed.failure.scope);
-    ensure!(modes.is_some_and(|modes| modes.autocast), "autocast is off");
-    let unheld = context.unexplained(|block| {
-        holders.has_no_python_holder(block.serial) && context.role(block) != Some(Role::SavedForBackward)
-    });
+    ensure!(refusal.modes.is_some_and(|modes| modes.autocast), "autocast is off");
+    let unheld =
+        context.unexplained(|block| holders.has_no_python_holder(block.serial) && !context.is_saved(block));
     let mut weights = FxHashMap::<u64, Vec<Tensor>>::default();
     let mut blocks = Vec::new();
     for block in unheld {
-        let size = block.requested.unwrap_or(block.size);
+        let size = requested_size(&block);
         if context.category(&block) == Category::Weights {
             weights.entry(size).or_default().push(block);
         } else if context.modes(&block).is_some_and(|modes| modes.autocast)
@@ -88,10 +87,8 @@ pub fn find_in_autocast_cache(context: &RuleContext<'_>, refusal: &Refusal<'_>) 
     Ok(conclude(context, refusal, Reason::AutocastCache, &blocks))
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
-    let is_output = |block: &Tensor| {
-        context.holders.is_some_and(|it| it.container(block.serial, Container::CellOutputs).is_some())
-    };
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
+    let is_output = |block: &Tensor| context.is_in_container(block, Container::CellOutputs);
     let candidates = [
         (Reason::NeverReadAgain, context.unexplained(|block| context.is(Holders::is_finished_with, block))),
         (Reason::CellOutputs, context.unexplained(is_output)),
@@ -116,13 +113,13 @@ fn orphaned_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
     let weights = context.unexplained(|block| context.role(block) == Some(Role::Weight));
     let (in_models, mut orphans): (Vec<Tensor>, Vec<Tensor>) =
         weights.into_iter().partition(|block| holders.is_in(block.serial, Sort::Module));
-    // An optimizer may rightly have tensors of its own. Then they are not all older than every model.
+    // An optimizer may rightly have tensors of its own, so only those older than every model count.
     let first_in_a_model = in_models.first().map_or(0, |block| block.serial);
     orphans.retain(|block| holders.is_in(block.serial, Sort::Optimizer) && block.serial < first_in_a_model);
     orphans
 }
 
-/// Blocks from an earlier turn of a loop, whose very stack has allocated again or is trying to.
+/// Blocks from an earlier iteration of a loop, whose stack has allocated again or is trying to.
 fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
     // A library's own variables are part of its work, and the program cannot delete them.
     let candidates = context.unexplained(|block| {
@@ -136,16 +133,17 @@ fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
                 context.category(block),
                 Category::Other | Category::Weights | Category::Activations | Category::Logits
             )
-            && context.role(block) != Some(Role::SavedForBackward)
+            && !context.is_saved(block)
             && !activity.is_in(Task::Backward)
     });
     let mut leftovers = Vec::new();
     for repetition in context.repetitions(&candidates).into_iter().filter(|it| !it.is_over_layers) {
         let (old, new) = repetition.blocks.split_at(repetition.superseded);
-        let being_made = (refusal.stack() == repetition.stack).then_some(context.now + 1);
-        let Some((last, remade)) = old.last().zip(new.first().map(|block| block.serial).or(being_made))
-        else {
-            continue;
+        let Some(last) = old.last() else { continue };
+        let remade = match new.first() {
+            Some(block) => block.serial,
+            None if refusal.stack() == repetition.stack => context.now + 1,
+            None => continue,
         };
         let is_replaced = match context.category(last) {
             Category::Weights => {
@@ -165,12 +163,12 @@ fn has_run_since(context: &RuleContext<'_>, weights: &[Tensor], serial: u64) -> 
     let Some(holders) = context.holders else { return false };
     let modules: FxHashSet<u64> =
         weights.iter().flat_map(|block| holders.modules_above(block.serial).take(1)).collect();
-    let failing = context.refusal.map(|refusal| refusal.failed.failure.scope);
+    let failing = context.refusal.map(|refusal| refusal.scope());
     let later = context.history.between(serial, u64::MAX).iter().map(|life| life.tensor.scope);
     let scopes: FxHashSet<_> = later.chain(failing).collect();
     scopes
         .into_iter()
-        .any(|scope| context.process.stacks.scopes.modules(scope).any(|call| modules.contains(&call.address)))
+        .any(|scope| context.scopes().modules(scope).any(|call| modules.contains(&call.address)))
 }
 
 /// Models that were made by the line that has since made another, or is making one.
@@ -188,7 +186,7 @@ fn earlier_models(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tenso
     weights.retain(|block| line_of(block) == line);
     let is_being_made = context.names.site(refusal.origin()) == line;
     // One line may both build a model and call it.
-    if is_being_made && context.activity(refusal.stack()).phase != Phase::Forward {
+    if is_being_made && refusal.activity.phase != Phase::Forward {
         weights.push(Tensor { serial: context.now + 1, thread: refusal.failed.failure.thread, ..newest });
     }
 

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
-use super::Ruling;
 use super::fragmentation::pins;
 use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::{Diagnosis, Evidence};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::model::CacheSegment;
 use crate::trace::Origin;
 use crate::units::size;
+
+pub const KIND: Kind = Kind { name: "stranded-cache", family: Family::Idle };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Location {
@@ -29,14 +30,14 @@ pub enum Location {
     DriverPools,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct StrandedCache {
     pub location: Location,
     /// The call that was refused. `None` for PyTorch's allocator.
     pub api: Option<String>,
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let candidates =
         [releasable(context, refusal), out_of_reach(context, refusal), in_driver_pools(context, refusal)];
     let largest = candidates.into_iter().max_by_key(|it| it.bytes).context("there is no cache")?;
@@ -49,8 +50,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
 }
 
 fn stranded(context: &RuleContext<'_>, refusal: &Refusal<'_>, location: Location, bytes: u64) -> Diagnosis {
-    let api = (!refusal.by_torch).then(|| context.names.api(refusal.origin()));
-    Diagnosis::new(Evidence::StrandedCache(StrandedCache { location, api }), bytes)
+    let api = if refusal.by_torch { None } else { Some(context.names.api(refusal.origin())) };
+    Diagnosis::new(KIND, StrandedCache { location, api }, bytes)
 }
 
 fn idle(segments: &[&CacheSegment]) -> u64 {
@@ -66,10 +67,8 @@ fn locate_makers(
     mut diagnosis: Diagnosis,
     segments: &[&CacheSegment],
 ) -> Diagnosis {
-    context.locate(
-        &mut diagnosis,
-        segments.iter().map(|it| (Origin { python: it.made_by, ..Origin::default() }, it.idle())),
-    );
+    let origins = segments.iter().map(|it| (Origin { python: it.made_by, ..Origin::default() }, it.idle()));
+    context.locate(&mut diagnosis, origins);
     diagnosis
 }
 

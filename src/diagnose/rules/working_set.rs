@@ -4,16 +4,18 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::need::Need;
-use crate::diagnose::{Diagnosis, Evidence, ModelLayer};
-use crate::frameworks::{Activity, Category, Phase, Role, Task, is_torch_allocator};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::need::{ModelLayer, Need};
+use crate::frameworks::{Activity, Category, Phase, Task, is_torch_allocator};
 use crate::model::{Group, Holders, Use};
 use crate::trace::Tensor;
 use crate::trace::census::{ModuleState, Sort};
 
-/// A part with a remedy of its own is named if it is this fraction of what depends on the batch.
+pub const KIND: Kind = Kind { name: "working-set", family: Family::Work };
+
+/// A category with a remedy of its own is named if it is a third of what depends on the batch.
 const NOTABLE_PART: u64 = 3;
-/// If the model's state leaves less than this fraction of the memory, a smaller batch has little to give.
+/// If the model's state leaves less than a twentieth of the memory, a smaller batch has little to give.
 const LITTLE_ROOM: u64 = 20;
 
 /// What there is too much of.
@@ -46,10 +48,10 @@ pub enum Checkpointing {
     Idle,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct WorkingSet {
     pub excess: Excess,
-    /// The live tensors, the largest part first.
+    /// The live tensors, the largest category first.
     pub categories: Vec<(Category, u64)>,
     pub driver_bytes: u64,
     pub budget: u64,
@@ -77,10 +79,9 @@ pub struct WorkingSet {
 
 pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste: u64) -> Diagnosis {
     let mut categories = BTreeMap::<Category, u64>::new();
-    context
-        .tensors
-        .iter()
-        .for_each(|block| *categories.entry(context.category(block)).or_default() += block.size);
+    for block in &context.tensors {
+        *categories.entry(context.category(block)).or_default() += block.size;
+    }
     let is_uncached = context.process.has_uncached_tensors(context.device);
     let is_tensor = |group: &Group| {
         group.what == Use::Tensors
@@ -90,8 +91,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     let tensors = bytes_of(&context.tensors);
     let driver_bytes: u64 = from_driver().map(|group| group.bytes).sum();
 
-    let activity = context.activity(refusal.stack());
-    let modes = context.process.stacks.scopes.modes(refusal.failed.failure.scope);
+    let activity = refusal.activity;
+
     let requested_category = context.requested_category(refusal);
     let mut wanted = categories.clone();
     *wanted.entry(requested_category).or_default() += refusal.request;
@@ -105,7 +106,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     // Before backward has run, which weights get gradients is only an estimate.
     let is_sure = activity.phase == Phase::Optimizer || activity.is_setting_up() || need.state_to_come == 0;
 
-    let in_flight = || context.tensors.iter().filter(|block| context.category(block).is_in_flight());
+    let in_flight = context.tensors.iter().filter(|block| context.category(block).is_in_flight());
+    let mut modes = in_flight.filter_map(|block| context.modes(block)).chain(refusal.modes);
     let named = context.bytes_where(|block| context.is(Holders::is_known, block));
     let mut evidence = WorkingSet {
         excess: Excess::Temporaries,
@@ -123,13 +125,9 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         is_training: activity.phase == Phase::Optimizer
             || activity.is_in(Task::Backward)
             || is_backward_expected(context, refusal),
-        is_eval_with_grad: modes.is_some_and(|it| it.grad)
-            && running_modules(context, refusal).last().is_some_and(|model| !model.training),
+        is_eval_with_grad: refusal.modes.is_some_and(|it| it.grad) && is_in_eval_mode(context, refusal),
         has_mixed_precision: context.activities.iter().any(|it| it.is_in(Task::Fsdp))
-            || modes
-                .into_iter()
-                .chain(in_flight().filter_map(|block| context.modes(block)))
-                .any(|it| it.autocast),
+            || modes.any(|it| it.autocast),
         checkpointing: checkpointing(context, refusal),
         has_copied_buckets: wanted.contains_key(&Category::DdpBuckets)
             && wanted.contains_key(&Category::Gradients),
@@ -138,9 +136,10 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     };
     evidence.categories.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let own = tensors + driver_bytes + refusal.request;
+    let asked_of_driver = if refusal.by_torch { 0 } else { refusal.request };
     evidence.excess = if own + refusal.breakdown.idle_cache < context.budget / 2 {
         Excess::Unaccounted
-    } else if driver_bytes + if refusal.by_torch { 0 } else { refusal.request } > tensors {
+    } else if driver_bytes + asked_of_driver > tensors {
         Excess::DriverAllocations
     } else if activity.is_setting_up() || state > available - available / LITTLE_ROOM {
         if evidence.is_training { Excess::TrainingState } else { Excess::Weights }
@@ -152,14 +151,12 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         by_batch(context, &wanted, evidence.is_training)
     };
 
-    let mut diagnosis = Diagnosis::new(Evidence::WorkingSet(evidence), own);
+    let mut diagnosis = Diagnosis::new(KIND, evidence, own);
     diagnosis.add_sites(context.names.site(refusal.origin()));
     let origins = context.tensors.iter().map(|block| (block.origin(), block.size));
-    context.locate(
-        &mut diagnosis,
-        origins.chain(from_driver().map(|group| (group.origin.clone(), group.bytes))),
-    );
-    diagnosis.holders = context.holders.map(|holders| holders.of(&context.tensors)).unwrap_or_default();
+    let driver_origins = from_driver().map(|group| (group.origin.clone(), group.bytes));
+    context.locate(&mut diagnosis, origins.chain(driver_origins));
+    diagnosis.holders = context.holders_of(&context.tensors);
     diagnosis
 }
 
@@ -168,7 +165,7 @@ fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Category, u64>, is_trai
     let of = |category| wanted.get(&category).copied().unwrap_or(0);
     let all: u64 =
         wanted.iter().filter(|(category, _)| !category.is_model_state()).map(|(_, bytes)| bytes).sum();
-    let saved = context.bytes_where(|block| context.role(block) == Some(Role::SavedForBackward));
+    let saved = context.bytes_where(|block| context.is_saved(block));
     let special = [
         (Category::KvCache, Excess::KvCache),
         (Category::AttentionScores, Excess::AttentionScores),
@@ -196,8 +193,12 @@ fn running_modules<'a>(
     context: &'a RuleContext<'_>,
     refusal: &Refusal<'_>,
 ) -> impl Iterator<Item = ModuleState> + 'a {
-    let calls = context.process.stacks.scopes.modules(refusal.failed.failure.scope);
+    let calls = context.scopes().modules(refusal.scope());
     calls.filter_map(|call| context.holders?.module_state(call.address))
+}
+
+fn is_in_eval_mode(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
+    running_modules(context, refusal).last().is_some_and(|model| !model.training)
 }
 
 /// Reading bytecode can miss a backward() that a library calls, so it takes a second sign to say no.
@@ -205,9 +206,8 @@ fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> boo
     let is_saving = context.tensors.iter().any(|block| {
         context.category(block).is_in_flight() && context.modes(block).is_none_or(|modes| modes.grad)
     });
-    let grad_is_on =
-        context.process.stacks.scopes.modes(refusal.failed.failure.scope).is_none_or(|modes| modes.grad);
-    let is_checkpointing = context.activity(refusal.stack()).is_in(Task::Checkpointing);
+    let grad_is_on = refusal.modes.is_none_or(|modes| modes.grad);
+    let is_checkpointing = refusal.activity.is_in(Task::Checkpointing);
     if !(grad_is_on || is_saving || is_checkpointing) {
         return false;
     }
@@ -215,28 +215,24 @@ fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> boo
     match context.holders.and_then(|holders| Some((holders, holders.is_backward_coming()?))) {
         Some((_, true)) => true,
         Some((holders, false)) => {
-            let is_in_eval_mode =
-                running_modules(context, refusal).last().is_some_and(|model| !model.training);
-            !is_in_eval_mode && (has_trained || holders.all_of(Sort::Optimizer).next().is_some())
+            !is_in_eval_mode(context, refusal)
+                && (has_trained || holders.all_of(Sort::Optimizer).next().is_some())
         }
         None => has_trained || is_saving,
     }
 }
 
 fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpointing {
-    if running_modules(context, refusal).any(|module| module.checkpointing && !module.training) {
+    let is_idle = |module: ModuleState| module.checkpointing && !module.training;
+    if running_modules(context, refusal).any(is_idle) {
         return Checkpointing::Idle;
     }
-    let stacks = context.tensors.iter().map(|block| block.stack).chain([refusal.stack()]);
-    if stacks.into_iter().any(|stack| context.activity(stack).is_in(Task::Checkpointing)) {
+    let mut stacks = context.tensors.iter().map(|block| block.stack).chain([refusal.stack()]);
+    if stacks.any(|stack| context.activity(stack).is_in(Task::Checkpointing)) {
         return Checkpointing::On;
     }
-    let mut modules = context
-        .holders
-        .into_iter()
-        .flat_map(|holders| holders.all_of(Sort::Module))
-        .filter_map(|(_, node)| node.module);
-    if modules.any(|module| module.checkpointing && !module.training) {
+    let modules = context.holders.into_iter().flat_map(|holders| holders.all_of(Sort::Module));
+    if modules.filter_map(|(_, node)| node.module).any(is_idle) {
         Checkpointing::Idle
     } else {
         Checkpointing::Off

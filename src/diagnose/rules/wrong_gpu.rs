@@ -2,35 +2,37 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
-use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::{Diagnosis, Evidence, Severity};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::frameworks::Task;
-use crate::model::{Device, Job, Ledger, Neighbour, Relation, Tenancy};
+use crate::model::{Device, Job, Neighbour, Relation, Tenancy};
 use crate::trace::Lookup;
+
+pub const KIND: Kind = Kind { name: "wrong-gpu", family: Family::OtherProcess };
 
 /// In a run that fitted, strays are a warning from this size, which is more than one context.
 const WORTH_A_WARNING: u64 = 768 << 20;
 
-#[derive(Debug, Clone)]
+/// The diagnosis's neighbours are the stray ranks: those that have a GPU of their own elsewhere.
+#[derive(Debug)]
 pub struct WrongGpu {
-    pub strays: Vec<Neighbour>,
     pub allocated: u64,
     /// What each one's context costs; 0 if that is unknown.
     pub context: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct ThreadOnFirstGpu {
     /// The GPU that another thread made its current one.
     pub chosen: u32,
 }
 
 /// A thread starts on GPU 0, whatever another has chosen.
-pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Ledger) -> Ruling {
+pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
+    let ledger = refusal.ledger;
     ensure!(context.device == 0 && refusal.by_torch, "it was not a tensor on GPU 0");
     let thread = context.refused_thread(refusal);
     let mut choices = ledger.allocations.values().filter(|it| {
@@ -43,9 +45,8 @@ pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Le
     let chosen = choice.device.context("the chosen GPU is unknown")?;
     let has_used_it = ledger.tensors.values().any(|block| block.device == chosen && block.thread == thread);
     ensure!(choice.thread != thread && !has_used_it, "this thread knows of GPU {chosen}");
-    let scopes = &context.process.stacks.scopes;
     ensure!(
-        scopes.modules(refusal.failed.failure.scope).next().is_none(),
+        context.scopes().modules(refusal.scope()).next().is_none(),
         "it was running a model that is on GPU 0"
     );
 
@@ -53,11 +54,11 @@ pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Le
     let bytes = bytes_of(&blocks) + refusal.request;
     let room = context.process.devices.get(&chosen).and_then(|it| it.total()?.checked_sub(it.driver_peak));
     ensure!(room.is_some_and(|room| room >= bytes), "GPU {chosen} has no room for it either");
-    let diagnosis = Diagnosis::new(Evidence::ThreadOnFirstGpu(ThreadOnFirstGpu { chosen }), bytes);
+    let diagnosis = Diagnosis::new(KIND, ThreadOnFirstGpu { chosen }, bytes);
     Ok(context.describe(diagnosis, &blocks))
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let others = || refusal.neighbours.iter().filter(|neighbour| neighbour.relation != Relation::Itself);
     // What the ledgers do not explain is the contexts, which all cost about the same.
     let outside = refusal.breakdown.outside.context("free memory was never measured")?;
@@ -104,21 +105,24 @@ pub fn find_in_job(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Opt
         let mut diagnosis = describe(strays, device.outlook.context_cost(device.end.time).unwrap_or(0))?;
         let matters = diagnosis.bytes >= WORTH_A_WARNING;
         diagnosis.severity = if matters { Severity::Warning } else { Severity::Note };
-        (diagnosis.pid, diagnosis.rank, diagnosis.device) =
-            (process.identity.pid, process.rank(), Some(ordinal));
-        Some(diagnosis)
+        Some(Diagnosis {
+            pid: process.identity.pid,
+            rank: process.rank(),
+            device: Some(ordinal),
+            ..diagnosis
+        })
     });
     // Every node of a job says the same.
     diagnoses.max_by_key(|diagnosis| diagnosis.bytes)
 }
 
 fn describe(strays: Vec<Neighbour>, context: u64) -> Option<Diagnosis> {
-    strays.first()?;
+    if strays.is_empty() {
+        return None;
+    }
     let allocated: u64 = strays.iter().filter_map(|stray| stray.bytes).sum();
     let bytes = allocated + context * strays.len() as u64;
-    let sites: Vec<_> = strays.iter().flat_map(|stray| stray.sites.iter().take(2).cloned()).collect();
-    let mut diagnosis = Diagnosis::new(Evidence::WrongGpu(WrongGpu { strays, allocated, context }), bytes);
-    diagnosis.add_sites(sites);
-    diagnosis.culprit_sites = diagnosis.sites.len();
-    Some(diagnosis)
+    let mut diagnosis = Diagnosis::new(KIND, WrongGpu { allocated, context }, bytes);
+    diagnosis.add_sites(strays.iter().flat_map(|stray| stray.sites.iter().take(2).cloned()));
+    Some(Diagnosis { culprit_sites: diagnosis.sites.len(), neighbours: strays, ..diagnosis })
 }

@@ -5,7 +5,10 @@ use vramwhy_format::Kind as Memory;
 use super::leftovers::fail_in_first_step;
 use super::program::{GIB, MIB, MODEL};
 use super::{on_every_card, severity_of, verdict};
-use crate::diagnose::{Kind, Severity};
+use crate::diagnose::Severity;
+use crate::diagnose::rules::{
+    fragmentation, memory_limit, native_leak, other_library, other_process, stranded_cache, working_set,
+};
 
 #[test]
 fn holes_are_the_cause_if_they_come_to_what_was_needed() {
@@ -18,7 +21,7 @@ fn holes_are_the_cause_if_they_come_to_what_was_needed() {
         })
     };
     // The rest of the step is taken to need a tenth more.
-    assert_eq!((asking(720), asking(730)), (Some(Kind::Fragmentation), Some(Kind::WorkingSet)));
+    assert_eq!((asking(720), asking(730)), (Some(fragmentation::KIND), Some(working_set::KIND)));
 }
 
 #[test]
@@ -30,7 +33,7 @@ fn a_steps_own_holes_are_the_cause_once_it_has_fitted_twice() {
                 program.line(11).forward(MODEL).temporary(100 * MIB);
             }
             program.line(10).forward(MODEL).tensor_with_hole(3200 * MIB, 896 * MIB);
-            severity_of(&program.line(11).forward(MODEL).fail(100 * MIB), Kind::Fragmentation)
+            severity_of(&program.line(11).forward(MODEL).fail(100 * MIB), fragmentation::KIND)
         })
     };
     assert_eq!((after(0), after(2)), (Some(Severity::Note), Some(Severity::Cause)));
@@ -42,7 +45,7 @@ fn idle_cache_is_stranded_if_it_would_have_made_room_for_another_caller() {
         on_every_card(|program| {
             program.line(10).segment(GIB);
             program.tensor(2 * GIB);
-            severity_of(&program.line(20).fail_in("libnccl.so", request), Kind::StrandedCache)
+            severity_of(&program.line(20).fail_in("libnccl.so", request), stranded_cache::KIND)
         })
     };
     assert_eq!((asking(2 * GIB).is_some(), asking(2 * GIB + MIB)), (true, None));
@@ -51,7 +54,7 @@ fn idle_cache_is_stranded_if_it_would_have_made_room_for_another_caller() {
 #[test]
 fn a_refusal_with_room_to_spare_is_a_limit() {
     let is_limit =
-        |request| on_every_card(|it| verdict(&it.line(10).fail(request)) == Some(Kind::MemoryLimit));
+        |request| on_every_card(|it| verdict(&it.line(10).fail(request)) == Some(memory_limit::KIND));
     assert_eq!((is_limit(4 * GIB - 64 * MIB), is_limit(4 * GIB - 63 * MIB)), (true, false));
 }
 
@@ -60,7 +63,7 @@ fn memory_outside_the_process_is_a_neighbours_once_no_context_could_take_it() {
     let with = |foreign| {
         on_every_card(|program| {
             program.foreign = foreign * MIB;
-            severity_of(&fail_in_first_step(program, MIB), Kind::OtherProcess)
+            severity_of(&fail_in_first_step(program, MIB), other_process::KIND)
         })
     };
     assert_eq!([1130, 1200, 1500].map(with), [None, Some(Severity::Note), Some(Severity::Cause)]);
@@ -76,9 +79,9 @@ fn a_helper_library_comes_with_the_work_up_to_a_quarter_of_the_room() {
     };
     assert_eq!(
         [1120, 1130].map(|bytes| with("libnccl.so", bytes)),
-        [Kind::WorkingSet, Kind::OtherLibrary].map(Some)
+        [working_set::KIND, other_library::KIND].map(Some)
     );
-    assert_eq!(with("libtensorflow_cc.so", 500), Some(Kind::OtherLibrary));
+    assert_eq!(with("libtensorflow_cc.so", 500), Some(other_library::KIND));
 }
 
 #[test]
@@ -93,5 +96,5 @@ fn driver_memory_leaks_from_four_cycles() {
             verdict(&program.finish())
         })
     };
-    assert_eq!((after(3), after(4)), (None, Some(Kind::NativeLeak)));
+    assert_eq!((after(3), after(4)), (None, Some(native_leak::KIND)));
 }

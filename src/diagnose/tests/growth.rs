@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::program::{GIB, MIB, MODEL, Program};
 use super::{on_every_card, severity_of, verdict};
-use crate::diagnose::{Diagnosis, Kind, Severity};
+use crate::diagnose::rules::{growing_container, retained_graph, working_set};
+use crate::diagnose::{Diagnosis, Severity};
 
 /// A loop that keeps `each` from every turn, in a container of this sort.
 fn collect(program: &mut Program, sort: &str, turns: u64, each: u64) {
@@ -19,7 +20,7 @@ fn collect(program: &mut Program, sort: &str, turns: u64, each: u64) {
 fn kinds_at_failure(sort: &str, turns: u64) -> bool {
     on_every_card(|program| {
         collect(program, sort, turns, 4000 * MIB / turns);
-        verdict(&program.line(11).fail(4000 * MIB / turns)) == Some(Kind::GrowingContainer)
+        verdict(&program.line(11).fail(4000 * MIB / turns)) == Some(growing_container::KIND)
     })
 }
 
@@ -33,7 +34,7 @@ fn after_a_whole_run(turns: u64, each: u64) -> Option<Severity> {
     on_every_card(|program| {
         collect(program, "sequence", turns, each);
         program.line(12).temporary(16 * MIB);
-        severity_of(&program.finish(), Kind::GrowingContainer)
+        severity_of(&program.finish(), growing_container::KIND)
     })
 }
 
@@ -51,7 +52,7 @@ fn results_that_are_joined_in_the_end_are_no_leak() {
             verdict(&program.finish())
         })
     };
-    assert_eq!((then_making(1600 * MIB), then_making(1500 * MIB)), (None, Some(Kind::GrowingContainer)));
+    assert_eq!((then_making(1600 * MIB), then_making(1500 * MIB)), (None, Some(growing_container::KIND)));
 }
 
 #[test]
@@ -75,7 +76,7 @@ fn a_models_layers_are_not_turns_of_a_loop() {
             verdict(&program.line(11).fail(250 * MIB))
         })
     };
-    assert_eq!((with_modules(17), with_modules(1)), (Some(Kind::WorkingSet), Some(Kind::GrowingContainer)));
+    assert_eq!((with_modules(17), with_modules(1)), (Some(working_set::KIND), Some(growing_container::KIND)));
 }
 
 #[test]
@@ -90,7 +91,7 @@ fn a_tensor_is_growing_from_its_fourth_size() {
                 }
             }
             program.keeps("other", last.as_slice());
-            verdict(&program.fail((sizes + 1) * step)) == Some(Kind::GrowingContainer)
+            verdict(&program.fail((sizes + 1) * step)) == Some(growing_container::KIND)
         })
     };
     assert_eq!((of_sizes(3), of_sizes(4)), (false, true));
@@ -118,15 +119,15 @@ fn keep_graphs(program: &mut Program, passes: u64, chained: u64, is_awaited: boo
 #[test]
 fn one_loss_may_be_of_eight_passes_or_of_a_chain() {
     let of = |passes, chained| on_every_card(|program| verdict(&keep_graphs(program, passes, chained, true)));
-    assert_eq!((of(8, 1), of(9, 1)), (Some(Kind::WorkingSet), Some(Kind::RetainedGraph)));
-    assert_eq!((of(40, 20), of(40, 19)), (Some(Kind::WorkingSet), Some(Kind::RetainedGraph)));
+    assert_eq!((of(8, 1), of(9, 1)), (Some(working_set::KIND), Some(retained_graph::KIND)));
+    assert_eq!((of(40, 20), of(40, 19)), (Some(working_set::KIND), Some(retained_graph::KIND)));
 }
 
 #[test]
 fn graphs_that_no_backward_awaits_are_retained_however_few() {
     assert_eq!(
         on_every_card(|program| verdict(&keep_graphs(program, 3, 1, false))),
-        Some(Kind::RetainedGraph)
+        Some(retained_graph::KIND)
     );
 }
 
@@ -142,5 +143,5 @@ fn a_step_may_keep_a_graph_across_two_calls_of_backward() {
             verdict(&program.line(12).fail_by(MIB))
         })
     };
-    assert_eq!((across(2), across(3)), (Some(Kind::WorkingSet), Some(Kind::RetainedGraph)));
+    assert_eq!((across(2), across(3)), (Some(working_set::KIND), Some(retained_graph::KIND)));
 }

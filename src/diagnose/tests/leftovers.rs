@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::program::{GIB, MIB, MODEL, Program};
 use super::{on_every_card, severity_of, verdict};
-use crate::diagnose::{Diagnosis, Kind, Severity};
+use crate::diagnose::rules::{reference_cycle, stale_object, working_set};
+use crate::diagnose::{Diagnosis, Severity};
 
 /// Fills the card with the first step's activations, but for 8 MiB, and fails.
 pub fn fail_in_first_step(program: &mut Program, shortfall: u64) -> Vec<Diagnosis> {
@@ -26,15 +27,15 @@ fn a_leftover_is_the_cause_if_the_rest_of_the_step_would_fit_without_it() {
         on_every_card(|program| {
             leave(program, bytes);
             let found = fail_in_first_step(program, 100 * MIB);
-            (verdict(&found), severity_of(&found, Kind::StaleObject))
+            (verdict(&found), severity_of(&found, stale_object::KIND))
         })
     };
     // The step is taken to need a tenth more than it has, which is 374 MiB.
-    assert_eq!(with(480 * MIB), (Some(Kind::StaleObject), Some(Severity::Cause)));
-    assert_eq!(with(460 * MIB), (Some(Kind::WorkingSet), Some(Severity::Warning)));
-    assert_eq!(with(99 * MIB), (Some(Kind::WorkingSet), Some(Severity::Note)));
-    assert_eq!(with(32 * MIB), (Some(Kind::WorkingSet), Some(Severity::Note)));
-    assert_eq!(with(31 * MIB), (Some(Kind::WorkingSet), None));
+    assert_eq!(with(480 * MIB), (Some(stale_object::KIND), Some(Severity::Cause)));
+    assert_eq!(with(460 * MIB), (Some(working_set::KIND), Some(Severity::Warning)));
+    assert_eq!(with(99 * MIB), (Some(working_set::KIND), Some(Severity::Note)));
+    assert_eq!(with(32 * MIB), (Some(working_set::KIND), Some(Severity::Note)));
+    assert_eq!(with(31 * MIB), (Some(working_set::KIND), None));
 }
 
 #[test]
@@ -49,7 +50,7 @@ fn a_small_leftover_is_the_cause_where_the_step_has_fitted_before() {
             verdict(&program.line(20).forward(MODEL).fail_by(10 * MIB))
         })
     };
-    assert_eq!([0, 3].map(|steps| after(steps) == Some(Kind::StaleObject)), [false, true]);
+    assert_eq!([0, 3].map(|steps| after(steps) == Some(stale_object::KIND)), [false, true]);
 }
 
 #[test]
@@ -58,9 +59,9 @@ fn a_variable_that_is_read_again_is_no_leftover() {
         let serial = program.line(10).tensor(GIB);
         program.keeps("other", &[serial]);
         program.observe(json!({"finished_with": {"serials": [], "nodes": []}}));
-        fail_in_first_step(program, MIB).iter().map(Diagnosis::kind).collect::<Vec<_>>()
+        fail_in_first_step(program, MIB).iter().map(|first| first.kind).collect::<Vec<_>>()
     });
-    assert_eq!(found, [Kind::WorkingSet]);
+    assert_eq!(found, [working_set::KIND]);
 }
 
 #[test]
@@ -71,7 +72,7 @@ fn what_only_an_exception_holds_is_a_leftover() {
         let found = fail_in_first_step(program, MIB);
         (verdict(&found), found[0].bytes)
     });
-    assert_eq!(found, (Some(Kind::StaleObject), GIB));
+    assert_eq!(found, (Some(stale_object::KIND), GIB));
 }
 
 #[test]
@@ -87,7 +88,7 @@ fn dead_cycles_are_a_warning_from_three_turns() {
             verdict(&program.finish())
         })
     };
-    assert_eq!((of_turns(2), of_turns(3)), (None, Some(Kind::ReferenceCycle)));
+    assert_eq!((of_turns(2), of_turns(3)), (None, Some(reference_cycle::KIND)));
 }
 
 #[test]

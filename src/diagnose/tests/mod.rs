@@ -14,11 +14,11 @@ const CARDS: [u64; 4] = [8 * GIB, 24 * GIB, 80 * GIB, 180 * GIB];
 
 /// The kind of the first diagnosis that is not a note.
 fn verdict(found: &[Diagnosis]) -> Option<Kind> {
-    found.first().filter(|first| first.severity != Severity::Note).map(Diagnosis::kind)
+    found.first().filter(|first| first.severity != Severity::Note).map(|first| first.kind)
 }
 
 fn severity_of(found: &[Diagnosis], kind: Kind) -> Option<Severity> {
-    found.iter().find(|it| it.kind() == kind).map(|it| it.severity)
+    found.iter().find(|it| it.kind == kind).map(|it| it.severity)
 }
 
 /// Runs `body` beside a model that leaves 4 GiB. The answer must be the same on every card.

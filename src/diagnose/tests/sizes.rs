@@ -2,7 +2,7 @@
 
 use super::program::{GIB, MIB, MODEL, Program};
 use super::{CARDS, on_every_card, verdict};
-use crate::diagnose::{Evidence, Kind};
+use crate::diagnose::rules::{outlier_request, working_set};
 
 /// Steps that each take one of `sizes`, and then one that asks for 4,200 MiB.
 fn is_outlier_after(sizes: &[u64]) -> bool {
@@ -12,7 +12,7 @@ fn is_outlier_after(sizes: &[u64]) -> bool {
             program.line(10).forward(MODEL).temporary(size * MIB);
         }
         program.line(9).temporary(MIB);
-        matches!(program.line(10).forward(MODEL).fail(4200 * MIB)[0].evidence, Evidence::OutlierStep(_))
+        program.line(10).forward(MODEL).fail(4200 * MIB)[0].is::<outlier_request::OutlierStep>()
     })
 }
 
@@ -40,12 +40,12 @@ fn a_first_request_is_enormous_at_eight_times_any_tensor() {
             verdict(&program.line(10).fail(4800 * MIB))
         })
     };
-    assert_eq!((after(600), after(601)), (Some(Kind::OutlierRequest), Some(Kind::WorkingSet)));
+    assert_eq!((after(600), after(601)), (Some(outlier_request::KIND), Some(working_set::KIND)));
 }
 
 #[test]
 fn a_request_under_two_gib_is_not_enormous_because_the_model_leaves_little() {
-    for (request, kind) in [(2 * GIB - MIB, Kind::WorkingSet), (2 * GIB, Kind::OutlierRequest)] {
+    for (request, kind) in [(2 * GIB - MIB, working_set::KIND), (2 * GIB, outlier_request::KIND)] {
         for card in CARDS {
             let mut program = Program::with_room(card, GIB);
             program.line(9).temporary(MIB);
@@ -60,7 +60,7 @@ fn a_smaller_batch_is_ruled_out_only_by_arithmetic() {
         on_every_card(|program| {
             program.line(9).tensor(GIB);
             let found = program.line(10).call(file, function, 1).fail(5 * GIB);
-            matches!(&found[0].evidence, Evidence::WorkingSet(it) if it.state_overfills)
+            found[0].evidence::<working_set::WorkingSet>().is_some_and(|it| it.state_overfills)
         })
     };
     assert!(is_ruled_out("/env/site-packages/torch/nn/modules/module.py", "_apply"));

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::explain::{Finding, Kind, Severity};
+use crate::explain::{Family, Finding, Severity};
 use crate::model::{Neighbour, Site};
 use crate::report::value::{Device, Process, Report};
 
@@ -49,10 +49,10 @@ impl<'a> Blame<'a> {
                 let lines = &neighbour.sites[..neighbour.sites.len().min(1)];
                 return Some(Self { lines, intrusion: Some(words), ..Self::default() });
             }
-            let outside = matches!(finding.kind, Kind::OtherProcess | Kind::WrongGpu);
+            let outside = finding.kind.family == Family::OtherProcess;
             (is_about(finding, process) && finding.device.is_none_or(|it| it == device.index)).then(|| Self {
                 lines: if outside { &[] } else { &finding.sites[..finding.culprit_sites.min(CULPRITS)] },
-                idle: matches!(finding.kind, Kind::Fragmentation | Kind::StrandedCache),
+                idle: finding.kind.family == Family::Idle,
                 outside,
                 intrusion: None,
             })

@@ -1,0 +1,46 @@
+//! What is known of an out-of-memory error, whichever fault caused it.
+
+use crate::whatif::Prediction;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Fatal,
+    /// The process lived on, but the work that was refused went no further.
+    Abandoned,
+    /// The thread went on with its work.
+    Resumed,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ErrorFacts {
+    pub outcome: Outcome,
+    /// In microseconds.
+    pub time: u64,
+    pub request: u64,
+    pub shortfall: u64,
+    /// Whether the line had been asking for more and more, as a search for the largest size does.
+    pub ends_a_ramp: bool,
+    /// Whether the diagnosis that has these facts is the error's cause.
+    pub is_cause: bool,
+}
+
+/// Why other settings were not replayed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Untested {
+    RunWentOn,
+    Gaps,
+    LongRun,
+    NotReproduced,
+}
+
+#[derive(Debug, Clone)]
+pub struct AllocatorSettings {
+    pub has_expandable_segments: bool,
+    pub has_max_split: bool,
+    /// Whether the request would have fitted if no byte of the cache had been wasted.
+    pub waste_would_do: bool,
+    /// Whether there were other errors. With other settings the program might have gone another way at those.
+    pub has_other_errors: bool,
+    /// The predictions for other settings, expandable segments first.
+    pub replayed: Result<Vec<Prediction>, Untested>,
+}
