@@ -8,13 +8,13 @@ use super::error_facts::{ErrorFacts, Outcome};
 use super::rules::{self, memory_limit, outlier_request};
 use super::{allocator_settings, ranking};
 use crate::frameworks::Activity;
-use crate::model::{Breakdown, Failed, LoopFinder, Names, Neighbour, Process};
+use crate::model::{Failed, History, Holders, LoopFinder, Names, Neighbour, Process, State};
 use crate::trace::Lookup;
 use crate::units::size;
 
 /// The cause comes first.
 pub fn diagnose(
-    process: &mut Process,
+    process: &Process,
     failed: &Failed,
     outcome: Outcome,
     neighbours: &[Neighbour],
@@ -22,20 +22,19 @@ pub fn diagnose(
 ) -> Vec<Diagnosis> {
     let device = failed.failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
     let position = failed.moment.position;
-    let Some(ledger) = process.ledger_at(position) else { return Vec::new() };
-    let history = process.history(device, position);
-    let mut holders = process.holders_at(position);
+    let history = History::read(process, device, position);
+    let Some(state) = process.state_at(device, failed.moment) else { return Vec::new() };
+    let mut holders = state.holders.clone();
     let is_last = process.failures.last_out_of_memory().is_some_and(|last| last.moment.position == position);
     // The census at exit stands in for a fatal error's, since the exception still has its frames.
     let was_declined = process.facts.get(fact::NO_CENSUS_AT_ERROR).is_some_and(|reason| !reason.is_empty());
     if !is_last || (was_declined && outcome != Outcome::Fatal) {
-        holders.iter_mut().for_each(|holders| holders.forget_running_code());
+        holders = holders.map(Holders::without_running_code);
     }
     let failure = &failed.failure;
     let about = process.devices.get(&device).cloned().unwrap_or_default();
-    let breakdown = Breakdown::of(&ledger, device, &about, &failed.moment, None);
-    let mut tensors: Vec<_> =
-        ledger.tensors.values().filter(|tensor| tensor.device == device).copied().collect();
+    let State { ledger, breakdown, .. } = &*state;
+    let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
         tensors.extend(history.all().iter().filter(|life| life.freed.is_none()).map(|life| life.tensor));
     }
@@ -45,8 +44,8 @@ pub fn diagnose(
     let activities = Activity::of_all(&process.stacks);
     let refusal = Refusal {
         failed,
-        ledger: &ledger,
-        breakdown: &breakdown,
+        ledger,
+        breakdown,
         request: failure.size.unwrap_or(0).min(1 << 60),
         free: failure.free.or(measured_free).unwrap_or(0),
         by_torch: failure.layer == Layer::Pool,
@@ -64,7 +63,7 @@ pub fn diagnose(
         device,
         budget: about.total().unwrap_or(about.driver_peak),
         history: &history,
-        holders: holders.as_ref(),
+        holders: holders.as_deref(),
         tensors,
         now: history.last_serial(),
         refusal: Some(refusal),

@@ -128,7 +128,8 @@ pub fn rank(
     faults
 }
 
-/// Ranks on the wrong GPU are other processes too. They are the more exact finding if they hold at least half.
+/// Ranks on the wrong GPU are other processes too. They are the more exact finding if they hold at
+/// least half.
 fn drop_either_ranks_or_processes(faults: &mut Vec<Diagnosis>) {
     let of_processes = faults.iter().find(|it| it.is::<OtherProcess>()).map_or(0, |it| it.bytes);
     let is_ranks = faults.iter().any(|it| it.is::<WrongGpu>() && it.bytes >= of_processes / 2);

@@ -60,7 +60,7 @@ fn apply<E: Evidence>(words: fn(&Diagnosis, &E) -> Wording, diagnosis: &Diagnosi
 }
 
 /// The findings of every process, the verdict first.
-pub fn findings(job: &mut Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
+pub fn findings(job: &Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
     diagnose(job, lookup, question).into_iter().map(explain).collect()
 }
 

@@ -20,7 +20,8 @@ pub struct Killed {
     pub signal: Option<u32>,
     /// `None` if the recording ends before the process did.
     pub cards: Option<Vec<CardAtEnd>>,
-    /// How many processes of its control group the kernel killed for lack of host memory, if that fits the signal.
+    /// How many processes of its control group the kernel killed for lack of host memory, if that fits
+    /// the signal.
     pub host_kills: u64,
 }
 

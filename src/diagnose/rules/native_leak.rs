@@ -23,7 +23,8 @@ const BARE_REPEATS: usize = 8;
 /// Allocations count as one burst only if the program then made none for at least this long.
 const LONG_QUIET_US: u64 = 1_000_000;
 
-/// A framework makes a handle of a helper library for each thread, with up to this many buffers from one place.
+/// A framework makes a handle of a helper library for each thread, with up to this many buffers from
+/// one place.
 const BUFFERS_OF_A_HANDLE: usize = 3;
 
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-//! Ranks that have put memory, or only a context, on another rank's GPU, and threads that use GPU 0 by default.
+//! Ranks with memory or a context on another rank's GPU, and threads that use GPU 0 by default.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +8,7 @@ use vramwhy_format::Kind as Memory;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::frameworks::Task;
-use crate::model::{Device, Job, Neighbour, Relation, Tenancy};
+use crate::model::{Job, Neighbour, Process, Relation, Tenancy};
 use crate::trace::Lookup;
 
 pub const KIND: Kind = Kind { name: "wrong-gpu", family: Family::OtherProcess };
@@ -75,36 +75,26 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
-pub fn find_in_job(job: &mut Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
-    let mut by_card = BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
-    for index in 0..job.processes.len() {
-        let process = &job.processes[index];
-        let visits = process
-            .devices
-            .iter()
-            .filter(|&(&ordinal, _)| tenancy.meant_device(job, index, ordinal).is_some());
-        // With nothing but a context, it has no peak.
-        let at_its_most = |it: &Device| if it.peak().bytes > 0 { it.peak().moment.time } else { it.end.time };
-        let visits: Vec<_> = visits
-            .filter_map(|(&ordinal, it)| {
-                Some((
-                    ordinal,
-                    it.card.clone()?.uuid,
-                    process.identity.started_us.saturating_add(at_its_most(it)),
-                ))
-            })
-            .collect();
-        for (ordinal, uuid, time_us) in visits {
-            let stray = job.presence(tenancy, (index, ordinal), time_us, lookup);
-            by_card.entry(uuid).or_insert((index, ordinal, Vec::new())).2.extend(stray);
+pub fn find_in_job(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
+    // For each card: its first stray, that one's ordinal for it, and all its strays.
+    let mut by_card = BTreeMap::<&str, (&Process, u32, Vec<Neighbour>)>::new();
+    for (index, process) in job.processes.iter().enumerate() {
+        for (&ordinal, device) in &process.devices {
+            let (Some(card), Some(_)) = (&device.card, tenancy.meant_device(index, ordinal)) else {
+                continue;
+            };
+            // With nothing but a context, it has no peak.
+            let time = if device.peak().bytes > 0 { device.peak().moment.time } else { device.end.time };
+            let stray =
+                tenancy.presence((index, ordinal), process.identity.started_us.saturating_add(time), lookup);
+            by_card.entry(&card.uuid).or_insert((process, ordinal, Vec::new())).2.extend(stray);
         }
     }
-    let diagnoses = by_card.into_values().filter_map(|(index, ordinal, strays)| {
-        let process = &job.processes[index];
+    let diagnoses = by_card.into_values().filter_map(|(process, ordinal, strays)| {
         let device = &process.devices[&ordinal];
         let mut diagnosis = describe(strays, device.outlook.context_cost(device.end.time).unwrap_or(0))?;
-        let matters = diagnosis.bytes >= WORTH_A_WARNING;
-        diagnosis.severity = if matters { Severity::Warning } else { Severity::Note };
+        diagnosis.severity =
+            if diagnosis.bytes >= WORTH_A_WARNING { Severity::Warning } else { Severity::Note };
         Some(Diagnosis {
             pid: process.identity.pid,
             rank: process.rank(),
