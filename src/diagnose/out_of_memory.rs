@@ -3,24 +3,14 @@
 use vramwhy_format::{Layer, fact};
 
 use super::context::{Refusal, RuleContext, bytes_of};
-use super::need::Need;
-use super::rules::{self, *};
-use super::{AllocatorSettings, Diagnosis, ErrorFacts, Outcome, Severity, ranking};
+use super::diagnosis::{Diagnosis, Severity};
+use super::error_facts::{ErrorFacts, Outcome};
+use super::rules::{self, memory_limit, outlier_request};
+use super::{allocator_settings, ranking};
 use crate::frameworks::Activity;
-use crate::model::{Failed, History, Holders, Ledger, LoopFinder, Names, Neighbour, Process, State};
+use crate::model::{Failed, History, Holders, LoopFinder, Names, Neighbour, Process, State};
 use crate::trace::Lookup;
 use crate::units::size;
-
-/// What has been read of the moment of an error.
-pub struct Observed<'a> {
-    pub failed: &'a Failed,
-    pub outcome: Outcome,
-    pub device: u32,
-    pub state: &'a State,
-    pub history: &'a History,
-    pub holders: Option<&'a Holders>,
-    pub neighbours: &'a [Neighbour],
-}
 
 /// The cause comes first.
 pub fn diagnose(
@@ -41,28 +31,9 @@ pub fn diagnose(
     if !is_last || (was_declined && outcome != Outcome::Fatal) {
         holders = holders.map(Holders::without_running_code);
     }
-    let observed = Observed {
-        failed,
-        outcome,
-        device,
-        state: &state,
-        history: &history,
-        holders: holders.as_deref(),
-        neighbours,
-    };
-    let mut found = from_observed(process, &observed, lookup);
-    // A replay ends at an error, so it cannot speak for a run that went on.
-    if outcome != Outcome::Resumed {
-        super::allocator_settings::replay(process, failed, &mut found);
-    }
-    found
-}
-
-pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lookup) -> Vec<Diagnosis> {
-    let &Observed { failed, outcome, device, state, history, holders, neighbours } = observed;
     let failure = &failed.failure;
     let about = process.devices.get(&device).cloned().unwrap_or_default();
-    let State { ledger, breakdown, .. } = state;
+    let State { ledger, breakdown, .. } = &*state;
     let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
         tensors.extend(history.all().iter().filter(|life| life.freed.is_none()).map(|life| life.tensor));
@@ -70,29 +41,34 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
     tensors.sort_by_key(|tensor| tensor.serial);
 
     let measured_free = breakdown.outside.and(breakdown.remainder);
+    let activities = Activity::of_all(&process.stacks);
     let refusal = Refusal {
         failed,
+        ledger,
         breakdown,
         request: failure.size.unwrap_or(0).min(1 << 60),
         free: failure.free.or(measured_free).unwrap_or(0),
         by_torch: failure.layer == Layer::Pool,
+        activity: activities[failure.origin.python.index()],
+        modes: process.stacks.scopes.modes(failure.scope),
         neighbours,
     };
-    let activities = Activity::of_all(&process.stacks);
-    let last_visit = refusal.by_torch.then_some((refusal.stack(), failure.thread));
+
+    let refused_at = refusal.by_torch.then_some((refusal.stack(), failure.thread));
     let mut context = RuleContext {
         process,
         names: Names::new(process, lookup),
-        loops: LoopFinder::new(history, &process.stacks, &activities, last_visit),
+        loops: LoopFinder::new(&history, &process.stacks, &activities, refused_at),
         activities: &activities,
         device,
         budget: about.total().unwrap_or(about.driver_peak),
-        history,
-        holders,
+        history: &history,
+        holders: holders.as_deref(),
         tensors,
         now: history.last_serial(),
         refusal: Some(refusal),
         explained: Default::default(),
+        categories: Default::default(),
     };
     let pid = process.identity.pid;
     log::debug!(
@@ -101,9 +77,8 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
         size(refusal.free),
         size(bytes_of(&context.tensors))
     );
-    let limit = rules::run(pid, "memory-limit", memory_limit::find(&mut context, &refusal));
-    let (faults, need) = run_rules(&context, &refusal, ledger);
-    let mut found = ranking::rank(&context, &refusal, &need, faults, limit);
+    let limit = rules::logged(pid, "memory-limit", memory_limit::find(&mut context, &refusal));
+    let mut found = ranking::rank(&context, &refusal, rules::run_all(&context), limit);
 
     let error = ErrorFacts {
         outcome,
@@ -113,44 +88,15 @@ pub fn from_observed(process: &Process, observed: &Observed<'_>, lookup: &mut Lo
         ends_a_ramp: outlier_request::ends_a_ramp(&context, &refusal),
         is_cause: false,
     };
+    let settings = allocator_settings::by_arithmetic(&context, &refusal);
     for diagnosis in &mut found {
         diagnosis.device = Some(device);
         diagnosis.error = Some(ErrorFacts { is_cause: diagnosis.severity == Severity::Cause, ..error });
-        diagnosis.settings = refusal.by_torch.then(|| AllocatorSettings::of(&context, &refusal));
+        diagnosis.settings = settings.clone();
+    }
+    // A replay ends at an error, so it cannot speak for a run that went on.
+    if outcome != Outcome::Resumed {
+        allocator_settings::replay(process, failed, &mut found);
     }
     found
-}
-
-fn run_rules(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Ledger) -> (Vec<Diagnosis>, Need) {
-    let pid = context.process.identity.pid;
-    let run = |(name, ruling)| rules::run(pid, name, ruling);
-    // Each of these takes only the tensors that those before it have left.
-    let of_tensors = [
-        ("reference-cycle", reference_cycle::find(context)),
-        ("stale-object (exception)", stale_object::find_in_exception(context, refusal)),
-        ("stale-object (autocast)", stale_object::find_in_autocast_cache(context, refusal)),
-        ("working-set (concurrency)", concurrency::find(context, refusal)),
-        ("retained-graph", retained_graph::find(context)),
-        ("growing-container", growing_container::find(context)),
-        ("stale-object", stale_object::find(context, refusal)),
-    ];
-    let mut faults: Vec<Diagnosis> = of_tensors.into_iter().filter_map(run).collect();
-    let need = Need::of(context, refusal);
-    log::debug!("pid {pid}: {need:?}");
-    let of_the_card = [
-        ("outlier-request (step)", outlier_request::find_step(context, refusal)),
-        ("wrong-gpu (thread)", wrong_gpu::find_thread(context, refusal, ledger)),
-        ("native-leak", native_leak::find(context)),
-        ("other-library", other_library::find(context, refusal)),
-        ("stranded-cache", stranded_cache::find(context, refusal)),
-        ("fragmentation", fragmentation::find(context, refusal, &need)),
-    ];
-    faults.extend(of_the_card.into_iter().filter_map(run));
-
-    // Strays are other processes too, and the more exact finding where they are most of those.
-    let others = run(("other-process", other_process::find(context, refusal)));
-    let strays = run(("wrong-gpu", wrong_gpu::find(context, refusal)));
-    let least = others.as_ref().map_or(0, |others| others.bytes / 2);
-    faults.extend(strays.filter(|strays| strays.bytes >= least).or(others));
-    (faults, need)
 }

@@ -1,37 +1,73 @@
 //! From evidence to sentences and remedies. Nothing here decides what happened.
 
 mod allocator_settings;
-mod cache;
+mod concurrency;
 mod finding;
+mod fragmentation;
 mod growing_container;
 mod holders;
+mod killed;
+mod library_advice;
+mod memory_limit;
 mod native_leak;
-mod neighbours;
-mod other_endings;
+mod not_memory;
+mod other_library;
+mod other_process;
 mod outlier_request;
-mod pace;
+mod rate;
 mod reference_cycle;
 mod retained_graph;
 mod stale_object;
+mod stranded_cache;
+mod wording;
 mod working_set;
+mod wrong_gpu;
 
 pub use finding::Finding;
 
 use crate::diagnose::{Diagnosis, Evidence, Outcome, diagnose};
-pub use crate::diagnose::{Kind, Question, Severity};
+pub use crate::diagnose::{Family, Question, Severity};
 use crate::model::Job;
 use crate::trace::Lookup;
 use crate::units::{duration, seconds};
-use finding::Words;
+use wording::Wording;
+
+/// One for each type of evidence. The function's second parameter says which.
+const WORDINGS: &[fn(&Diagnosis) -> Option<Wording>] = &[
+    |it| apply(concurrency::words, it),
+    |it| apply(fragmentation::words, it),
+    |it| apply(growing_container::appended, it),
+    |it| apply(growing_container::enlarged, it),
+    |it| apply(killed::words, it),
+    |it| apply(memory_limit::words, it),
+    |it| apply(native_leak::words, it),
+    |it| apply(not_memory::words, it),
+    |it| apply(other_library::words, it),
+    |it| apply(other_process::words, it),
+    |it| apply(outlier_request::request, it),
+    |it| apply(outlier_request::step, it),
+    |it| apply(reference_cycle::words, it),
+    |it| apply(retained_graph::words, it),
+    |it| apply(stale_object::words, it),
+    |it| apply(stranded_cache::words, it),
+    |it| apply(working_set::words, it),
+    |it| apply(wrong_gpu::ranks, it),
+    |it| apply(wrong_gpu::thread, it),
+];
+
+fn apply<E: Evidence>(words: fn(&Diagnosis, &E) -> Wording, diagnosis: &Diagnosis) -> Option<Wording> {
+    Some(words(diagnosis, diagnosis.evidence()?))
+}
 
 /// The findings of every process, the verdict first.
 pub fn findings(job: &Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
     diagnose(job, lookup, question).into_iter().map(explain).collect()
 }
 
-pub fn explain(diagnosis: Diagnosis) -> Finding {
-    let mut words = of_evidence(&diagnosis);
-    pace::forecast(&mut words, &diagnosis);
+fn explain(diagnosis: Diagnosis) -> Finding {
+    let words = WORDINGS.iter().find_map(|wording| wording(&diagnosis));
+    let mut words = words.expect("each type of evidence has a line in WORDINGS");
+    rate::forecast(&mut words, &diagnosis);
     if let Some(error) = diagnosis.error.filter(|error| error.is_cause) {
         let when = duration(seconds(error.time));
         match error.outcome {
@@ -49,23 +85,24 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         if diagnosis.severity == Severity::Note {
             words.fix = format!("None, if the program is meant to catch this error. {}", words.fix);
             // The program may well finish with any setting, so none is said not to help.
-            (words.advice, words.would_not_help) = (Vec::new(), Vec::new());
+            words.advice.clear();
+            words.would_not_help.clear();
         } else {
             allocator_settings::advise(&mut words, &diagnosis);
         }
     }
     Finding {
-        kind: diagnosis.kind(),
+        kind: diagnosis.kind,
         severity: diagnosis.severity,
         title: words.title,
         summary: words.summary.join(" "),
         fix: words.fix,
-        advice: (!words.advice.is_empty()).then(|| words.advice.join(" ")),
+        advice: if words.advice.is_empty() { None } else { Some(words.advice.join(" ")) },
         would_not_help: words.would_not_help,
         bytes: diagnosis.bytes,
-        bytes_per_step: diagnosis.pace.map(|pace| pace.bytes_per_step),
+        bytes_per_step: diagnosis.rate.map(|rate| rate.bytes_per_step),
         steps_left: diagnosis.forecast.map(|forecast| forecast.steps_left),
-        bytes_per_hour: diagnosis.pace.and_then(|pace| pace.bytes_per_hour),
+        bytes_per_hour: diagnosis.rate.and_then(|rate| rate.bytes_per_hour),
         seconds_left: diagnosis.forecast.and_then(|forecast| forecast.seconds_left),
         pid: diagnosis.pid,
         rank: diagnosis.rank,
@@ -74,34 +111,6 @@ pub fn explain(diagnosis: Diagnosis) -> Finding {
         culprit_sites: diagnosis.culprit_sites,
         is_out_of_memory: diagnosis.error.is_some(),
         sites: diagnosis.sites,
-        neighbours: match diagnosis.evidence {
-            Evidence::OtherProcess(others) => others.neighbours,
-            Evidence::WrongGpu(ranks) => ranks.strays,
-            _ => Vec::new(),
-        },
-    }
-}
-
-fn of_evidence(diagnosis: &Diagnosis) -> Words {
-    match &diagnosis.evidence {
-        Evidence::RetainedGraph(it) => retained_graph::words(diagnosis, it),
-        Evidence::Appended(it) => growing_container::appended(diagnosis, it),
-        Evidence::Enlarged(it) => growing_container::enlarged(diagnosis, it),
-        Evidence::StaleObject(it) => stale_object::words(diagnosis, it),
-        Evidence::ReferenceCycle(it) => reference_cycle::words(diagnosis, it),
-        Evidence::WorkingSet(it) => working_set::words(diagnosis, it),
-        Evidence::Concurrency(it) => working_set::concurrency(diagnosis, it),
-        Evidence::OutlierStep(it) => outlier_request::step(it),
-        Evidence::OutlierRequest(it) => outlier_request::request(diagnosis, it),
-        Evidence::Fragmentation(it) => cache::fragmentation(diagnosis, it),
-        Evidence::StrandedCache(it) => cache::stranded(diagnosis, it),
-        Evidence::MemoryLimit(it) => cache::limit(diagnosis, *it),
-        Evidence::OtherProcess(it) => neighbours::other_process(diagnosis, it),
-        Evidence::WrongGpu(it) => neighbours::wrong_gpu(diagnosis, it),
-        Evidence::ThreadOnFirstGpu(it) => neighbours::thread_on_first_gpu(diagnosis, it),
-        Evidence::OtherLibrary(it) => neighbours::other_library(diagnosis, it),
-        Evidence::NativeLeak(it) => native_leak::words(diagnosis, it),
-        Evidence::Killed(it) => other_endings::killed(it),
-        Evidence::NotMemory(it) => other_endings::not_memory(it),
+        neighbours: diagnosis.neighbours,
     }
 }

@@ -1,40 +1,23 @@
 //! Work that does not fit.
 
-use super::Words;
-use super::finding::UsualRemedy;
 use super::holders::noun;
+use super::wording::{UsualRemedy, Wording};
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::concurrency::Concurrency;
 use crate::diagnose::rules::working_set::{Checkpointing, Excess, WorkingSet};
-use crate::frameworks::{Part, Phase, Task};
-use crate::units::{counted, size};
+use crate::frameworks::{Category, Phase, Task};
+use crate::units::size;
 
-pub fn concurrency(diagnosis: &Diagnosis, evidence: &Concurrency) -> Words {
-    let worker = if evidence.are_threads { "other thread" } else { "other coroutine" };
-    let mut words = Words::titled("too much work was running at once");
-    words.say(format!(
-        "{} had the same work in progress, with {} of tensors: about {} each.",
-        counted(evidence.others, worker),
-        size(diagnosis.bytes),
-        size(diagnosis.bytes / evidence.others)
-    ));
-    words.with_fix(match evidence.are_threads {
-        true => "Let fewer run at a time: use fewer worker threads, or put a threading.Semaphore around this work.",
-        false => "Let fewer run at a time: put an asyncio.Semaphore around this work, or queue it for one worker.",
-    })
-}
-
-pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Words {
-    let mut words = Words::titled(match evidence.excess {
+pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
+    let mut words = Wording::titled(match evidence.excess {
         Excess::Unaccounted => "the cause is not in the recording",
         _ if evidence.is_searched => "the work does not fit",
         _ => "the work probably does not fit",
     });
-    let request = diagnosis.error.map_or(0, |error| error.request);
+    let request = diagnosis.request();
     if request > 0 {
         words.say(format!("It was refused {}{}.", size(request), place(evidence)));
     }
-    words.summary.extend(holdings(evidence));
+    say_holdings(&mut words, evidence);
     if evidence.excess == Excess::Unaccounted {
         words.say(format!(
             "That is far less than the card's {}, and what took the rest was not seen.",
@@ -78,41 +61,43 @@ fn place(evidence: &WorkingSet) -> String {
     }
 }
 
-fn name_of(part: Part) -> &'static str {
-    match part {
-        Part::Weights => "weights",
-        Part::Gradients => "gradients",
-        Part::OptimizerState => "optimizer state",
-        Part::OptimizerTemporaries => "the optimizer's temporaries",
-        Part::DdpBuckets => "DDP's gradient buckets",
-        Part::FsdpBuffers => "FSDP's gathered weights and buffers",
-        Part::Activations => "activations",
-        Part::AttentionScores => "eager attention's scores",
-        Part::Logits => "logits in the loss",
-        Part::KvCache => "KV cache",
-        Part::Temporaries => "temporaries",
-        Part::Other => "inputs and other tensors",
+fn name_of(category: Category) -> &'static str {
+    match category {
+        Category::Weights => "weights",
+        Category::Gradients => "gradients",
+        Category::OptimizerState => "optimizer state",
+        Category::OptimizerTemporaries => "the optimizer's temporaries",
+        Category::DdpBuckets => "DDP's gradient buckets",
+        Category::FsdpBuffers => "FSDP's gathered weights and buffers",
+        Category::Activations => "activations",
+        Category::AttentionScores => "eager attention's scores",
+        Category::Logits => "logits in the loss",
+        Category::KvCache => "KV cache",
+        Category::Temporaries => "temporaries",
+        Category::Other => "inputs and other tensors",
     }
 }
 
-fn holdings(evidence: &WorkingSet) -> Option<String> {
-    let all = evidence.parts.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
-    let name = |part| match (part, &evidence.weights_dtype) {
-        (Part::Weights, Some(dtype)) => format!("weights in {dtype}"),
-        _ => name_of(part).to_owned(),
+fn say_holdings(words: &mut Wording, evidence: &WorkingSet) {
+    let all = evidence.categories.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
+    let name = |category| match (category, &evidence.weights_dtype) {
+        (Category::Weights, Some(dtype)) => format!("weights in {dtype}"),
+        _ => name_of(category).to_owned(),
     };
-    let mut parts: Vec<(u64, String)> =
-        evidence.parts.iter().map(|&(part, bytes)| (bytes, name(part))).collect();
-    parts.push((evidence.driver_bytes, "driver allocations".to_owned()));
-    parts.retain(|(bytes, _)| *bytes > all / 100);
-    parts.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
+    let mut categories: Vec<(u64, String)> =
+        evidence.categories.iter().map(|&(category, bytes)| (bytes, name(category))).collect();
+    categories.push((evidence.driver_bytes, "driver allocations".to_owned()));
+    categories.retain(|(bytes, _)| *bytes > all / 100);
+    categories.sort_by_key(|(bytes, _)| std::cmp::Reverse(*bytes));
     let listed: Vec<String> =
-        parts.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
-    (!listed.is_empty()).then(|| format!("It holds {}.", listed.join(", ")))
+        categories.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
+    if !listed.is_empty() {
+        words.say(format!("It holds {}.", listed.join(", ")));
+    }
 }
 
 fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
-    let has = |wanted: Part| evidence.parts.iter().any(|&(part, _)| part == wanted);
+    let has = |wanted: Category| evidence.categories.iter().any(|&(category, _)| category == wanted);
     let is_float32 = evidence.weights_dtype.as_deref() == Some("float32");
     let text = match evidence.excess {
         Excess::Unaccounted => {
@@ -122,7 +107,8 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
             "Allocate less at once, free buffers before making the next, or use a larger GPU."
         }
         Excess::Weights if is_float32 => {
-            "The weights reach the card as float32. Load or cast them to bfloat16 before they go there, or quantise them, or spread the model over several GPUs."
+            "The weights reach the card as float32. Load or cast them to bfloat16 before they go there, or \
+             quantise them, or spread the model over several GPUs."
         }
         Excess::Weights if evidence.weights_dtype.is_some() => {
             "Quantise the model, or spread it over several GPUs or the host."
@@ -131,38 +117,44 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
             "Load the model in a smaller dtype or quantised, or spread it over several GPUs or the host."
         }
         Excess::TrainingState | Excess::ForeachTemporaries if evidence.has_copied_buckets => {
-            "Pass gradient_as_bucket_view=True to DistributedDataParallel, whose buckets are now a second copy of the gradients. If that is not enough, shard with FSDP or train fewer weights."
+            "Pass gradient_as_bucket_view=True to DistributedDataParallel, whose buckets are now a second \
+             copy of the gradients. If that is not enough, shard with FSDP or train fewer weights."
         }
         Excess::ForeachTemporaries => {
-            "Pass fused=True or foreach=False to the optimizer. Its default step makes a temporary copy of every parameter at once."
+            "Pass fused=True or foreach=False to the optimizer. Its default step makes a temporary copy of \
+             every parameter at once."
         }
-        Excess::TrainingState if has(Part::FsdpBuffers) => {
-            "Shrink the gradients and optimizer state: shard over more GPUs, train fewer weights (LoRA, frozen layers), or use an 8-bit or stateless optimizer."
+        Excess::TrainingState if has(Category::FsdpBuffers) => {
+            "Shrink the gradients and optimizer state: shard over more GPUs, train fewer weights (LoRA, \
+             frozen layers), or use an 8-bit or stateless optimizer."
         }
         Excess::TrainingState => {
-            "Shrink the gradients and optimizer state: train fewer weights (LoRA, frozen layers), use an 8-bit or stateless optimizer, or shard with FSDP."
+            "Shrink the gradients and optimizer state: train fewer weights (LoRA, frozen layers), use an \
+             8-bit or stateless optimizer, or shard with FSDP."
         }
         Excess::KvCache => {
-            "Generate for fewer sequences or beams at once, or with fewer tokens: the KV cache grows with each."
+            "Generate for fewer sequences or beams at once, or with fewer tokens: the KV cache grows with \
+             each."
         }
         Excess::AttentionScores => {
-            "Use scaled_dot_product_attention, which keeps no scores: attn_implementation=\"sdpa\" in Transformers, without output_attentions. Or use shorter sequences."
+            "Use scaled_dot_product_attention, which keeps no scores: attn_implementation=\"sdpa\" in \
+             Transformers, without output_attentions. Or use shorter sequences."
         }
         Excess::Logits => {
-            "Use a smaller batch or shorter sequences, or compute the loss in chunks: the logits are batch × length × vocabulary, and the loss copies them."
+            "Use a smaller batch or shorter sequences, or compute the loss in chunks: the logits are batch \
+             × length × vocabulary, and the loss copies them."
         }
         Excess::UnusedGraph => {
-            "Run it under torch.no_grad(). Gradients are on, so activations are saved, and no call to backward() was seen to follow."
+            "Run it under torch.no_grad(). Gradients are on, so activations are saved, and no call to \
+             backward() was seen to follow."
         }
         Excess::Activations => return fix_for_activations(evidence),
         Excess::Data => {
-            let holder = diagnosis
-                .holders
-                .first()
-                .map(|holder| format!(" The largest holder is {}.", noun(&holder.owner)));
+            let largest = diagnosis.holders.first().map(|holder| noun(&holder.owner));
+            let largest = largest.map(|it| format!(" The largest holder is {it}.")).unwrap_or_default();
             return format!(
-                "Keep the data on the host, and move a part at a time to the GPU, or use a smaller dtype.{}",
-                holder.unwrap_or_default()
+                "Keep the data on the host, and move a part at a time to the GPU, or use a smaller \
+                 dtype.{largest}"
             );
         }
         Excess::Temporaries => "Work on less at once: a smaller batch, shorter or smaller inputs, or chunks.",
@@ -183,10 +175,11 @@ fn fix_for_activations(evidence: &WorkingSet) -> String {
         remedies.push("mixed precision");
     }
     let remedies = remedies.join(", or ");
-    match evidence.is_eval_with_grad {
-        true => format!(
-            "This model is in eval mode with gradients on. If no gradient need pass through it, run it under torch.no_grad(). Otherwise use {remedies}."
-        ),
-        false => format!("Use {remedies}."),
+    if !evidence.is_eval_with_grad {
+        return format!("Use {remedies}.");
     }
+    format!(
+        "This model is in eval mode with gradients on. If no gradient need pass through it, run it under \
+         torch.no_grad(). Otherwise use {remedies}."
+    )
 }

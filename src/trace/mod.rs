@@ -28,7 +28,7 @@ pub use lookup::Lookup;
 pub use reader::Reader;
 pub use run_record::{JobStep, RunRecord, Status};
 pub use sample::{CardSample, GpuProcess, LocalProcess, Sample};
-pub use scopes::{ChainId, ScopeId};
+pub use scopes::{ChainId, ScopeId, Scopes};
 pub use stacks::{Frame, Module, StackId, Stacks};
 pub use symbols::Symbol;
 pub use tail::Tail;

@@ -1,36 +1,38 @@
-//! Ranks that have put memory, or only a context, on another rank's GPU, and threads that use GPU 0 by default.
+//! Ranks with memory or a context on another rank's GPU, and threads that use GPU 0 by default.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
-use super::Ruling;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::{Diagnosis, Evidence, Severity};
+use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::frameworks::Task;
-use crate::model::{Device, Job, Ledger, Neighbour, Relation, Tenancy};
+use crate::model::{Job, Neighbour, Process, Relation, Tenancy};
 use crate::trace::Lookup;
+
+pub const KIND: Kind = Kind { name: "wrong-gpu", family: Family::OtherProcess };
 
 /// In a run that fitted, strays are a warning from this size, which is more than one context.
 const WORTH_A_WARNING: u64 = 768 << 20;
 
-#[derive(Debug, Clone)]
+/// The diagnosis's neighbours are the stray ranks: those that have a GPU of their own elsewhere.
+#[derive(Debug)]
 pub struct WrongGpu {
-    pub strays: Vec<Neighbour>,
     pub allocated: u64,
     /// What each one's context costs; 0 if that is unknown.
     pub context: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct ThreadOnFirstGpu {
     /// The GPU that another thread made its current one.
     pub chosen: u32,
 }
 
 /// A thread starts on GPU 0, whatever another has chosen.
-pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Ledger) -> Ruling {
+pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
+    let ledger = refusal.ledger;
     ensure!(context.device == 0 && refusal.by_torch, "it was not a tensor on GPU 0");
     let thread = context.refused_thread(refusal);
     let mut choices = ledger.allocations.values().filter(|it| {
@@ -43,9 +45,8 @@ pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Le
     let chosen = choice.device.context("the chosen GPU is unknown")?;
     let has_used_it = ledger.tensors.values().any(|block| block.device == chosen && block.thread == thread);
     ensure!(choice.thread != thread && !has_used_it, "this thread knows of GPU {chosen}");
-    let scopes = &context.process.stacks.scopes;
     ensure!(
-        scopes.modules(refusal.failed.failure.scope).next().is_none(),
+        context.scopes().modules(refusal.scope()).next().is_none(),
         "it was running a model that is on GPU 0"
     );
 
@@ -53,11 +54,11 @@ pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>, ledger: &Le
     let bytes = bytes_of(&blocks) + refusal.request;
     let room = context.process.devices.get(&chosen).and_then(|it| it.total()?.checked_sub(it.driver_peak));
     ensure!(room.is_some_and(|room| room >= bytes), "GPU {chosen} has no room for it either");
-    let diagnosis = Diagnosis::new(Evidence::ThreadOnFirstGpu(ThreadOnFirstGpu { chosen }), bytes);
+    let diagnosis = Diagnosis::new(KIND, ThreadOnFirstGpu { chosen }, bytes);
     Ok(context.describe(diagnosis, &blocks))
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let others = || refusal.neighbours.iter().filter(|neighbour| neighbour.relation != Relation::Itself);
     // What the ledgers do not explain is the contexts, which all cost about the same.
     let outside = refusal.breakdown.outside.context("free memory was never measured")?;
@@ -74,49 +75,44 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Ruling {
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
-pub fn survey(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
-    let mut by_card = BTreeMap::<String, (usize, u32, Vec<Neighbour>)>::new();
-    for index in 0..job.processes.len() {
-        let process = &job.processes[index];
-        let visits =
-            process.devices.iter().filter(|&(&ordinal, _)| tenancy.meant_device(index, ordinal).is_some());
-        // With nothing but a context, it has no peak.
-        let at_its_most = |it: &Device| if it.peak().bytes > 0 { it.peak().moment.time } else { it.end.time };
-        let visits: Vec<_> = visits
-            .filter_map(|(&ordinal, it)| {
-                Some((
-                    ordinal,
-                    it.card.clone()?.uuid,
-                    process.identity.started_us.saturating_add(at_its_most(it)),
-                ))
-            })
-            .collect();
-        for (ordinal, uuid, time_us) in visits {
-            let stray = tenancy.presence((index, ordinal), time_us, lookup);
-            by_card.entry(uuid).or_insert((index, ordinal, Vec::new())).2.extend(stray);
+pub fn find_in_job(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
+    // For each card: its first stray, that one's ordinal for it, and all its strays.
+    let mut by_card = BTreeMap::<&str, (&Process, u32, Vec<Neighbour>)>::new();
+    for (index, process) in job.processes.iter().enumerate() {
+        for (&ordinal, device) in &process.devices {
+            let (Some(card), Some(_)) = (&device.card, tenancy.meant_device(index, ordinal)) else {
+                continue;
+            };
+            // With nothing but a context, it has no peak.
+            let time = if device.peak().bytes > 0 { device.peak().moment.time } else { device.end.time };
+            let stray =
+                tenancy.presence((index, ordinal), process.identity.started_us.saturating_add(time), lookup);
+            by_card.entry(&card.uuid).or_insert((process, ordinal, Vec::new())).2.extend(stray);
         }
     }
-    let diagnoses = by_card.into_values().filter_map(|(index, ordinal, strays)| {
-        let process = &job.processes[index];
+    let diagnoses = by_card.into_values().filter_map(|(process, ordinal, strays)| {
         let device = &process.devices[&ordinal];
         let mut diagnosis = describe(strays, device.outlook.context_cost(device.end.time).unwrap_or(0))?;
-        let matters = diagnosis.bytes >= WORTH_A_WARNING;
-        diagnosis.severity = if matters { Severity::Warning } else { Severity::Note };
-        (diagnosis.pid, diagnosis.rank, diagnosis.device) =
-            (process.identity.pid, process.rank(), Some(ordinal));
-        Some(diagnosis)
+        diagnosis.severity =
+            if diagnosis.bytes >= WORTH_A_WARNING { Severity::Warning } else { Severity::Note };
+        Some(Diagnosis {
+            pid: process.identity.pid,
+            rank: process.rank(),
+            device: Some(ordinal),
+            ..diagnosis
+        })
     });
     // Every node of a job says the same.
     diagnoses.max_by_key(|diagnosis| diagnosis.bytes)
 }
 
 fn describe(strays: Vec<Neighbour>, context: u64) -> Option<Diagnosis> {
-    strays.first()?;
+    if strays.is_empty() {
+        return None;
+    }
     let allocated: u64 = strays.iter().filter_map(|stray| stray.bytes).sum();
     let bytes = allocated + context * strays.len() as u64;
-    let sites: Vec<_> = strays.iter().flat_map(|stray| stray.sites.iter().take(2).cloned()).collect();
-    let mut diagnosis = Diagnosis::new(Evidence::WrongGpu(WrongGpu { strays, allocated, context }), bytes);
-    diagnosis.add_sites(sites);
-    diagnosis.culprit_sites = diagnosis.sites.len();
-    Some(diagnosis)
+    let mut diagnosis = Diagnosis::new(KIND, WrongGpu { allocated, context }, bytes);
+    diagnosis.add_sites(strays.iter().flat_map(|stray| stray.sites.iter().take(2).cloned()));
+    Some(Diagnosis { culprit_sites: diagnosis.sites.len(), neighbours: strays, ..diagnosis })
 }

@@ -1,6 +1,6 @@
 //! How fast something grows, and when the card will be full.
 
-use super::Words;
+use super::wording::Wording;
 use crate::diagnose::{Diagnosis, Severity, Unit};
 use crate::units::{counted, duration, number, seconds, size};
 
@@ -13,23 +13,20 @@ pub fn unit_name(unit: Unit) -> &'static str {
     }
 }
 
-pub fn rate(words: &mut Words, diagnosis: &Diagnosis) {
-    let Some(pace) = diagnosis.pace else { return };
-    if pace.spacing > 1 {
-        words.say(format!("That is about one {} in {}.", unit_name(pace.unit), number(pace.spacing)));
+pub fn describe(words: &mut Wording, diagnosis: &Diagnosis) {
+    let Some(rate) = diagnosis.rate else { return };
+    if rate.spacing > 1 {
+        words.say(format!("That is about one {} in {}.", unit_name(rate.unit), number(rate.spacing)));
     }
-    if let Some(rate) = pace.bytes_per_hour {
-        words.say(format!(
-            "It has gone on for {}, at {} an hour.",
-            duration(seconds(pace.lasted_us)),
-            size(rate)
-        ));
+    if let Some(hourly) = rate.bytes_per_hour {
+        let lasted = duration(seconds(rate.lasted_us));
+        words.say(format!("It has gone on for {lasted}, at {} an hour.", size(hourly)));
     }
 }
 
-pub fn forecast(words: &mut Words, diagnosis: &Diagnosis) {
-    let Some((pace, forecast)) = diagnosis.pace.zip(diagnosis.forecast) else { return };
-    let unit = unit_name(pace.unit);
+pub fn forecast(words: &mut Wording, diagnosis: &Diagnosis) {
+    let Some((rate, forecast)) = diagnosis.rate.zip(diagnosis.forecast) else { return };
+    let unit = unit_name(rate.unit);
     let time = forecast.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
     words.say(match forecast.steps_left {
         0 => format!("The card has no room for another {unit}."),

@@ -1,9 +1,9 @@
-//! A run that had not run out of memory: is it on its way to?
+//! Looks for leaks in a run that has not run out of memory, and forecasts when it will.
 
 use super::context::RuleContext;
-use super::pace::HOUR_US;
-use super::rules::{self, SMALLEST_FAULT, growing_container, native_leak, reference_cycle, retained_graph};
-use super::{Diagnosis, Forecast, Kind, Severity};
+use super::diagnosis::{Diagnosis, SMALLEST_FAULT, Severity};
+use super::rate::{Forecast, HOUR_US};
+use super::rules::{self, native_leak, retained_graph};
 use crate::frameworks::Activity;
 use crate::model::{History, Holders, LoopFinder, Names, Process};
 use crate::trace::Lookup;
@@ -20,14 +20,7 @@ pub fn at_the_end(process: &Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
     for (&ordinal, device) in &process.devices {
         let history = History::read(process, ordinal, process.last_position);
         let holders = process.holders_at(device.end.position);
-        found.extend(from_observed(
-            process,
-            ordinal,
-            &history,
-            holders.as_deref(),
-            device.peak().bytes,
-            lookup,
-        ));
+        found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), device.peak().bytes, lookup));
     }
     found
 }
@@ -43,13 +36,13 @@ pub fn at_the_marked_time(process: &Process, lookup: &mut Lookup) -> Vec<Diagnos
         let in_use = state.ledger.usage(ordinal).in_use();
         let peak =
             history.recent().iter().map(|life| life.live_before + life.tensor.size).fold(in_use, u64::max);
-        found.extend(from_observed(process, ordinal, &history, holders.as_deref(), peak, lookup));
+        found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), peak, lookup));
     }
     found
 }
 
 /// `peak` is the most that was in use by then.
-pub fn from_observed(
+fn find_leaks(
     process: &Process,
     ordinal: u32,
     history: &History,
@@ -74,18 +67,12 @@ pub fn from_observed(
         now,
         refusal: None,
         explained: Default::default(),
+        categories: Default::default(),
     };
     let free = total.saturating_sub(device.reading.map_or(0, |reading| reading.outside)).saturating_sub(peak);
-    let rulings = [
-        ("reference-cycle", reference_cycle::find(&context)),
-        ("retained-graph", retained_graph::find(&context)),
-        ("growing-container", growing_container::find(&context)),
-        ("native-leak", native_leak::find(&context)),
-    ];
-    let found =
-        rulings.into_iter().filter_map(|(name, ruling)| rules::run(process.identity.pid, name, ruling));
-    found
-        .filter(|it| it.kind() == Kind::NativeLeak || it.bytes >= SMALLEST_FAULT)
+    rules::run_all(&context)
+        .into_iter()
+        .filter(|it| it.kind == native_leak::KIND || it.bytes >= SMALLEST_FAULT)
         .map(|diagnosis| with_forecast(Diagnosis { device: Some(ordinal), ..diagnosis }, free))
         .collect()
 }
@@ -106,16 +93,17 @@ fn with_forecast(mut diagnosis: Diagnosis, free: u64) -> Diagnosis {
     if diagnosis.severity == Severity::Note {
         return diagnosis;
     }
-    let horizon = match diagnosis.kind() {
-        Kind::NativeLeak => None,
-        Kind::RetainedGraph => Some(HORIZON_OF_GRAPHS),
+    let horizon = match diagnosis.kind {
+        native_leak::KIND => None,
+        retained_graph::KIND => Some(HORIZON_OF_GRAPHS),
         _ => Some(HORIZON),
     };
     let mut is_near = horizon.is_none_or(|times| free <= diagnosis.bytes.saturating_mul(times));
-    if let Some(pace) = diagnosis.pace.filter(|pace| pace.bytes_per_step > 0) {
-        let seconds_left = pace.bytes_per_hour.and_then(|rate| free.saturating_mul(3600).checked_div(rate));
-        diagnosis.forecast = Some(Forecast { steps_left: free / pace.bytes_per_step, seconds_left });
-        is_near |= pace.lasted_us >= HOUR_US && seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
+    if let Some(rate) = diagnosis.rate.filter(|rate| rate.bytes_per_step > 0) {
+        let seconds_left =
+            rate.bytes_per_hour.and_then(|hourly| free.saturating_mul(3600).checked_div(hourly));
+        diagnosis.forecast = Some(Forecast { steps_left: free / rate.bytes_per_step, seconds_left });
+        is_near |= rate.lasted_us >= HOUR_US && seconds_left.is_some_and(|left| left <= HORIZON_SECONDS);
     }
     diagnosis.severity = if is_near { Severity::Warning } else { Severity::Note };
     diagnosis
