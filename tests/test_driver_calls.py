@@ -66,18 +66,6 @@ def test_plain_pitched_managed_and_pinned_memory():
 
 
 @traced()
-def test_32_bit_variants_ignore_the_upper_half_of_their_arguments():
-    start()
-    junk = 0xDEAD << 32
-    pointer = words(junk)
-    cu("cuMemAlloc", pointer, junk | 4 * MIB)
-    assert pointer[0] >> 32 == 0xDEAD
-    assert check_against_books()["in_use_bytes"] == 4 * MIB
-    cu("cuMemFree", pointer[0])
-    assert check_against_books()["in_use_bytes"] == 0
-
-
-@traced()
 def test_a_pool_counts_by_what_it_reserves():
     start()
     pool = cu.make("cuMemPoolCreate", placement())

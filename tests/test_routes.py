@@ -18,6 +18,10 @@ CHANGES_MEMORY = re.compile(
     r"|DeviceGraphMemTrim|Stream(Begin|End)Capture\w*|Ctx(Create|Destroy|Detach)|DevicePrimaryCtx(Retain|Release|Reset)"
     r"|GreenCtx(Create|Destroy)|GetProcAddress|Init)"
 )
+# CUDA 3.2 replaced these, whose sizes and pointers have 32 bits. They are not hooked.
+BEFORE_3_2 = set(
+    "cuMemAlloc cuMemAllocPitch cuMemAllocHost cuMemFree cuArrayCreate cuArray3DCreate cuCtxCreate".split()
+)
 
 
 def symbols(library):
@@ -149,7 +153,7 @@ def test_the_hook_table_matches_nvidias_real_driver(machine):
     driver = testenv.nvidia_driver()
     real = set(symbols(driver / "libcuda.so.1"))
     hooked = {name for name in symbols(machine.library()) if re.fullmatch(r"cu[A-Z]\w+", name)}
-    assert {name for name in real if CHANGES_MEMORY.fullmatch(name.split("_")[0])} <= hooked
+    assert {name for name in real if CHANGES_MEMORY.fullmatch(name.split("_")[0])} - hooked == BEFORE_3_2
     # These are in the headers of CUDA 13.5, which is newer than this driver.
     assert hooked - real == {
         "cuGraphAddNode_v3",
@@ -161,4 +165,7 @@ def test_the_hook_table_matches_nvidias_real_driver(machine):
     result = machine.run(sys.executable, PROGRAMS / "hook_table.py", *names, env={"LD_LIBRARY_PATH": driver})
     answers = json.loads(result.stdout)
     assert [answer for answer in answers if not answer[4]] == []
-    assert {answer[3] for answer in answers} == hooked & real
+    assert {answer[3] for answer in answers} == hooked & real | {None}
+    assert {(name, version) for name, version, _, symbol, _ in answers if symbol is None} == {
+        (name, version) for name in BEFORE_3_2 for version in range(2000, 3020, 10)
+    }

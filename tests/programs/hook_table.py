@@ -29,5 +29,5 @@ for name in sys.argv[1:]:
             )
             if status == 0 and pointer:
                 symbol, target = unwrap(pointer.value)
-                answers.append([name, version, flags, symbol, bool(symbol) and exported(symbol) == target])
+                answers.append([name, version, flags, symbol, exported(symbol or name) == target])
 json.dump(answers, sys.stdout)

@@ -8,7 +8,6 @@ import collections
 import ctypes
 import os
 import random
-import struct
 import sys
 
 from harness import GIB, MIB, own_report, row_bytes
@@ -105,9 +104,7 @@ def allocate():
         [
             ["cuMemAlloc_v2", size()],
             ["cuMemAlloc_v2", size()],
-            ["cuMemAlloc", size()],
             ["cuMemAllocPitch_v2", out(), 1000, size() // 1000, 4],
-            ["cuMemAllocPitch", out(), 1000, size() // 1000, 4],
             ["cuMemAllocManaged", size(), 1],
         ]
     )
@@ -125,7 +122,7 @@ def free():
 @move(3)
 def pin():
     if choose.random() < 0.5:
-        make("pinned", one("cuMemAllocHost cuMemAllocHost_v2 cuMemHostAlloc"), size(), 0)
+        make("pinned", one("cuMemAllocHost_v2 cuMemHostAlloc"), size(), 0)
     else:
         end("pinned", one("cuMemFreeHost cuMemFreeHost cuMemHostUnregister"))
 
@@ -246,9 +243,7 @@ def arrays():
     width, flags = choose.choice([0, 64, 500, 100_000]), choose.choice([0, 0, SPARSE])
     name, *arguments = choose.choice(
         [
-            ["cuArrayCreate", struct.pack("4I", width, 300, 0x20, 4)],
             ["cuArrayCreate_v2", words(width, 300, FLOAT4)],
-            ["cuArray3DCreate", struct.pack("6I", width, 30, 10, 0x01, 2, flags)],
             ["cuArray3DCreate_v2", words(width, 30, 10, FLOAT4, flags)],
             ["cuMipmappedArrayCreate", words(width, 256, 0, FLOAT4, flags), choose.randrange(12)],
         ]
@@ -333,7 +328,7 @@ def manage_contexts():
     # The simulated driver never ends the capture of a context that has gone.
     action = 1 if capturing else choose.random()
     if action < 0.2:
-        variant, *options = choose.choice([["", 0], ["_v2", 0], ["_v3", 0, 0, 0], ["_v4", 0, 0]])
+        variant, *options = choose.choice([["_v2", 0], ["_v3", 0, 0, 0], ["_v4", 0, 0]])
         if context := make("created", f"cuCtxCreate{variant}", *options, device()):
             cu("cuCtxPopCurrent_v2", out())
             cu("cuCtxSetCurrent", context)

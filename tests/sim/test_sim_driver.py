@@ -32,9 +32,9 @@ def test_only_whole_pages_of_device_memory_are_charged():
     assert (books().plain, charged()) == (100_000, 2)
     for address in small:
         cu("cuMemFree_v2", address)
-    narrow = cu.make("cuMemAlloc", 3 * MIB)
+    large = cu.make("cuMemAlloc_v2", 3 * MIB)
     assert charged() == 4
-    cu("cuMemFree", narrow)
+    cu("cuMemFree_v2", large)
 
     cu.make("cuMemAllocManaged", 1 << 36, 1)
     cu.make("cuMemHostAlloc", 8 * MIB, 0)
@@ -178,7 +178,7 @@ def test_lookup_gives_the_exported_variant():
         return address[0]
 
     for name, version, flags, export in [
-        (b"cuMemAlloc", 2000, 0, "cuMemAlloc"),
+        (b"cuCtxDestroy", 3020, 0, "cuCtxDestroy"),
         (b"cuMemAlloc", 13000, 2, "cuMemAlloc_v2"),
         (b"cuCtxCreate", 12040, 0, "cuCtxCreate_v3"),
         (b"cuCtxCreate", 12050, 0, "cuCtxCreate_v4"),

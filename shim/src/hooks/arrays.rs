@@ -22,14 +22,9 @@ struct Shape {
 impl Shape {
     /// Reads a descriptor: so many extents, then a format, a channel count and, in 3D, flags.
     fn read(call: &Call<'_>, dimensions: usize) -> Self {
-        let word = if call.hook.effect.is_narrow { 4 } else { 8 };
-        let extent = std::array::from_fn(|axis| match axis < dimensions {
-            false => 0,
-            true if word == 4 => call.field::<u32>(1, axis * word).into(),
-            true => call.field::<u64>(1, axis * word),
-        });
-        let [format, channels] = call.field(1, dimensions * word);
-        let flags = if dimensions == 3 { call.field(1, 3 * word + 8) } else { 0 };
+        let extent = std::array::from_fn(|axis| if axis < dimensions { call.field(1, axis * 8) } else { 0 });
+        let [format, channels] = call.field(1, dimensions * 8);
+        let flags = if dimensions == 3 { call.field(1, 32) } else { 0 };
         Self { extent, format, channels, flags }
     }
 

@@ -20,10 +20,9 @@ impl Call<'_> {
         self.frame.register(index)
     }
 
-    /// A size or a device pointer. The upper half of a 32-bit argument's register is undefined.
+    /// A size, a device pointer or a handle.
     pub fn number(&self, index: usize) -> u64 {
-        let word = self.argument(index) as u64;
-        if self.hook.effect.is_narrow { word as u32 as u64 } else { word }
+        self.argument(index) as u64
     }
 
     pub fn stream(&self, index: usize) -> usize {
@@ -47,7 +46,7 @@ impl Call<'_> {
 
     /// A size or a device pointer that the call wrote through the argument `index`.
     pub fn output(&self, index: usize) -> u64 {
-        if self.hook.effect.is_narrow { self.field::<u32>(index, 0).into() } else { self.field(index, 0) }
+        self.field(index, 0)
     }
 
     /// Runs `work` on the recording, with a blank entry that has this call's name and stacks.

@@ -48,8 +48,6 @@ pub struct Effect {
     pub request: Option<fn(&Call<'_>, bool) -> Request>,
     /// The words of arguments that are passed on the stack.
     pub stack_words: usize,
-    /// Whether sizes and device pointers are 32 bits wide, as they were before CUDA 3.2.
-    pub is_narrow: bool,
 }
 
 impl Effect {
@@ -62,7 +60,6 @@ impl Effect {
             on_failure: None,
             request: None,
             stack_words: 0,
-            is_narrow: false,
         }
     }
 
@@ -85,10 +82,6 @@ impl Effect {
 
     pub const fn recording(self, failures: Failures) -> Self {
         Self { failures, ..self }
-    }
-
-    pub const fn narrow(self) -> Self {
-        Self { is_narrow: true, ..self }
     }
 
     pub const fn with_stack_words(self, stack_words: usize) -> Self {

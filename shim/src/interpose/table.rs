@@ -1,4 +1,6 @@
 //! Every hooked CUDA function, listed once. The exported symbols are made from this list.
+//!
+//! The variants that CUDA 3.2 replaced, whose sizes have 32 bits, are left out. Calls to them pass us by.
 
 use std::ffi::CStr;
 
@@ -94,14 +96,10 @@ hooks! {
         cuInit 2000 => status::INIT;
         cuDriverGetVersion 2020 => status::DRIVER_VERSION;
 
-        cuMemAlloc 2000 => memory::ALLOC.narrow();
         cuMemAlloc_v2 3020 => memory::ALLOC;
-        cuMemAllocPitch 2000 => memory::ALLOC_PITCH.narrow();
         cuMemAllocPitch_v2 3020 => memory::ALLOC_PITCH;
         cuMemAllocManaged 6000 => memory::ALLOC_MANAGED;
-        cuMemFree 2000 => memory::FREE.narrow();
         cuMemFree_v2 3020 => memory::FREE;
-        cuMemAllocHost 2000 => memory::ALLOC_HOST.narrow();
         cuMemAllocHost_v2 3020, cuMemHostAlloc 2020 => memory::ALLOC_HOST;
         cuMemHostRegister 4000, cuMemHostRegister_v2 6050 => memory::REGISTER_HOST;
         cuMemFreeHost 2000, cuMemHostUnregister 4000 => memory::FREE_HOST;
@@ -136,9 +134,7 @@ hooks! {
         cuMulticastUnbind 12010 => vmm::UNBIND_MULTICAST;
         cuMemMapArrayAsync 11010, cuMemMapArrayAsync_ptsz 11010 => arrays::MAP_BACKING;
 
-        cuArrayCreate 2000 => arrays::CREATE_2D.narrow();
         cuArrayCreate_v2 3020 => arrays::CREATE_2D;
-        cuArray3DCreate 2000 => arrays::CREATE_3D.narrow();
         cuArray3DCreate_v2 3020 => arrays::CREATE_3D;
         cuMipmappedArrayCreate 5000 => arrays::CREATE_MIPMAPPED;
         cuArrayDestroy 2000, cuMipmappedArrayDestroy 5000 => arrays::DESTROY;
@@ -163,7 +159,7 @@ hooks! {
         cuGraphUpload 11010, cuGraphUpload_ptsz 11010 => graphs::UPLOAD;
         cuGraphLaunch 10000, cuGraphLaunch_ptsz 10000 => graphs::LAUNCH;
 
-        cuCtxCreate 2000, cuCtxCreate_v2 3020 => contexts::create::<2>();
+        cuCtxCreate_v2 3020 => contexts::create::<2>();
         cuCtxCreate_v3 11040 => contexts::create::<4>();
         cuCtxCreate_v4 12050 => contexts::create::<3>();
         cuCtxAttach 2000 => contexts::ATTACH;

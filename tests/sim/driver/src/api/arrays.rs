@@ -5,20 +5,12 @@ use super::prelude::*;
 const MAP_OPERATION: u32 = 1;
 const DEFERRED_MAPPING: u32 = 0x80;
 
-/// `Extent` is 32 bits wide in the oldest entry points.
 #[repr(C)]
-struct FlatShape<Extent> {
-    extents: [Extent; 2],
+struct FlatShape {
+    width: usize,
+    height: usize,
     format: u32,
     channels: u32,
-}
-
-#[repr(C)]
-struct NarrowShape {
-    extents: [u32; 3],
-    format: u32,
-    channels: u32,
-    flags: u32,
 }
 
 #[repr(C)]
@@ -32,29 +24,11 @@ struct MapRequest {
     rest: [u8; 24],
 }
 
-fn create(
-    out: Out<Handle>,
-    [width, height, depth]: [usize; 3],
-    format: u32,
-    channels: u32,
-    flags: u32,
-) -> Result {
-    let shape = ArrayShape { width, height, depth, format, channels, flags };
-    answer(out, |books| books.create_array(shape, None, false))
-}
-
 entry_points! {
-    [cuArrayCreate 2000] (out: Out<Handle>, shape: In<FlatShape<u32>>) {
-        let &FlatShape { extents: [width, height], format, channels } = required(shape)?;
-        create(out, [width as usize, height as usize, 0], format, channels, 0)
-    }
-    [cuArrayCreate_v2 3020] (out: Out<Handle>, shape: In<FlatShape<usize>>) {
-        let &FlatShape { extents: [width, height], format, channels } = required(shape)?;
-        create(out, [width, height, 0], format, channels, 0)
-    }
-    [cuArray3DCreate 2000] (out: Out<Handle>, shape: In<NarrowShape>) {
-        let &NarrowShape { extents, format, channels, flags } = required(shape)?;
-        create(out, extents.map(|extent| extent as usize), format, channels, flags)
+    [cuArrayCreate_v2 3020] (out: Out<Handle>, shape: In<FlatShape>) {
+        let &FlatShape { width, height, format, channels } = required(shape)?;
+        let shape = ArrayShape { width, height, depth: 0, format, channels, flags: 0 };
+        answer(out, |books| books.create_array(shape, None, false))
     }
     [cuArray3DCreate_v2 3020] (out: Out<Handle>, shape: In<ArrayShape>) {
         answer(out, |books| books.create_array(*required(shape)?, None, false))

@@ -21,7 +21,7 @@ fn synchronize(handle: Handle) -> Result {
 }
 
 entry_points! {
-    [cuCtxCreate 2000, cuCtxCreate_v2 3020] (out: Out<Handle>, _flags: u32, device: Device) {
+    [cuCtxCreate_v2 3020] (out: Out<Handle>, _flags: u32, device: Device) {
         create(out, device)
     }
     [cuCtxCreate_v3 11040] (out: Out<Handle>, _affinity: Unused, _count: i32, _flags: u32, device: Device) {

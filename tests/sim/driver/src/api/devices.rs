@@ -56,10 +56,6 @@ entry_points! {
     [cuDeviceGetUuid 9020, cuDeviceGetUuid_v2 11040] (out: Out<[u8; 16]>, device: Device) {
         put(out, cards::uuid(card_of(device)?))
     }
-    [cuDeviceTotalMem 2000] (out: Out<u32>, device: Device) {
-        card_of(device)?;
-        put(out, SETTINGS.card_bytes.try_into().unwrap_or(u32::MAX))
-    }
     [cuDeviceTotalMem_v2 3020] (out: Out<usize>, device: Device) {
         card_of(device)?;
         put(out, SETTINGS.card_bytes)

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::os::fd::{FromRawFd, IntoRawFd, RawFd};
 
 use super::prelude::*;
-use crate::books::allocations::{Exported, Kind, Width};
+use crate::books::allocations::{Exported, Kind};
 
 const FILE_DESCRIPTOR: u32 = 1;
 
@@ -91,7 +91,7 @@ entry_points! {
         let source = Exported::decode(required(handle)?)?;
         answer(out, |books| {
             books.pool(pool)?;
-            books.allocate_off_card(source.bytes, Kind::Imported, Width::Bits64)
+            books.allocate_off_card(source.bytes, Kind::Imported)
         })
     }
 
@@ -107,7 +107,7 @@ entry_points! {
     [cuExternalMemoryGetMappedBuffer 10000] (out: Out<Address>, memory: Handle, buffer: In<ExternalBuffer>) {
         answer(out, |books| {
             ensure(books.external_memories.contains(&memory))?;
-            books.allocate_off_card(required(buffer)?.bytes, Kind::Imported, Width::Bits64)
+            books.allocate_off_card(required(buffer)?.bytes, Kind::Imported)
         })
     }
     [cuExternalMemoryGetMappedMipmappedArray 10000]

@@ -4,7 +4,6 @@ use simgpu_common::abi::{Address, Device, Handle, IpcHandle, ensure};
 use simgpu_common::status::*;
 
 use super::contexts::Owner;
-pub use super::space::Width;
 use super::{Books, PAGE, Place, round_up};
 
 const ALIGNMENT: usize = 512;
@@ -74,20 +73,20 @@ impl Books {
     }
 
     /// Takes addresses and charges for them, or does neither.
-    fn take_charged(&mut self, span: usize, width: Width, place: Place, charge: usize) -> Result<Address> {
+    fn take_charged(&mut self, span: usize, place: Place, charge: usize) -> Result<Address> {
         self.charge(place, charge)?;
-        self.space.take(span, width).inspect_err(|_| self.refund(place, charge))
+        self.space.take(span).inspect_err(|_| self.refund(place, charge))
     }
 
-    pub fn allocate(&mut self, bytes: usize, width: Width) -> Result<Address> {
+    pub fn allocate(&mut self, bytes: usize) -> Result<Address> {
         let owner = self.current()?;
         self.forbid_during_capture()?;
         ensure(bytes > 0)?;
-        if bytes <= PAGE / 2 && width == Width::Bits64 {
+        if bytes <= PAGE / 2 {
             let address = self.take_small(owner, bytes.next_multiple_of(ALIGNMENT))?;
             return Ok(self.record(address, bytes, Kind::Small, owner));
         }
-        let address = self.take_charged(bytes, width, Place::Device(owner.device), round_up(bytes, PAGE)?)?;
+        let address = self.take_charged(bytes, Place::Device(owner.device), round_up(bytes, PAGE)?)?;
         Ok(self.record(address, bytes, Kind::Large, owner))
     }
 
@@ -96,7 +95,7 @@ impl Books {
             return Ok(address);
         }
         // The unused second page keeps free ranges from merging across pages.
-        let page = self.take_charged(2 * PAGE, Width::Bits64, Place::Device(owner.device), PAGE)?;
+        let page = self.take_charged(2 * PAGE, Place::Device(owner.device), PAGE)?;
         self.context(owner.context)?.small_ranges.give(page + bytes, PAGE - bytes);
         Ok(page)
     }
@@ -114,12 +113,12 @@ impl Books {
     }
 
     /// Pinned, managed or borrowed memory: anything of the current context that is not on the card.
-    pub fn allocate_off_card(&mut self, bytes: usize, kind: Kind, width: Width) -> Result<Address> {
+    pub fn allocate_off_card(&mut self, bytes: usize, kind: Kind) -> Result<Address> {
         let owner = self.current()?;
         self.forbid_during_capture()?;
         ensure(bytes > 0)?;
         let place = if kind == Kind::Pinned { Place::Pinned } else { Place::Elsewhere };
-        let address = self.take_charged(bytes, width, place, bytes)?;
+        let address = self.take_charged(bytes, place, bytes)?;
         Ok(self.record(address, bytes, kind, owner))
     }
 
@@ -147,7 +146,7 @@ impl Books {
                 return Ok(address);
             }
         }
-        self.allocate_off_card(source.bytes, Kind::Ipc { source, opens: 1 }, Width::Bits64)
+        self.allocate_off_card(source.bytes, Kind::Ipc { source, opens: 1 })
     }
 
     pub fn close_ipc(&mut self, address: Address) -> Result {

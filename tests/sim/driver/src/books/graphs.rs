@@ -6,7 +6,7 @@ use simgpu_common::abi::{Address, Device, Handle, ensure};
 use simgpu_common::settings::SETTINGS;
 use simgpu_common::status::*;
 
-use super::allocations::{Allocation, Kind, Width};
+use super::allocations::{Allocation, Kind};
 use super::pools::Reserve;
 use super::{Books, Place};
 
@@ -116,7 +116,7 @@ impl Books {
         let Place::Device(device) = place else { return Err(NOT_SUPPORTED) };
         self.graph_nodes(graph)?;
         ensure(bytes > 0)?;
-        let allocation = GraphAllocation { address: self.space.take(bytes, Width::Bits64)?, bytes, device };
+        let allocation = GraphAllocation { address: self.space.take(bytes)?, bytes, device };
         self.graphs.addresses.insert(allocation.address, allocation);
         Ok((self.add_node(graph, Node::Allocate(allocation))?, allocation.address))
     }

@@ -6,7 +6,7 @@ use simgpu_common::MIB;
 use simgpu_common::abi::{Address, Device, Handle, ensure};
 use simgpu_common::status::*;
 
-use super::allocations::{Allocation, Kind, Width};
+use super::allocations::{Allocation, Kind};
 use super::{Books, Place, round_up};
 
 const GROWTH_STEP: usize = 32 * MIB;
@@ -121,7 +121,7 @@ impl Books {
         }
         self.charge(place, size - reserve.reserved)?;
         self.pool(handle)?.reserve.grow_to(size);
-        let address = self.space.take(bytes, Width::Bits64)?;
+        let address = self.space.take(bytes)?;
         self.pool(handle)?.reserve.add_used(bytes);
         let device = if let Place::Device(device) = place { device } else { stream_device };
         self.allocations

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use simgpu_common::abi::{Address, Handle, ensure};
 use simgpu_common::status::*;
 
-use super::allocations::{Exported, Width};
+use super::allocations::Exported;
 use super::{Books, PAGE, Place};
 
 /// Names physical memory for good, which a handle's value does not.
@@ -85,7 +85,7 @@ impl Books {
         ensure_whole_pages(bytes)?;
         ensure(alignment == 0 || alignment.is_power_of_two())?;
         let span = bytes.saturating_add(alignment.saturating_sub(PAGE));
-        let start = self.space.take(span, Width::Bits64)?;
+        let start = self.space.take(span)?;
         let address = start.next_multiple_of(alignment.max(PAGE));
         self.vmm.reservations.insert(address, Reservation { bytes, taken: (start, span) });
         Ok(address)
