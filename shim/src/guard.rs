@@ -34,19 +34,19 @@ pub fn is_disabled() -> bool {
 /// call: a C++ exception cannot pass through here.
 #[inline]
 pub fn protect<R>(work: impl FnOnce() -> R) -> Option<R> {
-    protect_without_system_calls(|| uncancellable(work))
+    protect_without_system_calls(|| without_cancellation(work))
 }
 
 /// As [`protect`], for the path that each tensor takes. Any rare part of `work` that calls the
-/// system must be [`uncancellable`] by itself.
+/// system must be [`without_cancellation`] by itself.
 #[inline]
 pub fn protect_without_system_calls<R>(work: impl FnOnce() -> R) -> Option<R> {
     if is_disabled() || BUSY.replace(true) {
         return None;
     }
-    let result = keeping_errno(|| {
+    let result = preserving_errno(|| {
         catch_unwind(AssertUnwindSafe(work))
-            .map_err(|_| uncancellable(crate::recorder::stop_after_panic))
+            .map_err(|_| without_cancellation(crate::recorder::stop_after_panic))
             .ok()
     });
     BUSY.set(false);
@@ -55,7 +55,7 @@ pub fn protect_without_system_calls<R>(work: impl FnOnce() -> R) -> Option<R> {
 
 /// Our file calls are cancellation points, and a cancellation cannot unwind through our code.
 #[inline]
-pub fn uncancellable<R>(work: impl FnOnce() -> R) -> R {
+pub fn without_cancellation<R>(work: impl FnOnce() -> R) -> R {
     struct Restore(libc::c_int);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -68,7 +68,7 @@ pub fn uncancellable<R>(work: impl FnOnce() -> R) -> R {
 }
 
 #[inline]
-pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+pub fn preserving_errno<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: the call has no preconditions.
     let errno = unsafe { libc::__errno_location() };
     // SAFETY: the pointer is this thread's own errno.
@@ -80,7 +80,7 @@ pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
 }
 
 /// Waits for other threads, but never for long: a lost measurement is better than a hung job.
-pub fn wait_briefly_until(mut done: impl FnMut() -> bool) {
+pub fn wait_with_timeout(mut done: impl FnMut() -> bool) {
     let mut deadline = None;
     while !done() && Instant::now() < *deadline.get_or_insert_with(|| Instant::now() + Duration::from_secs(1))
     {

@@ -8,19 +8,23 @@
 compile_error!("vramwhy supports x86-64 Linux with glibc only");
 
 mod census;
+mod cuda;
 mod guard;
 mod hash;
-mod heap;
+mod heap_reserve;
 mod hooks;
 mod interpose;
 mod ledger;
 mod loader;
+mod measure;
+mod pools;
+mod python_callbacks;
 mod raw;
 mod recorder;
 mod settings;
 mod stacks;
 mod stderr;
-mod unforked;
+mod wipe_on_fork;
 mod writer;
 
 /// Runs when the library is loaded. Other libraries' constructors may have called hooks already,
@@ -33,7 +37,7 @@ extern "C" fn on_load() {
         loader::prepare();
         settings::anchor_folder();
         interpose::prepare();
-        hooks::exit::watch();
+        interpose::exit::watch();
         // SAFETY: the handlers are plain functions that live as long as the process.
         unsafe {
             libc::pthread_atfork(Some(loader::before_fork), Some(loader::after_fork), Some(in_forked_child))

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use libc::{SIGPIPE, SIGTTOU, SIGXFSZ, STDERR_FILENO};
 
-use crate::guard::uncancellable;
+use crate::guard::without_cancellation;
 use crate::hash::mix;
 
 const LONGEST_WAIT_MS: libc::c_int = 1000;
@@ -64,7 +64,7 @@ fn write_without_signals(line: &str) {
 /// Prints one line if that is safe, without the lock of Rust's own stderr, which a fork could leave held.
 pub fn warn(message: std::fmt::Arguments<'_>) {
     let line = format!("vramwhy: {message}").replace('\n', " ") + "\n";
-    uncancellable(|| {
+    without_cancellation(|| {
         if is_still_for_messages() && has_room() {
             write_without_signals(&line);
         }

@@ -25,7 +25,7 @@ pub struct Budget {
 
 impl Budget {
     /// `registered` is the host memory that the driver has pinned for the program. The error is the reason.
-    pub fn for_snapshot(registered: &[Range<u64>]) -> Result<Self, String> {
+    pub fn for_census(registered: &[Range<u64>]) -> Result<Self, String> {
         let status = |name| procfs::bytes(c"/proc/self/status", name).unwrap_or(0);
         let private = private_bytes(registered);
         if private > 0 && !fork_leaves_pinned_pages_in_place() {

@@ -5,31 +5,31 @@
 //! taken only from calls that Python makes with the GIL held.
 
 mod budget;
-mod confine;
 mod cpython;
 mod headroom;
+mod heap;
 mod isolate;
-mod marks;
 mod native;
-mod objects;
+mod process;
 mod procfs;
 mod script;
 mod search;
-mod snapshot;
+mod search_states;
+mod seccomp;
 mod watchdog;
 
 use std::time::Instant;
 
 use vramwhy_format::{Census, Kind, fact, variable};
 
-use crate::ledger::Space;
-use crate::recorder::census_schedule::{Decision, Error};
+use crate::ledger::Namespace;
+use crate::recorder::census_schedule::{Decision, OutOfMemory};
 use crate::recorder::{self, Recorder};
 use crate::settings;
 use crate::stacks::{StackId, python};
 use crate::writer::Landmark;
 use budget::Budget;
-use snapshot::Outcome;
+use process::Outcome;
 
 /// A run that went well gets a census at exit if its tensors still come to this, or to a twentieth of a card.
 const WORTH_NAMING: u64 = 64 << 20;
@@ -61,7 +61,7 @@ pub fn out_of_memory(recorder: &mut Recorder, stack: StackId) {
         // SAFETY: the call has no preconditions.
         let thread = unsafe { libc::pthread_self() } as usize;
         let live_bytes = recorder.tensors.all_live_bytes();
-        recorder.censuses.unraised = Some(Error { thread, stack, last_serial, live_bytes });
+        recorder.censuses.unraised = Some(OutOfMemory { thread, stack, last_serial, live_bytes });
         recorder.fact(fact::NO_CENSUS_AT_ERROR, b"PyTorch did not raise that error in Python");
     }
 }
@@ -109,7 +109,7 @@ fn usable_api() -> Option<&'static script::Api> {
 }
 
 /// Starts a census of `error`, or else of the exit, or records why not. The GIL must be held.
-fn take(error: Option<Error>) -> Result<(), String> {
+fn take(error: Option<OutOfMemory>) -> Result<(), String> {
     let began = Instant::now();
     let outcome = start(error);
     recorder::if_recording(|recorder| {
@@ -130,7 +130,7 @@ fn take(error: Option<Error>) -> Result<(), String> {
 }
 
 /// Returns the number of the census.
-fn start(error: Option<Error>) -> Result<u32, String> {
+fn start(error: Option<OutOfMemory>) -> Result<u32, String> {
     let api = usable_api().ok_or("this build of Python is not supported")?;
     // It adopts every orphan, and its end kills them.
     if std::process::id() == 1 {
@@ -140,15 +140,15 @@ fn start(error: Option<Error>) -> Result<u32, String> {
     loop {
         let prepared = recorder::if_recording(|recorder| {
             let number = recorder.censuses.next_number();
-            let host = recorder.driver.all_in(Space::Host);
+            let host = recorder.driver.all_in(Namespace::Host);
             let registered = host.iter().filter(|it| it.kind == Kind::Registered);
             let ranges: Vec<_> =
                 registered.map(|it| it.address..it.address.saturating_add(it.size)).collect();
             (number, recorder.census_path(number), recorder.tensors.addresses_serials_and_sizes(), ranges)
         });
         let (number, path, blocks, registered) = prepared.ok_or("recording had stopped")?;
-        let budget = Budget::for_snapshot(&registered)?;
-        let outcome = snapshot::start(&path, budget, || {
+        let budget = Budget::for_census(&registered)?;
+        let outcome = process::start(&path, budget, || {
             // SAFETY: this runs in the snapshot, and our callers hold the GIL.
             unsafe { api.run(&blocks, error.map(|error| error.thread)) };
         });

@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use super::cpython::{Cpython, Method, Object};
-use super::objects::{Heap, ObjectSet, Torch, Tracked, type_of};
+use super::heap::{Heap, ObjectSet, Torch, Tracked, type_of};
 use super::search::{Graph, Search};
 
 const PAGE: usize = 4096;
@@ -47,7 +47,7 @@ static METHODS: &[Method] = methods!(
     enter_classes,
     close,
     is_closed,
-    forget_promises,
+    forget_reachability,
     referents,
     passed_code,
     ancestors,
@@ -101,7 +101,7 @@ function!(enter_classes(c"n", number), |python, mut state| {
 
 function!(close(c"nO", number, object), |python, mut state| {
     let (search, heap) = &mut state.searches[number];
-    if !heap.is_atom(object) {
+    if !heap.is_leaf(object) {
         search.close(object);
     }
     python.value(c"", 0)
@@ -109,12 +109,12 @@ function!(close(c"nO", number, object), |python, mut state| {
 
 function!(is_closed(c"nO", number, object), |python, mut state| {
     let (search, heap) = &mut state.searches[number];
-    let answer = !heap.is_atom(object) && search.is_closed(object);
+    let answer = !heap.is_leaf(object) && search.is_closed(object);
     python.value(c"O", if answer { python.true_value } else { python.false_value })
 });
 
-function!(forget_promises(c"n", number), |python, mut state| {
-    state.searches[number].0.forget_promises();
+function!(forget_reachability(c"n", number), |python, mut state| {
+    state.searches[number].0.forget_reachability();
     python.value(c"", 0)
 });
 

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_int};
 use once_cell::race::OnceBox;
 
 use super::cpython::Cpython;
-use super::{isolate, native, snapshot};
+use super::{isolate, native, process};
 use crate::interpose::c_name;
 use crate::loader;
 
@@ -21,7 +21,7 @@ macro_rules! modules {
 /// Each after those that it imports.
 const MODULES: &[(&CStr, &CStr)] = &modules!(
     "objects",
-    "ownership",
+    "user_code",
     "tensors",
     "edges",
     "output",
@@ -30,7 +30,7 @@ const MODULES: &[(&CStr, &CStr)] = &modules!(
     "liveness",
     "roots",
     "still_read",
-    "awaited",
+    "pending_backward",
     "graphs",
     "garbage",
     "heap",
@@ -50,7 +50,7 @@ for _tool in range(6 if 'monitoring' in globals() else 0):
 /// request in whatever state the lost threads left them. So there the interpreter's own calls to
 /// these functions do nothing. With `pthread_self` among them it no longer takes itself for the
 /// main thread, and so leaves the program's pending signal handlers alone.
-const DISARMED: [&CStr; 7] = [
+const STUBBED_IMPORTS: [&CStr; 7] = [
     c"pthread_mutex_lock",
     c"pthread_mutex_unlock",
     c"pthread_cond_wait",
@@ -63,7 +63,7 @@ const DISARMED: [&CStr; 7] = [
 
 pub struct Api {
     python: Cpython,
-    /// Where the interpreter keeps the addresses of [`DISARMED`], each with its replacement.
+    /// Where the interpreter keeps the addresses of [`STUBBED_IMPORTS`], each with its replacement.
     import_slots: Vec<(usize, usize)>,
 }
 
@@ -91,7 +91,7 @@ impl Api {
         let replacement = |name: &CStr| {
             if name == c"pthread_self" { another_thread as *const () } else { succeed as *const () }
         };
-        let import_slots = DISARMED
+        let import_slots = STUBBED_IMPORTS
             .iter()
             .map(|name| Some((slot(name)?, replacement(name) as usize)))
             .collect::<Option<_>>()?;
@@ -107,7 +107,7 @@ impl Api {
         let python = &self.python;
         // SAFETY: the caller's promise. Each call gets live objects, and the arguments that its format names.
         unsafe {
-            self.silence_program();
+            self.disable_program_code();
             native::install(python)?;
             let execute = |name: &CStr, source: &CStr| {
                 let module = Some((python.add_module)(name.as_ptr())).filter(|&module| module != 0)?;
@@ -115,7 +115,7 @@ impl Api {
                 ((python.run_string)(source.as_ptr(), FILE_INPUT, names, names, 0) != 0).then_some(module)
             };
             execute(c"sys", PREPARE)?;
-            snapshot::report_started();
+            process::report_started();
             let mut last = execute(c"vramwhy_census", c"")?;
             for &(name, source) in MODULES {
                 execute(name, c"__package__ = 'vramwhy_census'")?;
@@ -130,7 +130,7 @@ impl Api {
 
     /// # Safety
     /// As for [`Self::run`].
-    unsafe fn silence_program(&self) {
+    unsafe fn disable_program_code(&self) {
         const PAGE: usize = 4096;
         let python = &self.python;
         for &(slot, replacement) in &self.import_slots {

@@ -4,7 +4,7 @@
 //! component that is finished with no target in sight is closed for good, so a dataset is read once,
 //! whatever its shape. What the walk has visited is closed too, so a reference back to it leads nowhere.
 
-use super::marks::{Mark, Marks};
+use super::search_states::{State, States};
 
 pub enum Role {
     Target,
@@ -16,10 +16,10 @@ pub enum Role {
 
 pub trait Graph {
     /// Whether `object` is sure to be an end, and so needs no mark.
-    fn is_atom(&mut self, object: usize) -> bool;
+    fn is_leaf(&mut self, object: usize) -> bool;
     fn role(&mut self, object: usize) -> Role;
-    /// Stops at the first referent for which `visit` returns true, and says whether there was one.
-    fn any_referent(&mut self, object: usize, visit: impl FnMut(&mut Self, usize) -> bool) -> bool;
+    /// Stops at the first referent for which `callback` returns true, and says whether there was one.
+    fn any_referent(&mut self, object: usize, callback: impl FnMut(&mut Self, usize) -> bool) -> bool;
     /// The search has found that `object` leads to no target.
     fn passed_over(&mut self, object: usize);
 }
@@ -29,8 +29,8 @@ const LEAVE: usize = 1 << 63;
 
 #[derive(Default)]
 pub struct Search {
-    marks: Marks,
-    promising: Vec<usize>,
+    states: States,
+    reaching: Vec<usize>,
     work: Vec<usize>,
     open: Vec<usize>,
     /// Where each component that is still growing begins in `open`.
@@ -39,18 +39,18 @@ pub struct Search {
 
 impl Search {
     pub fn close(&mut self, object: usize) {
-        self.marks.set(object, Mark::Closed);
+        self.states.set(object, State::Closed);
     }
 
     pub fn is_closed(&mut self, object: usize) -> bool {
-        self.marks.get(object) == Mark::Closed
+        self.states.get(object) == State::Closed
     }
 
     /// What was promising may have led only to objects that have been closed since.
-    pub fn forget_promises(&mut self) {
-        for object in self.promising.drain(..) {
-            if self.marks.get(object) == Mark::Promising {
-                self.marks.set(object, Mark::Unknown);
+    pub fn forget_reachability(&mut self) {
+        for object in self.reaching.drain(..) {
+            if self.states.get(object) == State::ReachesTarget {
+                self.states.set(object, State::Unknown);
             }
         }
     }
@@ -58,10 +58,10 @@ impl Search {
     pub fn leads_to_target(&mut self, graph: &mut impl Graph, start: usize) -> bool {
         let is_found = self.run(graph, start);
         // The rest of the open objects may lead there only through the path, which the walk will close.
-        self.open.iter().for_each(|&object| self.marks.set(object, Mark::Unknown));
+        self.open.iter().for_each(|&object| self.states.set(object, State::Unknown));
         for index in 0..self.work.len() {
             if self.work[index] & LEAVE != 0 {
-                self.promise(self.open[self.work[index] & !LEAVE]);
+                self.set_reaches_target(self.open[self.work[index] & !LEAVE]);
             }
         }
         is_found
@@ -69,22 +69,22 @@ impl Search {
 
     /// The targets among `starts`, and every object on a way from one of `starts` to a target.
     pub fn ancestors(&mut self, graph: &mut impl Graph, starts: impl Iterator<Item = usize>) -> Vec<usize> {
-        self.forget_promises();
+        self.forget_reachability();
         for start in starts {
             if !self.run(graph, start) {
                 continue;
             }
-            if self.open.is_empty() && self.marks.get(start) == Mark::Unknown {
-                self.promise(start);
+            if self.open.is_empty() && self.states.get(start) == State::Unknown {
+                self.set_reaches_target(start);
             }
-            (0..self.open.len()).for_each(|place| self.promise(self.open[place]));
+            (0..self.open.len()).for_each(|place| self.set_reaches_target(self.open[place]));
         }
-        self.promising.clone()
+        self.reaching.clone()
     }
 
-    fn promise(&mut self, object: usize) {
-        self.marks.set(object, Mark::Promising);
-        self.promising.push(object);
+    fn set_reaches_target(&mut self, object: usize) {
+        self.states.set(object, State::ReachesTarget);
+        self.reaching.push(object);
     }
 
     /// If it finds a target, every object that it leaves open leads there.
@@ -92,7 +92,7 @@ impl Search {
         self.work.clear();
         self.open.clear();
         self.components.clear();
-        if self.meet(graph, start) {
+        if self.discover(graph, start) {
             return true;
         }
         while let Some(item) = self.work.pop() {
@@ -100,19 +100,19 @@ impl Search {
                 self.leave(graph, item & !LEAVE);
                 continue;
             }
-            match self.marks.get(item) {
-                Mark::Unknown => {
+            match self.states.get(item) {
+                State::Unknown => {
                     let place = self.open.len();
-                    self.marks.set(item, Mark::Open(place as u32));
+                    self.states.set(item, State::Open(place as u32));
                     self.open.push(item);
                     self.components.push(place as u32);
                     self.work.push(LEAVE | place);
-                    if graph.any_referent(item, |graph, referent| self.meet(graph, referent)) {
+                    if graph.any_referent(item, |graph, referent| self.discover(graph, referent)) {
                         return true;
                     }
                 }
-                Mark::Open(place) => self.join(place),
-                Mark::Closed | Mark::Promising => {}
+                State::Open(place) => self.merge_components(place),
+                State::Closed | State::ReachesTarget => {}
             }
         }
         false
@@ -120,15 +120,15 @@ impl Search {
 
     /// Whether `object` is known to lead to a target. If that takes a search, it joins the work.
     #[inline]
-    fn meet(&mut self, graph: &mut impl Graph, object: usize) -> bool {
-        if graph.is_atom(object) {
+    fn discover(&mut self, graph: &mut impl Graph, object: usize) -> bool {
+        if graph.is_leaf(object) {
             return false;
         }
-        match self.marks.get(object) {
-            Mark::Closed => {}
-            Mark::Promising => return true,
-            Mark::Open(place) => self.join(place),
-            Mark::Unknown => match graph.role(object) {
+        match self.states.get(object) {
+            State::Closed => {}
+            State::ReachesTarget => return true,
+            State::Open(place) => self.merge_components(place),
+            State::Unknown => match graph.role(object) {
                 Role::Target => return true,
                 Role::Container => self.work.push(object),
                 Role::End => {}
@@ -138,7 +138,7 @@ impl Search {
     }
 
     /// There is a cycle through the open object at `place`.
-    fn join(&mut self, place: u32) {
+    fn merge_components(&mut self, place: u32) {
         while self.components.last().is_some_and(|&first| first > place) {
             self.components.pop();
         }
@@ -147,7 +147,7 @@ impl Search {
     fn leave(&mut self, graph: &mut impl Graph, place: usize) {
         if self.components.pop_if(|first| *first as usize == place).is_some() {
             for object in self.open.drain(place..) {
-                self.marks.set(object, Mark::Closed);
+                self.states.set(object, State::Closed);
                 graph.passed_over(object);
             }
         }
@@ -166,7 +166,7 @@ mod tests {
     struct Edges(Vec<Vec<usize>>);
 
     impl Graph for Edges {
-        fn is_atom(&mut self, _: usize) -> bool {
+        fn is_leaf(&mut self, _: usize) -> bool {
             false
         }
 
@@ -174,8 +174,12 @@ mod tests {
             if object == 0 { Role::Target } else { Role::Container }
         }
 
-        fn any_referent(&mut self, object: usize, mut visit: impl FnMut(&mut Self, usize) -> bool) -> bool {
-            self.0[object / SIZE].clone().into_iter().any(|node| visit(self, node * SIZE))
+        fn any_referent(
+            &mut self,
+            object: usize,
+            mut callback: impl FnMut(&mut Self, usize) -> bool,
+        ) -> bool {
+            self.0[object / SIZE].clone().into_iter().any(|node| callback(self, node * SIZE))
         }
 
         fn passed_over(&mut self, _: usize) {}

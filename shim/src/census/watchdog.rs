@@ -145,7 +145,7 @@ fn end(line: &str) {
 }
 
 extern "C" fn on_timer(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
-    crate::guard::keeping_errno(|| WATCHDOG.get().map(Watchdog::check));
+    crate::guard::preserving_errno(|| WATCHDOG.get().map(Watchdog::check));
 }
 
 /// The filter of system calls sends each `futex` here. With one thread there is nobody to wake, and

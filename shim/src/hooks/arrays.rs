@@ -3,9 +3,9 @@
 use vramwhy_format::Kind;
 
 use super::call::release_at;
-use super::effect::{Effect, Family, Request};
+use super::handler::{Family, Handler, Request};
 use super::{Call, memory, virtual_memory};
-use crate::ledger::Space;
+use crate::ledger::Namespace;
 use crate::recorder;
 
 const LAYERED_OR_CUBEMAP: u32 = 0x01 | 0x04;
@@ -65,13 +65,19 @@ impl Shape {
     }
 }
 
-const fn create<const DIMENSIONS: usize, const MIPMAPPED: bool>() -> Effect {
+const fn create<const DIMENSIONS: usize, const MIPMAPPED: bool>() -> Handler {
     fn size(call: &Call<'_>, dimensions: usize, mipmapped: bool) -> u64 {
         Shape::read(call, dimensions).bytes(if mipmapped { call.argument(2) as u32 } else { 1 })
     }
-    Effect::allocating(
+    Handler::allocating(
         |call| {
-            memory::add(call, Kind::Array, Space::Array, call.field(0, 0), size(call, DIMENSIONS, MIPMAPPED))
+            memory::add(
+                call,
+                Kind::Array,
+                Namespace::Array,
+                call.field(0, 0),
+                size(call, DIMENSIONS, MIPMAPPED),
+            )
         },
         |call, is_valid| Request {
             kind: Kind::Array,
@@ -81,20 +87,21 @@ const fn create<const DIMENSIONS: usize, const MIPMAPPED: bool>() -> Effect {
     )
 }
 
-pub const CREATE_2D: Effect = create::<2, false>();
-pub const CREATE_3D: Effect = create::<3, false>();
-pub const CREATE_MIPMAPPED: Effect = create::<3, true>();
+pub const CREATE_2D: Handler = create::<2, false>();
+pub const CREATE_3D: Handler = create::<3, false>();
+pub const CREATE_MIPMAPPED: Handler = create::<3, true>();
 
-pub const DESTROY: Effect = Effect::freeing(|call, undo| release_at(Space::Array, call.number(0), undo));
+pub const DESTROY: Handler =
+    Handler::freeing(|call, undo| release_at(Namespace::Array, call.number(0), undo));
 
 /// `(&operations, count, stream)`. An array keeps the memory that is mapped into it alive.
-pub const MAP_BACKING: Effect = Effect::after(Family::Resize, |call| {
+pub const MAP_BACKING: Handler = Handler::after(Family::Resize, |call| {
     const OPERATION_SIZE: usize = 96;
     const MAP: u32 = 1;
     const MIP_TAIL: u32 = 1;
     recorder::if_recording(|recorder| {
         for at in (0..call.argument(1) as u32 as usize).map(|index| index * OPERATION_SIZE) {
-            let Some(array) = recorder.driver.find(Space::Array, call.field(0, at + 8)) else { continue };
+            let Some(array) = recorder.driver.find(Namespace::Array, call.field(0, at + 8)) else { continue };
             let mut region = [call.field(0, at + 16); 9];
             region[1..].copy_from_slice(&call.field::<[u32; 8]>(0, at + 24));
             if region[0] == MIP_TAIL {

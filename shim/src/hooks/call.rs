@@ -3,7 +3,7 @@
 use vramwhy_format::{Allocation, Kind};
 
 use crate::interpose::{Frame, Hook};
-use crate::ledger::{NewEntry, Space, Undo};
+use crate::ledger::{Namespace, NewEntry, Undo};
 use crate::recorder::{self, Recorder};
 
 const PER_THREAD_STREAM: usize = 2;
@@ -51,9 +51,9 @@ impl Call<'_> {
 
     /// Runs `work` on the recording, with a blank entry that has this call's name and stacks.
     pub fn record<R>(&self, work: impl FnOnce(&mut Recorder, NewEntry) -> R) -> Option<R> {
-        let origin = super::origin();
+        let backtrace = super::backtrace();
         recorder::record(|recorder| {
-            let (python, native) = recorder.stacks(&origin);
+            let (python, native) = recorder.stacks(&backtrace);
             let allocation = Allocation { python, native, ..Allocation::default() };
             work(recorder, NewEntry { allocation, api: self.name, ..NewEntry::default() })
         })
@@ -66,8 +66,8 @@ impl NewEntry {
         self
     }
 
-    pub fn at(mut self, space: Space, address: u64) -> Self {
-        (self.space, self.allocation.address) = (Some(space), address);
+    pub fn at(mut self, namespace: Namespace, address: u64) -> Self {
+        (self.namespace, self.allocation.address) = (Some(namespace), address);
         self
     }
 }
@@ -78,15 +78,15 @@ impl Recorder {
     }
 
     pub fn release(&mut self, id: u64, undo: &mut Undo) {
-        self.notice_teardown();
+        self.check_for_python_shutdown();
         self.driver.release(id, undo, &mut self.journal);
     }
 }
 
-/// Drops one reference to whatever has `address` in `space`.
-pub fn release_at(space: Space, address: u64, undo: &mut Undo) {
+/// Drops one reference to whatever has `address` in `namespace`.
+pub fn release_at(namespace: Namespace, address: u64, undo: &mut Undo) {
     recorder::if_recording(|recorder| {
-        if let Some(id) = recorder.driver.find(space, address) {
+        if let Some(id) = recorder.driver.find(namespace, address) {
             recorder.release(id, undo);
         }
     });

@@ -3,10 +3,12 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use super::contexts::Current;
-use super::effect::{Effect, Failures, Family};
-use super::{Call, driver, measure};
+use super::Call;
+use super::contexts::CurrentContext;
+use super::handler::{Failures, Family, Handler};
+use crate::cuda::query;
 use crate::guard;
+use crate::measure;
 use crate::recorder::{self, Recorder};
 
 /// Captures that are open, or about to be.
@@ -14,16 +16,16 @@ static CAPTURES: AtomicUsize = AtomicUsize::new(0);
 static QUERIES: AtomicUsize = AtomicUsize::new(0);
 
 /// Proof that no capture is open. None begins while this is held.
-pub struct Quiet(());
+pub struct NoCapture(());
 
-impl Quiet {
+impl NoCapture {
     pub fn get() -> Option<Self> {
         QUERIES.fetch_add(1, SeqCst);
         Some(Self(())).filter(|_| !any_open())
     }
 }
 
-impl Drop for Quiet {
+impl Drop for NoCapture {
     fn drop(&mut self) {
         QUERIES.fetch_sub(1, SeqCst);
     }
@@ -34,13 +36,13 @@ fn any_open() -> bool {
 }
 
 /// Waits until no other thread is in the middle of a query.
-pub fn let_queries_finish() {
-    guard::wait_briefly_until(|| QUERIES.load(SeqCst) == 0);
+pub fn wait_for_queries() {
+    guard::wait_with_timeout(|| QUERIES.load(SeqCst) == 0);
 }
 
 /// Whether work put on `stream` goes into a graph. It may have joined another stream's capture.
 pub fn includes(stream: usize) -> bool {
-    any_open() && driver::is_capturing(stream)
+    any_open() && query::is_capturing(stream)
 }
 
 pub fn reset_after_fork() {
@@ -59,15 +61,15 @@ fn one_fewer() {
     let _ = CAPTURES.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
 }
 
-pub const BEGIN: Effect = Effect {
+pub const BEGIN: Handler = Handler {
     before: Some(|_, _| {
         CAPTURES.fetch_add(1, SeqCst);
-        let_queries_finish();
+        wait_for_queries();
     }),
     on_success: Some(|call| {
-        let current = Current::ask();
-        let replaced = call.record(|recorder, blank| {
-            let context = current.entry(recorder, &blank);
+        let current = CurrentContext::get();
+        let replaced = call.record(|recorder, template| {
+            let context = current.entry(recorder, &template);
             recorder.objects.captures.insert(key(call), context)
         });
         if replaced.flatten().is_some() {
@@ -75,22 +77,22 @@ pub const BEGIN: Effect = Effect {
         }
     }),
     on_failure: Some(|_| one_fewer()),
-    ..Effect::new(Family::Other).recording(Failures::OutOfMemory)
+    ..Handler::new(Family::Other).with_failures(Failures::OutOfMemory)
 };
 
-pub const END: Effect = Effect {
+pub const END: Handler = Handler {
     on_success: Some(ended),
     // A spoiled capture ends with an error, and one on the wrong thread does not end at all.
     on_failure: Some(|call| {
         let is_ours = recorder::if_recording(|recorder| recorder.objects.captures.contains_key(&key(call)));
-        if is_ours == Some(true) && !driver::is_capturing(call.stream(0)) {
+        if is_ours == Some(true) && !query::is_capturing(call.stream(0)) {
             ended(call);
         }
     }),
-    ..Effect::new(Family::Other).recording(Failures::OutOfMemory)
+    ..Handler::new(Family::Other).with_failures(Failures::OutOfMemory)
 };
 
-pub const DESTROY_STREAM: Effect = Effect::noting(ended);
+pub const DESTROY_STREAM: Handler = Handler::informational(ended);
 
 /// A context's streams go with it.
 pub fn context_ended(recorder: &mut Recorder, id: u64) {
@@ -101,6 +103,6 @@ fn ended(call: &Call<'_>) {
     if recorder::if_recording(|recorder| recorder.objects.captures.remove(&key(call))).flatten().is_some() {
         one_fewer();
         // Other streams may have changed them while they could not be asked.
-        measure::read_pools();
+        measure::read_memory_pools();
     }
 }

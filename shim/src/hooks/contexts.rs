@@ -3,27 +3,30 @@
 use vramwhy_format::Kind;
 
 use super::call::release_at;
-use super::effect::{Effect, Family, Request};
-use super::{Call, capture, driver, measure};
-use crate::ledger::{NewEntry, Space};
+use super::handler::{Family, Handler, Request};
+use super::{Call, capture};
+use crate::cuda::query;
+use crate::ledger::{Namespace, NewEntry};
+use crate::measure;
 use crate::recorder::{self, Recorder};
 
 /// The calling thread's context, asked for before the recorder's lock is taken.
-pub struct Current {
+pub struct CurrentContext {
     handle: Option<u64>,
     pub device: Option<u32>,
 }
 
-impl Current {
-    pub fn ask() -> Self {
-        Self { handle: driver::current_context(), device: driver::current_device() }
+impl CurrentContext {
+    pub fn get() -> Self {
+        Self { handle: query::current_context(), device: query::current_device() }
     }
 
     /// The id of this context's entry. One that we did not see created is the device's primary
     /// context, or a green context within it; that is entered now if its creation went past us.
-    pub fn entry(&self, recorder: &mut Recorder, blank: &NewEntry) -> u64 {
-        let created = self.handle.and_then(|handle| recorder.driver.find(Space::Context, handle));
-        let id = created.or_else(|| self.device.map(|device| primary(recorder, blank, device))).unwrap_or(0);
+    pub fn entry(&self, recorder: &mut Recorder, template: &NewEntry) -> u64 {
+        let created = self.handle.and_then(|handle| recorder.driver.find(Namespace::Context, handle));
+        let id =
+            created.or_else(|| self.device.map(|device| primary(recorder, template, device))).unwrap_or(0);
         if let (Some(handle), Some(device)) = (self.handle, self.device) {
             recorder.objects.context_devices.insert(handle, device);
         }
@@ -31,9 +34,11 @@ impl Current {
     }
 }
 
-fn primary(recorder: &mut Recorder, blank: &NewEntry, device: u32) -> u64 {
-    let known = recorder.driver.find(Space::PrimaryContext, device.into());
-    known.unwrap_or_else(|| add(recorder, blank.clone().at(Space::PrimaryContext, device.into()), device))
+fn primary(recorder: &mut Recorder, template: &NewEntry, device: u32) -> u64 {
+    let known = recorder.driver.find(Namespace::PrimaryContext, device.into());
+    known.unwrap_or_else(|| {
+        add(recorder, template.clone().at(Namespace::PrimaryContext, device.into()), device)
+    })
 }
 
 fn add(recorder: &mut Recorder, entry: NewEntry, device: u32) -> u64 {
@@ -43,28 +48,28 @@ fn add(recorder: &mut Recorder, entry: NewEntry, device: u32) -> u64 {
     recorder.add(entry.of(Kind::Context, Some(device), 0))
 }
 
-const fn creating<const DEVICE: usize>(on_success: fn(&Call<'_>)) -> Effect {
+const fn creating<const DEVICE: usize>(on_success: fn(&Call<'_>)) -> Handler {
     let request = |call: &Call<'_>, _| Request {
         kind: Kind::Context,
         size: None,
         device: Some(call.argument(DEVICE) as u32),
     };
-    Effect { request: Some(request), ..Effect::after(Family::CreateContext, on_success) }
+    Handler { request: Some(request), ..Handler::after(Family::CreateContext, on_success) }
 }
 
 /// `DEVICE` is the position of the device among the arguments, which each variant moves.
-pub const fn create<const DEVICE: usize>() -> Effect {
+pub const fn create<const DEVICE: usize>() -> Handler {
     creating::<DEVICE>(|call| {
         let (handle, device) = (call.output(0), call.argument(DEVICE) as u32);
         call.record(|recorder, entry| {
             recorder.objects.context_devices.insert(handle, device);
-            add(recorder, entry.at(Space::Context, handle), device)
+            add(recorder, entry.at(Namespace::Context, handle), device)
         });
         measure::identify(device);
     })
 }
 
-pub const fn retain_primary<const DEVICE: usize>() -> Effect {
+pub const fn retain_primary<const DEVICE: usize>() -> Handler {
     creating::<DEVICE>(|call| {
         let (handle, device) = (call.output(0), call.argument(DEVICE) as u32);
         call.record(|recorder, entry| {
@@ -75,37 +80,39 @@ pub const fn retain_primary<const DEVICE: usize>() -> Effect {
     })
 }
 
-fn end(space: Space, address: u64) {
+fn end(namespace: Namespace, address: u64) {
     recorder::if_recording(|recorder| {
-        recorder.notice_teardown();
-        if let Some(id) = recorder.driver.find(space, address) {
+        recorder.check_for_python_shutdown();
+        if let Some(id) = recorder.driver.find(namespace, address) {
             recorder.driver.end(id, &mut recorder.journal);
             capture::context_ended(recorder, id);
         }
     });
 }
 
-pub const DESTROY: Effect = Effect::after(Family::EndContext, |call| end(Space::Context, call.number(0)));
+pub const DESTROY: Handler =
+    Handler::after(Family::EndContext, |call| end(Namespace::Context, call.number(0)));
 
-pub const ATTACH: Effect = Effect::noting(|call| {
+pub const ATTACH: Handler = Handler::informational(|call| {
     recorder::if_recording(|recorder| {
-        recorder.driver.find(Space::Context, call.output(0)).map(|id| recorder.driver.retain(id))
+        recorder.driver.find(Namespace::Context, call.output(0)).map(|id| recorder.driver.retain(id))
     });
 });
 
-pub const DETACH: Effect = Effect::after(Family::EndContext, |call| {
-    release_at(Space::Context, call.number(0), &mut Default::default())
+pub const DETACH: Handler = Handler::after(Family::EndContext, |call| {
+    release_at(Namespace::Context, call.number(0), &mut Default::default())
 });
 
-pub const RESET_PRIMARY: Effect =
-    Effect::after(Family::EndContext, |call| end(Space::PrimaryContext, (call.argument(0) as u32).into()));
+pub const RESET_PRIMARY: Handler = Handler::after(Family::EndContext, |call| {
+    end(Namespace::PrimaryContext, (call.argument(0) as u32).into())
+});
 
 /// Green contexts and the runtime hold references that we may not see, so the driver is asked.
-pub const RELEASE_PRIMARY: Effect = Effect::after(Family::EndContext, |_| {
-    let primaries = recorder::if_recording(|recorder| recorder.driver.all_in(Space::PrimaryContext));
+pub const RELEASE_PRIMARY: Handler = Handler::after(Family::EndContext, |_| {
+    let primaries = recorder::if_recording(|recorder| recorder.driver.all_in(Namespace::PrimaryContext));
     for context in primaries.unwrap_or_default() {
-        if driver::primary_context_is_active(context.address as u32) == Some(false) {
-            end(Space::PrimaryContext, context.address);
+        if query::primary_context_is_active(context.address as u32) == Some(false) {
+            end(Namespace::PrimaryContext, context.address);
         }
     }
 });

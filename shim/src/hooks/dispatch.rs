@@ -5,11 +5,12 @@ use std::mem::ManuallyDrop;
 
 use vramwhy_format::Layer;
 
-use super::effect::{Failures, Family};
-use super::{Call, measure, status};
+use super::handler::{Failures, Family};
+use super::{Call, status};
 use crate::guard::{self, protect};
 use crate::interpose::{Frame, Hook};
 use crate::ledger::Undo;
+use crate::measure;
 use crate::recorder;
 
 /// The driver and the runtime give these two errors the same numbers.
@@ -58,8 +59,9 @@ pub fn dispatch(hook: &'static Hook, frame: &Frame, forward: impl FnOnce() -> u3
         return code;
     }
 
-    let family = hook.effect.family;
-    if let Some(outer) = runtime.filter(|outer| family != Family::Other && outer.hook.effect.family == family)
+    let family = hook.handler.family;
+    if let Some(outer) =
+        runtime.filter(|outer| family != Family::Other && outer.hook.handler.family == family)
     {
         call.name = outer.hook.name();
         IN_RUNTIME.set(Some(Outer { reached_driver: true, ..outer }));
@@ -84,7 +86,7 @@ pub fn dispatch(hook: &'static Hook, frame: &Frame, forward: impl FnOnce() -> u3
 /// The innermost call on this thread will not return.
 pub fn abandon_call() {
     match IN_DRIVER.take() {
-        Some(call) if call.hook.effect.family != Family::Other => measure::change_ends(),
+        Some(call) if call.hook.handler.family != Family::Other => measure::change_ends(),
         Some(_) => {}
         None => IN_RUNTIME.set(None),
     }
@@ -92,18 +94,18 @@ pub fn abandon_call() {
 
 /// A free from a static destructor can come after CUDA has shut down. The program did its part.
 fn counts_as_done(hook: &Hook, code: u32) -> bool {
-    code == 0 || (code == DEINITIALIZED && hook.effect.family == Family::Free)
+    code == 0 || (code == DEINITIALIZED && hook.handler.family == Family::Free)
 }
 
 fn before(call: &Call<'_>, undo: &mut Undo) {
-    if let Some(before) = call.hook.effect.before {
+    if let Some(before) = call.hook.handler.before {
         protect(|| before(call, undo));
     }
 }
 
 #[inline]
 fn after(call: &Call<'_>, code: u32, undo: Undo) {
-    match (code, call.hook.effect.on_success) {
+    match (code, call.hook.handler.on_success) {
         (0, Some(on_success)) => drop(protect(|| on_success(call))),
         _ if counts_as_done(call.hook, code) => {}
         _ => drop(protect(|| after_failure(call, code, undo))),
@@ -112,26 +114,26 @@ fn after(call: &Call<'_>, code: u32, undo: Undo) {
 
 #[cold]
 fn after_failure(call: &Call<'_>, code: u32, mut undo: Undo) {
-    let effect = &call.hook.effect;
+    let handler = &call.hook.handler;
     recorder::if_recording(|recorder| {
         recorder.driver.restore(&mut undo, &mut recorder.journal);
-        if let Some(forgotten) = undo.forgotten {
-            recorder.objects.restore(forgotten, &mut recorder.journal);
+        if let Some(removed_object) = undo.removed_object {
+            recorder.objects.restore(removed_object, &mut recorder.journal);
         }
     });
-    if let Some(on_failure) = effect.on_failure {
+    if let Some(on_failure) = handler.on_failure {
         on_failure(call);
     }
-    let is_news = match effect.failures {
+    let is_recorded = match handler.failures {
         // A forked child's destructors free its parent's memory, and fail. That is not using CUDA.
-        Failures::All if matches!(effect.family, Family::Free | Family::EndContext) => {
+        Failures::All if matches!(handler.family, Family::Free | Family::EndContext) => {
             recorder::is_recording()
         }
         Failures::All => true,
         Failures::OutOfMemory => code == OUT_OF_MEMORY,
         Failures::Ignored => false,
     };
-    if is_news && code != DEINITIALIZED {
+    if is_recorded && code != DEINITIALIZED {
         status::record_failure(call, code);
     }
 }

@@ -5,23 +5,24 @@ use std::collections::BTreeMap;
 
 use vramwhy_format::Kind;
 
-use super::driver::{self, MemoryNode};
-use super::effect::{Effect, Failures, Family};
-use super::{Call, capture, measure, pools};
-use crate::ledger::{GraphMemory, Place, Space, Undo};
+use super::handler::{Failures, Family, Handler};
+use super::{Call, capture, memory_pools};
+use crate::cuda::query::{self, MemoryNode};
+use crate::ledger::{GraphMemory, Location, Namespace, Undo};
+use crate::measure;
 use crate::recorder;
 
 /// Remembers an allocation node, with the stack that made it.
-pub fn declare(call: &Call<'_>, place: Option<Place>, address: u64, size: u64) {
+pub fn declare(call: &Call<'_>, location: Option<Location>, address: u64, size: u64) {
     let (kind, device) =
-        place.map_or((Kind::Graph, driver::current_device()), |place| place.describe(Kind::Graph));
+        location.map_or((Kind::Graph, query::current_device()), |location| location.describe(Kind::Graph));
     call.record(|recorder, entry| {
         recorder
             .objects
             .graph_nodes
-            .insert(address, entry.of(kind, device, size).at(Space::Pointer, address));
+            .insert(address, entry.of(kind, device, size).at(Namespace::Pointer, address));
         if let Some(device) = device {
-            recorder.objects.pool_reserves.entry((device, 0)).or_default();
+            recorder.objects.memory_pool_reserves.entry((device, 0)).or_default();
         }
     });
 }
@@ -29,7 +30,7 @@ pub fn declare(call: &Call<'_>, place: Option<Place>, address: u64, size: u64) {
 /// Reads the `CUDA_MEM_ALLOC_NODE_PARAMS` at `offset` in the struct that argument `index` points to.
 fn declare_from(call: &Call<'_>, index: usize, offset: usize) {
     let [size, address] = call.field(index, offset + 104);
-    declare(call, pools::place_in_properties(call, index, offset), address, size);
+    declare(call, memory_pools::location_in_properties(call, index, offset), address, size);
 }
 
 fn add_any_node<const PARAMETERS: usize>(call: &Call<'_>) {
@@ -39,16 +40,17 @@ fn add_any_node<const PARAMETERS: usize>(call: &Call<'_>) {
     }
 }
 
-pub const ADD_ALLOC_NODE: Effect = Effect::after(Family::Allocate, |call| declare_from(call, 4, 0));
-pub const ADD_NODE: Effect = Effect::noting(add_any_node::<4>).recording(Failures::OutOfMemory);
-pub const ADD_NODE_WITH_EDGES: Effect = Effect::noting(add_any_node::<5>).recording(Failures::OutOfMemory);
+pub const ADD_ALLOC_NODE: Handler = Handler::after(Family::Allocate, |call| declare_from(call, 4, 0));
+pub const ADD_NODE: Handler = Handler::informational(add_any_node::<4>).with_failures(Failures::OutOfMemory);
+pub const ADD_NODE_WITH_EDGES: Handler =
+    Handler::informational(add_any_node::<5>).with_failures(Failures::OutOfMemory);
 
 fn learn(executable: u64, graph: usize) {
     if recorder::if_recording(|recorder| recorder.objects.graph_nodes.is_empty()) != Some(false) {
         return;
     }
     let mut nodes = Vec::new();
-    driver::memory_nodes(graph, &mut nodes);
+    query::memory_nodes(graph, &mut nodes);
     // Nodes whose lifetimes do not overlap may share an address, so only the balance tells.
     let mut balances = BTreeMap::<u64, i64>::new();
     for node in &nodes {
@@ -66,24 +68,24 @@ fn learn(executable: u64, graph: usize) {
     });
 }
 
-const fn resizing(on_success: fn(&Call<'_>)) -> Effect {
-    Effect::after(Family::Resize, on_success).recording(Failures::OutOfMemory)
+const fn resizing(on_success: fn(&Call<'_>)) -> Handler {
+    Handler::after(Family::Resize, on_success).with_failures(Failures::OutOfMemory)
 }
 
 /// `(&executable, graph, ...)`.
-pub const INSTANTIATE: Effect = resizing(|call| learn(call.output(0), call.argument(1)));
+pub const INSTANTIATE: Handler = resizing(|call| learn(call.output(0), call.argument(1)));
 
 /// `(executable, graph, ...)`.
-pub const UPDATE: Effect = resizing(|call| learn(call.number(0), call.argument(1)));
+pub const UPDATE: Handler = resizing(|call| learn(call.number(0), call.argument(1)));
 
-pub const DESTROY: Effect = Effect::noting(|call| {
+pub const DESTROY: Handler = Handler::informational(|call| {
     drop(recorder::if_recording(|recorder| recorder.objects.graphs.remove(&call.number(0))))
 });
 
-pub const UPLOAD: Effect = resizing(|_| measure::read_pools());
+pub const UPLOAD: Handler = resizing(|_| measure::read_memory_pools());
 
 /// Launches are frequent and most have no memory nodes, so they do not prompt a reading.
-pub const LAUNCH: Effect = Effect::noting(|call| {
+pub const LAUNCH: Handler = Handler::informational(|call| {
     // A capturing stream runs nothing.
     if capture::includes(call.stream(1)) {
         return;
@@ -91,7 +93,7 @@ pub const LAUNCH: Effect = Effect::noting(|call| {
     let launched = recorder::if_recording(|recorder| {
         let memory = recorder.objects.graphs.get(&call.number(0))?.clone();
         for address in memory.frees {
-            if let Some(id) = recorder.driver.find(Space::Pointer, address) {
+            if let Some(id) = recorder.driver.find(Namespace::Pointer, address) {
                 recorder.release(id, &mut Undo::default());
             }
         }
@@ -104,7 +106,7 @@ pub const LAUNCH: Effect = Effect::noting(|call| {
         Some(())
     });
     if launched.flatten().is_some() {
-        measure::read_pools();
+        measure::read_memory_pools();
     }
 })
-.recording(Failures::OutOfMemory);
+.with_failures(Failures::OutOfMemory);

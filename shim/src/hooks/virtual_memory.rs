@@ -3,9 +3,12 @@
 
 use vramwhy_format::Kind;
 
-use super::effect::{Effect, Family, Request};
-use super::{Call, driver, measure, pools, torch};
-use crate::ledger::{Forgotten, Space};
+use super::handler::{Family, Handler, Request};
+use super::{Call, memory_pools};
+use crate::cuda::query;
+use crate::ledger::{Namespace, RemovedObject};
+use crate::measure;
+use crate::pools::pytorch;
 use crate::recorder::{self, Recorder};
 
 /// The entry that a handle value names now.
@@ -15,7 +18,8 @@ pub fn entry_of(recorder: &Recorder, handle: u64) -> Option<u64> {
 
 /// The entry of the memory that is mapped at `address`.
 fn mapped_at(recorder: &Recorder, address: u64) -> Option<u64> {
-    let mapping = *recorder.driver.overlapping(Space::Mapping, address..address.saturating_add(1)).first()?;
+    let mapping =
+        *recorder.driver.overlapping(Namespace::Mapping, address..address.saturating_add(1)).first()?;
     Some(recorder.driver.get(mapping)?.parent)
 }
 
@@ -31,12 +35,12 @@ fn add_handle(call: &Call<'_>, kind: Kind, device: Option<u32>, size: u64) {
 
 /// The device comes from the properties: this call needs no current context.
 fn destination(call: &Call<'_>) -> (Kind, Option<u32>) {
-    pools::place_in_properties(call, 2, 0)
-        .map_or((Kind::Unknown, None), |place| place.describe(Kind::Physical))
+    memory_pools::location_in_properties(call, 2, 0)
+        .map_or((Kind::Unknown, None), |location| location.describe(Kind::Physical))
 }
 
 /// `(&handle, size, &properties, flags)`.
-pub const CREATE: Effect = Effect::allocating(
+pub const CREATE: Handler = Handler::allocating(
     |call| {
         let (kind, device) = destination(call);
         add_handle(call, kind, device, call.number(1));
@@ -49,11 +53,11 @@ pub const CREATE: Effect = Effect::allocating(
 );
 
 /// An imported handle, or a multicast one, whose storage is memory that is counted already.
-pub const BORROW: Effect =
-    Effect::after(Family::Allocate, |call| add_handle(call, Kind::Borrowed, driver::current_device(), 0));
+pub const BORROW: Handler =
+    Handler::after(Family::Allocate, |call| add_handle(call, Kind::Borrowed, query::current_device(), 0));
 
 /// `(&handle, address)`, where the address may be anywhere inside a mapping.
-pub const RETAIN: Effect = Effect::noting(|call| {
+pub const RETAIN: Handler = Handler::informational(|call| {
     let address = call.number(1);
     recorder::if_recording(|recorder| {
         let memory = mapped_at(recorder, address)?;
@@ -63,7 +67,7 @@ pub const RETAIN: Effect = Effect::noting(|call| {
     });
 });
 
-pub const RELEASE: Effect = Effect::freeing(|call, undo| {
+pub const RELEASE: Handler = Handler::freeing(|call, undo| {
     let handle = call.number(0);
     recorder::if_recording(|recorder| {
         let references = recorder.objects.handles.get_mut(&handle)?;
@@ -71,19 +75,19 @@ pub const RELEASE: Effect = Effect::freeing(|call, undo| {
         if references.is_empty() {
             recorder.objects.handles.remove(&handle);
         }
-        undo.forgotten = Some(Forgotten::Handle { value: handle, entry: id });
+        undo.removed_object = Some(RemovedObject::Handle { value: handle, entry: id });
         recorder.release(id, undo);
         Some(())
     });
 });
 
 /// `(address, size, offset, handle, flags)`.
-pub const MAP: Effect = Effect::after(Family::Resize, |call| {
+pub const MAP: Handler = Handler::after(Family::Resize, |call| {
     let (address, size) = (call.number(0), call.number(1));
     call.record(|recorder, entry| {
         let memory = entry_of(recorder, call.number(3));
         let device = memory.and_then(|id| recorder.driver.get(id)?.device);
-        let mut entry = entry.of(Kind::Mapping, device, size).at(Space::Mapping, address);
+        let mut entry = entry.of(Kind::Mapping, device, size).at(Namespace::Mapping, address);
         let range = recorder.objects.address_ranges.range(..=address).next_back();
         entry.allocation.range =
             range.filter(|&(start, len)| address - start < *len).map_or(0, |(&start, _)| start);
@@ -91,31 +95,31 @@ pub const MAP: Effect = Effect::after(Family::Resize, |call| {
         entry.keeps.extend(memory);
         recorder.add(entry);
     });
-    torch::expect_segment();
+    pytorch::expect_segment();
 });
 
 /// `(address, size)`, which may span many mappings.
-pub const UNMAP: Effect = Effect::freeing(|call, undo| {
+pub const UNMAP: Handler = Handler::freeing(|call, undo| {
     let range = call.number(0)..call.number(0).saturating_add(call.number(1));
     recorder::if_recording(|recorder| {
-        for id in recorder.driver.overlapping(Space::Mapping, range) {
+        for id in recorder.driver.overlapping(Namespace::Mapping, range) {
             recorder.release(id, undo);
         }
     });
 });
 
 /// `(&address, size, ...)`. Addresses cost nothing, but they say which mappings can be neighbours.
-pub const RESERVE: Effect = Effect::after(Family::Other, |call| {
+pub const RESERVE: Handler = Handler::after(Family::Other, |call| {
     recorder::record(|recorder| recorder.objects.address_ranges.insert(call.output(0), call.number(1)));
 });
 
-pub const UNRESERVE: Effect = Effect {
+pub const UNRESERVE: Handler = Handler {
     before: Some(|call, undo| {
         let start = call.number(0);
         let size = recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&start));
-        undo.forgotten = size.flatten().map(|size| Forgotten::AddressRange { start, size });
+        undo.removed_object = size.flatten().map(|size| RemovedObject::AddressRange { start, size });
     }),
-    ..Effect::noting(|_| ())
+    ..Handler::informational(|_| ())
 };
 
 /// Has `holder` keep `memory` alive for `region`, in place of whatever backed that before.
@@ -138,8 +142,8 @@ fn multicast_region(device: u32, offset: u64) -> [u32; 9] {
 }
 
 /// `(multicast, offset, handle or address, ...)`. `OFFSET` is 2 in the variants that put a device first.
-pub const fn bind_multicast<const OFFSET: usize, const BY_ADDRESS: bool>() -> Effect {
-    Effect::after(Family::Resize, |call| {
+pub const fn bind_multicast<const OFFSET: usize, const BY_ADDRESS: bool>() -> Handler {
+    Handler::after(Family::Resize, |call| {
         recorder::if_recording(|recorder| {
             let target = call.number(OFFSET + 1);
             let memory = if BY_ADDRESS { mapped_at(recorder, target) } else { entry_of(recorder, target) }?;
@@ -151,7 +155,7 @@ pub const fn bind_multicast<const OFFSET: usize, const BY_ADDRESS: bool>() -> Ef
 }
 
 /// `(multicast, device, offset, size)`, which may span many bindings.
-pub const UNBIND_MULTICAST: Effect = Effect::after(Family::Resize, |call| {
+pub const UNBIND_MULTICAST: Handler = Handler::after(Family::Resize, |call| {
     let (device, offset) = (call.argument(1) as u32, call.number(2));
     recorder::if_recording(|recorder| {
         let holder = entry_of(recorder, call.number(0))?;

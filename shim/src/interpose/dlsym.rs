@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 use super::{Frame, exports, observed, table, thunks, variables};
-use crate::guard::keeping_errno;
+use crate::guard::preserving_errno;
 use crate::{loader, raw};
 
 type Dlsym = extern "C" fn(*mut c_void, *const c_char) -> usize;
@@ -52,14 +52,14 @@ extern "C" fn substitute_entry() {
 extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
     // SAFETY: `route` has read this C string already.
     let name = unsafe { CStr::from_ptr(name) };
-    keeping_errno(|| variables::give_back(caller, name));
+    preserving_errno(|| variables::rebind(caller, name));
     let mut found = real(handle, name);
     if loader::is_our_address(found) {
         found = next_or_error(name);
     }
     if found == 0 && handle == libc::RTLD_DEFAULT {
-        found =
-            keeping_errno(|| exports::in_scope_of(caller, name, None)).unwrap_or_else(|| next_or_error(name));
+        found = preserving_errno(|| exports::in_scope_of(caller, name, None))
+            .unwrap_or_else(|| next_or_error(name));
     }
     table::by_symbol(name).map_or(found, |hook| thunks::wrap(hook, found))
 }
@@ -72,7 +72,7 @@ fn next_or_error(name: &CStr) -> usize {
         return found;
     }
     // SAFETY: the call has no preconditions. The error that it takes is made again below.
-    if keeping_errno(|| unsafe { libc::dlerror() }).is_null() {
+    if preserving_errno(|| unsafe { libc::dlerror() }).is_null() {
         // SAFETY: both names are C strings.
         unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"any".as_ptr()) };
         return 0;

@@ -95,7 +95,7 @@ extern "C-unwind" fn wrap(frame: &Frame, stub: u32, stack_arguments: usize) -> u
     let hook = &table::HOOKS[hook];
     let Some(target) = target else { return hook.no_library_error() };
     let mut stack = [0; MAX_STACK_WORDS];
-    for (index, word) in stack.iter_mut().enumerate().take(hook.effect.stack_words) {
+    for (index, word) in stack.iter_mut().enumerate().take(hook.handler.stack_words) {
         // SAFETY: the table says that the caller put this many words on the stack.
         *word = unsafe { raw::read(stack_arguments, index * 8) };
     }

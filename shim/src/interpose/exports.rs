@@ -3,15 +3,15 @@
 use std::ffi::CStr;
 
 use super::table::{HOOKS, RUNTIME_VERSIONS, STUBS_PER_HOOK};
-use crate::guard::keeping_errno;
+use crate::guard::preserving_errno;
 use crate::loader;
 
 /// The hook of an exported stub, and its target for the code at `caller`.
 pub fn resolve(stub: u32, caller: usize) -> (usize, Option<usize>) {
     let (hook, variant) = (stub as usize / STUBS_PER_HOOK, stub as usize % STUBS_PER_HOOK);
-    let target = loader::remembered([stub.into(), caller as u64], || {
+    let target = loader::cached([stub.into(), caller as u64], || {
         let version = variant.checked_sub(1).map(|index| RUNTIME_VERSIONS[index]);
-        keeping_errno(|| look_up(HOOKS[hook].symbol, version, caller))
+        preserving_errno(|| look_up(HOOKS[hook].symbol, version, caller))
     });
     (hook, target)
 }

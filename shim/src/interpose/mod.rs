@@ -4,6 +4,7 @@
 
 mod dlsym;
 mod entry;
+pub mod exit;
 mod exports;
 mod observed;
 pub mod proc_address;

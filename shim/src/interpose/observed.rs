@@ -4,9 +4,10 @@
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::exit;
 use super::{Frame, dlsym, table::c_name};
-use crate::hooks::{exit, torch, torch_modes};
 use crate::loader;
+use crate::pools::pytorch;
 
 struct Observed {
     symbol: &'static CStr,
@@ -56,16 +57,16 @@ observed! {
     "_exit" => then_continue!(exit::immediate),
     "_Exit" => then_continue!(exit::immediate),
     "dlclose" => |_| Some(close_library as *const () as usize),
-    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE" => then_continue!(torch::block),
-    "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE" => then_continue!(torch::block),
-    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE" => then_continue!(torch::out_of_memory),
-    "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE" => then_continue!(torch::out_of_memory),
-    "_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig24roundup_power2_divisionsEm" => then_continue!(torch::request),
-    "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig24roundup_power2_divisionsEm" => then_continue!(torch::request),
-    "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEES2_INS0_4NodeEEONS0_11InputBufferE" => then_continue!(torch::backward),
-    "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEEN3c1013intrusive_ptrINS0_4NodeENS7_6detail34intrusive_target_default_null_typeIS9_EEEEONS0_11InputBufferE" => then_continue!(torch::backward),
-    "_ZN2at8autocast20set_autocast_enabledEN3c1010DeviceTypeEb" => then_continue!(torch_modes::set_autocast),
-    "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE" => then_continue!(torch::backward_step),
+    "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE" => then_continue!(pytorch::block),
+    "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE" => then_continue!(pytorch::block),
+    "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE" => then_continue!(pytorch::out_of_memory),
+    "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE" => then_continue!(pytorch::out_of_memory),
+    "_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig24roundup_power2_divisionsEm" => then_continue!(pytorch::request),
+    "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig24roundup_power2_divisionsEm" => then_continue!(pytorch::request),
+    "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEES2_INS0_4NodeEEONS0_11InputBufferE" => then_continue!(pytorch::backward),
+    "_ZN5torch8autograd6Engine23execute_with_graph_taskERKSt10shared_ptrINS0_9GraphTaskEEN3c1013intrusive_ptrINS0_4NodeENS7_6detail34intrusive_target_default_null_typeIS9_EEEEONS0_11InputBufferE" => then_continue!(pytorch::backward),
+    "_ZN2at8autocast20set_autocast_enabledEN3c1010DeviceTypeEb" => then_continue!(pytorch::modes::set_autocast),
+    "_ZN5torch8autograd6Engine17evaluate_functionERSt10shared_ptrINS0_9GraphTaskEEPNS0_4NodeERNS0_11InputBufferERKS2_INS0_10ReadyQueueEE" => then_continue!(pytorch::backward_step),
 }
 
 /// Found once: libc stays, and the loader never unloads a C++ library with unique symbols, which

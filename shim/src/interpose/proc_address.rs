@@ -3,7 +3,8 @@
 use std::ffi::{CStr, c_char};
 
 use super::{table, thunks};
-use crate::hooks::{Call, driver};
+use crate::cuda::query;
+use crate::hooks::Call;
 use crate::raw;
 
 /// The release of the newest headers that the table was checked against.
@@ -21,7 +22,7 @@ pub fn substitute(call: &Call<'_>) {
     let (version, per_thread) = (call.argument(2) as u32, call.argument(3) & PER_THREAD_STREAM_FLAG != 0);
     let Some(hook) = table::by_request(name, version, per_thread) else { return };
     // A later release may answer with a variant whose arguments we would misread.
-    if version > NEWEST_KNOWN_VERSION && driver::export(table::HOOKS[hook].symbol) != Some(target) {
+    if version > NEWEST_KNOWN_VERSION && query::export(table::HOOKS[hook].symbol) != Some(target) {
         return;
     }
     // SAFETY: as above.

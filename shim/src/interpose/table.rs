@@ -6,13 +6,15 @@ use std::ffi::CStr;
 
 use vramwhy_format::Layer;
 
-use crate::hooks::{Effect, arrays, capture, contexts, graphs, memory, pools, status, virtual_memory as vmm};
+use crate::hooks::{
+    Handler, arrays, capture, contexts, graphs, memory, memory_pools, status, virtual_memory as vmm,
+};
 
 pub struct Hook {
     pub symbol: &'static CStr,
     /// The first `cudaVersion` for which `cuGetProcAddress` gives this variant; 0 in the runtime.
     since: u32,
-    pub effect: Effect,
+    pub handler: Handler,
 }
 
 /// The runtime's functions are exported under these symbol versions only, so the loader itself
@@ -64,12 +66,12 @@ macro_rules! versioned_stub {
 
 macro_rules! hooks {
     (
-        driver { $($($driver:ident $since:literal),+ => $driver_effect:expr;)* }
-        runtime { $($($runtime:ident),+ => $runtime_effect:expr;)* }
+        driver { $($($driver:ident $since:literal),+ => $driver_handler:expr;)* }
+        runtime { $($($runtime:ident),+ => $runtime_handler:expr;)* }
     ) => {
         pub static HOOKS: &[Hook] = &[
-            $($(Hook { symbol: c_name(concat!(stringify!($driver), "\0")), since: $since, effect: $driver_effect },)+)*
-            $($(Hook { symbol: c_name(concat!(stringify!($runtime), "\0")), since: 0, effect: $runtime_effect },)+)*
+            $($(Hook { symbol: c_name(concat!(stringify!($driver), "\0")), since: $since, handler: $driver_handler },)+)*
+            $($(Hook { symbol: c_name(concat!(stringify!($runtime), "\0")), since: 0, handler: $runtime_handler },)+)*
         ];
 
         #[cfg(not(test))]
@@ -108,16 +110,16 @@ hooks! {
         cuMemPoolImportPointer 11020 => memory::IMPORT_POINTER;
         cuExternalMemoryGetMappedBuffer 10000 => memory::MAP_EXTERNAL;
 
-        cuMemAllocAsync 11020, cuMemAllocAsync_ptsz 11020 => pools::ALLOC;
-        cuMemAllocFromPoolAsync 11020, cuMemAllocFromPoolAsync_ptsz 11020 => pools::ALLOC_FROM;
-        cuMemFreeAsync 11020, cuMemFreeAsync_ptsz 11020 => pools::FREE;
-        cuMemPoolCreate 11020 => pools::CREATE;
-        cuMemPoolDestroy 11020 => pools::DESTROY;
-        cuDeviceGetDefaultMemPool 11020, cuDeviceGetMemPool 11020 => pools::OF_DEVICE;
-        cuMemGetDefaultMemPool 13000, cuMemGetMemPool 13000 => pools::OF_LOCATION;
-        cuMemPoolTrimTo 11020, cuDeviceGraphMemTrim 11040 => pools::MAY_SHRINK;
-        cuCtxSynchronize 2000, cuCtxSynchronize_v2 13000, cuEventSynchronize 2000 => pools::MAY_SHRINK;
-        cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000 => pools::MAY_SHRINK;
+        cuMemAllocAsync 11020, cuMemAllocAsync_ptsz 11020 => memory_pools::ALLOC;
+        cuMemAllocFromPoolAsync 11020, cuMemAllocFromPoolAsync_ptsz 11020 => memory_pools::ALLOC_FROM;
+        cuMemFreeAsync 11020, cuMemFreeAsync_ptsz 11020 => memory_pools::FREE;
+        cuMemPoolCreate 11020 => memory_pools::CREATE;
+        cuMemPoolDestroy 11020 => memory_pools::DESTROY;
+        cuDeviceGetDefaultMemPool 11020, cuDeviceGetMemPool 11020 => memory_pools::OF_DEVICE;
+        cuMemGetDefaultMemPool 13000, cuMemGetMemPool 13000 => memory_pools::OF_LOCATION;
+        cuMemPoolTrimTo 11020, cuDeviceGraphMemTrim 11040 => memory_pools::MAY_SHRINK;
+        cuCtxSynchronize 2000, cuCtxSynchronize_v2 13000, cuEventSynchronize 2000 => memory_pools::MAY_SHRINK;
+        cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000 => memory_pools::MAY_SHRINK;
 
         cuMemAddressReserve 10020 => vmm::RESERVE;
         cuMemAddressFree 10020 => vmm::UNRESERVE;
@@ -192,9 +194,9 @@ hooks! {
         cudaFreeHost, cudaHostUnregister => memory::FREE_HOST;
         cudaIpcOpenMemHandle => memory::IPC_OPEN;
         cudaMemPoolImportPointer => memory::IMPORT_POINTER;
-        cudaMallocAsync, cudaMallocAsync_ptsz => pools::ALLOC;
-        cudaMallocFromPoolAsync, cudaMallocFromPoolAsync_ptsz => pools::ALLOC_FROM;
-        cudaFreeAsync, cudaFreeAsync_ptsz => pools::FREE;
+        cudaMallocAsync, cudaMallocAsync_ptsz => memory_pools::ALLOC;
+        cudaMallocFromPoolAsync, cudaMallocFromPoolAsync_ptsz => memory_pools::ALLOC_FROM;
+        cudaFreeAsync, cudaFreeAsync_ptsz => memory_pools::FREE;
         cudaMalloc3D, cudaMalloc3DArray, cudaMallocMipmappedArray => status::ALLOCATES.with_stack_words(3);
         cudaMallocArray, cudaGraphAddMemAllocNode => status::ALLOCATES;
         cudaFreeArray, cudaFreeMipmappedArray => arrays::DESTROY;

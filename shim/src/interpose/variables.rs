@@ -6,7 +6,7 @@ use std::ffi::CStr;
 use crate::loader;
 
 /// To be called when the code at `caller` looks `name` up, and so before it stores the answer.
-pub fn give_back(caller: usize, name: &CStr) {
+pub fn rebind(caller: usize, name: &CStr) {
     loader::find(|object| {
         object.contains(caller).then(|| {
             if object.has_variable(name) || object.has_variable(c"cuInit") {

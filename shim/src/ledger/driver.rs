@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use vramwhy_format::{Allocation, Free, Kind, Segment, Totals};
 
-use super::{Forgotten, Journal};
+use super::{Journal, RemovedObject};
 use crate::stacks::StackId;
 use crate::writer::Landmark;
 
 /// The sets in which a number names one thing. A handle may equal an unrelated pointer.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Space {
+pub enum Namespace {
     /// What `cuMemFree` takes.
     Pointer,
     /// What `cuMemFreeHost` and `cuMemHostUnregister` take.
@@ -29,7 +29,7 @@ pub struct NewEntry {
     pub allocation: Allocation,
     pub api: &'static [u8],
     /// Where its address is looked up. Physical memory is found through its handles instead.
-    pub space: Option<Space>,
+    pub namespace: Option<Namespace>,
     /// The context whose end also ends this; 0 for what outlives contexts.
     pub context: u64,
     /// Ids of the entries that this one keeps alive, as a mapping does its memory.
@@ -38,25 +38,25 @@ pub struct NewEntry {
 
 #[derive(Clone)]
 struct Entry {
-    facts: NewEntry,
+    details: NewEntry,
     segment: Option<Segment>,
     references: u32,
 }
 
 impl Entry {
-    fn key(&self) -> Option<(Space, u64)> {
-        Some((self.facts.space?, self.facts.allocation.address))
+    fn key(&self) -> Option<(Namespace, u64)> {
+        Some((self.details.namespace?, self.details.allocation.address))
     }
 
     /// The device, if this is in use on its card and not as a segment. Physical memory is left out:
     /// nothing here tells PyTorch's from another library's until it is mapped and used.
     fn used_on(&self) -> Option<u32> {
-        let Allocation { kind, device, .. } = self.facts.allocation;
+        let Allocation { kind, device, .. } = self.details.allocation;
         device.filter(|_| kind.is_on_card() && kind != Kind::Physical && self.segment.is_none())
     }
 
     fn write(&self, journal: &mut Journal) {
-        let NewEntry { allocation, api, .. } = self.facts;
+        let NewEntry { allocation, api, .. } = self.details;
         let (api, python, native) =
             (journal.text(api), journal.stack(allocation.python), journal.stack(allocation.native));
         journal.put(Allocation { api, python, native, ..allocation });
@@ -71,8 +71,8 @@ impl Entry {
 #[derive(Default)]
 pub struct Undo {
     released: Vec<Entry>,
-    stacks_edition: u32,
-    pub forgotten: Option<Forgotten>,
+    stacks_generation: u32,
+    pub removed_object: Option<RemovedObject>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -85,46 +85,51 @@ struct Figures {
 #[derive(Default)]
 pub struct DriverLedger {
     entries: BTreeMap<u64, Entry>,
-    ids: BTreeMap<(Space, u64), u64>,
+    ids: BTreeMap<(Namespace, u64), u64>,
     last_id: u64,
     devices: BTreeMap<u32, Figures>,
 }
 
 impl DriverLedger {
-    pub fn find(&self, space: Space, address: u64) -> Option<u64> {
-        self.ids.get(&(space, address)).copied()
+    pub fn find(&self, namespace: Namespace, address: u64) -> Option<u64> {
+        self.ids.get(&(namespace, address)).copied()
     }
 
     pub fn get(&self, id: u64) -> Option<&Allocation> {
-        Some(&self.entries.get(&id)?.facts.allocation)
+        Some(&self.entries.get(&id)?.details.allocation)
     }
 
-    /// The entries of `space` that have any byte in `range`.
-    pub fn overlapping(&self, space: Space, range: Range<u64>) -> Vec<u64> {
-        let below_end = self.ids.range((space, 0)..(space, range.end)).rev().map(|(_, &id)| id);
+    /// The entries of `namespace` that have any byte in `range`.
+    pub fn overlapping(&self, namespace: Namespace, range: Range<u64>) -> Vec<u64> {
+        let below_end = self.ids.range((namespace, 0)..(namespace, range.end)).rev().map(|(_, &id)| id);
         below_end
             .take_while(|&id| self.get(id).is_some_and(|it| it.address.saturating_add(it.size) > range.start))
             .collect()
     }
 
-    pub fn all_in(&self, space: Space) -> Vec<Allocation> {
-        self.ids.range((space, 0)..=(space, u64::MAX)).filter_map(|(_, &id)| self.get(id).copied()).collect()
+    pub fn all_in(&self, namespace: Namespace) -> Vec<Allocation> {
+        self.ids
+            .range((namespace, 0)..=(namespace, u64::MAX))
+            .filter_map(|(_, &id)| self.get(id).copied())
+            .collect()
     }
 
     /// Adds an entry with one reference, and returns its id.
-    pub fn add(&mut self, mut facts: NewEntry, journal: &mut Journal) -> u64 {
+    pub fn add(&mut self, mut details: NewEntry, journal: &mut Journal) -> u64 {
         // The driver reusing an address proves that its last owner is gone, seen or not.
-        if let Some(stale) = facts.space.and_then(|space| self.find(space, facts.allocation.address)) {
+        if let Some(stale) =
+            details.namespace.and_then(|namespace| self.find(namespace, details.allocation.address))
+        {
             self.end(stale, journal);
         }
         self.last_id += 1;
-        (facts.allocation.id, facts.allocation.born) = (self.last_id, journal.tick());
-        facts.keeps.iter().for_each(|&kept| self.retain(kept));
-        if let Some(figures) = self.figures(&facts.allocation) {
+        (details.allocation.id, details.allocation.born) = (self.last_id, journal.tick());
+        details.keeps.iter().for_each(|&kept| self.retain(kept));
+        if let Some(figures) = self.figures(&details.allocation) {
             figures.allocations += 1;
         }
-        facts.allocation.thread = journal.on_this_thread(None);
-        self.insert(Entry { facts, segment: None, references: 1 }, journal);
+        details.allocation.thread = journal.on_this_thread(None);
+        self.insert(Entry { details, segment: None, references: 1 }, journal);
         self.last_id
     }
 
@@ -136,12 +141,12 @@ impl DriverLedger {
     }
 
     fn insert(&mut self, entry: Entry, journal: &mut Journal) {
-        let allocation = entry.facts.allocation;
+        let allocation = entry.details.allocation;
         if let Some(figures) = self.figures(&allocation) {
             figures.live = figures.live.wrapping_add(allocation.size);
             if figures.live > figures.peak {
                 figures.peak = figures.live;
-                journal.mark(Landmark::DriverPeak(allocation.device.unwrap_or(0)));
+                journal.add_landmark(Landmark::DriverPeak(allocation.device.unwrap_or(0)));
             }
         }
         if let Some(device) = entry.used_on() {
@@ -160,7 +165,7 @@ impl DriverLedger {
 
     /// Makes `holder` keep `kept` alive, or stop doing so.
     pub fn set_keeps(&mut self, holder: u64, kept: u64, keeps: bool, journal: &mut Journal) {
-        let Some(list) = self.entries.get_mut(&holder).map(|entry| &mut entry.facts.keeps) else { return };
+        let Some(list) = self.entries.get_mut(&holder).map(|entry| &mut entry.details.keeps) else { return };
         if keeps {
             list.push(kept);
             self.retain(kept);
@@ -173,7 +178,7 @@ impl DriverLedger {
     /// Drops one reference. The last one frees the entry.
     pub fn release(&mut self, id: u64, undo: &mut Undo, journal: &mut Journal) {
         let Some(entry) = self.entries.get_mut(&id) else { return };
-        undo.stacks_edition = journal.stacks.table.edition();
+        undo.stacks_generation = journal.stacks.table.generation();
         undo.released.push(entry.clone());
         entry.references -= 1;
         if entry.references > 0 {
@@ -183,19 +188,19 @@ impl DriverLedger {
         if let Some(key) = entry.key() {
             self.ids.remove(&key);
         }
-        if let Some(figures) = self.figures(&entry.facts.allocation) {
-            figures.live = figures.live.wrapping_sub(entry.facts.allocation.size);
+        if let Some(figures) = self.figures(&entry.details.allocation) {
+            figures.live = figures.live.wrapping_sub(entry.details.allocation.size);
         }
         if let Some(device) = entry.used_on() {
-            journal.stop_using(device, entry.facts.allocation.size);
+            journal.lower_in_use(device, entry.details.allocation.size);
         }
         journal.event(Free { id });
-        let mut dependents = entry.facts.keeps;
-        if entry.facts.allocation.kind == Kind::Context {
-            let owned = self.entries.values_mut().filter(|owned| owned.facts.context == id);
+        let mut dependents = entry.details.keeps;
+        if entry.details.allocation.kind == Kind::Context {
+            let owned = self.entries.values_mut().filter(|owned| owned.details.context == id);
             dependents.extend(owned.map(|owned| {
                 owned.references = 1;
-                owned.facts.allocation.id
+                owned.details.allocation.id
             }));
         }
         dependents.into_iter().for_each(|dependent| self.release(dependent, undo, journal));
@@ -211,12 +216,12 @@ impl DriverLedger {
 
     pub fn restore(&mut self, undo: &mut Undo, journal: &mut Journal) {
         for mut entry in std::mem::take(&mut undo.released).into_iter().rev() {
-            if self.entries.contains_key(&entry.facts.allocation.id) {
-                self.retain(entry.facts.allocation.id);
+            if self.entries.contains_key(&entry.details.allocation.id) {
+                self.retain(entry.details.allocation.id);
                 continue;
             }
-            if undo.stacks_edition != journal.stacks.table.edition() {
-                (entry.facts.allocation.python, entry.facts.allocation.native) = (0, 0);
+            if undo.stacks_generation != journal.stacks.table.generation() {
+                (entry.details.allocation.python, entry.details.allocation.native) = (0, 0);
             }
             self.insert(Entry { references: 1, ..entry }, journal);
         }
@@ -224,19 +229,19 @@ impl DriverLedger {
 
     /// Marks the memory under a new tensor as PyTorch's, unless it is known to be already.
     pub fn claim(&mut self, block: Range<u64>, segment: Segment, journal: &mut Journal) {
-        let mut under = self.overlapping(Space::Pointer, block.clone());
-        under.extend(self.overlapping(Space::Mapping, block));
+        let mut under = self.overlapping(Namespace::Pointer, block.clone());
+        under.extend(self.overlapping(Namespace::Mapping, block));
         for id in under {
             if let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.segment.is_none()) {
                 if let Some(device) = entry.used_on() {
-                    journal.in_use.take_back(device, entry.facts.allocation.size);
+                    journal.in_use.discount(device, entry.details.allocation.size);
                 }
                 journal.put(*entry.segment.insert(Segment { id, ..segment }));
             }
         }
     }
 
-    pub fn restate(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
+    pub fn write_ledger(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
         self.entries.values().for_each(|entry| entry.write(journal));
         for (&device, figures) in &self.devices {
             let totals = totals.entry(device).or_default();
@@ -244,10 +249,10 @@ impl DriverLedger {
         }
     }
 
-    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+    pub fn for_each_stack(&mut self, update: &mut dyn FnMut(&mut StackId)) {
         for entry in self.entries.values_mut() {
-            visit(&mut entry.facts.allocation.python);
-            visit(&mut entry.facts.allocation.native);
+            update(&mut entry.details.allocation.python);
+            update(&mut entry.details.allocation.native);
         }
     }
 }

@@ -35,7 +35,7 @@ impl InUse {
     }
 
     /// These bytes have turned out to be a segment, and so were never in use.
-    pub fn take_back(&mut self, device: u32, bytes: u64) {
+    pub fn discount(&mut self, device: u32, bytes: u64) {
         if let Some(level) = self.0.get_mut(device as usize) {
             level.now = level.now.saturating_sub(bytes);
         }

@@ -147,14 +147,14 @@ impl Journal {
     }
 
     #[inline]
-    pub(super) fn stop_using(&mut self, device: u32, bytes: u64) {
+    pub(super) fn lower_in_use(&mut self, device: u32, bytes: u64) {
         if self.in_use.fall(device, bytes) {
-            self.mark(Landmark::PeakInUse(device));
+            self.add_landmark(Landmark::PeakInUse(device));
         }
     }
 
     #[inline]
-    pub fn mark(&mut self, landmark: Landmark) {
+    pub fn add_landmark(&mut self, landmark: Landmark) {
         if !self.landmarks.contains(&landmark) {
             self.landmarks.push(landmark);
         }

@@ -6,7 +6,7 @@ mod journal;
 mod objects;
 mod tensors;
 
-pub use driver::{DriverLedger, NewEntry, Space, Undo};
+pub use driver::{DriverLedger, Namespace, NewEntry, Undo};
 pub use journal::{Journal, reset_after_fork};
-pub use objects::{Forgotten, GraphMemory, Objects, Place, Pool};
+pub use objects::{DriverObjects, GraphMemory, Location, Pool, RemovedObject};
 pub use tensors::{Block, TensorLedger};

@@ -10,13 +10,13 @@ use crate::stacks::StackId;
 
 /// Where a pool or a virtual-memory handle keeps its memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub enum Location {
     Device(u32),
     Host,
     Managed,
 }
 
-impl Place {
+impl Location {
     /// The kind and the device of memory from here, given its kind when it is on a device.
     pub fn describe(self, on_device: Kind) -> (Kind, Option<u32>) {
         match self {
@@ -38,14 +38,14 @@ pub struct GraphMemory {
 }
 
 /// What was dropped ahead of a call that ends it, and comes back if the driver refuses.
-pub enum Forgotten {
+pub enum RemovedObject {
     Handle { value: u64, entry: u64 },
     AddressRange { start: u64, size: u64 },
-    Pool { handle: u64, place: Option<Place>, reserve: Option<(Pool, u64)> },
+    Pool { handle: u64, location: Option<Location>, reserve: Option<(Pool, u64)> },
 }
 
 #[derive(Default)]
-pub struct Objects {
+pub struct DriverObjects {
     pub context_devices: BTreeMap<u64, u32>,
 
     /// The entries that each handle value refers to, once for each reference. The driver reuses a
@@ -56,9 +56,9 @@ pub struct Objects {
     /// The entry that backs each region of a sparse array or a multicast object, by that one's entry.
     pub backing: BTreeMap<(u64, [u32; 9]), u64>,
 
-    pub pool_places: BTreeMap<u64, Place>,
+    pub memory_pool_locations: BTreeMap<u64, Location>,
     /// The bytes last seen reserved by each pool in use.
-    pub pool_reserves: BTreeMap<Pool, u64>,
+    pub memory_pool_reserves: BTreeMap<Pool, u64>,
 
     /// The streams on which a capture was begun, each with its thread if it is a per-thread stream,
     /// and the entry of the context that was current.
@@ -73,22 +73,23 @@ pub struct Objects {
     pub next_reading: BTreeMap<u32, Instant>,
 }
 
-impl Objects {
-    pub fn forget_pool(&mut self, handle: u64, journal: &mut Journal) -> Forgotten {
-        let reserve = self.pool_reserves.extract_if(.., |&(_, pool), _| pool == handle && pool != 0).next();
+impl DriverObjects {
+    pub fn remove_memory_pool(&mut self, handle: u64, journal: &mut Journal) -> RemovedObject {
+        let reserve =
+            self.memory_pool_reserves.extract_if(.., |&(_, pool), _| pool == handle && pool != 0).next();
         if let Some(((device, pool), _)) = reserve {
             journal.event(MemPoolReserve { device, handle: pool, bytes: 0 });
         }
-        Forgotten::Pool { handle, place: self.pool_places.remove(&handle), reserve }
+        RemovedObject::Pool { handle, location: self.memory_pool_locations.remove(&handle), reserve }
     }
 
-    pub fn restore(&mut self, forgotten: Forgotten, journal: &mut Journal) {
-        match forgotten {
-            Forgotten::Handle { value, entry } => self.handles.entry(value).or_default().push(entry),
-            Forgotten::AddressRange { start, size } => _ = self.address_ranges.insert(start, size),
-            Forgotten::Pool { handle, place, reserve } => {
-                self.pool_places.extend(place.map(|place| (handle, place)));
-                self.pool_reserves.extend(reserve);
+    pub fn restore(&mut self, removed_object: RemovedObject, journal: &mut Journal) {
+        match removed_object {
+            RemovedObject::Handle { value, entry } => self.handles.entry(value).or_default().push(entry),
+            RemovedObject::AddressRange { start, size } => _ = self.address_ranges.insert(start, size),
+            RemovedObject::Pool { handle, location, reserve } => {
+                self.memory_pool_locations.extend(location.map(|location| (handle, location)));
+                self.memory_pool_reserves.extend(reserve);
                 if let Some(((device, pool), bytes)) = reserve {
                     journal.event(MemPoolReserve { device, handle: pool, bytes });
                 }
@@ -96,16 +97,16 @@ impl Objects {
         }
     }
 
-    pub fn restate(&self, journal: &mut Journal) {
-        for (&(device, pool), &bytes) in &self.pool_reserves {
+    pub fn write_ledger(&self, journal: &mut Journal) {
+        for (&(device, pool), &bytes) in &self.memory_pool_reserves {
             journal.put(MemPoolReserve { device, handle: pool, bytes });
         }
     }
 
-    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+    pub fn for_each_stack(&mut self, update: &mut dyn FnMut(&mut StackId)) {
         for node in self.graph_nodes.values_mut() {
-            visit(&mut node.allocation.python);
-            visit(&mut node.allocation.native);
+            update(&mut node.allocation.python);
+            update(&mut node.allocation.native);
         }
     }
 }

@@ -33,7 +33,7 @@ struct Figures {
 
 impl Figures {
     #[cold]
-    fn write_news(&mut self, totals: PoolTotals, difference: u64, journal: &mut Journal) {
+    fn write_pool_totals(&mut self, totals: PoolTotals, difference: u64, journal: &mut Journal) {
         (self.reserved, self.difference) = (totals.reserved, difference);
         self.reserved_peak = self.reserved_peak.max(totals.reserved);
         journal.put(totals);
@@ -126,7 +126,7 @@ impl TensorLedger {
         figures.allocations += 1;
         if figures.live > figures.peak {
             figures.peak = figures.live;
-            journal.mark(Landmark::TensorPeak(device));
+            journal.add_landmark(Landmark::TensorPeak(device));
         }
         self.compare(device, block.allocated, block.reserved, journal);
     }
@@ -143,7 +143,7 @@ impl TensorLedger {
     #[inline(always)]
     fn end(&mut self, held: HeldTensor, journal: &mut Journal) {
         self.figures(held.device).live -= held.size;
-        journal.stop_using(held.device, held.size);
+        journal.lower_in_use(held.device, held.size);
         journal.put(TensorFree { back: self.last_serial - held.serial });
     }
 
@@ -153,11 +153,15 @@ impl TensorLedger {
         let figures = self.figures(device);
         let difference = allocated.wrapping_sub(figures.live);
         if (figures.reserved, figures.difference) != (reserved, difference) {
-            figures.write_news(PoolTotals { device, reserved, allocated, pool: 0 }, difference, journal);
+            figures.write_pool_totals(
+                PoolTotals { device, reserved, allocated, pool: 0 },
+                difference,
+                journal,
+            );
         }
     }
 
-    pub fn restate(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
+    pub fn write_ledger(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
         for held in self.live.values() {
             journal.stack(held.stack);
             journal.stack(held.scope);
@@ -170,10 +174,10 @@ impl TensorLedger {
         }
     }
 
-    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+    pub fn for_each_stack(&mut self, update: &mut dyn FnMut(&mut StackId)) {
         for held in self.live.values_mut() {
-            visit(&mut held.stack);
-            visit(&mut held.scope);
+            update(&mut held.stack);
+            update(&mut held.scope);
         }
     }
 }

@@ -3,21 +3,21 @@
 //! `dlsym` will not do. It cannot see libraries loaded with `RTLD_LOCAL`, it erases the program's
 //! pending `dlerror`, it may allocate, and it waits for any `dlopen` that is running constructors.
 
+mod cache;
 mod elf;
-mod memo;
 mod relocations;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
+pub use cache::cached;
 pub use elf::Object;
-pub use memo::remembered;
 
-use crate::guard::wait_briefly_until;
-use crate::unforked::Unforked;
+use crate::guard::wait_with_timeout;
+use crate::wipe_on_fork::WipeOnFork;
 
-static COUNTS: Unforked<[AtomicUsize; 2]> = Unforked([const { AtomicUsize::new(0) }; 2]);
+static COUNTS: WipeOnFork<[AtomicUsize; 2]> = WipeOnFork([const { AtomicUsize::new(0) }; 2]);
 static READERS: &AtomicUsize = &COUNTS.0[0];
 static FORKS: &AtomicUsize = &COUNTS.0[1];
 
@@ -27,7 +27,7 @@ pub fn excluding_fork<R>(work: impl FnOnce() -> R) -> R {
     READERS.fetch_add(1, SeqCst);
     if FORKS.load(SeqCst) != 0 {
         READERS.fetch_sub(1, SeqCst);
-        wait_briefly_until(|| FORKS.load(SeqCst) == 0);
+        wait_with_timeout(|| FORKS.load(SeqCst) == 0);
         READERS.fetch_add(1, SeqCst);
     }
     let result = work();
@@ -36,12 +36,12 @@ pub fn excluding_fork<R>(work: impl FnOnce() -> R) -> R {
 }
 
 pub fn prepare() {
-    COUNTS.clear_in_children();
+    COUNTS.enable();
 }
 
 pub extern "C" fn before_fork() {
     FORKS.fetch_add(1, SeqCst);
-    wait_briefly_until(|| READERS.load(SeqCst) == 0);
+    wait_with_timeout(|| READERS.load(SeqCst) == 0);
 }
 
 pub extern "C" fn after_fork() {
@@ -73,10 +73,10 @@ fn iterate() -> Iterate {
     }
 }
 
-/// Visits the loaded objects in load order, until `visit` returns something.
+/// Visits the loaded objects in load order, until `callback` returns something.
 ///
-/// `visit` must not allocate: jemalloc and tcmalloc can take the same lock from inside their own.
-pub fn find<R>(mut visit: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> {
+/// `callback` must not allocate: jemalloc and tcmalloc can take the same lock from inside their own.
+pub fn find<R>(mut callback: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> {
     type Visitor<'a> = &'a mut dyn FnMut(&Object<'_>) -> ControlFlow<()>;
 
     unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
@@ -87,7 +87,7 @@ pub fn find<R>(mut visit: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> {
 
     let mut found = None;
     let mut visitor: Visitor<'_> = &mut |object| {
-        found = visit(object);
+        found = callback(object);
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     // SAFETY: `visitor` outlives the call, and has the type that `each` expects.
@@ -121,17 +121,17 @@ pub fn first_definition(name: &CStr) -> Option<usize> {
     find(|object| object.symbol(name, None))
 }
 
-/// Visits the definitions of the function `name` that come after ours, until `visit` returns something.
+/// Visits the definitions of the function `name` that come after ours, until `callback` returns something.
 pub fn later_definitions<R>(
     name: &CStr,
     version: Option<&CStr>,
-    mut visit: impl FnMut(usize) -> Option<R>,
+    mut callback: impl FnMut(usize) -> Option<R>,
 ) -> Option<R> {
     let mut past_us = false;
     find(|object| {
         if past_us {
             let function = object.symbol(name, version).filter(|_| !object.has_variable(name));
-            return function.and_then(&mut visit);
+            return function.and_then(&mut callback);
         }
         past_us = object.is_ours();
         None

@@ -94,12 +94,12 @@ impl Object<'_> {
     /// `address` must be that of an aligned word in a writable segment, which may hold `value`.
     unsafe fn store(&self, address: usize, value: usize) {
         let page = address / PAGE;
-        let is_sealed = self
+        let is_read_only = self
             .segments(PT_GNU_RELRO)
             .any(|(range, _)| (range.start / PAGE..range.end / PAGE).contains(&page));
         // SAFETY: the page is the object's, and ends with the access that the loader gave it.
         let allow =
-            |access| !is_sealed || unsafe { libc::mprotect((page * PAGE) as *mut _, PAGE, access) } == 0;
+            |access| !is_read_only || unsafe { libc::mprotect((page * PAGE) as *mut _, PAGE, access) } == 0;
         if allow(PROT_READ | PROT_WRITE) {
             // SAFETY: the caller's promise.
             unsafe { AtomicUsize::from_ptr(address as *mut usize) }.store(value, Ordering::Relaxed);

@@ -18,7 +18,7 @@ const ALWAYS_RETAKEN: u32 = 4;
 const SAME_BYTES: u64 = 100;
 
 #[derive(Clone, Copy)]
-pub struct Error {
+pub struct OutOfMemory {
     /// The `pthread_t` that was refused. In backward, another thread raises the exception.
     pub thread: usize,
     pub stack: StackId,
@@ -37,12 +37,12 @@ pub enum Decision {
 #[derive(Default)]
 pub struct CensusSchedule {
     /// The latest error, until Python raises it.
-    pub unraised: Option<Error>,
+    pub unraised: Option<OutOfMemory>,
     pub serial_at_error: Option<u64>,
     last_number: u32,
     kept: [Option<u32>; 2],
     /// The latest error that had a census, and its number.
-    covered: Option<(Error, u32)>,
+    covered: Option<(OutOfMemory, u32)>,
     repeats: u32,
     /// The time by which the pauses so far will have been earned.
     paid_until_us: u64,
@@ -50,7 +50,12 @@ pub struct CensusSchedule {
 
 impl CensusSchedule {
     /// `bytes_after` gives the bytes of the live tensors that are newer than a serial.
-    pub fn decide(&mut self, error: &Error, now_us: u64, bytes_after: impl FnOnce(u64) -> u64) -> Decision {
+    pub fn decide(
+        &mut self,
+        error: &OutOfMemory,
+        now_us: u64,
+        bytes_after: impl FnOnce(u64) -> u64,
+    ) -> Decision {
         let owed_us = self.paid_until_us.saturating_sub(now_us) / SHARE_OF_TIME;
         let Some((earlier, number)) = self.covered.filter(|(earlier, _)| earlier.stack == error.stack) else {
             self.repeats = 0;
@@ -81,7 +86,7 @@ impl CensusSchedule {
 
     /// Notes a census that has started. Returns the one that is no longer needed: two are kept, so
     /// the one at exit leaves the last error's.
-    pub fn keep(&mut self, number: u32, error: Option<Error>) -> Option<u32> {
+    pub fn keep(&mut self, number: u32, error: Option<OutOfMemory>) -> Option<u32> {
         self.covered = error.map(|error| (error, number));
         let [outdated, previous] = self.kept;
         self.kept = [previous, Some(number)];
@@ -94,8 +99,8 @@ mod tests {
     use super::*;
 
     /// Meets an error after which `new_bytes` of the live GiB are new, and does what is decided.
-    fn meet(schedule: &mut CensusSchedule, stack: StackId, new_bytes: u64, now_us: u64) -> Decision {
-        let error = Error { thread: 1, stack, last_serial: 1, live_bytes: 1 << 30 };
+    fn on_error(schedule: &mut CensusSchedule, stack: StackId, new_bytes: u64, now_us: u64) -> Decision {
+        let error = OutOfMemory { thread: 1, stack, last_serial: 1, live_bytes: 1 << 30 };
         let decision = schedule.decide(&error, now_us, |_| new_bytes);
         if decision == Decision::Take {
             let number = schedule.next_number();
@@ -108,7 +113,7 @@ mod tests {
     #[test]
     fn repeats_share_a_census() {
         let mut schedule = CensusSchedule::default();
-        let decisions: Vec<_> = (0..20_000).map(|_| meet(&mut schedule, 1, 0, 0)).collect();
+        let decisions: Vec<_> = (0..20_000).map(|_| on_error(&mut schedule, 1, 0, 0)).collect();
         assert_eq!(decisions.iter().filter(|it| **it == Decision::Take).count(), 17);
         assert_eq!(decisions.last(), Some(&Decision::Reuse(17)));
     }
@@ -116,18 +121,18 @@ mod tests {
     #[test]
     fn a_burst_is_rationed_and_leaves_room_for_an_error_elsewhere_or_later() {
         let mut schedule = CensusSchedule::default();
-        let taken = (0..1000).filter(|_| meet(&mut schedule, 1, 1 << 29, 0) == Decision::Take).count();
+        let taken = (0..1000).filter(|_| on_error(&mut schedule, 1, 1 << 29, 0) == Decision::Take).count();
         assert_eq!(taken, 40);
-        assert_eq!(meet(&mut schedule, 2, 1 << 29, 0), Decision::Take);
-        assert_eq!(meet(&mut schedule, 2, 1 << 29, 0), Decision::Skip);
-        assert_eq!(meet(&mut schedule, 2, 1 << 29, 60_000_000), Decision::Take);
+        assert_eq!(on_error(&mut schedule, 2, 1 << 29, 0), Decision::Take);
+        assert_eq!(on_error(&mut schedule, 2, 1 << 29, 0), Decision::Skip);
+        assert_eq!(on_error(&mut schedule, 2, 1 << 29, 60_000_000), Decision::Take);
     }
 
     #[test]
     fn errors_that_alternate_between_places_are_rationed_too() {
         let mut schedule = CensusSchedule::default();
         assert_eq!(
-            (0..1000).filter(|turn| meet(&mut schedule, turn % 2, 0, 0) == Decision::Take).count(),
+            (0..1000).filter(|turn| on_error(&mut schedule, turn % 2, 0, 0) == Decision::Take).count(),
             80
         );
     }

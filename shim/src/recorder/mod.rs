@@ -4,7 +4,7 @@
 //! that needs the GIL, so it cannot take part in a deadlock.
 
 pub mod census_schedule;
-mod process;
+mod metadata;
 mod state;
 
 use std::cell::UnsafeCell;
@@ -13,12 +13,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use once_cell::race::OnceBox;
 
-pub use process::note_load;
+pub use metadata::note_load;
 pub use state::Recorder;
 
-use crate::stacks::Origin;
-use crate::unforked::Unforked;
-use crate::{guard, heap, stderr};
+use crate::stacks::Backtrace;
+use crate::wipe_on_fork::WipeOnFork;
+use crate::{guard, heap_reserve, stderr};
 
 struct Lock(UnsafeCell<Mutex<Option<Box<Recorder>>>>);
 
@@ -26,8 +26,8 @@ struct Lock(UnsafeCell<Mutex<Option<Box<Recorder>>>>);
 // are all made, used and dropped under the mutex.
 unsafe impl Sync for Lock {}
 
-static OWN: Unforked<(Lock, AtomicU32)> =
-    Unforked((Lock(UnsafeCell::new(Mutex::new(None))), AtomicU32::new(0)));
+static OWN: WipeOnFork<(Lock, AtomicU32)> =
+    WipeOnFork((Lock(UnsafeCell::new(Mutex::new(None))), AtomicU32::new(0)));
 static LOCK: &Lock = &OWN.0.0;
 /// The process that is recording, or 0. A `vfork` child shares our memory, and has another pid.
 static RECORDING_PID: &AtomicU32 = &OWN.0.1;
@@ -69,7 +69,7 @@ pub fn if_recording<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
     let mut slot = lock();
     let recorder = slot.as_mut()?;
     let result = work(recorder);
-    if !recorder.commit_in_place() || heap::ran_out() {
+    if !recorder.commit_in_place() || heap_reserve::ran_out() {
         commit_with_system_calls(&mut slot);
     }
     Some(result)
@@ -77,25 +77,25 @@ pub fn if_recording<R>(work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
 
 #[cold]
 fn commit_with_system_calls(slot: &mut Option<Box<Recorder>>) {
-    guard::uncancellable(|| {
+    guard::without_cancellation(|| {
         if let Some(Err(error)) = slot.as_mut().map(|recorder| recorder.commit()) {
             stop(slot, &error.to_string());
-        } else if heap::ran_out() {
+        } else if heap_reserve::ran_out() {
             stop(slot, "the process is out of host memory");
         }
     });
 }
 
 /// Where the call in progress came from. The lock must not be held.
-pub fn origin() -> Origin {
-    Origin::here(|addresses| {
+pub fn backtrace() -> Backtrace {
+    Backtrace::here(|addresses| {
         if_recording(|recorder| recorder.journal.stacks.knows_modules_of(addresses)) == Some(true)
     })
 }
 
 #[cold]
 fn start() {
-    OWN.clear_in_children();
+    OWN.enable();
     // This may be a child that no fork handler has run in.
     crate::ledger::reset_after_fork();
     let mut slot = lock();
@@ -142,7 +142,7 @@ pub fn record_exit(status: u32) {
     guard::protect(|| {
         // Other threads may still be running, and must not write after the last words.
         guard::disable();
-        guard::wait_briefly_until(|| {
+        guard::wait_with_timeout(|| {
             let Ok(mut slot) = mutex().try_lock() else { return false };
             if let Some(recorder) = slot.take().map(Box::leak) {
                 recorder.exit(status);

@@ -7,10 +7,10 @@ use std::os::unix::ffi::OsStrExt;
 use vramwhy_format::{Device, Exit, Fact, Position, PythonShutdown, Setting, Stopped, Totals, fact};
 
 use super::census_schedule::CensusSchedule;
-use super::process::{Standing, Topic};
-use crate::ledger::{DriverLedger, Journal, Objects, TensorLedger};
+use super::metadata::{Metadata, MetadataKey};
+use crate::ledger::{DriverLedger, DriverObjects, Journal, TensorLedger};
 use crate::settings;
-use crate::stacks::{Origin, StackId, python};
+use crate::stacks::{Backtrace, StackId, python};
 use crate::writer::{Destination, Landmark, Writer};
 
 const LONGEST_REASON: usize = 200;
@@ -19,24 +19,24 @@ pub struct Recorder {
     pub journal: Journal,
     pub driver: DriverLedger,
     pub tensors: TensorLedger,
-    pub objects: Objects,
+    pub objects: DriverObjects,
     pub censuses: CensusSchedule,
-    standing: Standing,
+    metadata: Metadata,
     writer: Writer,
     python_has_shut_down: bool,
 }
 
 impl Recorder {
     pub(super) fn start() -> io::Result<Self> {
-        let (mut standing, name) = Standing::of_this_process();
+        let (mut metadata, name) = Metadata::of_this_process();
         let mut journal = Journal::new();
         let destination = Destination::prepare(settings::folder(), name)?;
-        standing.restate(&mut journal);
+        metadata.write_ledger(&mut journal);
         if let Some(spool) = destination.spool() {
             let record = Fact { key: fact::SPOOL.as_bytes(), value: spool.as_os_str().as_bytes() };
-            standing.set(Topic::Fact(fact::SPOOL), record, &mut journal);
+            metadata.set(MetadataKey::Fact(fact::SPOOL), record, &mut journal);
         }
-        read_settings(&mut standing, &mut journal);
+        read_settings(&mut metadata, &mut journal);
         let writer = Writer::create(destination, settings::max_size(), &journal.pending)?;
         journal.pending.clear();
         let (driver, tensors, objects, censuses) = Default::default();
@@ -46,7 +46,7 @@ impl Recorder {
             tensors,
             objects,
             censuses,
-            standing,
+            metadata,
             writer,
             python_has_shut_down: false,
         })
@@ -54,11 +54,11 @@ impl Recorder {
 
     /// Launchers may set a rank after the process has started.
     pub fn reread_settings(&mut self) {
-        read_settings(&mut self.standing, &mut self.journal);
+        read_settings(&mut self.metadata, &mut self.journal);
     }
 
     pub fn fact(&mut self, key: &'static str, value: &[u8]) {
-        self.standing.set(Topic::Fact(key), Fact { key: key.as_bytes(), value }, &mut self.journal);
+        self.metadata.set(MetadataKey::Fact(key), Fact { key: key.as_bytes(), value }, &mut self.journal);
     }
 
     pub fn census_path(&self, number: u32) -> std::path::PathBuf {
@@ -66,29 +66,29 @@ impl Recorder {
     }
 
     pub fn knows_device(&self, ordinal: u32) -> bool {
-        self.standing.knows(&Topic::Device(ordinal))
+        self.metadata.knows(&MetadataKey::Device(ordinal))
     }
 
     pub fn device(&mut self, device: Device<'_>) {
-        self.standing.set(Topic::Device(device.ordinal), device, &mut self.journal);
+        self.metadata.set(MetadataKey::Device(device.ordinal), device, &mut self.journal);
     }
 
     /// The Python and the native stack of the call in progress.
-    pub fn stacks(&mut self, origin: &Origin) -> (StackId, StackId) {
+    pub fn stacks(&mut self, backtrace: &Backtrace) -> (StackId, StackId) {
         if let Some(interpreter) =
-            python::interpreter().filter(|_| !self.standing.knows(&Topic::Fact(fact::PYTHON)))
+            python::interpreter().filter(|_| !self.metadata.knows(&MetadataKey::Fact(fact::PYTHON)))
         {
             self.fact(fact::PYTHON, interpreter.version.as_bytes());
             if !interpreter.has_readable_frames() {
                 self.fact(fact::PYTHON_UNREADABLE, b"");
             }
         }
-        (self.journal.stacks.python(), self.journal.stacks.native(origin))
+        (self.journal.stacks.python(), self.journal.stacks.native(backtrace))
     }
 
     /// Marks this point as one that must survive the size cap, and reach the folder at once.
     pub fn landmark(&mut self, landmark: Landmark) {
-        self.journal.mark(landmark);
+        self.journal.add_landmark(landmark);
         self.writer.publish_soon();
     }
 
@@ -101,7 +101,7 @@ impl Recorder {
 
     /// To be called before recording a free, which may be part of Python's teardown.
     #[inline]
-    pub fn notice_teardown(&mut self) {
+    pub fn check_for_python_shutdown(&mut self) {
         if !self.python_has_shut_down && python::has_begun_to_finalize() {
             self.python_shutdown(b"", b"");
         }
@@ -112,7 +112,7 @@ impl Recorder {
     pub(super) fn commit_in_place(&mut self) -> bool {
         let journal = &mut self.journal;
         let is_done = journal.pending.is_empty()
-            || (!journal.stacks.table.is_overgrown() && self.writer.append_in_place(&journal.pending));
+            || (!journal.stacks.table.needs_compaction() && self.writer.append_in_place(&journal.pending));
         if is_done {
             journal.pending.clear();
         }
@@ -123,7 +123,7 @@ impl Recorder {
         self.writer.append(&self.journal.pending)?;
         self.journal.pending.clear();
         // Stacks can be renumbered only between chunks.
-        if self.writer.is_full() || self.journal.stacks.table.is_overgrown() {
+        if self.writer.is_full() || self.journal.stacks.table.needs_compaction() {
             self.start_chunk()
         } else {
             Ok(())
@@ -132,20 +132,20 @@ impl Recorder {
 
     fn start_chunk(&mut self) -> io::Result<()> {
         let journal = &mut self.journal;
-        if journal.stacks.table.is_overgrown() {
-            journal.stacks.retain(|visit| {
-                self.driver.visit_stacks(visit);
-                self.tensors.visit_stacks(visit);
-                self.objects.visit_stacks(visit);
+        if journal.stacks.table.needs_compaction() {
+            journal.stacks.compact(|update| {
+                self.driver.for_each_stack(update);
+                self.tensors.for_each_stack(update);
+                self.objects.for_each_stack(update);
             });
         }
         journal.start_chunk();
-        self.standing.restate(journal);
+        self.metadata.write_ledger(journal);
         journal.put(Position { time: journal.time(), last_serial: self.tensors.last_serial() });
         let mut totals = BTreeMap::new();
-        self.driver.restate(&mut totals, journal);
-        self.tensors.restate(&mut totals, journal);
-        self.objects.restate(journal);
+        self.driver.write_ledger(&mut totals, journal);
+        self.tensors.write_ledger(&mut totals, journal);
+        self.objects.write_ledger(journal);
         totals.into_iter().for_each(|(device, totals)| journal.put(Totals { device, ..totals }));
         let ledger = std::mem::replace(&mut journal.pending, Vec::with_capacity(4096));
         self.writer.start_chunk(&ledger, journal.landmarks.drain(..))
@@ -163,16 +163,16 @@ impl Recorder {
     }
 
     fn finish(&mut self) {
-        self.writer.append_last_words(&self.journal.pending);
+        self.writer.append_final_records(&self.journal.pending);
         self.journal.pending.clear();
     }
 }
 
-fn read_settings(standing: &mut Standing, journal: &mut Journal) {
+fn read_settings(metadata: &mut Metadata, journal: &mut Journal) {
     for name in settings::RECORDED {
         if let Some(value) = settings::get(name) {
-            standing.set(
-                Topic::Setting(name.to_bytes()),
+            metadata.set(
+                MetadataKey::Setting(name.to_bytes()),
                 Setting { name: name.to_bytes(), value: &value },
                 journal,
             );

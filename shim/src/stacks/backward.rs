@@ -63,10 +63,10 @@ impl Tasks {
         if task.caller == this_thread() { task.caller_root } else { task.worker_root }
     }
 
-    pub fn visit_stacks(&mut self, visit: &mut dyn FnMut(&mut StackId)) {
+    pub fn for_each_stack(&mut self, update: &mut dyn FnMut(&mut StackId)) {
         for task in &mut self.0 {
-            visit(&mut task.caller_root);
-            visit(&mut task.worker_root);
+            update(&mut task.caller_root);
+            update(&mut task.worker_root);
         }
     }
 }

@@ -9,7 +9,7 @@ mod table;
 use vramwhy_format::Modes;
 
 pub use backward::enter_task;
-pub use native::Origin;
+pub use native::Backtrace;
 pub use table::StackTable;
 
 /// A stack or a scope in the [`StackTable`]. Zero is none.
@@ -39,16 +39,18 @@ impl Stacks {
     }
 
     pub fn knows_modules_of(&self, addresses: &[usize]) -> bool {
-        self.modules.explain(addresses)
+        self.modules.covers(addresses)
     }
 
-    pub fn native(&mut self, origin: &Origin) -> StackId {
-        if let Some(loaded) = &origin.modules {
-            self.modules.update(loaded, origin.return_addresses());
+    pub fn native(&mut self, backtrace: &Backtrace) -> StackId {
+        if let Some(loaded) = &backtrace.modules {
+            self.modules.update(loaded, backtrace.return_addresses());
         }
-        origin.return_addresses().iter().rev().fold(0, |parent, &address| match self.modules.find(address) {
-            Some(module) if module.is_ours => parent,
-            module => self.table.native_call(parent, module, address),
+        backtrace.return_addresses().iter().rev().fold(0, |parent, &address| {
+            match self.modules.find(address) {
+                Some(module) if module.is_ours => parent,
+                module => self.table.native_call(parent, module, address),
+            }
         })
     }
 
@@ -59,14 +61,14 @@ impl Stacks {
         caller
     }
 
-    /// Forgets every stack but those that `holders` visits, and renumbers those.
-    pub fn retain(&mut self, holders: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
+    /// Forgets every stack but those that `for_each_live` visits, and renumbers those.
+    pub fn compact(&mut self, for_each_live: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
         let old = std::mem::take(&mut self.table);
         let mut copier = self.table.copier(&old);
-        holders(&mut copier);
-        self.tasks.visit_stacks(&mut copier);
+        for_each_live(&mut copier);
+        self.tasks.for_each_stack(&mut copier);
         drop(copier);
-        self.table.finish_rebuilding();
+        self.table.finish_compaction();
         self.python = python::Cache::default();
     }
 }

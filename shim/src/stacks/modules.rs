@@ -7,7 +7,7 @@ use crate::hash::FastMap;
 use crate::loader;
 
 #[derive(Clone)]
-pub struct Loaded {
+pub struct LoadedModule {
     span: Range<usize>,
     pub bias: usize,
     pub path: Rc<[u8]>,
@@ -15,19 +15,19 @@ pub struct Loaded {
     pub is_ours: bool,
 }
 
-pub struct Listing {
+pub struct ModuleList {
     generation: u64,
-    modules: Vec<Loaded>,
+    modules: Vec<LoadedModule>,
 }
 
-impl Listing {
+impl ModuleList {
     /// Takes the loader's lock.
     pub fn now() -> Self {
         Self { generation: loader::generation(), modules: list() }
     }
 }
 
-fn list() -> Vec<Loaded> {
+fn list() -> Vec<LoadedModule> {
     // Nothing may allocate under the loader's lock, so measure first and then fill.
     let (mut count, mut byte_count) = (0, 0);
     loader::find(|object| {
@@ -63,9 +63,9 @@ fn list() -> Vec<Loaded> {
                 let maps = maps.get_or_insert_with(|| std::fs::read("/proc/self/maps").unwrap_or_default());
                 path = file_mapped_at(maps, span.start).unwrap_or(path);
             }
-            Loaded { span, bias, path: path.into(), build_id: build_id.into(), is_ours }
+            LoadedModule { span, bias, path: path.into(), build_id: build_id.into(), is_ours }
         };
-    let mut modules: Vec<Loaded> = found.into_iter().map(describe).collect();
+    let mut modules: Vec<LoadedModule> = found.into_iter().map(describe).collect();
     modules.sort_by_key(|module| module.span.start);
     modules
 }
@@ -83,39 +83,40 @@ fn file_mapped_at(maps: &[u8], address: usize) -> Option<&[u8]> {
 pub struct Modules {
     generation: u64,
     /// In address order.
-    loaded: Vec<Loaded>,
+    loaded: Vec<LoadedModule>,
     /// Addresses that a fresh listing did not explain: code made at run time.
-    homeless: FastMap<usize, ()>,
+    generated_code: FastMap<usize, ()>,
 }
 
 impl Modules {
     /// `addresses` are those that the listing was made for.
-    pub fn update(&mut self, listing: &Listing, addresses: &[usize]) {
-        const MOST_HOMELESS: usize = 4096;
+    pub fn update(&mut self, listing: &ModuleList, addresses: &[usize]) {
+        const MOST_GENERATED: usize = 4096;
         // Copied, not shared: the listing's counts are dropped outside the recorder's lock.
-        let copy = |module: &Loaded| Loaded {
+        let copy = |module: &LoadedModule| LoadedModule {
             path: module.path[..].into(),
             build_id: module.build_id[..].into(),
             ..module.clone()
         };
         (self.generation, self.loaded) = (listing.generation, listing.modules.iter().map(copy).collect());
-        if self.homeless.len() > MOST_HOMELESS {
-            self.homeless.clear();
+        if self.generated_code.len() > MOST_GENERATED {
+            self.generated_code.clear();
         }
         let unexplained: Vec<_> = addresses
             .iter()
             .filter(|&&address| self.find(address).is_none())
             .map(|&address| (address, ()))
             .collect();
-        self.homeless.extend(unexplained);
+        self.generated_code.extend(unexplained);
     }
 
-    pub fn explain(&self, addresses: &[usize]) -> bool {
-        let is_known = |address: &usize| self.find(*address).is_some() || self.homeless.contains_key(address);
+    pub fn covers(&self, addresses: &[usize]) -> bool {
+        let is_known =
+            |address: &usize| self.find(*address).is_some() || self.generated_code.contains_key(address);
         self.generation == loader::generation() && addresses.iter().all(is_known)
     }
 
-    pub fn find(&self, address: usize) -> Option<&Loaded> {
+    pub fn find(&self, address: usize) -> Option<&LoadedModule> {
         let after = self.loaded.partition_point(|module| module.span.start <= address);
         self.loaded[..after].last().filter(|module| module.span.contains(&address))
     }

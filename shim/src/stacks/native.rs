@@ -2,14 +2,14 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::modules::Listing;
+use super::modules::ModuleList;
 use crate::loader;
 
 const MAX_DEPTH: usize = 96;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(
-        visit: extern "C" fn(*mut c_void, &mut Addresses) -> c_int,
+        callback: extern "C" fn(*mut c_void, &mut Addresses) -> c_int,
         state: &mut Addresses,
     ) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
@@ -23,15 +23,15 @@ struct Addresses {
 
 /// All that must be gathered about a call before the recorder's lock is taken. Unwinding and
 /// listing modules take the loader's lock, and a library's constructor may call CUDA under that.
-pub struct Origin {
+pub struct Backtrace {
     addresses: Addresses,
-    pub(super) modules: Option<Listing>,
+    pub(super) modules: Option<ModuleList>,
 }
 
-impl Origin {
+impl Backtrace {
     /// `are_known` says whether the recorder can already place these return addresses.
     pub fn here(are_known: impl FnOnce(&[usize]) -> bool) -> Self {
-        extern "C" fn visit(context: *mut c_void, addresses: &mut Addresses) -> c_int {
+        extern "C" fn callback(context: *mut c_void, addresses: &mut Addresses) -> c_int {
             const END_OF_STACK: c_int = 5;
             // SAFETY: the unwinder passes its own live context.
             let address = unsafe { _Unwind_GetIP(context) };
@@ -44,9 +44,9 @@ impl Origin {
         }
 
         let mut addresses = Addresses { innermost_first: [0; MAX_DEPTH], len: 0 };
-        // SAFETY: `visit` takes the state that it is given here.
-        loader::excluding_fork(|| unsafe { _Unwind_Backtrace(visit, &mut addresses) });
-        let modules = (!are_known(&addresses.innermost_first[..addresses.len])).then(Listing::now);
+        // SAFETY: `callback` takes the state that it is given here.
+        loader::excluding_fork(|| unsafe { _Unwind_Backtrace(callback, &mut addresses) });
+        let modules = (!are_known(&addresses.innermost_first[..addresses.len])).then(ModuleList::now);
         super::python::attach(modules.is_some());
         Self { addresses, modules }
     }

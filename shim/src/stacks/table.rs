@@ -6,7 +6,7 @@ use std::rc::Rc;
 use vramwhy_format::{BackwardCall, Encode, Modes, Module, NativeCall, PythonCall, Scope, Text};
 
 use super::StackId;
-use super::modules::Loaded;
+use super::modules::LoadedModule;
 use crate::hash::FastMap;
 
 /// The table is rebuilt from what is live when it has grown by this many bytes, or has doubled.
@@ -16,19 +16,19 @@ const BYTES_OF_A_CALL: usize = 80;
 const BYTES_OF_A_TEXT: usize = 112;
 
 /// Numbers distinct values from 1.
-struct Numbering<T> {
+struct Interner<T> {
     ids: FastMap<T, u32>,
     /// Each value, and whether the open chunk defines it.
     values: Vec<(T, bool)>,
 }
 
-impl<T> Default for Numbering<T> {
+impl<T> Default for Interner<T> {
     fn default() -> Self {
         Self { ids: FastMap::default(), values: Vec::new() }
     }
 }
 
-impl<T: Clone + Hash + Eq> Numbering<T> {
+impl<T: Clone + Hash + Eq> Interner<T> {
     fn id(&mut self, value: T) -> u32 {
         *self.ids.entry(value).or_insert_with_key(|value| {
             self.values.push((value.clone(), false));
@@ -80,12 +80,12 @@ type Bytes = Rc<[u8]>;
 
 #[derive(Default)]
 pub struct StackTable {
-    texts: Numbering<Bytes>,
+    texts: Interner<Bytes>,
     /// Path and build id.
-    modules: Numbering<(Bytes, Bytes)>,
-    calls: Numbering<(StackId, Frame)>,
+    modules: Interner<(Bytes, Bytes)>,
+    calls: Interner<(StackId, Frame)>,
     /// Changes whenever ids are renumbered.
-    edition: u32,
+    generation: u32,
     /// About what it takes in memory, and what it took when it was last rebuilt.
     bytes: usize,
     kept_bytes: usize,
@@ -93,16 +93,16 @@ pub struct StackTable {
 
 impl StackTable {
     #[inline]
-    pub fn is_overgrown(&self) -> bool {
+    pub fn needs_compaction(&self) -> bool {
         self.bytes > self.kept_bytes + self.kept_bytes.max(GROWTH_ALLOWED)
     }
 
-    pub fn finish_rebuilding(&mut self) {
+    pub fn finish_compaction(&mut self) {
         self.kept_bytes = self.bytes;
     }
 
-    pub fn edition(&self) -> u32 {
-        self.edition
+    pub fn generation(&self) -> u32 {
+        self.generation
     }
 
     pub fn text(&mut self, bytes: &[u8]) -> u32 {
@@ -119,7 +119,7 @@ impl StackTable {
         id
     }
 
-    pub fn native_call(&mut self, parent: StackId, loaded: Option<&Loaded>, address: usize) -> StackId {
+    pub fn native_call(&mut self, parent: StackId, loaded: Option<&LoadedModule>, address: usize) -> StackId {
         let module =
             loaded.map_or(0, |loaded| self.modules.id((loaded.path.clone(), loaded.build_id.clone())));
         let offset = address.wrapping_sub(loaded.map_or(0, |loaded| loaded.bias)) as u64;
@@ -186,7 +186,7 @@ impl StackTable {
 
     /// A function that brings a stack over from `old`, and rewrites its id.
     pub fn copier<'a>(&'a mut self, old: &'a Self) -> impl FnMut(&mut StackId) + 'a {
-        self.edition = old.edition.wrapping_add(1);
+        self.generation = old.generation.wrapping_add(1);
         let mut copied = FastMap::<StackId, StackId>::default();
         move |stack| {
             *stack = *copied.entry(*stack).or_insert_with(|| {

@@ -137,9 +137,10 @@ impl Chunk {
         let Some(copy) = self.copy.as_mut().filter(|copy| copy.body_len < len) else { return Ok(()) };
         let offset = HEADER_LEN + copy.body_len;
         // SAFETY: these bytes are in the mapping, and only this thread writes there.
-        let news = unsafe { std::slice::from_raw_parts(self.mapping.start.add(offset), len - copy.body_len) };
+        let new_bytes =
+            unsafe { std::slice::from_raw_parts(self.mapping.start.add(offset), len - copy.body_len) };
         let file = copy.file.open()?;
-        file::write_at(&file, news, offset)?;
+        file::write_at(&file, new_bytes, offset)?;
         file::write_at(&file, &self.header.to_bytes(), 0)?;
         copy.body_len = len;
         Ok(())

@@ -99,7 +99,7 @@ impl Writer {
     }
 
     /// Appends a few bytes in room that is always kept free, without allocating or growing the file.
-    pub fn append_last_words(&mut self, records: &[u8]) {
+    pub fn append_final_records(&mut self, records: &[u8]) {
         self.chunk.append_in_reserve(records);
         if self.chunk.publish().is_ok() {
             self.chunk.leave_spool();

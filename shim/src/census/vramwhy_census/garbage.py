@@ -9,9 +9,9 @@ import gc
 import sys
 import types
 
-from vramwhy_census import objects, ownership
+from vramwhy_census import objects, user_code
 from vramwhy_census.edges import Edge
-from vramwhy_census.paths import Step
+from vramwhy_census.paths import PathNode
 
 
 class Garbage:
@@ -60,7 +60,7 @@ class Garbage:
         for key in ancestors:
             if cycle := self._cycle_through(key):
                 members = [self._objects[each] for each in cycle]
-                first = _most_telling(members)
+                first = _best_to_name(members)
                 return members[first:] + members[:first]
             ancestors += [each for each in self._referrers.get(key, ()) if each not in met]
             met.update(self._referrers.get(key, ()))
@@ -83,24 +83,24 @@ class Garbage:
         return []
 
 
-def _most_telling(members: list[object]) -> int:
-    def blandness(index: int) -> int:
+def _best_to_name(members: list[object]) -> int:
+    def rank(index: int) -> int:
         kind = type(members[index])
-        if objects.sort_of(members[index]) == "ctx" or ownership.is_users_class(kind):
+        if objects.category_of(members[index]) == "ctx" or user_code.is_users_class(kind):
             return 0
         return 2 if kind in (dict, list, tuple, types.CellType) else 1
 
-    return min(range(len(members)), key=blandness)
+    return min(range(len(members)), key=rank)
 
 
-def way_round(cycle: list[object]) -> list[Edge]:
-    step, way = Step(cycle[0], None), []
+def cycle_edges(cycle: list[object]) -> list[Edge]:
+    step, way = PathNode(cycle[0], None), []
     for following in [*cycle[1:], cycle[0]]:
         # A function names what it has captured, so its tuple of cells is passed over.
         is_cells = type(step.value) is types.FunctionType and following is step.value.__closure__
         if not is_cells and type(following) is not types.CellType:
             way.append(step.edge_to(following))
-            step = Step(following, step)
+            step = PathNode(following, step)
     return way
 
 

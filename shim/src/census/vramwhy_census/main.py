@@ -8,11 +8,11 @@ import warnings
 from collections import Counter
 from typing import Any
 
-from vramwhy_census import awaited, edges, heap, host_data, objects, tensors
+from vramwhy_census import pending_backward, edges, heap, host_data, objects, tensors
 from vramwhy_census.graphs import Graphs
 from vramwhy_census.objects import torch
 from vramwhy_census.output import Output
-from vramwhy_census.paths import Paths, Step
+from vramwhy_census.paths import Paths, PathNode
 from vramwhy_census.roots import Roots
 from vramwhy_census.still_read import StillRead
 from vramwhy_census.walk import Walk, is_library_code
@@ -25,10 +25,10 @@ _MOST_ANCHORS_FOLLOWED = 24
 _STILL_READ_BIT = 1
 
 
-def _name_of(anchor: Step) -> tuple[str, object] | None:
+def _name_of(anchor: PathNode) -> tuple[str, object] | None:
     """The last attribute on the way to `anchor`, or else its variable; and the value of that."""
-    for step in anchor.lineage():
-        edge = step.arrival()
+    for step in anchor.to_root():
+        edge = step.incoming_edge()
         if type(edge) is dict and "attribute" in edge:
             return f".{edge['attribute']}", step.value
         if type(edge) is dict and (variable := edge.get("variable") or edge.get("global")):
@@ -46,7 +46,7 @@ class Census:
         self.paths = Paths(output)
         self.walk = Walk(self.describe, roots.closed())
         self.graphs = Graphs(self.serial_of)
-        self.anchors: list[tuple[Step, Any]] = []
+        self.anchors: list[tuple[PathNode, Any]] = []
         self.weights: set[int] = set()
         self.held_by_user: set[int] = set()
         self.still_read: set[int] = set()
@@ -55,28 +55,28 @@ class Census:
     def serial_of(self, value: object) -> int | None:
         return self.serials.get(tensors.address(value))
 
-    def describe(self, step: Step) -> None:
+    def describe(self, step: PathNode) -> None:
         value = step.value
-        if objects.sort_of(value) in ("cuda_graph", "optimizer"):
+        if objects.category_of(value) in ("cuda_graph", "optimizer"):
             self.paths.number(step)
         node = tensors.field(value, "grad_fn") if tensors.is_tensor(value) else None
         if node is not None:
             self.anchors.append((step, node))
         inner = tensors.wrapped(value) if tensors.is_tensor(value) else []
         for each in inner:
-            self.describe(Step(each, step, edges.WITHIN))
+            self.describe(PathNode(each, step, edges.WITHIN))
         serial = self.serial_of(value)
         if serial is not None:
-            lineage = step.lineage()
-            if any(tensors.is_parameter(each.value) for each in lineage[:2]):
+            to_root = step.to_root()
+            if any(tensors.is_parameter(each.value) for each in to_root[:2]):
                 self.weights.add(serial)
             self.unexplained.pop(serial, None)
-            if lineage[-1].root == "user":
+            if to_root[-1].root == "user":
                 self.held_by_user.add(serial)
             about = {"has_graph": node is not None, **tensors.layout(value)}
             self.output.write("tensor", serial=serial, node=self.paths.number(step), **about)
         if (serial is not None or inner) and (gradient := tensors.gradient(value)) is not None:
-            self.describe(Step(gradient, step, edges.attribute("grad")))
+            self.describe(PathNode(gradient, step, edges.attribute("grad")))
 
     def name_holders(self) -> None:
         roots = self.roots
@@ -89,24 +89,28 @@ class Census:
         ):
             self.walk.explore(tier, is_library_code)
 
-    def note_still_read(self, step: Step) -> None:
+    def note_still_read(self, step: PathNode) -> None:
         self.read_tensors.add(id(step.value))
         values = [step.value, tensors.gradient(step.value)]
         values += [inner for each in values if tensors.is_tensor(each) for inner in tensors.wrapped(each)]
         self.still_read.update(filter(None, map(self.serial_of, values)))
 
-    def follow_graphs(self) -> list[Step]:
+    def follow_graphs(self) -> list[PathNode]:
         """Returns what holds the graphs. Anchors that one container holds count as that container."""
         branches: dict[int, set[int]] = {}
         for step, _ in self.anchors:
-            for each in step.lineage()[:-1]:
+            for each in step.to_root()[:-1]:
                 branches.setdefault(id(each.parent), set()).add(id(each))
 
-        def group_of(anchor: Step) -> Step:
-            lineage = reversed(anchor.lineage())
-            crowded = (each for each in lineage if len(branches.get(id(each), ())) >= 3)
+        def group_of(anchor: PathNode) -> PathNode:
+            to_root = reversed(anchor.to_root())
+            crowded = (each for each in to_root if len(branches.get(id(each), ())) >= 3)
             return next(
-                (each for each in crowded if objects.sort_of(each.value) in ("sequence", "mapping", "cache")),
+                (
+                    each
+                    for each in crowded
+                    if objects.category_of(each.value) in ("sequence", "mapping", "cache")
+                ),
                 anchor,
             )
 
@@ -120,14 +124,14 @@ class Census:
         for serial, mask in self.graphs.blocks_by_anchors(starts).items():
             by_mask.setdefault(mask, []).append(serial)
             self.unexplained.pop(serial, None)
-        blocks_held: Counter[Step] = Counter()
+        blocks_held: Counter[PathNode] = Counter()
         for mask, serials in by_mask.items():
             anchors = [group for group, bit in bits.items() if mask & bit]
             blocks_held.update(dict.fromkeys(anchors, len(serials)))
             self.output.write("saved", serials=serials, anchors=[self.paths.number(each) for each in anchors])
             if mask & _STILL_READ_BIT:
                 self.still_read.update(serials)
-            elif any(each.lineage()[-1].root == "user" for each in anchors):
+            elif any(each.to_root()[-1].root == "user" for each in anchors):
                 self.held_by_user.update(serials)
         for (function, name), serials in self.graphs.on_ctx.items():
             self.output.write("on_ctx", serials=serials, function=function, name=name)
@@ -135,11 +139,11 @@ class Census:
         self.output.write("passes", count=passes, chained=chained)
         return [anchor for anchor, _ in blocks_held.most_common(_MOST_ANCHORS_FOLLOWED)]
 
-    def look_for_backward(self, anchors: list[Step]) -> None:
+    def look_for_backward(self, anchors: list[PathNode]) -> None:
         stack = self.roots.failing_stack
         named = [(anchor, name) for anchor in anchors if (name := _name_of(anchor))]
-        nodes = [anchor.number for anchor, name in named if awaited.is_awaited(stack, *name)]
-        self.output.write("awaited", result=awaited.is_result_awaited(stack), nodes=nodes)
+        nodes = [anchor.number for anchor, name in named if pending_backward.is_awaited(stack, *name)]
+        self.output.write("awaited", result=pending_backward.is_result_awaited(stack), nodes=nodes)
 
     def take(self, code_is_running: bool) -> None:
         host_data.discard(self.walk.search)

@@ -12,7 +12,7 @@ def close(search: int, value: object, /) -> None:
     """The search is never to enter `value`, or to take it for a target."""
 
 def is_closed(search: int, value: object, /) -> bool: ...
-def forget_promises(search: int, /) -> None:
+def forget_reachability(search: int, /) -> None:
     """Makes the search look again at what it has found to lead to a target."""
 
 def referents(search: int, value: object, each_end: int, /) -> list[Any]:

@@ -50,7 +50,7 @@ def _loaded(module: str, *names: str) -> tuple[type, ...]:
 
 _QUEUES = _loaded("queue", "Queue", "SimpleQueue") + _loaded("asyncio.queues", "Queue")
 _CUDA_GRAPHS = _loaded("torch._C", "_CUDAGraph")
-_SORTS = {
+_CATEGORIES = {
     "module": (torch.nn.Module,),
     "optimizer": (torch.optim.Optimizer,),
     "ctx": (torch._C._FunctionBase,),
@@ -63,7 +63,7 @@ _SORTS = {
     "mapping": (dict,),
     "sequence": SEQUENCES,
 }
-_sorts_by_class: dict[int, str] = {}
+_categories_by_class: dict[int, str] = {}
 
 # What a walk is looking for.
 HOLDS_GPU_MEMORY: tuple[type, ...] = (
@@ -78,19 +78,21 @@ def tensor_descriptor(name: str) -> object:
     return getattr(torch._C.TensorBase, name)
 
 
-def sort_of(value: object) -> str:
+def category_of(value: object) -> str:
     key = id(type(value))
-    if key not in _sorts_by_class:
-        matching = (sort for sort, classes in _SORTS.items() if any(is_a(value, each) for each in classes))
-        _sorts_by_class[key] = next(matching, "other")
-    return _sorts_by_class[key]
+    if key not in _categories_by_class:
+        matching = (
+            sort for sort, classes in _CATEGORIES.items() if any(is_a(value, each) for each in classes)
+        )
+        _categories_by_class[key] = next(matching, "other")
+    return _categories_by_class[key]
 
 
 def length_and_limit(value: Any) -> tuple[int | None, int | None]:
     if type(value) is LRU_CACHE:
         info = LRU_CACHE.cache_info(value)
         return info.currsize, info.maxsize
-    if sort_of(value) == "queue":
+    if category_of(value) == "queue":
         members = attributes(value)
         items, limit = (members.get(name, members.get(f"_{name}")) for name in ("queue", "maxsize"))
         return length_and_limit(items)[0], limit if type(limit) is int and 0 < limit < 1 << 63 else None

@@ -7,7 +7,7 @@ from vramwhy_census.edges import Edge
 from vramwhy_census.output import Output
 
 
-class Step:
+class PathNode:
     """One object, and how it was reached. A root has an edge and a sort of its own, and a running
     function's variable has the number of its thread."""
 
@@ -16,7 +16,7 @@ class Step:
     def __init__(
         self,
         value: object,
-        parent: Step | None,
+        parent: PathNode | None,
         edge: Edge = None,
         root: str | None = None,
         thread: int | None = None,
@@ -25,7 +25,7 @@ class Step:
         self.number: int | None = None
         self.edges: dict[int, Edge] | None = None
 
-    def lineage(self) -> list[Step]:
+    def to_root(self) -> list[PathNode]:
         steps = [self]
         while (parent := steps[-1].parent) is not None:
             steps.append(parent)
@@ -34,12 +34,12 @@ class Step:
     def edge_to(self, child: object) -> Edge:
         if self.edges is None:
             parent = self.parent
-            is_namespace = parent is not None and self.edge is None and self.arrival() == edges.WITHIN
-            is_store = parent is not None and objects.sort_of(parent.value) in ("cache", "thread_local")
+            is_namespace = parent is not None and self.edge is None and self.incoming_edge() == edges.WITHIN
+            is_store = parent is not None and objects.category_of(parent.value) in ("cache", "thread_local")
             self.edges = edges.edges_from(self.value, is_namespace and not is_store)
         return self.edges.get(id(child), edges.WITHIN)
 
-    def arrival(self) -> Edge:
+    def incoming_edge(self) -> Edge:
         """The edge that leads here."""
         return self.parent.edge_to(self.value) if self.parent and self.edge is None else self.edge
 
@@ -59,18 +59,18 @@ class Paths:
 
     def __init__(self, output: Output) -> None:
         self._output = output
-        self.steps: list[Step] = []
+        self.steps: list[PathNode] = []
 
-    def number(self, last: Step) -> int:
-        for step in reversed(last.lineage()) if last.number is None else ():
+    def number(self, last: PathNode) -> int:
+        for step in reversed(last.to_root()) if last.number is None else ():
             if step.number is None:
                 step.number = len(self.steps)
                 self.steps.append(step)
                 length, limit = objects.length_and_limit(step.value)
-                sort = objects.sort_of(step.value)
+                sort = objects.category_of(step.value)
                 fields = {
                     "parent": step.parent and step.parent.number,
-                    "edge": step.arrival(),
+                    "edge": step.incoming_edge(),
                     "root": step.root,
                     "thread": step.thread,
                     "sort": sort,

@@ -7,8 +7,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from vramwhy_census import edges, objects, ownership
-from vramwhy_census.paths import Step
+from vramwhy_census import edges, objects, user_code
+from vramwhy_census.paths import PathNode
 
 # A frame, and the offset of the instruction that it is at.
 Running = tuple[types.FrameType, int]
@@ -58,21 +58,21 @@ class Roots:
             exceptions.append(BaseException.__dict__["__context__"].__get__(last))
         self.failing_stack = self.stacks[0]
         self.exceptions = [
-            Step(each, None, {"handled": objects.type_name(type(each))}, "user")
+            PathNode(each, None, {"handled": objects.type_name(type(each))}, "user")
             for each in exceptions
             if each is not None
         ]
         if self.fatal is None and last is not None:
-            self.exceptions.append(Step(last, None, edges.global_variable("sys", "last_value"), "user"))
+            self.exceptions.append(PathNode(last, None, edges.global_variable("sys", "last_value"), "user"))
 
         self.modules = {name: objects.attributes(module) for name, module in list(sys.modules.items())}
         self.user_globals = {
             id(names): ("" if names is self.modules.get("__main__") else name, names)
             for name, names in self.modules.items()
-            if name == "__main__" or ownership.is_users_file(names.get("__file__"))
+            if name == "__main__" or user_code.is_users_file(names.get("__file__"))
         }
         for frame, _ in self.frames():
-            if ownership.is_users_file(frame.f_code.co_filename) and "__file__" not in frame.f_globals:
+            if user_code.is_users_file(frame.f_code.co_filename) and "__file__" not in frame.f_globals:
                 self.user_globals.setdefault(id(frame.f_globals), ("", frame.f_globals))
 
     def frames(self) -> list[Running]:
@@ -84,7 +84,7 @@ class Roots:
         globals_ = [names for _, names in self.user_globals.values()]
         return [*frames, *globals_, *self.modules.values(), self.fatal, sys.modules]
 
-    def locals(self, wanted: str) -> list[Step]:
+    def locals(self, wanted: str) -> list[PathNode]:
         """The variables of the "user"'s functions, of "library" ones, or of any inside a module's
         "forward"."""
         roots = []
@@ -94,29 +94,30 @@ class Roots:
                 if sort == "forward" or _is_module_call(frame.f_code):
                     sort = "forward"
                 else:
-                    sort = "user" if ownership.is_users_file(frame.f_code.co_filename) else "library"
+                    sort = "user" if user_code.is_users_file(frame.f_code.co_filename) else "library"
                 if sort == wanted:
                     named = objects.variables(frame).items()
                     roots += [
-                        Step(value, None, edges.variable(frame, name), sort, thread) for name, value in named
+                        PathNode(value, None, edges.variable(frame, name), sort, thread)
+                        for name, value in named
                     ]
         return roots
 
-    def globals(self) -> list[Step]:
+    def globals(self) -> list[PathNode]:
         return [
-            Step(value, None, edges.global_variable(module, name), "user")
+            PathNode(value, None, edges.global_variable(module, name), "user")
             for module, names in self.user_globals.values()
             for name, value in names.items()
             if type(name) is str
         ]
 
-    def library_globals(self, choose: Callable[[dict[str, Any]], list[object]]) -> list[Step]:
+    def library_globals(self, choose: Callable[[dict[str, Any]], list[object]]) -> list[PathNode]:
         """`choose` gives those values of a module's that are worth a visit."""
         roots = []
         for module, names in self.modules.items():
             chosen = set() if module.startswith("vramwhy_census") else set(map(id, choose(names)))
             roots += [
-                Step(value, None, edges.global_variable(module, name), "library")
+                PathNode(value, None, edges.global_variable(module, name), "library")
                 for name, value in (list(names.items()) if chosen else ())
                 if type(name) is str and id(value) in chosen
             ]

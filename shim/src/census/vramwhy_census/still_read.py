@@ -8,8 +8,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from vramwhy_census import liveness, native, objects, ownership
-from vramwhy_census.paths import Step
+from vramwhy_census import liveness, native, objects, user_code
+from vramwhy_census.paths import PathNode
 from vramwhy_census.roots import Roots
 from vramwhy_census.walk import Walk, is_library_code
 
@@ -17,7 +17,7 @@ _SECONDS_FOR_BYTECODE = 2.0
 
 
 class StillRead:
-    def __init__(self, roots: Roots, found: Callable[[Step], None]) -> None:
+    def __init__(self, roots: Roots, found: Callable[[PathNode], None]) -> None:
         self._roots = roots
         self._walk = Walk(found, roots.closed(), self._children)
         self._names: set[str] = set()
@@ -26,7 +26,7 @@ class StillRead:
         self._waiting = [each for _, scope in roots.user_globals.values() for each in scope.items()]
         # A library that is running the program's objects may use any attribute of theirs.
         files = [frame.f_code.co_filename for frame, _ in roots.frames()]
-        self._sees_all_callers = all("/torch/" in file or not ownership.is_in_package(file) for file in files)
+        self._sees_all_callers = all("/torch/" in file or not user_code.is_in_package(file) for file in files)
 
     def _is_users_function(self, value: Any) -> bool:
         return type(value) is types.FunctionType and id(value.__globals__) in self._roots.user_globals
@@ -37,7 +37,7 @@ class StillRead:
             began = time.process_time()
             self._names |= liveness.names_in([value.__code__]) if self._seconds_left > 0 else {"globals"}
             self._seconds_left -= time.process_time() - began
-        members = ownership.members_if_users_own(value) if self._sees_all_callers else {}
+        members = user_code.members_if_users_own(value) if self._sees_all_callers else {}
         children = objects.children(value)
         if not members:
             return children
@@ -51,7 +51,7 @@ class StillRead:
         values: list[object] = []
         for frame, offset in self._roots.frames():
             named = objects.variables(frame)
-            if ownership.is_users_file(frame.f_code.co_filename):
+            if user_code.is_users_file(frame.f_code.co_filename):
                 live = liveness.names_still_read(frame.f_code, offset)
                 self._names |= live - set(named)
                 if not liveness.reads_anything(live):
@@ -66,11 +66,11 @@ class StillRead:
         """Returns the walk, which knows what it has reached."""
 
         def avoid(value: Any) -> bool:
-            return is_library_code(value) or objects.sort_of(value) == "exception"
+            return is_library_code(value) or objects.category_of(value) == "exception"
 
         values = self._live_locals()
         while True:
-            self._walk.explore([Step(value, None) for value in values], avoid, long_ones=True)
+            self._walk.explore([PathNode(value, None) for value in values], avoid, finish_long=True)
             anything = liveness.reads_anything(self._names)
             values = [value for name, value in self._waiting if anything or self._is_mentioned(name)]
             self._waiting = [each for each in self._waiting if not (anything or self._is_mentioned(each[0]))]

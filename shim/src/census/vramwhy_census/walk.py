@@ -12,14 +12,14 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from vramwhy_census import native, objects, ownership
-from vramwhy_census.paths import Step
+from vramwhy_census import native, objects, user_code
+from vramwhy_census.paths import PathNode
 
 _PATHS_PER_TENSOR = 3
 # Where this many items of a container lead to tensors, only those at its ends are visited at first.
 # The rest may all lead to the same few.
 _LONG = 50_000
-_GLIMPSE = 2_000
+_AT_EACH_END = 2_000
 
 
 class Walk:
@@ -27,7 +27,7 @@ class Walk:
 
     def __init__(
         self,
-        found: Callable[[Step], None],
+        found: Callable[[PathNode], None],
         closed: Iterable[object],
         children: Callable[[Any], list[Any] | None] = objects.children,
     ) -> None:
@@ -41,55 +41,61 @@ class Walk:
         self.seen: dict[int, object] = {id(each): each for each in closed}
         for each in self.seen.values():
             native.close(self.search, each)
-        self._arrivals: dict[int, int] = {}
-        self._long: deque[Step] = deque()
+        self._path_counts: dict[int, int] = {}
+        self._long: deque[PathNode] = deque()
         # A way through a bound method's __self__ may be the shortest, and is never the one that people know.
-        self._detours: deque[Step] = deque()
+        self._bound_methods: deque[PathNode] = deque()
         self._is_leaf: dict[int, bool] = {}
 
     def _visit(
-        self, value: object, parent: Step | None, queue: deque[Step], step: Step | None = None
+        self, value: object, parent: PathNode | None, queue: deque[PathNode], step: PathNode | None = None
     ) -> None:
         is_leaf = self._is_leaf.get(id(type(value)))
         if is_leaf is None:
             is_leaf = self._is_leaf[id(type(value))] = any(
                 objects.is_a(value, base) for base in objects.HOLDS_GPU_MEMORY
             )
-        arrivals = _PATHS_PER_TENSOR
+        path_count = _PATHS_PER_TENSOR
         if is_leaf:
-            arrivals = self._arrivals[id(value)] = self._arrivals.get(id(value), 0) + 1
-            if arrivals <= _PATHS_PER_TENSOR:
-                step = step or Step(value, parent)
+            path_count = self._path_counts[id(value)] = self._path_counts.get(id(value), 0) + 1
+            if path_count <= _PATHS_PER_TENSOR:
+                step = step or PathNode(value, parent)
                 self._found(step)
-        if arrivals == _PATHS_PER_TENSOR:
+        if path_count == _PATHS_PER_TENSOR:
             native.close(self.search, value)
         if id(value) not in self.seen and gc.is_tracked(value):
             self.seen[id(value)] = value
-            (self._detours if type(value) is types.MethodType else queue).append(step or Step(value, parent))
+            (self._bound_methods if type(value) is types.MethodType else queue).append(
+                step or PathNode(value, parent)
+            )
 
-    def _expand(self, step: Step, queue: deque[Step], avoid: Callable[[Any], bool], is_whole: bool) -> None:
+    def _expand(
+        self, step: PathNode, queue: deque[PathNode], avoid: Callable[[Any], bool], is_whole: bool
+    ) -> None:
         listed = self._children(step.value)
         # A list gives its referents last first.
         holder = step.value if listed is None else listed[::-1]
         children = native.referents(self.search, holder, sys.maxsize if is_whole else _LONG // 2 + 1)
         if len(children) > _LONG and not is_whole:
             self._long.append(step)
-            children = children[:_GLIMPSE] + children[-_GLIMPSE:]
+            children = children[:_AT_EACH_END] + children[-_AT_EACH_END:]
         for child in children:
-            if id(child) in self._arrivals or (id(child) not in self.seen and not avoid(child)):
+            if id(child) in self._path_counts or (id(child) not in self.seen and not avoid(child)):
                 self._visit(child, step, queue)
 
-    def explore(self, roots: Iterable[Step], avoid: Callable[[Any], bool], long_ones: bool = False) -> None:
-        """With `long_ones`, it goes on to the rest of each long container that any call has met."""
-        queue: deque[Step] = deque()
+    def explore(
+        self, roots: Iterable[PathNode], avoid: Callable[[Any], bool], finish_long: bool = False
+    ) -> None:
+        """With `finish_long`, it goes on to the rest of each long container that any call has met."""
+        queue: deque[PathNode] = deque()
         for root in roots:
             if not avoid(root.value):
                 self._visit(root.value, None, queue, root)
-        while queue or self._detours or (long_ones and self._long):
-            if queue or self._detours:
-                self._expand((queue or self._detours).popleft(), queue, avoid, is_whole=False)
+        while queue or self._bound_methods or (finish_long and self._long):
+            if queue or self._bound_methods:
+                self._expand((queue or self._bound_methods).popleft(), queue, avoid, is_whole=False)
             else:
-                native.forget_promises(self.search)
+                native.forget_reachability(self.search)
                 self._expand(self._long.popleft(), queue, avoid, is_whole=True)
 
     def has_reached(self, value: object) -> bool:
@@ -97,7 +103,7 @@ class Walk:
 
     def unreached(self) -> list[object]:
         """The tensors that no walk has reached, and every object that leads to one."""
-        for key in self._arrivals.keys() & self.seen.keys():
+        for key in self._path_counts.keys() & self.seen.keys():
             native.close(self.search, self.seen[key])
         return native.ancestors(self.search)
 
@@ -105,5 +111,5 @@ class Walk:
 def is_library_code(value: Any) -> bool:
     """Through modules and their classes, every object can be reached from every other."""
     return objects.is_a(value, types.ModuleType) or (
-        objects.is_a(value, type) and not ownership.is_users_class(value)
+        objects.is_a(value, type) and not user_code.is_users_class(value)
     )

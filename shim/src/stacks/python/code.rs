@@ -1,6 +1,6 @@
 //! Reads a file, a function and a line out of a code object.
 
-use super::layout::{Activation, Layout, Position};
+use super::layout::{Layout, Position, RunningFrame};
 use crate::raw::read;
 
 const OWNED_BY_GENERATOR: u8 = 1;
@@ -10,14 +10,14 @@ const MAX_CHARACTERS: usize = 4096;
 /// `None` for a frame that has not begun, which Python's tracebacks leave out too.
 ///
 /// # Safety
-/// `activation` must be one of the calling thread's own frames, in an interpreter with `layout`.
-pub unsafe fn describe(layout: &Layout, activation: &Activation) -> Option<(Vec<u8>, Vec<u8>, u32)> {
-    let code = activation.code;
+/// `running` must be one of the calling thread's own frames, in an interpreter with `layout`.
+pub unsafe fn describe(layout: &Layout, running: &RunningFrame) -> Option<(Vec<u8>, Vec<u8>, u32)> {
+    let code = running.code;
     // SAFETY: the frame keeps its code object alive, and that keeps its strings and line table,
     // none of which change. A bytes object has its length after the header, and its data after that
     // and a hash.
     unsafe {
-        let offset = bytecode_offset(layout, activation)?;
+        let offset = bytecode_offset(layout, running)?;
         let table: usize = read(code, layout.line_table);
         let table =
             std::slice::from_raw_parts((table + layout.header + 16) as *const u8, read(table, layout.header));
@@ -30,7 +30,7 @@ pub unsafe fn describe(layout: &Layout, activation: &Activation) -> Option<(Vec<
 /// As for [`describe`].
 unsafe fn bytecode_offset(
     layout: &Layout,
-    &Activation { frame, code, position }: &Activation,
+    &RunningFrame { frame, code, position }: &RunningFrame,
 ) -> Option<isize> {
     match layout.position {
         Position::Index { unit, .. } => Some(position as isize * unit as isize),

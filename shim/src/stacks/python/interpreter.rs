@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_int};
 use once_cell::race::OnceBox;
 
 use super::layout::{Frames, Layout, Position};
-use super::{lifetimes, shutdown};
+use super::{code_generations, shutdown};
 use crate::{loader, raw};
 
 pub struct Interpreter {
@@ -57,7 +57,7 @@ impl Interpreter {
             };
             loader::keep_loaded(code_type);
             if let Some(layout) = found.layout {
-                lifetimes::watch(layout, code_type);
+                code_generations::watch(layout, code_type);
             }
             Some(found)
         }
@@ -77,7 +77,7 @@ impl Interpreter {
     #[inline]
     pub(super) fn own_frames(&self) -> Option<Frames> {
         let layout = self.layout?;
-        if shutdown::threatens_this_thread() || (self.is_finalizing)() != 0 {
+        if shutdown::is_begun_by_another_thread() || (self.is_finalizing)() != 0 {
             return None;
         }
         let thread = (self.own_thread_state)();

@@ -191,7 +191,7 @@ impl Layout {
 }
 
 /// A running function.
-pub struct Activation {
+pub struct RunningFrame {
     pub frame: usize,
     pub code: usize,
     /// The raw index or pointer.
@@ -256,10 +256,10 @@ impl Frames {
 }
 
 impl Iterator for Frames {
-    type Item = Activation;
+    type Item = RunningFrame;
 
     #[inline]
-    fn next(&mut self) -> Option<Activation> {
+    fn next(&mut self) -> Option<RunningFrame> {
         while self.next != 0 {
             let frame = self.next;
             // SAFETY: `frame` is on this thread's own stack of frames, by the promise of `frames`.
@@ -273,7 +273,7 @@ impl Iterator for Frames {
                     Position::Pointer { at, .. } => read(frame, at),
                 };
                 let code = read::<usize>(frame, self.layout.code) & !POINTER_TAG;
-                return Some(Activation { frame, code, position });
+                return Some(RunningFrame { frame, code, position });
             }
         }
         None

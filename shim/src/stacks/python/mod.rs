@@ -4,9 +4,9 @@
 //! objects alive. Taking the GIL instead would deadlock: PyTorch calls us under its allocator's lock.
 
 mod code;
+mod code_generations;
 mod interpreter;
 mod layout;
-mod lifetimes;
 mod lines;
 mod scopes;
 mod shutdown;
@@ -21,7 +21,7 @@ use vramwhy_format::Modes;
 use super::table::Frame;
 use super::{StackId, StackTable};
 use crate::hash::{FastMap, mix};
-use layout::Activation;
+use layout::RunningFrame;
 
 /// Each map is emptied at this size, so a program that keeps making code objects stays bounded.
 const MAX_ENTRIES: usize = 50_000;
@@ -50,9 +50,9 @@ impl Default for Cache {
 }
 
 #[inline]
-fn identity(activation: &Activation) -> u64 {
-    let place = mix(0, activation.code as u64) ^ activation.position as u64;
-    mix(0, place) ^ lifetimes::of(activation.code)
+fn identity(running: &RunningFrame) -> u64 {
+    let place = mix(0, running.code as u64) ^ running.position as u64;
+    mix(0, place) ^ code_generations::of(running.code)
 }
 
 impl Cache {
@@ -76,7 +76,7 @@ impl Cache {
         root: StackId,
         table: &mut StackTable,
     ) -> (StackId, u64) {
-        let seed = lifetimes::deaths() << 32 | u64::from(root);
+        let seed = code_generations::total() << 32 | u64::from(root);
         let module_call = self.scopes.module_call();
         let (fingerprint, mut modules) = frames.fingerprint(seed, module_call);
         let place = fingerprint as usize % RECENT;
@@ -93,7 +93,7 @@ impl Cache {
 
     #[inline(never)]
     fn look_up(&mut self, frames: layout::Frames, root: StackId, table: &mut StackTable) -> StackId {
-        let key = frames.clone().fold(mix(0, root.into()), |key, activation| mix(key, identity(&activation)));
+        let key = frames.clone().fold(mix(0, root.into()), |key, running| mix(key, identity(&running)));
         match self.stacks.get(&key) {
             Some(&known) => known,
             None => self.learn(key, frames, root, table),
@@ -106,12 +106,12 @@ impl Cache {
             *self = Self::default();
         }
         let layout = frames.layout();
-        let innermost_first: Vec<Activation> = frames.collect();
-        let stack = innermost_first.iter().rev().fold(root, |parent, activation| {
-            let frame = self.frames.entry(identity(activation)).or_insert_with(|| {
+        let innermost_first: Vec<RunningFrame> = frames.collect();
+        let stack = innermost_first.iter().rev().fold(root, |parent, running| {
+            let frame = self.frames.entry(identity(running)).or_insert_with(|| {
                 // SAFETY: the activation is one of this thread's own frames.
-                let (file, function, line) = unsafe { code::describe(layout, activation) }?;
-                self.scopes.consider(activation.code, &file, &function);
+                let (file, function, line) = unsafe { code::describe(layout, running) }?;
+                self.scopes.consider(running.code, &file, &function);
                 Some(Frame::Python { file: table.text(&file), function: table.text(&function), line })
             });
             frame.map_or(parent, |frame| table.call(parent, frame))

@@ -7,8 +7,8 @@ use std::ffi::{CStr, c_char};
 
 use vramwhy_format::Modes;
 
+use super::code_generations;
 use super::layout::Frames;
-use super::lifetimes;
 use crate::hash::{FastMap, mix};
 use crate::raw::read;
 use crate::stacks::table::Frame;
@@ -32,14 +32,14 @@ impl Scopes {
     /// The code of a module's call, or 0 if none is known to be alive.
     #[inline]
     pub fn module_call(&self) -> usize {
-        let (code, lifetime) = self.module_call;
-        if lifetimes::of(code) == lifetime { code } else { 0 }
+        let (code, generation) = self.module_call;
+        if code_generations::of(code) == generation { code } else { 0 }
     }
 
     /// To be told of each function on a stack that is new.
     pub fn consider(&mut self, code: usize, file: &[u8], function: &[u8]) {
         if function == MODULE_CALL_FUNCTION && file.ends_with(MODULE_CALL_FILE) && self.module_call() == 0 {
-            self.module_call = (code, lifetimes::of(code));
+            self.module_call = (code, code_generations::of(code));
         }
     }
 
@@ -69,7 +69,7 @@ impl Scopes {
         let mut scope = table.call(0, Frame::Scope { modes, module: 0, class: 0 });
         if let Some(frames) = frames {
             let layout = frames.layout();
-            let calls = frames.filter(|activation| activation.code == self.module_call());
+            let calls = frames.filter(|running| running.code == self.module_call());
             // SAFETY: these are this thread's own frames, of a function that has a first variable.
             let modules: Vec<usize> =
                 calls.map(|call| unsafe { layout.first_variable(call.frame) }).collect();

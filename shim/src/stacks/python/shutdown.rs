@@ -5,23 +5,23 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::interpreter::current;
 
 /// The thread that is shutting Python down, once one is.
-static CLOSING_THREAD: AtomicUsize = AtomicUsize::new(0);
+static SHUTDOWN_THREAD: AtomicUsize = AtomicUsize::new(0);
 
 pub fn begin_shutdown_on_this_thread() {
     // SAFETY: the call has no preconditions.
-    CLOSING_THREAD.store(unsafe { libc::pthread_self() } as usize, Ordering::SeqCst);
+    SHUTDOWN_THREAD.store(unsafe { libc::pthread_self() } as usize, Ordering::SeqCst);
 }
 
 /// Whether another thread is about to free this thread's frames.
 #[inline]
-pub(super) fn threatens_this_thread() -> bool {
-    let closing = CLOSING_THREAD.load(Ordering::SeqCst);
+pub(super) fn is_begun_by_another_thread() -> bool {
+    let closing = SHUTDOWN_THREAD.load(Ordering::SeqCst);
     // SAFETY: the call has no preconditions.
     closing != 0 && closing != unsafe { libc::pthread_self() } as usize
 }
 
 pub fn is_shutting_down() -> bool {
-    CLOSING_THREAD.load(Ordering::SeqCst) != 0 || has_begun_to_finalize()
+    SHUTDOWN_THREAD.load(Ordering::SeqCst) != 0 || has_begun_to_finalize()
 }
 
 /// For when the callback never ran, as in a program that clears `atexit`.
@@ -31,5 +31,5 @@ pub fn has_begun_to_finalize() -> bool {
 }
 
 pub fn reset_after_fork() {
-    CLOSING_THREAD.store(0, Ordering::Relaxed);
+    SHUTDOWN_THREAD.store(0, Ordering::Relaxed);
 }

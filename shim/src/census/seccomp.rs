@@ -44,7 +44,7 @@ const THIRD_ARGUMENT: u32 = 32;
 const WRITING: libc::c_int = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
 /// Where the kernel has no seccomp, the snapshot goes on without it. This allocates nothing.
-pub fn confine() {
+pub fn install_filter() {
     // A jump counts the steps that it skips.
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use vramwhy_format::{Device, MemPoolReserve, Reading};
 
-use super::capture::Quiet;
-use super::driver;
+use crate::cuda::query;
+use crate::hooks::capture::NoCapture;
 use crate::recorder;
 
 /// Between readings we wait this many times as long as the last one took, which bounds their cost.
@@ -29,7 +29,7 @@ pub fn reset_after_fork() {
 }
 
 pub fn read_free_memory_if_due() {
-    let Some(device) = recorder::is_recording().then(driver::current_device).flatten() else { return };
+    let Some(device) = recorder::is_recording().then(query::current_device).flatten() else { return };
     let due = recorder::if_recording(|recorder| recorder.objects.next_reading.get(&device).copied());
     if due.flatten().is_none_or(|due| due <= Instant::now()) {
         read_free_memory(Some(device), 0);
@@ -39,12 +39,12 @@ pub fn read_free_memory_if_due() {
 /// The free bytes on `device`, if that is the current one and may be asked. `own_changes` is how
 /// many of the calls in progress are the caller's own, and already in the ledger.
 pub fn read_free_memory(device: Option<u32>, own_changes: u32) -> Option<u64> {
-    let device = device.filter(|&device| driver::current_device() == Some(device))?;
+    let device = device.filter(|&device| query::current_device() == Some(device))?;
     identify(device);
     let changes = CHANGES.load(SeqCst);
-    read_pools();
+    read_memory_pools();
     let began = Instant::now();
-    let [free, total] = Quiet::get()?.memory_info()?;
+    let [free, total] = NoCapture::get()?.memory_info()?;
     let next = Instant::now() + (began.elapsed() * PAUSE_FACTOR).min(LONGEST_PAUSE);
     recorder::if_recording(|recorder| {
         recorder.objects.next_reading.insert(device, next);
@@ -60,22 +60,23 @@ pub fn read_free_memory(device: Option<u32>, own_changes: u32) -> Option<u64> {
 /// Records which physical GPU `device` is, if that is not known yet.
 pub fn identify(device: u32) {
     if recorder::if_recording(|recorder| recorder.knows_device(device)) == Some(false)
-        && let Some(found) = Quiet::get().and_then(|quiet| quiet.identify(device))
+        && let Some(found) = NoCapture::get().and_then(|no_capture| no_capture.identify(device))
     {
         let record = Device { ordinal: device, uuid: &found.uuid, name: &found.name, total: found.total };
         recorder::if_recording(|recorder| recorder.device(record));
     }
 }
 
-pub fn read_pools() {
+pub fn read_memory_pools() {
     // Taken before the list is read, so that a pool's destruction waits for us to finish.
-    let Some(quiet) = Quiet::get() else { return };
-    let pools =
-        recorder::if_recording(|recorder| recorder.objects.pool_reserves.keys().copied().collect::<Vec<_>>());
-    for key @ (device, pool) in pools.unwrap_or_default() {
-        let Some(bytes) = quiet.reserved_by(key) else { continue };
+    let Some(no_capture) = NoCapture::get() else { return };
+    let memory_pools = recorder::if_recording(|recorder| {
+        recorder.objects.memory_pool_reserves.keys().copied().collect::<Vec<_>>()
+    });
+    for key @ (device, pool) in memory_pools.unwrap_or_default() {
+        let Some(bytes) = no_capture.reserved_by(key) else { continue };
         recorder::if_recording(|recorder| {
-            if let Some(known) = recorder.objects.pool_reserves.get_mut(&key)
+            if let Some(known) = recorder.objects.memory_pool_reserves.get_mut(&key)
                 && std::mem::replace(known, bytes) != bytes
             {
                 recorder.journal.event(MemPoolReserve { device, handle: pool, bytes });

@@ -9,22 +9,22 @@ const SPAN: usize = 16 << 10;
 
 const UNKNOWN: u32 = 0;
 const CLOSED: u32 = 1;
-const PROMISING: u32 = 2;
+const REACHES_TARGET: u32 = 2;
 const FIRST_OPEN: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Mark {
+pub enum State {
     Unknown,
     /// Nothing new can be reached through it.
     Closed,
     /// A target can be reached through it.
-    Promising,
+    ReachesTarget,
     /// It is at this place among the objects that the search has entered and not yet decided.
     Open(u32),
 }
 
 #[derive(Default)]
-pub struct Marks {
+pub struct States {
     places: FastMap<usize, usize>,
     #[expect(clippy::vec_box, reason = "growing the list must not copy the tables")]
     tables: Vec<Box<[u32; SPAN / GRANULE]>>,
@@ -32,7 +32,7 @@ pub struct Marks {
     recent: Option<(usize, usize)>,
 }
 
-impl Marks {
+impl States {
     #[inline]
     fn slot(&mut self, object: usize) -> &mut u32 {
         let span = object / SPAN;
@@ -48,22 +48,22 @@ impl Marks {
     }
 
     #[inline]
-    pub fn get(&mut self, object: usize) -> Mark {
+    pub fn get(&mut self, object: usize) -> State {
         match *self.slot(object) {
-            UNKNOWN => Mark::Unknown,
-            CLOSED => Mark::Closed,
-            PROMISING => Mark::Promising,
-            open => Mark::Open(open - FIRST_OPEN),
+            UNKNOWN => State::Unknown,
+            CLOSED => State::Closed,
+            REACHES_TARGET => State::ReachesTarget,
+            open => State::Open(open - FIRST_OPEN),
         }
     }
 
     #[inline]
-    pub fn set(&mut self, object: usize, mark: Mark) {
-        *self.slot(object) = match mark {
-            Mark::Unknown => UNKNOWN,
-            Mark::Closed => CLOSED,
-            Mark::Promising => PROMISING,
-            Mark::Open(place) => FIRST_OPEN + place,
+    pub fn set(&mut self, object: usize, state: State) {
+        *self.slot(object) = match state {
+            State::Unknown => UNKNOWN,
+            State::Closed => CLOSED,
+            State::ReachesTarget => REACHES_TARGET,
+            State::Open(place) => FIRST_OPEN + place,
         };
     }
 }

@@ -1,7 +1,7 @@
 //! Marks the moment that Python begins to shut down. After it, teardown frees every tensor, so the
 //! last event says nothing about what the program still held.
 //!
-//! An `atexit` callback makes the mark. It is registered on a [`super::visit`].
+//! An `atexit` callback makes the mark. It is registered on a [`super::pending_call`].
 //! Only the stable C API is used, so any CPython 3 will do.
 
 use std::ffi::{CStr, c_int};
@@ -53,7 +53,7 @@ extern "C-unwind" fn at_exit(_: Object, _: Object) -> Object {
     };
     let exception = of_uncaught(c"last_type", c"__name__", &|name| api.text(name));
     let message = of_uncaught(c"last_value", c"args", &|arguments| api.text((api.tuple_item)(arguments, 0)));
-    super::visit::read_rank(api);
+    super::pending_call::read_rank(api);
     python::begin_shutdown_on_this_thread();
     guard::protect(|| {
         recorder::if_recording(|recorder| recorder.python_shutdown(&exception, &relevant(&message)))

@@ -7,14 +7,14 @@ const PAGE: usize = 4096;
 
 /// A static on a page of its own.
 #[repr(align(4096))]
-pub struct Unforked<T>(pub T);
+pub struct WipeOnFork<T>(pub T);
 
-impl<T> Unforked<T> {
+impl<T> WipeOnFork<T> {
     /// From now on, a child finds the static as it was at load.
     ///
     /// The kernel refuses for a page that has a file behind it, which is where any static lies that
     /// does not begin as zeros. It also refuses before Linux 4.14, so fork handlers are still needed.
-    pub fn clear_in_children(&'static self) {
+    pub fn enable(&'static self) {
         const { assert!(size_of::<Self>() == PAGE) };
         // SAFETY: the page holds nothing else, and the advice leaves this process's copy alone.
         unsafe { libc::madvise(std::ptr::from_ref(self).cast_mut().cast(), PAGE, libc::MADV_WIPEONFORK) };

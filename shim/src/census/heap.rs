@@ -77,8 +77,8 @@ unsafe fn next(links: usize) -> usize {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sort {
-    Atom,
+enum Category {
+    Leaf,
     Container,
     Class,
     /// `torch.Tensor` itself. A dataset may have millions, on the host.
@@ -100,9 +100,9 @@ pub struct Torch {
 pub struct Heap {
     python: &'static Cpython,
     torch: Torch,
-    sorts: FastMap<Object, Sort>,
+    categories: FastMap<Object, Category>,
     /// The last type that was asked about.
-    recent: (Object, Sort),
+    recent: (Object, Category),
     pub enters_classes: bool,
     /// The classes and functions in what was passed over. The program may yet run their code.
     pub passed_code: ObjectSet,
@@ -110,50 +110,50 @@ pub struct Heap {
 
 impl Heap {
     pub fn new(python: &'static Cpython, torch: Torch) -> Self {
-        let (sorts, passed_code) = Default::default();
-        Self { python, torch, sorts, recent: (0, Sort::Atom), enters_classes: false, passed_code }
+        let (categories, passed_code) = Default::default();
+        Self { python, torch, categories, recent: (0, Category::Leaf), enters_classes: false, passed_code }
     }
 
     #[inline]
-    fn sort(&mut self, object: Object) -> Sort {
+    fn category(&mut self, object: Object) -> Category {
         // SAFETY: the object is live.
         let class = unsafe { type_of(object) };
         if self.recent.0 != class {
-            let sort = self.sorts.get(&class).copied().unwrap_or_else(|| self.learn(class));
-            self.recent = (class, sort);
+            let category = self.categories.get(&class).copied().unwrap_or_else(|| self.learn(class));
+            self.recent = (class, category);
         }
         self.recent.1
     }
 
     #[cold]
-    fn learn(&mut self, class: Object) -> Sort {
+    fn learn(&mut self, class: Object) -> Category {
         let python = self.python;
         // SAFETY: these are live classes, and `targets` is a tuple of them.
-        let sort = unsafe {
+        let category = unsafe {
             let is_a = |base| (python.is_subtype)(class, base) != 0;
             let targets = self.torch.targets;
             let mut targets =
                 (0..(python.tuple_size)(targets)).map(|index| (python.tuple_item)(targets, index));
             if class == self.torch.tensor {
-                Sort::PlainTensor
+                Category::PlainTensor
             // A frame may not own its variables, and then only the script can list them.
             } else if class == python.frame_type || targets.any(is_a) {
-                Sort::Target
+                Category::Target
             } else if is_a(python.type_type) {
-                Sort::Class
+                Category::Class
             // Through modules, every object can be reached from every other.
             } else if read::<u64>(class, FLAGS) & HAS_REFERENCES == 0 || is_a(python.module_type) {
-                Sort::Atom
+                Category::Leaf
             } else {
-                Sort::Container
+                Category::Container
             }
         };
-        self.sorts.insert(class, sort);
-        sort
+        self.categories.insert(class, category);
+        category
     }
 
     pub fn is_unentered_class(&mut self, object: Object) -> bool {
-        !self.enters_classes && self.sort(object) == Sort::Class
+        !self.enters_classes && self.category(object) == Category::Class
     }
 
     /// Whether a plain tensor is on the host, and holds no autograd graph.
@@ -163,7 +163,7 @@ impl Heap {
     }
 
     pub fn is_on_host(&mut self, object: Object) -> bool {
-        let is_tensor = matches!(self.sort(object), Sort::PlainTensor | Sort::Target)
+        let is_tensor = matches!(self.category(object), Category::PlainTensor | Category::Target)
             // SAFETY: the object is live, and both are classes.
             && unsafe { (self.python.is_subtype)(type_of(object), self.torch.tensor) } != 0;
         is_tensor && self.get(self.torch.is_cpu, object) == self.python.true_value
@@ -183,8 +183,8 @@ impl Heap {
         }
     }
 
-    /// As `gc.get_referents`, until `visit` returns true.
-    pub fn traverse<F: FnMut(&mut Self, Object) -> bool>(&mut self, object: Object, visit: F) -> bool {
+    /// As `gc.get_referents`, until `callback` returns true.
+    pub fn traverse<F: FnMut(&mut Self, Object) -> bool>(&mut self, object: Object, callback: F) -> bool {
         type Visit = extern "C" fn(Object, *mut c_void) -> c_int;
         type Traverse = extern "C" fn(Object, Visit, *mut c_void) -> c_int;
 
@@ -193,9 +193,9 @@ impl Heap {
             state: *mut c_void,
         ) -> c_int {
             // SAFETY: this is the pointer that is passed below, and nothing else uses it meanwhile.
-            let (heap, visit, is_done) = unsafe { &mut *state.cast::<(&mut Heap, F, bool)>() };
+            let (heap, callback, is_done) = unsafe { &mut *state.cast::<(&mut Heap, F, bool)>() };
             // Some extensions go on after they are told to stop.
-            *is_done = *is_done || (referent != 0 && visit(heap, referent));
+            *is_done = *is_done || (referent != 0 && callback(heap, referent));
             c_int::from(*is_done)
         }
 
@@ -204,7 +204,7 @@ impl Heap {
             if (self.python.is_tracked)(object) == 0 {
                 return false;
             }
-            let mut state = (self, visit, false);
+            let mut state = (self, callback, false);
             raw::function::<Traverse>(read(type_of(object), TRAVERSE))(
                 object,
                 each::<F>,
@@ -217,16 +217,16 @@ impl Heap {
 
 impl Graph for Heap {
     #[inline]
-    fn is_atom(&mut self, object: Object) -> bool {
-        self.sort(object) == Sort::Atom
+    fn is_leaf(&mut self, object: Object) -> bool {
+        self.category(object) == Category::Leaf
     }
 
     #[inline]
     fn role(&mut self, object: Object) -> Role {
-        match self.sort(object) {
-            Sort::Target => Role::Target,
-            Sort::PlainTensor if !self.is_host_data(object) => Role::Target,
-            Sort::Class if !self.enters_classes => {
+        match self.category(object) {
+            Category::Target => Role::Target,
+            Category::PlainTensor if !self.is_host_data(object) => Role::Target,
+            Category::Class if !self.enters_classes => {
                 self.passed_code.insert(object);
                 Role::End
             }
@@ -235,10 +235,10 @@ impl Graph for Heap {
     }
 
     #[inline]
-    fn any_referent(&mut self, object: Object, mut visit: impl FnMut(&mut Self, Object) -> bool) -> bool {
+    fn any_referent(&mut self, object: Object, mut callback: impl FnMut(&mut Self, Object) -> bool) -> bool {
         // SAFETY: the object is live.
         let skipped = if self.enters_classes { 0 } else { unsafe { type_of(object) } };
-        self.traverse(object, |heap, referent| referent != skipped && visit(heap, referent))
+        self.traverse(object, |heap, referent| referent != skipped && callback(heap, referent))
     }
 
     #[inline]

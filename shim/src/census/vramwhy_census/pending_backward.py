@@ -11,11 +11,11 @@ import functools
 import types
 from collections.abc import Iterator
 
-from vramwhy_census import liveness, objects, ownership
+from vramwhy_census import liveness, objects, user_code
 from vramwhy_census.roots import Running
 
 # What these give has no graph.
-_CUTS = {".item", ".detach", ".tolist", ".numpy", ".shape", ".size"}
+_DETACHING = {".item", ".detach", ".tolist", ".numpy", ".shape", ".size"}
 _INSERTS = {".append", ".appendleft", ".extend", ".insert", ".add", ".update"}
 # PyTorch's, which Accelerate, Fabric and DeepSpeed also call it, and Lightning's.
 _BACKWARD = {".backward", ".manual_backward", "._backward_fn"}
@@ -32,7 +32,7 @@ class Statement:
         latest: list[str] = []
         for instruction in instructions:
             reads, writes = liveness.accesses(instruction)
-            if reads & _CUTS and latest:
+            if reads & _DETACHING and latest:
                 latest.pop()
                 continue
             if reads & _INSERTS:
@@ -99,9 +99,9 @@ class _Frame:
         self.reaches_backward = self.is_returned = False
         self.attributes: set[str] = set()
 
-    def follow(self, carriers: set[str], is_in_statement: bool) -> None:
-        """`carriers` are the names that lead to the values. The empty name is the statement in progress."""
-        states = {self.here: frozenset(carriers | {""} if is_in_statement else carriers)}
+    def follow(self, holders: set[str], is_in_statement: bool) -> None:
+        """`holders` are the names that lead to the values. The empty name is the statement in progress."""
+        states = {self.here: frozenset(holders | {""} if is_in_statement else holders)}
         pending = [self.here]
         while pending and not self.reaches_backward:
             index = pending.pop()
@@ -114,17 +114,17 @@ class _Frame:
                     states[successor] = merged
                     pending.append(successor)
 
-    def _after(self, statement: Statement, carriers: frozenset[str]) -> frozenset[str]:
-        has_value = "" in carriers or not carriers.isdisjoint(statement.reads)
+    def _after(self, statement: Statement, holders: frozenset[str]) -> frozenset[str]:
+        has_value = "" in holders or not holders.isdisjoint(statement.reads)
         for function in _callees(statement, self.names):
             if names := _names_if_it_calls_backward(function.__code__):
-                self.reaches_backward |= has_value or not carriers.isdisjoint(names)
+                self.reaches_backward |= has_value or not holders.isdisjoint(names)
         if not has_value:
-            return carriers - statement.overwrites
+            return holders - statement.overwrites
         self.reaches_backward |= _calls_backward(statement.reads)
         self.is_returned |= statement.returns
         self.attributes |= {name for name in statement.fills if name[0] == "."}
-        return (carriers | statement.overwrites | statement.fills) - {""}
+        return (holders | statement.overwrites | statement.fills) - {""}
 
 
 def _follow(stack: list[Running], name: str | None, value: object) -> bool:
@@ -135,7 +135,7 @@ def _follow(stack: list[Running], name: str | None, value: object) -> bool:
         frame.follow(attributes | own, is_returned)
         if frame.reaches_backward:
             return True
-        is_library = not ownership.is_users_file(running[0].f_code.co_filename)
+        is_library = not user_code.is_users_file(running[0].f_code.co_filename)
         # Inside a call whose result is in flight, a library may hand it on in ways that are not followed.
         is_returned = frame.is_returned or (name is None and is_library)
         attributes |= frame.attributes

@@ -7,7 +7,7 @@
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use super::api::Object;
+use crate::python_callbacks::api::Object;
 use crate::{census, guard, loader, raw};
 
 const BINDINGS: &CStr = c"libtorch_python.so";

@@ -12,13 +12,13 @@ use crate::raw;
 
 const COUNTERS: usize = 1 << 14;
 
-static DEATHS: [AtomicU32; COUNTERS] = [const { AtomicU32::new(0) }; COUNTERS];
-static ALL_DEATHS: AtomicU32 = AtomicU32::new(0);
+static GENERATIONS: [AtomicU32; COUNTERS] = [const { AtomicU32::new(0) }; COUNTERS];
+static TOTAL: AtomicU32 = AtomicU32::new(0);
 static REAL_DESTRUCTOR: AtomicUsize = AtomicUsize::new(0);
 
 #[inline]
 fn counter(code: usize) -> &'static AtomicU32 {
-    &DEATHS[(code >> 4 ^ code >> 18) % COUNTERS]
+    &GENERATIONS[(code >> 4 ^ code >> 18) % COUNTERS]
 }
 
 /// A number that differs between code objects that have had the address `code`.
@@ -29,14 +29,14 @@ pub fn of(code: usize) -> u64 {
 
 /// A number that changes whenever any code object dies.
 #[inline]
-pub fn deaths() -> u64 {
-    ALL_DEATHS.load(Ordering::Relaxed).into()
+pub fn total() -> u64 {
+    TOTAL.load(Ordering::Relaxed).into()
 }
 
 // Python may end a daemon thread from inside a destructor, by unwinding.
 extern "C-unwind" fn destroy(code: usize) {
     counter(code).fetch_add(1, Ordering::Relaxed);
-    ALL_DEATHS.fetch_add(1, Ordering::Relaxed);
+    TOTAL.fetch_add(1, Ordering::Relaxed);
     // SAFETY: that is the signature of tp_dealloc, and `watch` stored it before installing us.
     unsafe { raw::function::<extern "C-unwind" fn(usize)>(REAL_DESTRUCTOR.load(Ordering::Acquire))(code) }
 }

@@ -36,7 +36,7 @@ pub struct Request {
 }
 
 #[derive(Clone, Copy)]
-pub struct Effect {
+pub struct Handler {
     pub family: Family,
     pub failures: Failures,
     /// Runs before the real call, whose arguments the driver has not yet checked.
@@ -50,7 +50,7 @@ pub struct Effect {
     pub stack_words: usize,
 }
 
-impl Effect {
+impl Handler {
     pub const fn new(family: Family) -> Self {
         Self {
             family,
@@ -76,11 +76,11 @@ impl Effect {
     }
 
     /// For a call that only teaches us something.
-    pub const fn noting(on_success: fn(&Call<'_>)) -> Self {
-        Self::after(Family::Other, on_success).recording(Failures::Ignored)
+    pub const fn informational(on_success: fn(&Call<'_>)) -> Self {
+        Self::after(Family::Other, on_success).with_failures(Failures::Ignored)
     }
 
-    pub const fn recording(self, failures: Failures) -> Self {
+    pub const fn with_failures(self, failures: Failures) -> Self {
         Self { failures, ..self }
     }
 

@@ -18,11 +18,11 @@ static TABLE: [[Slot; WAYS]; SETS] =
     [const { [const { Slot([const { AtomicU64::new(0) }; 2]) }; WAYS] }; SETS];
 static EVICTIONS: AtomicUsize = AtomicUsize::new(0);
 
-/// What `find` gives for this `question`, until a library is unloaded. A miss is not remembered,
+/// What `find` gives for this `request`, until a library is unloaded. A miss is not remembered,
 /// since the library may be loaded later.
 #[inline]
-pub fn remembered(question: [u64; 2], find: impl FnOnce() -> Option<usize>) -> Option<usize> {
-    let key = question.into_iter().chain([super::generation()]).fold(0, mix);
+pub fn cached(request: [u64; 2], find: impl FnOnce() -> Option<usize>) -> Option<usize> {
+    let key = request.into_iter().chain([super::generation()]).fold(0, mix);
     let set = &TABLE[key as usize % SETS];
     let known = set.iter().find_map(|Slot([address, check])| {
         Some(address.load(Relaxed)).filter(|&address| address != 0 && address ^ check.load(Relaxed) == key)
@@ -44,10 +44,10 @@ mod tests {
     #[test]
     fn hundreds_of_questions_are_each_looked_up_once() {
         for asker in 1..300 {
-            assert_eq!(remembered([asker, 7], || Some(asker as usize)), Some(asker as usize));
+            assert_eq!(cached([asker, 7], || Some(asker as usize)), Some(asker as usize));
         }
         for asker in 1..300 {
-            assert_eq!(remembered([asker, 7], || None), Some(asker as usize));
+            assert_eq!(cached([asker, 7], || None), Some(asker as usize));
         }
     }
 }

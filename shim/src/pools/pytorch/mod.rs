@@ -1,17 +1,21 @@
 //! PyTorch's caching allocator and autograd engine, seen through calls that its libraries make to
 //! one another. The allocator makes its calls under its own lock, so nothing here takes the GIL.
 
+mod errors;
+pub mod modes;
+
 use std::cell::Cell;
 
 use once_cell::race::OnceBox;
 use vramwhy_format::{Backward, Failure, Kind, Layer, Segment};
 
-use super::dispatch::OUT_OF_MEMORY;
-use super::torch_modes::{self, CUDA_DEVICE_TYPE};
-use super::{capture, measure};
-use crate::guard::{protect, protect_without_system_calls, uncancellable};
+use self::modes::CUDA_DEVICE_TYPE;
+use crate::guard::{protect, protect_without_system_calls, without_cancellation};
+use crate::hooks::capture;
+use crate::hooks::dispatch::OUT_OF_MEMORY;
 use crate::interpose::Frame;
 use crate::ledger::Block;
+use crate::measure;
 use crate::stacks;
 use crate::writer::Landmark;
 use crate::{census, loader, raw, recorder};
@@ -56,14 +60,14 @@ pub fn block(frame: &Frame) {
     protect_without_system_calls(|| {
         if (size as i64) < 0 {
             return recorder::if_recording(|recorder| {
-                recorder.notice_teardown();
+                recorder.check_for_python_shutdown();
                 recorder.tensors.free(block, &mut recorder.journal);
             });
         }
         if MAY_HAVE_NEW_SEGMENT.take() || !recorder::is_recording() {
-            uncancellable(|| claim_segment(block));
+            without_cancellation(|| claim_segment(block));
         }
-        let modes = torch_modes::current();
+        let modes = modes::current();
         recorder::if_recording(|recorder| {
             recorder.tensors.allocate(block, take_request(block.size), modes, &mut recorder.journal)
         })
@@ -78,11 +82,11 @@ fn claim_segment(block: Block) {
     let captured = stream.is_some_and(|stream| capture::includes(stream as usize));
     let segment = Segment { id: 0, stream, small: block.size <= LARGEST_SMALL_BLOCK, captured, pool: 0 };
     // With the driver out of our sight, this is the first chance to find Python.
-    let origin = (!recorder::is_recording()).then(super::origin);
-    super::python::watch_errors();
+    let backtrace = (!recorder::is_recording()).then(crate::hooks::backtrace);
+    errors::watch();
     recorder::record(|recorder| {
-        if let Some(origin) = &origin {
-            recorder.stacks(origin);
+        if let Some(backtrace) = &backtrace {
+            recorder.stacks(backtrace);
         }
         recorder.driver.claim(
             block.address..block.address.saturating_add(block.size),
@@ -97,13 +101,14 @@ pub fn out_of_memory(frame: &Frame) {
     let Some(device) = cuda_device(frame.register(3)) else { return };
     let [rounded, allocated, reserved] = [0, 1, 2].map(|index| frame.register(index) as u64);
     protect(|| {
-        let (origin, stream, modes) = (super::origin(), current_stream(device), torch_modes::current());
+        let (backtrace, stream, modes) =
+            (crate::hooks::backtrace(), current_stream(device), modes::current());
         let free = measure::read_free_memory(Some(device), 0);
-        super::python::watch_errors();
+        errors::watch();
         recorder::record(|recorder| {
             recorder.reread_settings();
             recorder.landmark(Landmark::OutOfMemory);
-            let (python, native) = recorder.stacks(&origin);
+            let (python, native) = recorder.stacks(&backtrace);
             let journal = &mut recorder.journal;
             recorder.tensors.compare(device, allocated, reserved, journal);
             let failure = Failure {
@@ -138,7 +143,7 @@ fn task(reference: usize) -> usize {
 /// `Engine::execute_with_graph_task(task, ...)`, after the hidden pointer to its result and `this`.
 pub fn backward(frame: &Frame) {
     protect(|| {
-        super::python::request_visit();
+        crate::python_callbacks::request_pending_call();
         recorder::if_recording(|recorder| {
             let journal = &mut recorder.journal;
             let caller = journal.stacks.begin_backward(task(frame.register(2)));

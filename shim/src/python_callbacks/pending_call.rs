@@ -10,12 +10,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use vramwhy_format::fact;
 
 use super::api::{Api, Object};
-use super::shutdown;
+use super::atexit;
 use crate::stacks::python::{interpreter, is_shutting_down};
 use crate::{guard, recorder};
 
 /// After this many visits, only one request in so many leads to another.
-const EAGER_VISITS: u32 = 256;
+const EAGER_CALLS: u32 = 256;
 
 static IS_PENDING: AtomicBool = AtomicBool::new(false);
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
@@ -23,23 +23,23 @@ static REQUESTS: AtomicU32 = AtomicU32::new(0);
 pub fn request() {
     let Some(python) = interpreter().filter(|_| !IS_PENDING.load(Relaxed)) else { return };
     let count = REQUESTS.fetch_add(1, Relaxed);
-    let is_due = count < EAGER_VISITS || count.is_multiple_of(EAGER_VISITS);
+    let is_due = count < EAGER_CALLS || count.is_multiple_of(EAGER_CALLS);
     if is_due
         && (python.is_initialized)() != 0
         && !is_shutting_down()
         && let Some(api) = Api::get()
         && !IS_PENDING.swap(true, Relaxed)
-        && (api.add_pending_call)(visit, 0) != 0
+        && (api.add_pending_call)(pending_call, 0) != 0
     {
         IS_PENDING.store(false, Relaxed);
     }
 }
 
-extern "C-unwind" fn visit(_: usize) -> c_int {
+extern "C-unwind" fn pending_call(_: usize) -> c_int {
     IS_PENDING.store(false, Relaxed);
     let Some(api) = Api::get() else { return 0 };
     read_rank(api);
-    shutdown::register(api)
+    atexit::register(api)
 }
 
 pub(super) fn read_rank(api: &Api) {
@@ -74,5 +74,5 @@ fn spawn_index(api: &Api) -> Option<u32> {
 pub fn reset_after_fork() {
     IS_PENDING.store(false, Relaxed);
     REQUESTS.store(0, Relaxed);
-    shutdown::reset_after_fork();
+    atexit::reset_after_fork();
 }

@@ -13,7 +13,7 @@ use std::path::Path;
 
 use super::budget::Budget;
 use super::watchdog::Watchdog;
-use super::{confine, isolate};
+use super::{isolate, seccomp};
 
 /// It takes a few milliseconds, unless the machine is overloaded.
 const LONGEST_START_MS: c_int = 250;
@@ -43,7 +43,7 @@ pub fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome
             if let Some(watchdog) = watchdog.take() {
                 watchdog.start();
             }
-            confine::confine();
+            seccomp::install_filter();
             isolate::drop_shared_mappings();
         }
         work();
@@ -51,8 +51,8 @@ pub fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome
     drop((file, writer));
     let mut request = libc::pollfd { fd: reader.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: there is one valid request.
-    let has_news = unsafe { libc::poll(&mut request, 1, LONGEST_START_MS) } == 1;
-    Ok(if has_news && matches!(reader.read(&mut [0]), Ok(0)) {
+    let is_readable = unsafe { libc::poll(&mut request, 1, LONGEST_START_MS) } == 1;
+    Ok(if is_readable && matches!(reader.read(&mut [0]), Ok(0)) {
         Outcome::DiedAtOnce
     } else {
         Outcome::Started
@@ -68,7 +68,7 @@ pub fn report_started() {
     }
 }
 
-struct Launch<'a> {
+struct ForkRequest<'a> {
     work: &'a mut dyn FnMut(),
     /// The go-between's `errno`, if it could not fork.
     error: c_int,
@@ -76,7 +76,7 @@ struct Launch<'a> {
 
 /// Runs `work` in an orphaned copy of this process, with every signal blocked.
 fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
-    let mut launch = Launch { work, error: 0 };
+    let mut request = ForkRequest { work, error: 0 };
     // SAFETY: the sets are initialised before use, and no signal handler can run in the go-between.
     let error = unsafe {
         let (mut all, mut original) = (std::mem::zeroed(), std::mem::zeroed());
@@ -86,13 +86,13 @@ fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
         let mut is_subreaper: c_int = 0;
         libc::prctl(libc::PR_GET_CHILD_SUBREAPER, &mut is_subreaper);
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 0usize);
-        let child = run_go_between(&mut launch);
+        let child = run_intermediate(&mut request);
         if child > 0 {
             libc::waitpid(child as libc::pid_t, std::ptr::null_mut(), libc::__WCLONE);
         }
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, is_subreaper as usize);
         libc::pthread_sigmask(libc::SIG_SETMASK, &original, std::ptr::null_mut());
-        if child < 0 { -child as c_int } else { launch.error }
+        if child < 0 { -child as c_int } else { request.error }
     };
     if error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
 }
@@ -105,7 +105,7 @@ fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
 ///
 /// # Safety
 /// Every signal must be blocked.
-unsafe fn run_go_between(launch: &mut Launch<'_>) -> isize {
+unsafe fn run_intermediate(request: &mut ForkRequest<'_>) -> isize {
     // Valgrind aborts on any other mixture of sharing than vfork's own.
     let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::CLONE_UNTRACED;
     let result: isize;
@@ -117,13 +117,13 @@ unsafe fn run_go_between(launch: &mut Launch<'_>) -> isize {
             "test rax, rax",
             "jnz 2f",
             "mov rdi, r12",
-            "call {go_between}",
+            "call {intermediate}",
             "2:",
-            go_between = sym go_between,
+            intermediate = sym intermediate,
             inlateout("rax") libc::SYS_clone as isize => result,
             in("rdi") flags as usize,
             in("rsi") 0usize,
-            in("r12") launch,
+            in("r12") request,
             lateout("rcx") _,
             lateout("r11") _,
         );
@@ -131,13 +131,13 @@ unsafe fn run_go_between(launch: &mut Launch<'_>) -> isize {
     result
 }
 
-extern "C" fn go_between(launch: &mut Launch<'_>) -> ! {
+extern "C" fn intermediate(request: &mut ForkRequest<'_>) -> ! {
     // SAFETY: these are plain system calls. With these flags clone acts as fork does.
     unsafe {
         libc::setsid();
         match libc::syscall(libc::SYS_clone, libc::CLONE_UNTRACED as usize, 0usize, 0usize, 0usize, 0usize) {
-            0 => drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut launch.work))),
-            -1 => launch.error = *libc::__errno_location(),
+            0 => drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(&mut request.work))),
+            -1 => request.error = *libc::__errno_location(),
             _ => {}
         }
         loop {

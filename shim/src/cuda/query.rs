@@ -2,11 +2,11 @@
 //! the GPU, and none is asked under the recorder's lock.
 //!
 //! Free functions are look-ups in the driver's host-side tables, which a capture permits. Whatever
-//! asks about the device is a method of [`Quiet`], and so waits for no stream to be capturing.
+//! asks about the device is a method of [`NoCapture`], and so waits for no stream to be capturing.
 
 use std::ffi::CStr;
 
-use super::capture::Quiet;
+use crate::hooks::capture::NoCapture;
 use crate::ledger::Pool;
 use crate::{loader, raw};
 
@@ -15,14 +15,14 @@ pub fn export(name: &'static CStr) -> Option<usize> {
     let in_driver = |object: &loader::Object<'_>| {
         (object.soname() == Some(c"libcuda.so.1")).then(|| object.symbol(name, None))?
     };
-    loader::remembered([name.as_ptr() as u64, 0], || loader::find(in_driver))
+    loader::cached([name.as_ptr() as u64, 0], || loader::find(in_driver))
 }
 
 /// Calls a driver function, and says whether it succeeded.
 ///
 /// # Safety
 /// `arguments` must be what that function takes, as integers and pointers.
-unsafe fn ask<const N: usize>(name: &'static CStr, arguments: [usize; N]) -> Option<()> {
+unsafe fn call<const N: usize>(name: &'static CStr, arguments: [usize; N]) -> Option<()> {
     let [a, b, c] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise. A function may be passed more than it reads.
     let code = unsafe { raw::function::<extern "C" fn(usize, usize, usize) -> u32>(export(name)?) }(a, b, c);
@@ -32,14 +32,14 @@ unsafe fn ask<const N: usize>(name: &'static CStr, arguments: [usize; N]) -> Opt
 /// Calls a driver function that writes one `T`, through the pointer that `arguments` is given.
 ///
 /// # Safety
-/// As for [`ask`].
+/// As for [`call`].
 unsafe fn fetch<T: Default, const N: usize>(
     name: &'static CStr,
     arguments: impl FnOnce(usize) -> [usize; N],
 ) -> Option<T> {
     let mut answer = T::default();
     // SAFETY: the caller's promise.
-    unsafe { ask(name, arguments(&raw mut answer as usize)) }.map(|()| answer)
+    unsafe { call(name, arguments(&raw mut answer as usize)) }.map(|()| answer)
 }
 
 pub fn current_context() -> Option<u64> {
@@ -77,16 +77,17 @@ pub fn primary_context_is_active(device: u32) -> Option<bool> {
 
 /// For use once the program has asked that pool for memory, so that it exists. During a capture the
 /// question is put in relaxed mode, in which the driver forbids this thread nothing.
-pub fn current_pool(device: u32) -> Option<u64> {
+pub fn current_memory_pool(device: u32) -> Option<u64> {
     const RELAXED: u32 = 2;
     // SAFETY: cuDeviceGetMemPool(CUmemoryPool *, CUdevice).
     let ask_for_pool = || unsafe { fetch(c"cuDeviceGetMemPool", |out| [out, device as usize]) };
-    if let Some(_quiet) = Quiet::get() {
+    if let Some(_no_capture) = NoCapture::get() {
         return ask_for_pool();
     }
     let mut mode = RELAXED;
     // SAFETY: cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *).
-    let mut exchange_mode = || unsafe { ask(c"cuThreadExchangeStreamCaptureMode", [&raw mut mode as usize]) };
+    let mut exchange_mode =
+        || unsafe { call(c"cuThreadExchangeStreamCaptureMode", [&raw mut mode as usize]) };
     exchange_mode()?;
     let pool = ask_for_pool();
     exchange_mode();
@@ -108,7 +109,7 @@ pub fn memory_nodes(graph: usize, found: &mut Vec<MemoryNode>) -> Option<()> {
     unsafe {
         let mut count: usize = fetch(c"cuGraphGetNodes", |out| [graph, 0, out])?;
         let mut nodes = vec![0usize; count];
-        ask(c"cuGraphGetNodes", [graph, nodes.as_mut_ptr() as usize, &raw mut count as usize])?;
+        call(c"cuGraphGetNodes", [graph, nodes.as_mut_ptr() as usize, &raw mut count as usize])?;
         for node in nodes.into_iter().take(count) {
             // A node that cannot be read is no reason to miss the others.
             match fetch(c"cuGraphNodeGetType", |out| [node, out]) {
@@ -135,7 +136,7 @@ pub struct DeviceIdentity {
     pub total: u64,
 }
 
-impl Quiet {
+impl NoCapture {
     /// Free and total bytes of the current context's device.
     pub fn memory_info(&self) -> Option<[u64; 2]> {
         // SAFETY: cuMemGetInfo_v2(size_t *free, size_t *total).
@@ -149,7 +150,7 @@ impl Quiet {
         unsafe {
             let uuid = fetch(c"cuDeviceGetUuid_v2", |out| [out, device])
                 .or_else(|| fetch(c"cuDeviceGetUuid", |out| [out, device]))?;
-            ask(c"cuDeviceGetName", [name.as_mut_ptr() as usize, name.len() - 1, device]);
+            call(c"cuDeviceGetName", [name.as_mut_ptr() as usize, name.len() - 1, device]);
             let name = CStr::from_bytes_until_nul(&name).ok()?.to_bytes().to_vec();
             Some(DeviceIdentity {
                 uuid,

@@ -35,7 +35,7 @@ fn masked_command() -> Vec<u8> {
 
 /// What a standing record is about. A later one on the same topic replaces it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Topic {
+pub enum MetadataKey {
     Process,
     Setting(&'static [u8]),
     Fact(&'static str),
@@ -43,9 +43,9 @@ pub enum Topic {
 }
 
 #[derive(Default)]
-pub struct Standing(BTreeMap<Topic, Vec<u8>>);
+pub struct Metadata(BTreeMap<MetadataKey, Vec<u8>>);
 
-impl Standing {
+impl Metadata {
     /// Describes this process, and names its files.
     pub fn of_this_process() -> (Self, ChunkName) {
         let (pid, host) = (std::process::id(), identity::host_name());
@@ -67,24 +67,24 @@ impl Standing {
             },
         }
         .encode(&mut encoded);
-        (Self([(Topic::Process, encoded)].into()), ChunkName::first(&host, pid, started_us))
+        (Self([(MetadataKey::Process, encoded)].into()), ChunkName::first(&host, pid, started_us))
     }
 
-    pub fn knows(&self, topic: &Topic) -> bool {
-        self.0.contains_key(topic)
+    pub fn knows(&self, key: &MetadataKey) -> bool {
+        self.0.contains_key(key)
     }
 
-    /// Writes `record`, unless it is what stands on `topic` already.
-    pub fn set(&mut self, topic: Topic, record: impl Encode, journal: &mut Journal) {
+    /// Writes `record`, unless it is what stands on `key` already.
+    pub fn set(&mut self, key: MetadataKey, record: impl Encode, journal: &mut Journal) {
         let mut encoded = Vec::new();
         record.encode(&mut encoded);
-        if self.0.get(&topic) != Some(&encoded) {
+        if self.0.get(&key) != Some(&encoded) {
             journal.pending.extend_from_slice(&encoded);
-            self.0.insert(topic, encoded);
+            self.0.insert(key, encoded);
         }
     }
 
-    pub fn restate(&self, journal: &mut Journal) {
+    pub fn write_ledger(&self, journal: &mut Journal) {
         self.0.values().for_each(|encoded| journal.pending.extend_from_slice(encoded));
     }
 }

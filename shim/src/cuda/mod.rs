@@ -1,0 +1,3 @@
+//! What the shim knows of the CUDA driver, and asks of it.
+
+pub mod query;

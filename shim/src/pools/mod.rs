@@ -1,0 +1,3 @@
+//! The frameworks' allocators.
+
+pub mod pytorch;
