@@ -1,12 +1,13 @@
-//! Measures what no call states: free memory, and what the driver's pools keep.
+//! Measures what no call states: free memory, and what the driver's memory pools keep.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use vramwhy_format::{Device, MemPoolReserve, Reading};
 
+use crate::cuda::capture::NoCapture;
 use crate::cuda::query;
-use crate::hooks::capture::NoCapture;
+use crate::ledger::MemoryPool;
 use crate::recorder;
 
 /// Between readings we wait this many times as long as the last one took, which bounds their cost.
@@ -29,17 +30,22 @@ pub fn reset_after_fork() {
 }
 
 pub fn read_free_memory_if_due() {
-    let Some(device) = recorder::is_recording().then(query::current_device).flatten() else { return };
+    if !recorder::is_recording() {
+        return;
+    }
+    let Some(device) = query::current_device() else { return };
     let due = recorder::if_recording(|recorder| recorder.objects.next_reading.get(&device).copied());
     if due.flatten().is_none_or(|due| due <= Instant::now()) {
-        read_free_memory(Some(device), 0);
+        read_free_memory(device, 0);
     }
 }
 
 /// The free bytes on `device`, if that is the current one and may be asked. `own_changes` is how
 /// many of the calls in progress are the caller's own, and already in the ledger.
-pub fn read_free_memory(device: Option<u32>, own_changes: u32) -> Option<u64> {
-    let device = device.filter(|&device| query::current_device() == Some(device))?;
+pub fn read_free_memory(device: u32, own_changes: u32) -> Option<u64> {
+    if query::current_device() != Some(device) {
+        return None;
+    }
     identify(device);
     let changes = CHANGES.load(SeqCst);
     read_memory_pools();
@@ -48,7 +54,7 @@ pub fn read_free_memory(device: Option<u32>, own_changes: u32) -> Option<u64> {
     let next = Instant::now() + (began.elapsed() * PAUSE_FACTOR).min(LONGEST_PAUSE);
     recorder::if_recording(|recorder| {
         recorder.objects.next_reading.insert(device, next);
-        recorder.objects.totals.insert(device, total);
+        recorder.objects.device_sizes.insert(device, total);
         // The analyzer subtracts the ledger from a reading, so the two must be of the same instant.
         if changes as u32 <= own_changes && CHANGES.load(SeqCst) == changes {
             recorder.journal.event(Reading { device, free, total });
@@ -68,18 +74,25 @@ pub fn identify(device: u32) {
 }
 
 pub fn read_memory_pools() {
-    // Taken before the list is read, so that a pool's destruction waits for us to finish.
+    // Taken before the list is read, so that a memory pool's destruction waits for us to finish.
     let Some(no_capture) = NoCapture::get() else { return };
     let memory_pools = recorder::if_recording(|recorder| {
         recorder.objects.memory_pool_reserves.keys().copied().collect::<Vec<_>>()
     });
-    for key @ (device, pool) in memory_pools.unwrap_or_default() {
-        let Some(bytes) = no_capture.reserved_by(key) else { continue };
+    for pool @ MemoryPool { device, handle } in memory_pools.unwrap_or_default() {
+        let reserved = if handle == MemoryPool::GRAPHS {
+            no_capture.reserved_for_graphs(device)
+        } else {
+            // SAFETY: a memory pool leaves the list before it is destroyed, and that waits for `no_capture`.
+            unsafe { no_capture.reserved_by_memory_pool(handle) }
+        };
+        let Some(bytes) = reserved else { continue };
         recorder::if_recording(|recorder| {
-            if let Some(known) = recorder.objects.memory_pool_reserves.get_mut(&key)
-                && std::mem::replace(known, bytes) != bytes
+            if let Some(known) = recorder.objects.memory_pool_reserves.get_mut(&pool)
+                && *known != bytes
             {
-                recorder.journal.event(MemPoolReserve { device, handle: pool, bytes });
+                *known = bytes;
+                recorder.journal.event(MemPoolReserve { device, handle, bytes });
             }
         });
     }

@@ -1,4 +1,6 @@
-//! Reading memory whose layout belongs to someone else.
+//! C's memory, functions and strings, as the shim meets them.
+
+use std::ffi::CStr;
 
 /// # Safety
 /// `base + offset` must be readable for the size of `T`, and hold a valid `T`.
@@ -15,4 +17,12 @@ pub unsafe fn function<F: Copy>(address: usize) -> F {
     const { assert!(size_of::<F>() == size_of::<usize>()) };
     // SAFETY: the sizes are equal, and the rest is the caller's promise.
     unsafe { std::mem::transmute_copy(&address) }
+}
+
+/// For a name that a macro has put together.
+pub const fn c_name(with_nul: &'static str) -> &'static CStr {
+    match CStr::from_bytes_with_nul(with_nul.as_bytes()) {
+        Ok(name) => name,
+        Err(_) => panic!("not a C string"),
+    }
 }

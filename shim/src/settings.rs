@@ -66,11 +66,14 @@ pub fn folder() -> &'static PathBuf {
 }
 
 /// Makes a relative `VRAMWHY_DIR` absolute, so that a child started elsewhere records beside us.
-pub fn anchor_folder() {
+///
+/// # Safety
+/// No other thread may be reading the environment.
+pub unsafe fn anchor_folder() {
     let folder = folder();
     if path(variable::DIR).is_some_and(|named| named.is_relative()) {
         let value = c_string(folder.clone().into_os_string().into_vec());
-        // SAFETY: both are C strings, and constructors run before the program has threads.
+        // SAFETY: both are C strings, and the rest is the caller's promise.
         unsafe { libc::setenv(c_string(variable::DIR).as_ptr(), value.as_ptr(), 1) };
     }
 }

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use std::ffi::{c_int, c_void};
 use std::hash::BuildHasherDefault;
 
-use super::cpython::{Cpython, Object};
+use super::cpython::Cpython;
 use super::search::{Graph, Role};
+use crate::cpython::Object;
 use crate::hash::{FastMap, WordHasher};
 use crate::raw::{self, read};
 
@@ -130,19 +131,19 @@ impl Heap {
         let python = self.python;
         // SAFETY: these are live classes, and `targets` is a tuple of them.
         let category = unsafe {
-            let is_a = |base| (python.is_subtype)(class, base) != 0;
+            let is_a = |base| (python.PyType_IsSubtype)(class, base) != 0;
             let targets = self.torch.targets;
             let mut targets =
-                (0..(python.tuple_size)(targets)).map(|index| (python.tuple_item)(targets, index));
+                (0..(python.PyTuple_Size)(targets)).map(|index| (python.PyTuple_GetItem)(targets, index));
             if class == self.torch.tensor {
                 Category::PlainTensor
             // A frame may not own its variables, and then only the script can list them.
-            } else if class == python.frame_type || targets.any(is_a) {
+            } else if class == python.PyFrame_Type || targets.any(is_a) {
                 Category::Target
-            } else if is_a(python.type_type) {
+            } else if is_a(python.PyType_Type) {
                 Category::Class
             // Through modules, every object can be reached from every other.
-            } else if read::<u64>(class, FLAGS) & HAS_REFERENCES == 0 || is_a(python.module_type) {
+            } else if read::<u64>(class, FLAGS) & HAS_REFERENCES == 0 || is_a(python.PyModule_Type) {
                 Category::Leaf
             } else {
                 Category::Container
@@ -158,15 +159,15 @@ impl Heap {
 
     /// Whether a plain tensor is on the host, and holds no autograd graph.
     fn is_host_data(&mut self, object: Object) -> bool {
-        self.get(self.torch.is_cpu, object) == self.python.true_value
-            && self.get(self.torch.requires_grad, object) == self.python.false_value
+        self.get(self.torch.is_cpu, object) == self.python._Py_TrueStruct
+            && self.get(self.torch.requires_grad, object) == self.python._Py_FalseStruct
     }
 
     pub fn is_on_host(&mut self, object: Object) -> bool {
         let is_tensor = matches!(self.category(object), Category::PlainTensor | Category::Target)
             // SAFETY: the object is live, and both are classes.
-            && unsafe { (self.python.is_subtype)(type_of(object), self.torch.tensor) } != 0;
-        is_tensor && self.get(self.torch.is_cpu, object) == self.python.true_value
+            && unsafe { (self.python.PyType_IsSubtype)(type_of(object), self.torch.tensor) } != 0;
+        is_tensor && self.get(self.torch.is_cpu, object) == self.python._Py_TrueStruct
     }
 
     /// What `descriptor` gives for `object`, as a new reference, or null.
@@ -177,7 +178,7 @@ impl Heap {
             let value =
                 raw::function::<Get>(read(type_of(descriptor), DESCRIPTOR_GET))(descriptor, object, 0);
             if value == 0 {
-                (self.python.clear_error)();
+                (self.python.PyErr_Clear)();
             }
             value
         }
@@ -201,7 +202,7 @@ impl Heap {
 
         // SAFETY: the object is live, and the collector itself calls this function on a tracked one.
         unsafe {
-            if (self.python.is_tracked)(object) == 0 {
+            if (self.python.PyObject_GC_IsTracked)(object) == 0 {
                 return false;
             }
             let mut state = (self, callback, false);
@@ -245,7 +246,7 @@ impl Graph for Heap {
     fn passed_over(&mut self, object: Object) {
         // SAFETY: the object is live, and so is its class.
         let (class, flags) = unsafe { (type_of(object), read::<u64>(type_of(object), FLAGS)) };
-        if class == self.python.function_type {
+        if class == self.python.PyFunction_Type {
             self.passed_code.insert(object);
         } else if flags & MADE_AT_RUN_TIME != 0 {
             self.passed_code.insert(class);

@@ -70,7 +70,8 @@ pub unsafe fn drop_shared_mappings() {
         let is_gpu = GPU_DEVICES.iter().any(|device| mapping.path.starts_with(device));
         let is_device = mapping.path.starts_with("/dev/") && !mapping.path.starts_with("/dev/shm/");
         if is_gpu || (mapping.is_shared && (mapping.is_writable || is_device)) {
-            let (start, length) = (mapping.range.start, mapping.range.end - mapping.range.start);
+            let start = mapping.range.start;
+            let length = mapping.range.end - start;
             let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
             // SAFETY: no code and no object of Python's or of ours lives in such a mapping.
             unsafe { libc::mmap(start as *mut _, length as usize, libc::PROT_READ, flags, -1, 0) };

@@ -1,8 +1,8 @@
-//! The census asks which variable holds each block: at PyTorch's out-of-memory errors, and at exit.
+//! The census finds which variable holds each block: at a pool's out-of-memory errors, and at exit.
 //!
-//! The asking is done in a [`snapshot`] of the process, never in the program. Walking its objects
-//! there could crash it, keep them alive, or run its hooks. The snapshot needs the GIL, so it is
-//! taken only from calls that Python makes with the GIL held.
+//! It runs in a forked copy of the program, the census [`process`]. Walking objects in the program itself
+//! could crash it, keep them alive, or run its hooks. The copy needs the GIL, so it is made only from
+//! calls that Python makes with the GIL held.
 
 mod budget;
 mod cpython;
@@ -32,8 +32,8 @@ use budget::Budget;
 use process::Outcome;
 
 /// A run that went well gets a census at exit if its tensors still come to this, or to a twentieth of a card.
-const WORTH_NAMING: u64 = 64 << 20;
-const MUCH_OF_A_CARD: u64 = 20;
+const LEAST_BYTES_AT_EXIT: u64 = 64 << 20;
+const PARTS_OF_A_CARD: u64 = 20;
 const ATTEMPTS: u32 = 2;
 
 pub fn is_turned_off() -> bool {
@@ -53,8 +53,8 @@ pub fn prepare() {
     usable_api();
 }
 
-/// PyTorch has run out of memory. This may be inside anyone's locks, so the census is left for [`raising`].
-pub fn out_of_memory(recorder: &mut Recorder, stack: StackId) {
+/// A pool has run out of memory. This may be inside anyone's locks, so the census is left for [`on_raise`].
+pub fn on_out_of_memory(recorder: &mut Recorder, stack: StackId, framework: &str) {
     let last_serial = recorder.tensors.last_serial();
     recorder.censuses.serial_at_error = Some(last_serial);
     if python::interpreter().is_some() && is_enabled(recorder) {
@@ -62,13 +62,16 @@ pub fn out_of_memory(recorder: &mut Recorder, stack: StackId) {
         let thread = unsafe { libc::pthread_self() } as usize;
         let live_bytes = recorder.tensors.all_live_bytes();
         recorder.censuses.unraised = Some(OutOfMemory { thread, stack, last_serial, live_bytes });
-        recorder.fact(fact::NO_CENSUS_AT_ERROR, b"PyTorch did not raise that error in Python");
+        let reason = format!("{framework} did not raise that error in Python");
+        recorder.fact(fact::NO_CENSUS_AT_ERROR, reason.as_bytes());
     }
 }
 
-/// PyTorch is raising an out-of-memory error in Python. The GIL is held, and the frames of the
-/// failing call are still running.
-pub fn raising() {
+/// A framework is raising an out-of-memory error in Python. The frames of the failing call are still running.
+///
+/// # Safety
+/// The GIL must be held.
+pub unsafe fn on_raise() {
     let decided = recorder::if_recording(|recorder| {
         let error = recorder.censuses.unraised.take()?;
         let now = recorder.journal.time();
@@ -77,7 +80,8 @@ pub fn raising() {
     let Some((error, decision)) = decided.flatten() else { return };
     let outcome = match decision {
         Decision::Take if python::is_shutting_down() => Err("Python was shutting down".into()),
-        Decision::Take => take(Some(error)),
+        // SAFETY: the caller's promise.
+        Decision::Take => unsafe { take(Some(error)) },
         Decision::Reuse(number) => {
             recorder::if_recording(|recorder| recorder.journal.event(Census { number, at_exit: false }));
             Ok(())
@@ -88,37 +92,45 @@ pub fn raising() {
     recorder::if_recording(|recorder| recorder.fact(fact::NO_CENSUS_AT_ERROR, reason.as_bytes()));
 }
 
-/// Python is about to shut down, and we hold the GIL.
-pub fn at_exit(after_exception: bool) {
+/// Python is about to shut down.
+///
+/// # Safety
+/// The GIL must be held.
+pub unsafe fn on_exit(after_exception: bool) {
     let is_wanted = recorder::if_recording(|recorder| {
         let tensors = &recorder.tensors;
-        let mut cards = recorder.objects.totals.iter();
-        let holds_much = tensors.all_live_bytes() >= WORTH_NAMING
-            || cards.any(|(&device, total)| tensors.live_bytes(device) > total / MUCH_OF_A_CARD);
+        let mut cards = recorder.objects.device_sizes.iter();
+        let holds_much = tensors.all_live_bytes() >= LEAST_BYTES_AT_EXIT
+            || cards.any(|(&device, total)| tensors.live_bytes(device) > total / PARTS_OF_A_CARD);
         let ended_on_error = recorder.censuses.serial_at_error == Some(tensors.last_serial());
         let has_tensors = tensors.all_live_bytes() > 0;
         has_tensors && is_enabled(recorder) && (holds_much || ended_on_error || after_exception)
     });
     if is_wanted == Some(true) {
-        let _ = take(None);
+        // SAFETY: the caller's promise.
+        let _ = unsafe { take(None) };
     }
 }
 
 fn usable_api() -> Option<&'static script::Api> {
-    python::interpreter()?.has_gil_and_known_layout().then(script::Api::get).flatten()
+    if python::interpreter()?.has_gil_and_known_layout() { script::Api::get() } else { None }
 }
 
-/// Starts a census of `error`, or else of the exit, or records why not. The GIL must be held.
-fn take(error: Option<OutOfMemory>) -> Result<(), String> {
+/// Starts a census of `error`, or else of the exit, or records why not.
+///
+/// # Safety
+/// The GIL must be held.
+unsafe fn take(error: Option<OutOfMemory>) -> Result<(), String> {
     let began = Instant::now();
-    let outcome = start(error);
+    // SAFETY: the caller's promise.
+    let outcome = unsafe { start(error) };
     recorder::if_recording(|recorder| {
         recorder.censuses.charge(began.elapsed().as_micros() as u64, recorder.journal.time());
         match &outcome {
             Ok(number) => {
                 recorder.journal.event(Census { number: *number, at_exit: error.is_none() });
-                recorder.landmark(if error.is_some() { Landmark::OutOfMemory } else { Landmark::End });
-                // A snapshot that is still at work ends when its file has gone.
+                recorder.add_landmark(if error.is_some() { Landmark::OutOfMemory } else { Landmark::End });
+                // A census process that is still at work ends when its file has gone.
                 if let Some(outdated) = recorder.censuses.keep(*number, error) {
                     let _ = std::fs::remove_file(recorder.census_path(outdated));
                 }
@@ -130,9 +142,12 @@ fn take(error: Option<OutOfMemory>) -> Result<(), String> {
 }
 
 /// Returns the number of the census.
-fn start(error: Option<OutOfMemory>) -> Result<u32, String> {
+///
+/// # Safety
+/// The GIL must be held.
+unsafe fn start(error: Option<OutOfMemory>) -> Result<u32, String> {
     let api = usable_api().ok_or("this build of Python is not supported")?;
-    // It adopts every orphan, and its end kills them.
+    // Process 1 would adopt the census process, and its exit would kill that.
     if std::process::id() == 1 {
         return Err("the program was process 1 of its container. Start it with `vramwhy run`".into());
     }
@@ -148,10 +163,12 @@ fn start(error: Option<OutOfMemory>) -> Result<u32, String> {
         });
         let (number, path, blocks, registered) = prepared.ok_or("recording had stopped")?;
         let budget = Budget::for_census(&registered)?;
-        let outcome = process::start(&path, budget, || {
-            // SAFETY: this runs in the snapshot, and our callers hold the GIL.
+        let run_script = || {
+            // SAFETY: this runs in the census process, and our caller holds the GIL.
             unsafe { api.run(&blocks, error.map(|error| error.thread)) };
-        });
+        };
+        // SAFETY: the script stubs out Python's locks, and reads no shared mapping.
+        let outcome = unsafe { process::start(&path, budget, run_script) };
         let may_retry = attempt < ATTEMPTS && matches!(outcome, Ok(Outcome::DiedAtOnce));
         if outcome.is_err() || may_retry {
             let _ = std::fs::remove_file(path);

@@ -7,9 +7,10 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::cpython::{Cpython, Method, Object};
+use super::cpython::{Cpython, Method};
 use super::heap::{Heap, ObjectSet, Torch, Tracked, type_of};
 use super::search::{Graph, Search};
+use crate::cpython::{Object, non_null};
 
 const PAGE: usize = 4096;
 
@@ -62,11 +63,11 @@ static METHODS: &[Method] = methods!(
 pub unsafe fn install(python: &'static Cpython) -> Option<()> {
     // SAFETY: the caller's promise. A new list is tracked last, and this one is never released.
     unsafe {
-        let tracked = Tracked::before(Some((python.new_list)(0)).filter(|&list| list != 0)?)?;
+        let tracked = Tracked::before(non_null((python.PyList_New)(0))?)?;
         let state = State { tracked, searches: Vec::new(), given: ObjectSet::default() };
         MODULE.set((python, Mutex::new(state))).ok()?;
-        let module = (python.add_module)(c"vramwhy_census.native".as_ptr());
-        (module != 0 && (python.add_functions)(module, METHODS.as_ptr()) == 0).then_some(())
+        let module = non_null((python.PyImport_AddModule)(c"vramwhy_census.native".as_ptr()))?;
+        if (python.PyModule_AddFunctions)(module, METHODS.as_ptr()) == 0 { Some(()) } else { None }
     }
 }
 
@@ -79,7 +80,7 @@ macro_rules! function {
             $(let mut $argument = 0usize;)*
             // SAFETY: see the top of this file.
             unsafe {
-                if ($python.parse)(arguments, $format.as_ptr() $(, &raw mut $argument)*) == 0 {
+                if ($python.PyArg_ParseTuple)(arguments, $format.as_ptr() $(, &raw mut $argument)*) == 0 {
                     return 0;
                 }
                 $body
@@ -110,7 +111,7 @@ function!(close(c"nO", number, object), |python, mut state| {
 function!(is_closed(c"nO", number, object), |python, mut state| {
     let (search, heap) = &mut state.searches[number];
     let answer = !heap.is_leaf(object) && search.is_closed(object);
-    python.value(c"O", if answer { python.true_value } else { python.false_value })
+    python.value(c"O", if answer { python._Py_TrueStruct } else { python._Py_FalseStruct })
 });
 
 function!(forget_reachability(c"n", number), |python, mut state| {
@@ -121,7 +122,8 @@ function!(forget_reachability(c"n", number), |python, mut state| {
 function!(referents(c"nOn", number, object, each_end), |python, mut state| {
     let State { searches, given, .. } = &mut *state;
     let (search, heap) = &mut searches[number];
-    let (mut first, mut last) = (Vec::new(), VecDeque::new());
+    let mut first = Vec::new();
+    let mut last = VecDeque::new();
     heap.traverse(object, |heap, referent| {
         if heap.is_unentered_class(referent) || search.leads_to_target(heap, referent) {
             if first.len() < each_end {
@@ -152,23 +154,24 @@ function!(ancestors(c"n", number), |python, mut state| {
 
 function!(entries(c"O", container), |python, state| {
     let is_given = |object: &Object| state.given.contains(object);
-    let is_a = |base| (python.is_subtype)(type_of(container), base) != 0;
+    let is_a = |base| (python.PyType_IsSubtype)(type_of(container), base) != 0;
     let mut pairs = Vec::new();
-    if is_a(python.dict_type) {
-        let (mut place, mut key, mut value) = (0, 0, 0);
-        while (python.next_entry)(container, &mut place, &mut key, &mut value) != 0 {
+    if is_a(python.PyDict_Type) {
+        let mut place = 0;
+        let mut key = 0;
+        let mut value = 0;
+        while (python.PyDict_Next)(container, &mut place, &mut key, &mut value) != 0 {
             if is_given(&key) || is_given(&value) {
-                pairs.push((python.build)(c"OO".as_ptr(), key, value));
+                pairs.push((python.Py_BuildValue)(c"OO".as_ptr(), key, value));
             }
         }
     } else {
-        let (size, item) = match is_a(python.list_type) {
-            true => (python.list_size, python.list_item),
-            false => (python.tuple_size, python.tuple_item),
-        };
+        let is_list = is_a(python.PyList_Type);
+        let size = if is_list { python.PyList_Size } else { python.PyTuple_Size };
+        let item = if is_list { python.PyList_GetItem } else { python.PyTuple_GetItem };
         let items = (0..size(container)).map(|index| (index, item(container, index)));
         for (index, item) in items.filter(|(_, item)| is_given(item)) {
-            pairs.push((python.build)(c"nO".as_ptr(), index, item));
+            pairs.push((python.Py_BuildValue)(c"nO".as_ptr(), index, item));
         }
     }
     python.list(pairs)
@@ -179,23 +182,25 @@ function!(host_tensors(c"nOn", number, nbytes, least), |python, mut state| {
     let heap = &mut searches[number].1;
     let is_large = |&object: &Object| {
         let size = if heap.is_on_host(object) { heap.get(nbytes, object) } else { 0 };
-        let is_large = size != 0 && (python.integer)(size) >= least as isize;
-        (python.release)(size);
-        (python.clear_error)();
+        let is_large = size != 0 && (python.PyLong_AsSsize_t)(size) >= least as isize;
+        (python.Py_DecRef)(size);
+        (python.PyErr_Clear)();
         is_large
     };
     python.list(tracked.objects().filter(is_large))
 });
 
 function!(discard(c"nn", address, size), |python, _state| {
-    let (start, end) = (address.next_multiple_of(PAGE), (address + size) / PAGE * PAGE);
+    let start = address.next_multiple_of(PAGE);
+    let end = (address + size) / PAGE * PAGE;
     libc::madvise(start as *mut _, end.saturating_sub(start), libc::MADV_DONTNEED);
     python.value(c"", 0)
 });
 
 function!(mask(c"S", text), |python, _state| {
-    let (mut start, mut length) = (std::ptr::null(), 0);
-    (python.bytes_and_size)(text, &mut start, &mut length);
+    let mut start = std::ptr::null();
+    let mut length = 0;
+    (python.PyBytes_AsStringAndSize)(text, &mut start, &mut length);
     let masked = vramwhy_format::mask_text(std::slice::from_raw_parts(start, length as usize));
-    (python.new_bytes)(masked.as_ptr(), masked.len() as isize)
+    (python.PyBytes_FromStringAndSize)(masked.as_ptr(), masked.len() as isize)
 });

@@ -1,7 +1,7 @@
-//! A copy of the process that the job cannot notice, and never waits for.
+//! The census process: a copy of the job that the job cannot notice, and never waits for.
 //!
-//! It is made by raw `clone` calls, so no fork handler runs. Its parent is a go-between that exits at
-//! once, with no signal. So it is no child of the job's, and is in a session of its own, which a
+//! It is made by raw `clone` calls, so no fork handler runs. Its parent is an intermediate process that
+//! exits at once, with no signal. So it is no child of the job's, and is in a session of its own, which a
 //! kill of the job's process group does not reach.
 
 use std::ffi::c_int;
@@ -27,13 +27,17 @@ pub enum Outcome {
 
 /// Starts a snapshot that runs `work`, with the new file `path` as [`isolate::OUTPUT`]. It returns
 /// when `work` calls [`report_started`], by which time the snapshot has let go of the GPU.
-pub fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome> {
+///
+/// # Safety
+/// `work` must be sound in a copy of this process that has lost its other threads, its descriptors and the
+/// contents of its shared mappings.
+pub unsafe fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome> {
     let mut watchdog = Some(Watchdog::new(budget, path)?);
     let (mut reader, writer) = io::pipe()?;
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
     // The lock lasts as long as the snapshot does, and tells a reader to wait.
     let _ = file.try_lock();
-    detach(&mut || {
+    let mut in_child = || {
         // The recorder's lock may be held, and its file is the job's.
         crate::guard::disable();
         // SAFETY: this is the snapshot.
@@ -47,20 +51,22 @@ pub fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<Outcome
             isolate::drop_shared_mappings();
         }
         work();
-    })?;
+    };
+    // SAFETY: the caller's promise.
+    unsafe { detach(&mut in_child) }?;
     drop((file, writer));
     let mut request = libc::pollfd { fd: reader.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     // SAFETY: there is one valid request.
     let is_readable = unsafe { libc::poll(&mut request, 1, LONGEST_START_MS) } == 1;
-    Ok(if is_readable && matches!(reader.read(&mut [0]), Ok(0)) {
-        Outcome::DiedAtOnce
-    } else {
-        Outcome::Started
-    })
+    let has_died = is_readable && matches!(reader.read(&mut [0]), Ok(0));
+    Ok(if has_died { Outcome::DiedAtOnce } else { Outcome::Started })
 }
 
-/// Lets the job go on. Only for the snapshot, where SIGPIPE is blocked.
-pub fn report_started() {
+/// Lets the job go on.
+///
+/// # Safety
+/// Must be called only in the census process, where SIGPIPE is blocked.
+pub unsafe fn report_started() {
     // SAFETY: the byte is readable, and the descriptor is the snapshot's own.
     unsafe {
         libc::write(isolate::STARTED, c"".as_ptr().cast(), 1);
@@ -70,16 +76,20 @@ pub fn report_started() {
 
 struct ForkRequest<'a> {
     work: &'a mut dyn FnMut(),
-    /// The go-between's `errno`, if it could not fork.
+    /// The intermediate process's `errno`, if it could not fork.
     error: c_int,
 }
 
 /// Runs `work` in an orphaned copy of this process, with every signal blocked.
-fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
+///
+/// # Safety
+/// `work` must be sound in a copy that has lost the other threads.
+unsafe fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
     let mut request = ForkRequest { work, error: 0 };
-    // SAFETY: the sets are initialised before use, and no signal handler can run in the go-between.
+    // SAFETY: the sets are initialised before use, and no signal handler can run in the intermediate process.
     let error = unsafe {
-        let (mut all, mut original) = (std::mem::zeroed(), std::mem::zeroed());
+        let mut all = std::mem::zeroed();
+        let mut original = std::mem::zeroed();
         libc::sigfillset(&mut all);
         libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut original);
         // A subreaper would adopt the orphan.
@@ -97,7 +107,7 @@ fn detach(work: &mut dyn FnMut()) -> io::Result<()> {
     if error == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(error)) }
 }
 
-/// Returns the pid of the go-between once it has exited, or a negated error number.
+/// Returns the pid of the intermediate process once it has exited, or a negated error number.
 ///
 /// As with `vfork` it borrows our memory, so the page tables are copied only once. It stays on this
 /// thread's stack, whose bounds Python 3.14 checks. glibc's `clone` will not do: it needs another
@@ -131,7 +141,9 @@ unsafe fn run_intermediate(request: &mut ForkRequest<'_>) -> isize {
     result
 }
 
-extern "C" fn intermediate(request: &mut ForkRequest<'_>) -> ! {
+/// # Safety
+/// Must be called only in the child of [`run_intermediate`].
+unsafe extern "C" fn intermediate(request: &mut ForkRequest<'_>) -> ! {
     // SAFETY: these are plain system calls. With these flags clone acts as fork does.
     unsafe {
         libc::setsid();

@@ -6,8 +6,9 @@ use once_cell::race::OnceBox;
 
 use super::cpython::Cpython;
 use super::{isolate, native, process};
-use crate::interpose::c_name;
+use crate::cpython::non_null;
 use crate::loader;
+use crate::raw::c_name;
 
 macro_rules! modules {
     ($($name:literal),*) => {
@@ -85,7 +86,8 @@ impl Api {
         let python = Cpython::find()?;
         let slot = |name: &CStr| {
             loader::find(|object| {
-                object.contains(python.default_evaluator).then(|| object.import_slot(name))
+                let is_interpreter = object.contains(python._PyEval_EvalFrameDefault);
+                if is_interpreter { Some(object.import_slot(name)) } else { None }
             })?
         };
         let replacement = |name: &CStr| {
@@ -110,9 +112,10 @@ impl Api {
             self.disable_program_code();
             native::install(python)?;
             let execute = |name: &CStr, source: &CStr| {
-                let module = Some((python.add_module)(name.as_ptr())).filter(|&module| module != 0)?;
-                let names = (python.module_dict)(module);
-                ((python.run_string)(source.as_ptr(), FILE_INPUT, names, names, 0) != 0).then_some(module)
+                let module = non_null((python.PyImport_AddModule)(name.as_ptr()))?;
+                let names = (python.PyModule_GetDict)(module);
+                non_null((python.PyRun_StringFlags)(source.as_ptr(), FILE_INPUT, names, names, 0))?;
+                Some(module)
             };
             execute(c"sys", PREPARE)?;
             process::report_started();
@@ -121,9 +124,17 @@ impl Api {
                 execute(name, c"__package__ = 'vramwhy_census'")?;
                 last = execute(name, source)?;
             }
-            let blocks = (python.new_bytes)(blocks.as_ptr().cast(), size_of_val(blocks) as isize);
+            let blocks =
+                (python.PyBytes_FromStringAndSize)(blocks.as_ptr().cast(), size_of_val(blocks) as isize);
             let thread = failing_thread.unwrap_or(0);
-            (python.call_method)(last, c"main".as_ptr(), c"Oik".as_ptr(), blocks, isolate::OUTPUT, thread);
+            (python.PyObject_CallMethod)(
+                last,
+                c"main".as_ptr(),
+                c"Oik".as_ptr(),
+                blocks,
+                isolate::OUTPUT,
+                thread,
+            );
         }
         Some(())
     }
@@ -143,17 +154,24 @@ impl Api {
         }
         // SAFETY: the GIL is held. A null format means no arguments, and a null module only sets an error.
         unsafe {
-            (python.clear_error)();
+            (python.PyErr_Clear)();
             // A collection would run finalizers, and make the cycles that we are looking for vanish.
-            if let Some(disable) = python.disable_collector {
+            if let Some(disable) = python.PyGC_Disable {
                 disable();
             } else {
-                (python.call_method)((python.import)(c"gc".as_ptr()), c"disable".as_ptr(), std::ptr::null());
+                (python.PyObject_CallMethod)(
+                    (python.PyImport_ImportModule)(c"gc".as_ptr()),
+                    c"disable".as_ptr(),
+                    std::ptr::null(),
+                );
             }
-            (python.set_trace)(0, 0);
-            (python.set_profile)(0, 0);
+            (python.PyEval_SetTrace)(0, 0);
+            (python.PyEval_SetProfile)(0, 0);
             // Otherwise torch.compile would try to compile the script.
-            (python.set_evaluator)((python.interpreter_state)(), python.default_evaluator);
+            (python._PyInterpreterState_SetEvalFrameFunc)(
+                (python.PyInterpreterState_Get)(),
+                python._PyEval_EvalFrameDefault,
+            );
         }
     }
 }

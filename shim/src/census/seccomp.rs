@@ -44,14 +44,17 @@ const THIRD_ARGUMENT: u32 = 32;
 const WRITING: libc::c_int = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
 /// Where the kernel has no seccomp, the snapshot goes on without it. This allocates nothing.
-pub fn install_filter() {
+///
+/// # Safety
+/// Must be called only in the census process.
+pub unsafe fn install_filter() {
     // A jump counts the steps that it skips.
     let step = |code: u32, k: u32, jt: u8, jf: u8| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let skip_unless = |call: libc::c_long, steps| step(BPF_JMP | BPF_JEQ | BPF_K, call as u32, 0, steps);
     let answer = |action| step(BPF_RET | BPF_K, action, 0, 0);
-    let (allow, refuse) =
-        (answer(libc::SECCOMP_RET_ALLOW), answer(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32));
+    let allow = answer(libc::SECCOMP_RET_ALLOW);
+    let refuse = answer(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
     let allow_reading = |call, flags| {
         [
             skip_unless(call, 4),

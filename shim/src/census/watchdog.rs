@@ -72,8 +72,8 @@ impl Watchdog {
             let mut signals = std::mem::zeroed();
             for (signal, handler) in handlers {
                 let mut action: libc::sigaction = std::mem::zeroed();
-                (action.sa_sigaction, action.sa_flags) =
-                    (handler as usize, libc::SA_SIGINFO | libc::SA_RESTART);
+                action.sa_sigaction = handler as usize;
+                action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
                 libc::sigaction(signal, &action, std::ptr::null_mut());
                 libc::sigaddset(&mut signals, signal);
             }
@@ -106,8 +106,8 @@ impl Watchdog {
             if private.is_none_or(|private| private > self.budget.bytes) {
                 end(ending!("it reached its limit of host memory"));
             }
-            self.next_measure_ms
-                .store(cpu_ms + 5 * (milliseconds(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_ms), Relaxed);
+            let taken_ms = milliseconds(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_ms;
+            self.next_measure_ms.store(cpu_ms + 5 * taken_ms, Relaxed);
         }
     }
 
@@ -150,8 +150,11 @@ extern "C" fn on_timer(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
 
 /// The filter of system calls sends each `futex` here. With one thread there is nobody to wake, and
 /// a wait would never end.
-extern "C" fn on_futex(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes a valid context to a handler that was installed with SA_SIGINFO.
+///
+/// # Safety
+/// Must be called only by the kernel, as a handler that was installed with `SA_SIGINFO`.
+unsafe extern "C" fn on_futex(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the kernel passes such a handler a valid context.
     let registers = unsafe { &mut (*context.cast::<libc::ucontext_t>()).uc_mcontext.gregs };
     let operation = registers[libc::REG_RSI as usize] as c_int & libc::FUTEX_CMD_MASK;
     if ![libc::FUTEX_WAKE, libc::FUTEX_WAKE_OP, libc::FUTEX_WAKE_BITSET].contains(&operation) {

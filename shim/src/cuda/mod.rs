@@ -1,3 +1,5 @@
-//! What the shim knows of the CUDA driver, and asks of it.
+//! What the shim knows of CUDA's ABI, and what it asks of the driver.
 
+pub mod abi;
+pub mod capture;
 pub mod query;

@@ -2,18 +2,18 @@
 //! the GPU, and none is asked under the recorder's lock.
 //!
 //! Free functions are look-ups in the driver's host-side tables, which a capture permits. Whatever
-//! asks about the device is a method of [`NoCapture`], and so waits for no stream to be capturing.
+//! asks about the device is a method of [`NoCapture`], and so is asked only while no stream is capturing.
 
 use std::ffi::CStr;
 
-use crate::hooks::capture::NoCapture;
-use crate::ledger::Pool;
+use super::abi;
+use super::capture::{self, NoCapture};
 use crate::{loader, raw};
 
 /// The driver's own function, past any interposer.
 pub fn export(name: &'static CStr) -> Option<usize> {
     let in_driver = |object: &loader::Object<'_>| {
-        (object.soname() == Some(c"libcuda.so.1")).then(|| object.symbol(name, None))?
+        if object.soname() == Some(c"libcuda.so.1") { object.symbol(name, None) } else { None }
     };
     loader::cached([name.as_ptr() as u64, 0], || loader::find(in_driver))
 }
@@ -23,10 +23,11 @@ pub fn export(name: &'static CStr) -> Option<usize> {
 /// # Safety
 /// `arguments` must be what that function takes, as integers and pointers.
 unsafe fn call<const N: usize>(name: &'static CStr, arguments: [usize; N]) -> Option<()> {
+    type Function = unsafe extern "C" fn(usize, usize, usize) -> u32;
     let [a, b, c] = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
     // SAFETY: the caller's promise. A function may be passed more than it reads.
-    let code = unsafe { raw::function::<extern "C" fn(usize, usize, usize) -> u32>(export(name)?) }(a, b, c);
-    (code == 0).then_some(())
+    let code = unsafe { raw::function::<Function>(export(name)?)(a, b, c) };
+    if code == 0 { Some(()) } else { None }
 }
 
 /// Calls a driver function that writes one `T`, through the pointer that `arguments` is given.
@@ -39,7 +40,8 @@ unsafe fn fetch<T: Default, const N: usize>(
 ) -> Option<T> {
     let mut answer = T::default();
     // SAFETY: the caller's promise.
-    unsafe { call(name, arguments(&raw mut answer as usize)) }.map(|()| answer)
+    unsafe { call(name, arguments(&raw mut answer as usize)) }?;
+    Some(answer)
 }
 
 pub fn current_context() -> Option<u64> {
@@ -57,15 +59,30 @@ pub fn device_count() -> Option<u32> {
     unsafe { fetch(c"cuDeviceGetCount", |out| [out]) }
 }
 
-pub fn context_of_stream(stream: usize) -> Option<u64> {
+/// # Safety
+/// `stream` must be a valid stream.
+pub unsafe fn context_of_stream(stream: usize) -> Option<u64> {
     // SAFETY: cuStreamGetCtx(CUstream, CUcontext *).
     unsafe { fetch(c"cuStreamGetCtx", |out| [stream, out]) }
 }
 
 /// True as well for a capture that has been invalidated and not yet ended.
-pub fn is_capturing(stream: usize) -> bool {
+///
+/// # Safety
+/// `stream` must be a valid stream, or one that the program is passing to the driver itself.
+pub unsafe fn is_capturing(stream: usize) -> bool {
     // SAFETY: cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *).
-    unsafe { fetch::<u32, 2>(c"cuStreamIsCapturing", |out| [stream, out]) }.is_some_and(|status| status != 0)
+    let status: Option<u32> = unsafe { fetch(c"cuStreamIsCapturing", |out| [stream, out]) };
+    status.is_some_and(|status| status != abi::CAPTURE_STATUS_NONE)
+}
+
+/// Whether work put on `stream` goes into a graph. It may have joined another stream's capture.
+///
+/// # Safety
+/// As for [`is_capturing`].
+pub unsafe fn is_in_capture(stream: usize) -> bool {
+    // SAFETY: the caller's promise.
+    capture::any_open() && unsafe { is_capturing(stream) }
 }
 
 pub fn primary_context_is_active(device: u32) -> Option<bool> {
@@ -75,16 +92,15 @@ pub fn primary_context_is_active(device: u32) -> Option<bool> {
     Some(active != 0)
 }
 
-/// For use once the program has asked that pool for memory, so that it exists. During a capture the
+/// For use once the program has asked that memory pool for memory, so that it exists. During a capture the
 /// question is put in relaxed mode, in which the driver forbids this thread nothing.
 pub fn current_memory_pool(device: u32) -> Option<u64> {
-    const RELAXED: u32 = 2;
     // SAFETY: cuDeviceGetMemPool(CUmemoryPool *, CUdevice).
     let ask_for_pool = || unsafe { fetch(c"cuDeviceGetMemPool", |out| [out, device as usize]) };
     if let Some(_no_capture) = NoCapture::get() {
         return ask_for_pool();
     }
-    let mut mode = RELAXED;
+    let mut mode = abi::CAPTURE_MODE_RELAXED;
     // SAFETY: cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *).
     let mut exchange_mode =
         || unsafe { call(c"cuThreadExchangeStreamCaptureMode", [&raw mut mode as usize]) };
@@ -100,31 +116,42 @@ pub enum MemoryNode {
 }
 
 /// The allocation and free nodes of a graph and of its child graphs.
-pub fn memory_nodes(graph: usize, found: &mut Vec<MemoryNode>) -> Option<()> {
-    const CHILD_GRAPH: u32 = 4;
-    const ALLOCATION: u32 = 10;
-    const FREE: u32 = 11;
-    // SAFETY: these are the signatures in cuda.h. CUDA_MEM_ALLOC_NODE_PARAMS has its address in
-    // the 15th word, and is given room to grow.
+///
+/// # Safety
+/// `graph` must be a valid graph.
+pub unsafe fn memory_nodes(graph: usize, found: &mut Vec<MemoryNode>) -> Option<()> {
+    // SAFETY: cuGraphGetNodes(CUgraph, CUgraphNode *, size_t *), which gives the count for a null array.
+    let mut count: usize = unsafe { fetch(c"cuGraphGetNodes", |out| [graph, 0, out]) }?;
+    let mut nodes = vec![0usize; count];
+    // SAFETY: as above, and the array has that many places.
+    unsafe { call(c"cuGraphGetNodes", [graph, nodes.as_mut_ptr() as usize, &raw mut count as usize]) }?;
+    for node in nodes.into_iter().take(count) {
+        // SAFETY: the driver has just named the node. One that cannot be read is no reason to miss the others.
+        unsafe { read_node(node, found) };
+    }
+    Some(())
+}
+
+/// # Safety
+/// `node` must be a valid node.
+unsafe fn read_node(node: usize, found: &mut Vec<MemoryNode>) -> Option<()> {
+    // SAFETY: each function takes a node and a place for its answer. CUDA_MEM_ALLOC_NODE_PARAMS is given
+    // room to grow.
     unsafe {
-        let mut count: usize = fetch(c"cuGraphGetNodes", |out| [graph, 0, out])?;
-        let mut nodes = vec![0usize; count];
-        call(c"cuGraphGetNodes", [graph, nodes.as_mut_ptr() as usize, &raw mut count as usize])?;
-        for node in nodes.into_iter().take(count) {
-            // A node that cannot be read is no reason to miss the others.
-            match fetch(c"cuGraphNodeGetType", |out| [node, out]) {
-                Some(ALLOCATION) => found.extend(
-                    fetch(c"cuGraphMemAllocNodeGetParams", |out| [node, out])
-                        .map(|parameters: [u64; 32]| MemoryNode::Allocates(parameters[14])),
-                ),
-                Some(FREE) => found
-                    .extend(fetch(c"cuGraphMemFreeNodeGetParams", |out| [node, out]).map(MemoryNode::Frees)),
-                Some(CHILD_GRAPH) => {
-                    fetch(c"cuGraphChildGraphNodeGetGraph", |out| [node, out])
-                        .and_then(|child| memory_nodes(child, found));
-                }
-                _ => {}
+        match fetch(c"cuGraphNodeGetType", |out| [node, out])? {
+            abi::NODE_ALLOC => {
+                let parameters: [u64; 32] = fetch(c"cuGraphMemAllocNodeGetParams", |out| [node, out])?;
+                found.push(MemoryNode::Allocates(parameters[abi::ALLOC_NODE_ADDRESS_OFFSET / 8]));
             }
+            abi::NODE_FREE => {
+                let address = fetch(c"cuGraphMemFreeNodeGetParams", |out| [node, out])?;
+                found.push(MemoryNode::Frees(address));
+            }
+            abi::NODE_CHILD_GRAPH => {
+                let child = fetch(c"cuGraphChildGraphNodeGetGraph", |out| [node, out])?;
+                memory_nodes(child, found)?;
+            }
+            _ => {}
         }
     }
     Some(())
@@ -167,15 +194,16 @@ impl NoCapture {
         Some(size)
     }
 
-    pub fn reserved_by(&self, (device, pool): Pool) -> Option<u64> {
-        const GRAPH_RESERVED_NOW: usize = 2;
-        const POOL_RESERVED_NOW: usize = 5;
-        // SAFETY: both take an object, an attribute, and a place for 64 bits.
-        unsafe {
-            match pool {
-                0 => fetch(c"cuDeviceGetGraphMemAttribute", |out| [device as usize, GRAPH_RESERVED_NOW, out]),
-                _ => fetch(c"cuMemPoolGetAttribute", |out| [pool as usize, POOL_RESERVED_NOW, out]),
-            }
-        }
+    pub fn reserved_for_graphs(&self, device: u32) -> Option<u64> {
+        let device = device as usize;
+        // SAFETY: cuDeviceGetGraphMemAttribute(CUdevice, attribute, void *), which writes 64 bits.
+        unsafe { fetch(c"cuDeviceGetGraphMemAttribute", |out| [device, abi::GRAPH_MEMORY_RESERVED, out]) }
+    }
+
+    /// # Safety
+    /// `handle` must be that of a memory pool which has not been destroyed.
+    pub unsafe fn reserved_by_memory_pool(&self, handle: u64) -> Option<u64> {
+        // SAFETY: cuMemPoolGetAttribute(CUmemoryPool, attribute, void *), which writes 64 bits.
+        unsafe { fetch(c"cuMemPoolGetAttribute", |out| [handle as usize, abi::MEMORY_POOL_RESERVED, out]) }
     }
 }

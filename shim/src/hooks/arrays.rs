@@ -2,115 +2,153 @@
 
 use vramwhy_format::Kind;
 
-use super::call::release_at;
+use super::call::{Call, release_at};
 use super::handler::{Family, Handler, Request};
-use super::{Call, memory, virtual_memory};
-use crate::ledger::Namespace;
+use super::{memory, virtual_memory};
+use crate::cuda::abi;
+use crate::ledger::{Namespace, Region};
 use crate::recorder;
 
-const LAYERED_OR_CUBEMAP: u32 = 0x01 | 0x04;
-/// Sparse and deferred arrays have no memory until handles are mapped into them.
-const UNBACKED: u32 = 0x40 | 0x80;
+const LAYERED_OR_CUBEMAP: u32 = abi::ARRAY_LAYERED | abi::ARRAY_CUBEMAP;
+/// These have no memory until handles are mapped into them.
+const UNBACKED: u32 = abi::ARRAY_SPARSE | abi::ARRAY_DEFERRED_MAPPING;
 
 struct Shape {
-    extent: [u64; 3],
+    width: u64,
+    height: u64,
+    depth: u64,
     format: u32,
     channels: u32,
     flags: u32,
 }
 
 impl Shape {
-    /// Reads a descriptor: so many extents, then a format, a channel count and, in 3D, flags.
-    fn read(call: &Call<'_>, dimensions: usize) -> Self {
-        let extent = std::array::from_fn(|axis| if axis < dimensions { call.field(1, axis * 8) } else { 0 });
-        let [format, channels] = call.field(1, dimensions * 8);
-        let flags = if dimensions == 3 { call.field(1, 32) } else { 0 };
-        Self { extent, format, channels, flags }
+    /// # Safety
+    /// The driver must have accepted the argument 1, which points to a `CUDA_ARRAY_DESCRIPTOR`.
+    unsafe fn read_2d(call: &Call<'_>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self {
+                width: call.field(1, abi::ARRAY_2D_WIDTH_OFFSET),
+                height: call.field(1, abi::ARRAY_2D_HEIGHT_OFFSET),
+                depth: 0,
+                format: call.field(1, abi::ARRAY_2D_FORMAT_OFFSET),
+                channels: call.field(1, abi::ARRAY_2D_CHANNELS_OFFSET),
+                flags: 0,
+            }
+        }
     }
 
-    fn bits_per_element(&self) -> u64 {
-        let channels = u64::from(self.channels);
-        match self.format {
-            0x01 | 0x08 | 0xc0..=0xc2 | 0xc6..=0xc8 => 8 * channels,
-            0x02 | 0x09 | 0x10 | 0xc3..=0xc5 | 0xc9..=0xcb => 16 * channels,
-            0x03 | 0x0a | 0x20 => 32 * channels,
-            // Block-compressed formats.
-            0x91 | 0x92 | 0x97 | 0x98 => 4,
-            0x93..=0x9e => 8,
-            // Video formats, by their chroma sampling and depth.
-            0xb0 | 0x53 | 0x59 => 12,
-            0xa2 | 0xa5 | 0x51 | 0x55 | 0x5b => 16,
-            0x9f | 0xa1 | 0xb2 | 0xb4 | 0x54 | 0x57 | 0x5a | 0x5d => 24,
-            0xb3 | 0xb5 | 0x58 | 0x5e => 48,
-            0xb1 => 64,
-            _ => 32,
+    /// # Safety
+    /// The driver must have accepted the argument 1, which points to a `CUDA_ARRAY3D_DESCRIPTOR`.
+    unsafe fn read_3d(call: &Call<'_>) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe {
+            Self {
+                width: call.field(1, abi::ARRAY_3D_WIDTH_OFFSET),
+                height: call.field(1, abi::ARRAY_3D_HEIGHT_OFFSET),
+                depth: call.field(1, abi::ARRAY_3D_DEPTH_OFFSET),
+                format: call.field(1, abi::ARRAY_3D_FORMAT_OFFSET),
+                channels: call.field(1, abi::ARRAY_3D_CHANNELS_OFFSET),
+                flags: call.field(1, abi::ARRAY_3D_FLAGS_OFFSET),
+            }
         }
     }
 
     fn bytes(&self, levels: u32) -> u64 {
-        if self.flags & UNBACKED != 0 {
+        let &Self { width, height, depth, format, channels, flags } = self;
+        if flags & UNBACKED != 0 {
             return 0;
         }
         let level_bits = |level: u32| {
-            let [width, height, depth] = self.extent;
-            let depth = if self.flags & LAYERED_OR_CUBEMAP != 0 { depth } else { depth >> level };
-            [width >> level, height >> level, depth]
-                .iter()
-                .fold(self.bits_per_element(), |bits, side| bits.saturating_mul(*side.max(&1)))
+            let depth = if flags & LAYERED_OR_CUBEMAP != 0 { depth } else { depth >> level };
+            let sides = [width >> level, height >> level, depth].map(|side| side.max(1));
+            sides.into_iter().fold(abi::bits_per_element(format, channels), u64::saturating_mul)
         };
         // The driver stops at the level that is one element wide.
-        let most_levels =
-            u64::BITS - self.extent.iter().fold(1, |longest, side| longest | side).leading_zeros();
+        let most_levels = width.max(height).max(depth).max(1).ilog2() + 1;
         (0..levels.clamp(1, most_levels)).map(level_bits).fold(0, u64::saturating_add) / 8
     }
 }
 
-const fn create<const DIMENSIONS: usize, const MIPMAPPED: bool>() -> Handler {
-    fn size(call: &Call<'_>, dimensions: usize, mipmapped: bool) -> u64 {
-        Shape::read(call, dimensions).bytes(if mipmapped { call.argument(2) as u32 } else { 1 })
-    }
+/// # Safety
+/// The driver must have accepted the call's descriptor, which is 3D if `IS_3D`.
+unsafe fn size<const IS_3D: bool, const IS_MIPMAPPED: bool>(call: &Call<'_>) -> u64 {
+    // SAFETY: the caller's promise.
+    let shape = unsafe { if IS_3D { Shape::read_3d(call) } else { Shape::read_2d(call) } };
+    shape.bytes(if IS_MIPMAPPED { call.argument(2) as u32 } else { 1 })
+}
+
+/// `(&array, &descriptor)`, and then the number of levels of a mipmapped array.
+const fn create<const IS_3D: bool, const IS_MIPMAPPED: bool>() -> Handler {
     Handler::allocating(
-        |call| {
+        // SAFETY: the call has read the descriptor, and written the handle.
+        |call| unsafe {
             memory::add(
                 call,
                 Kind::Array,
                 Namespace::Array,
-                call.field(0, 0),
-                size(call, DIMENSIONS, MIPMAPPED),
+                call.output(0),
+                size::<IS_3D, IS_MIPMAPPED>(call),
             )
         },
-        |call, is_valid| Request {
-            kind: Kind::Array,
-            size: is_valid.then(|| size(call, DIMENSIONS, MIPMAPPED)),
-            device: None,
+        |call, is_valid| {
+            // SAFETY: the descriptor is read only if it is known to be valid.
+            let size = if is_valid { Some(unsafe { size::<IS_3D, IS_MIPMAPPED>(call) }) } else { None };
+            Request { kind: Kind::Array, size, device: None }
         },
     )
 }
 
-pub const CREATE_2D: Handler = create::<2, false>();
-pub const CREATE_3D: Handler = create::<3, false>();
-pub const CREATE_MIPMAPPED: Handler = create::<3, true>();
+pub const CREATE_2D: Handler = create::<false, false>();
+pub const CREATE_3D: Handler = create::<true, false>();
+pub const CREATE_MIPMAPPED: Handler = create::<true, true>();
 
 pub const DESTROY: Handler =
     Handler::freeing(|call, undo| release_at(Namespace::Array, call.number(0), undo));
 
+/// One `CUarrayMapInfo`.
+struct MapOperation {
+    array: u64,
+    region: Region,
+    /// `None` if the region is unmapped.
+    handle: Option<u64>,
+}
+
+impl MapOperation {
+    /// # Safety
+    /// The driver must have accepted the argument 0, which points to more than `index` operations.
+    unsafe fn read(call: &Call<'_>, index: usize) -> Self {
+        let at = index * abi::ARRAY_MAP_SIZE;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let mut region = Region::default();
+            region[0] = call.field(0, at + abi::ARRAY_MAP_PART_TYPE_OFFSET);
+            if region[0] == abi::ARRAY_PART_MIP_TAIL {
+                region[1] = call.field(0, at + abi::ARRAY_MAP_TAIL_LAYER_OFFSET);
+                region[2..6]
+                    .copy_from_slice(&call.field::<[u32; 4]>(0, at + abi::ARRAY_MAP_TAIL_RANGE_OFFSET));
+            } else {
+                region[1..].copy_from_slice(&call.field::<[u32; 8]>(0, at + abi::ARRAY_MAP_LEVEL_OFFSET));
+            }
+            let handle = match call.field(0, at + abi::ARRAY_MAP_OPERATION_OFFSET) {
+                abi::OPERATION_MAP => Some(call.field(0, at + abi::ARRAY_MAP_HANDLE_OFFSET)),
+                _ => None,
+            };
+            Self { array: call.field(0, at + abi::ARRAY_MAP_ARRAY_OFFSET), region, handle }
+        }
+    }
+}
+
 /// `(&operations, count, stream)`. An array keeps the memory that is mapped into it alive.
 pub const MAP_BACKING: Handler = Handler::after(Family::Resize, |call| {
-    const OPERATION_SIZE: usize = 96;
-    const MAP: u32 = 1;
-    const MIP_TAIL: u32 = 1;
     recorder::if_recording(|recorder| {
-        for at in (0..call.argument(1) as u32 as usize).map(|index| index * OPERATION_SIZE) {
-            let Some(array) = recorder.driver.find(Namespace::Array, call.field(0, at + 8)) else { continue };
-            let mut region = [call.field(0, at + 16); 9];
-            region[1..].copy_from_slice(&call.field::<[u32; 8]>(0, at + 24));
-            if region[0] == MIP_TAIL {
-                // This member of the union has padding after its layer, and is shorter.
-                (region[2], region[7], region[8]) = (0, 0, 0);
-            }
-            let is_map = call.field::<u32>(0, at + 56) == MAP;
-            let memory = is_map.then(|| virtual_memory::entry_of(recorder, call.field(0, at + 64))).flatten();
-            virtual_memory::set_backing(recorder, array, region, memory);
+        for index in 0..call.argument(1) as u32 {
+            // SAFETY: the call has read that many operations.
+            let operation = unsafe { MapOperation::read(call, index as usize) };
+            let Some(array) = recorder.driver.find(Namespace::Array, operation.array) else { continue };
+            let memory = operation.handle.and_then(|handle| virtual_memory::entry_of(recorder, handle));
+            virtual_memory::set_backing(recorder, array, operation.region, memory);
         }
     });
 });

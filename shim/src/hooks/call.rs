@@ -1,23 +1,30 @@
 //! One intercepted call: its arguments, and the ledger entries that it makes.
 
-use vramwhy_format::{Allocation, Kind};
+use std::ffi::CStr;
 
-use crate::interpose::{Frame, Hook};
+use vramwhy_format::Allocation;
+
+use crate::cuda::abi;
 use crate::ledger::{Namespace, NewEntry, Undo};
 use crate::recorder::{self, Recorder};
+use crate::trampoline::CallFrame;
+use crate::{backtrace, raw};
 
-const PER_THREAD_STREAM: usize = 2;
+/// Whether a null stream means the per-thread stream to this function.
+pub fn is_per_thread(symbol: &CStr) -> bool {
+    symbol.to_bytes().ends_with(b"_ptsz")
+}
 
 pub struct Call<'a> {
-    pub hook: &'static Hook,
-    pub frame: &'a Frame,
+    pub symbol: &'static CStr,
+    pub frame: &'a CallFrame,
     /// The function that the program called, which may be the runtime's.
     pub name: &'static [u8],
 }
 
 impl Call<'_> {
     pub fn argument(&self, index: usize) -> usize {
-        self.frame.register(index)
+        self.frame.registers[index]
     }
 
     /// A size, a device pointer or a handle.
@@ -27,59 +34,40 @@ impl Call<'_> {
 
     pub fn stream(&self, index: usize) -> usize {
         match self.argument(index) {
-            0 if self.hook.is_per_thread() => PER_THREAD_STREAM,
+            0 if is_per_thread(self.symbol) => abi::STREAM_PER_THREAD,
             stream => stream,
         }
     }
 
     /// A field of the struct that the argument `index` points to, or the default if that is null.
     ///
-    /// The driver must have accepted the pointer. So this is for `on_success`, and for a `request`
-    /// that has been told so.
-    pub fn field<T: Copy + Default>(&self, index: usize, offset: usize) -> T {
+    /// # Safety
+    /// The driver must have accepted the pointer, and the struct must have a `T` at `offset`.
+    pub unsafe fn field<T: Copy + Default>(&self, index: usize, offset: usize) -> T {
         match self.argument(index) {
             0 => T::default(),
-            // SAFETY: the driver has just read or written this field, and `T` is made of integers.
-            pointer => unsafe { crate::raw::read(pointer, offset) },
+            // SAFETY: the caller's promise.
+            pointer => unsafe { raw::read(pointer, offset) },
         }
     }
 
-    /// A size or a device pointer that the call wrote through the argument `index`.
-    pub fn output(&self, index: usize) -> u64 {
-        self.field(index, 0)
+    /// A size, a pointer or a handle that the call wrote through the argument `index`.
+    ///
+    /// # Safety
+    /// The call must have succeeded, and that argument must point to 64 bits.
+    pub unsafe fn output(&self, index: usize) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe { self.field(index, 0) }
     }
 
-    /// Runs `work` on the recording, with a blank entry that has this call's name and stacks.
+    /// Runs `work` on the recording, with an entry that has only this call's name and stacks.
     pub fn record<R>(&self, work: impl FnOnce(&mut Recorder, NewEntry) -> R) -> Option<R> {
-        let backtrace = super::backtrace();
+        let backtrace = backtrace::capture();
         recorder::record(|recorder| {
             let (python, native) = recorder.stacks(&backtrace);
             let allocation = Allocation { python, native, ..Allocation::default() };
             work(recorder, NewEntry { allocation, api: self.name, ..NewEntry::default() })
         })
-    }
-}
-
-impl NewEntry {
-    pub fn of(mut self, kind: Kind, device: Option<u32>, size: u64) -> Self {
-        (self.allocation.kind, self.allocation.device, self.allocation.size) = (kind, device, size);
-        self
-    }
-
-    pub fn at(mut self, namespace: Namespace, address: u64) -> Self {
-        (self.namespace, self.allocation.address) = (Some(namespace), address);
-        self
-    }
-}
-
-impl Recorder {
-    pub fn add(&mut self, entry: NewEntry) -> u64 {
-        self.driver.add(entry, &mut self.journal)
-    }
-
-    pub fn release(&mut self, id: u64, undo: &mut Undo) {
-        self.check_for_python_shutdown();
-        self.driver.release(id, undo, &mut self.journal);
     }
 }
 

@@ -2,11 +2,10 @@
 
 use vramwhy_format::Kind;
 
-use super::call::release_at;
+use super::call::{Call, release_at};
 use super::handler::{Family, Handler, Request};
-use super::{Call, capture};
-use crate::cuda::query;
-use crate::ledger::{Namespace, NewEntry};
+use crate::cuda::{capture, query};
+use crate::ledger::{Namespace, NewEntry, Undo};
 use crate::measure;
 use crate::recorder::{self, Recorder};
 
@@ -21,16 +20,18 @@ impl CurrentContext {
         Self { handle: query::current_context(), device: query::current_device() }
     }
 
-    /// The id of this context's entry. One that we did not see created is the device's primary
+    /// The id of this context's entry, or 0. One that we did not see created is the device's primary
     /// context, or a green context within it; that is entered now if its creation went past us.
     pub fn entry(&self, recorder: &mut Recorder, template: &NewEntry) -> u64 {
-        let created = self.handle.and_then(|handle| recorder.driver.find(Namespace::Context, handle));
-        let id =
-            created.or_else(|| self.device.map(|device| primary(recorder, template, device))).unwrap_or(0);
         if let (Some(handle), Some(device)) = (self.handle, self.device) {
             recorder.objects.context_devices.insert(handle, device);
         }
-        id
+        let created = self.handle.and_then(|handle| recorder.driver.find(Namespace::Context, handle));
+        match (created, self.device) {
+            (Some(id), _) => id,
+            (None, Some(device)) => primary(recorder, template, device),
+            (None, None) => 0,
+        }
     }
 }
 
@@ -48,7 +49,7 @@ fn add(recorder: &mut Recorder, entry: NewEntry, device: u32) -> u64 {
     recorder.add(entry.of(Kind::Context, Some(device), 0))
 }
 
-const fn creating<const DEVICE: usize>(on_success: fn(&Call<'_>)) -> Handler {
+const fn creating<const DEVICE: usize>(on_success: unsafe fn(&Call<'_>)) -> Handler {
     let request = |call: &Call<'_>, _| Request {
         kind: Kind::Context,
         size: None,
@@ -60,7 +61,9 @@ const fn creating<const DEVICE: usize>(on_success: fn(&Call<'_>)) -> Handler {
 /// `DEVICE` is the position of the device among the arguments, which each variant moves.
 pub const fn create<const DEVICE: usize>() -> Handler {
     creating::<DEVICE>(|call| {
-        let (handle, device) = (call.output(0), call.argument(DEVICE) as u32);
+        // SAFETY: the call has written the context's handle.
+        let handle = unsafe { call.output(0) };
+        let device = call.argument(DEVICE) as u32;
         call.record(|recorder, entry| {
             recorder.objects.context_devices.insert(handle, device);
             add(recorder, entry.at(Namespace::Context, handle), device)
@@ -71,7 +74,9 @@ pub const fn create<const DEVICE: usize>() -> Handler {
 
 pub const fn retain_primary<const DEVICE: usize>() -> Handler {
     creating::<DEVICE>(|call| {
-        let (handle, device) = (call.output(0), call.argument(DEVICE) as u32);
+        // SAFETY: the call has written the context's handle.
+        let handle = unsafe { call.output(0) };
+        let device = call.argument(DEVICE) as u32;
         call.record(|recorder, entry| {
             recorder.objects.context_devices.insert(handle, device);
             primary(recorder, &entry, device)
@@ -85,7 +90,10 @@ fn end(namespace: Namespace, address: u64) {
         recorder.check_for_python_shutdown();
         if let Some(id) = recorder.driver.find(namespace, address) {
             recorder.driver.end(id, &mut recorder.journal);
-            capture::context_ended(recorder, id);
+            // A context's streams go with it, and so do their captures.
+            for _ in recorder.objects.captures.extract_if(.., |_, context| *context == id) {
+                capture::end();
+            }
         }
     });
 }
@@ -94,13 +102,17 @@ pub const DESTROY: Handler =
     Handler::after(Family::EndContext, |call| end(Namespace::Context, call.number(0)));
 
 pub const ATTACH: Handler = Handler::informational(|call| {
+    // SAFETY: the call has written the context's handle.
+    let handle = unsafe { call.output(0) };
     recorder::if_recording(|recorder| {
-        recorder.driver.find(Namespace::Context, call.output(0)).map(|id| recorder.driver.retain(id))
+        if let Some(id) = recorder.driver.find(Namespace::Context, handle) {
+            recorder.driver.retain(id);
+        }
     });
 });
 
 pub const DETACH: Handler = Handler::after(Family::EndContext, |call| {
-    release_at(Namespace::Context, call.number(0), &mut Default::default())
+    release_at(Namespace::Context, call.number(0), &mut Undo::default())
 });
 
 pub const RESET_PRIMARY: Handler = Handler::after(Family::EndContext, |call| {

@@ -1,21 +1,19 @@
-//! Runs an effect around the real call, so that each thing the program does is counted once.
+//! Runs a handler around the real call, so that each thing the program does is counted once.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
 use vramwhy_format::Layer;
 
-use super::handler::{Failures, Family};
-use super::{Call, status};
-use crate::guard::{self, protect};
-use crate::interpose::{Frame, Hook};
+use super::call::Call;
+use super::failures;
+use super::handler::Family;
+use super::hook::Hook;
+use crate::cuda::abi;
 use crate::ledger::Undo;
-use crate::measure;
-use crate::recorder;
-
-/// The driver and the runtime give these two errors the same numbers.
-pub const OUT_OF_MEMORY: u32 = 2;
-const DEINITIALIZED: u32 = 4;
+use crate::recorder::protect;
+use crate::trampoline::CallFrame;
+use crate::{guard, measure};
 
 /// A hooked call in progress on this thread.
 #[derive(Clone, Copy)]
@@ -35,16 +33,20 @@ thread_local! {
 
 /// `forward` makes the real call. No value with a destructor is live across it, so an exception
 /// passes through without running our copy of the unwinder.
+///
+/// # Safety
+/// `frame` must be that of a call to the function of `hook`.
 #[inline]
-pub fn dispatch(hook: &'static Hook, frame: &Frame, forward: impl FnOnce() -> u32 + Copy) -> u32 {
-    let here = Outer { hook, frame: frame as *const Frame as usize, reached_driver: false };
+pub unsafe fn dispatch(hook: &'static Hook, frame: &CallFrame, forward: impl FnOnce() -> u32 + Copy) -> u32 {
+    let here = Outer { hook, frame: std::ptr::from_ref(frame).addr(), reached_driver: false };
     let around_us = |outer: &Outer| here.frame < outer.frame;
-    let (runtime, driver) = (IN_RUNTIME.get().filter(around_us), IN_DRIVER.get().filter(around_us));
+    let runtime = IN_RUNTIME.get().filter(around_us);
+    let driver = IN_DRIVER.get().filter(around_us);
     // Under a driver hook there is another interposer, or a second route to the same function.
     if guard::is_disabled() || driver.is_some() || (runtime.is_some() && hook.layer() == Layer::Runtime) {
         return forward();
     }
-    let mut call = Call { hook, frame, name: hook.name() };
+    let mut call = Call { symbol: hook.symbol, frame, name: hook.name() };
     let mut undo = ManuallyDrop::new(Undo::default());
 
     if hook.layer() == Layer::Runtime {
@@ -52,28 +54,33 @@ pub fn dispatch(hook: &'static Hook, frame: &Frame, forward: impl FnOnce() -> u3
         let code = forward();
         if !IN_RUNTIME.take().is_some_and(|outer| outer.reached_driver) {
             if counts_as_done(hook, code) {
-                before(&call, &mut undo);
+                // SAFETY: the caller's promise.
+                unsafe { before(hook, &call, &mut undo) };
             }
-            after(&call, code, ManuallyDrop::into_inner(undo));
+            // SAFETY: the caller's promise, and the call has returned `code`.
+            unsafe { after(hook, &call, code, ManuallyDrop::into_inner(undo)) };
         }
         return code;
     }
 
     let family = hook.handler.family;
-    if let Some(outer) =
-        runtime.filter(|outer| family != Family::Other && outer.hook.handler.family == family)
+    let changes_memory = family != Family::Other;
+    if changes_memory
+        && let Some(outer) = runtime
+        && outer.hook.handler.family == family
     {
         call.name = outer.hook.name();
         IN_RUNTIME.set(Some(Outer { reached_driver: true, ..outer }));
     }
     IN_DRIVER.set(Some(here));
-    let changes_memory = family != Family::Other;
     if changes_memory {
         measure::change_begins();
     }
-    before(&call, &mut undo);
+    // SAFETY: the caller's promise.
+    unsafe { before(hook, &call, &mut undo) };
     let code = forward();
-    after(&call, code, ManuallyDrop::into_inner(undo));
+    // SAFETY: the caller's promise, and the call has returned `code`.
+    unsafe { after(hook, &call, code, ManuallyDrop::into_inner(undo)) };
     // An interposer under us may have caught an exception, which `abandon_call` took for ours.
     if changes_memory && IN_DRIVER.get().is_some() {
         measure::change_ends();
@@ -92,48 +99,31 @@ pub fn abandon_call() {
     }
 }
 
-/// A free from a static destructor can come after CUDA has shut down. The program did its part.
+/// A free from a static destructor can come after CUDA has shut down, and fail. It still counts as a free.
 fn counts_as_done(hook: &Hook, code: u32) -> bool {
-    code == 0 || (code == DEINITIALIZED && hook.handler.family == Family::Free)
+    code == 0 || (code == abi::DEINITIALIZED && hook.handler.family == Family::Free)
 }
 
-fn before(call: &Call<'_>, undo: &mut Undo) {
-    if let Some(before) = call.hook.handler.before {
-        protect(|| before(call, undo));
+/// # Safety
+/// `call` must be to the function of `hook`.
+unsafe fn before(hook: &Hook, call: &Call<'_>, undo: &mut Undo) {
+    if let Some(before) = hook.handler.before {
+        // SAFETY: the caller's promise.
+        protect(|| unsafe { before(call, undo) });
     }
 }
 
+/// # Safety
+/// `call` must be to the function of `hook`, and have returned `code`.
 #[inline]
-fn after(call: &Call<'_>, code: u32, undo: Undo) {
-    match (code, call.hook.handler.on_success) {
-        (0, Some(on_success)) => drop(protect(|| on_success(call))),
-        _ if counts_as_done(call.hook, code) => {}
-        _ => drop(protect(|| after_failure(call, code, undo))),
-    }
-}
-
-#[cold]
-fn after_failure(call: &Call<'_>, code: u32, mut undo: Undo) {
-    let handler = &call.hook.handler;
-    recorder::if_recording(|recorder| {
-        recorder.driver.restore(&mut undo, &mut recorder.journal);
-        if let Some(removed_object) = undo.removed_object {
-            recorder.objects.restore(removed_object, &mut recorder.journal);
-        }
-    });
-    if let Some(on_failure) = handler.on_failure {
-        on_failure(call);
-    }
-    let is_recorded = match handler.failures {
-        // A forked child's destructors free its parent's memory, and fail. That is not using CUDA.
-        Failures::All if matches!(handler.family, Family::Free | Family::EndContext) => {
-            recorder::is_recording()
-        }
-        Failures::All => true,
-        Failures::OutOfMemory => code == OUT_OF_MEMORY,
-        Failures::Ignored => false,
-    };
-    if is_recorded && code != DEINITIALIZED {
-        status::record_failure(call, code);
+unsafe fn after(hook: &Hook, call: &Call<'_>, code: u32, undo: Undo) {
+    if code == 0
+        && let Some(on_success) = hook.handler.on_success
+    {
+        // SAFETY: the caller's promise.
+        protect(|| unsafe { on_success(call) });
+    } else if !counts_as_done(hook, code) {
+        // SAFETY: the caller's promise.
+        protect(|| unsafe { failures::handle(hook, call, code, undo) });
     }
 }

@@ -1,11 +1,11 @@
-//! The description of what a hooked function does.
+//! What is done before and after the calls of a hooked function.
 
 use vramwhy_format::Kind;
 
-use super::Call;
+use super::call::Call;
 use crate::ledger::Undo;
 
-/// A runtime call lends its name to a driver call of the same family, and counts as seen by it.
+/// A driver call inside a runtime call of the same family is recorded in its place, under its name.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Family {
     Allocate,
@@ -35,17 +35,19 @@ pub struct Request {
     pub device: Option<u32>,
 }
 
+/// Each of its functions may rely on two things: the call is to a CUDA function that the table pairs with
+/// this handler, and it has reached the stage that the function's field names.
 #[derive(Clone, Copy)]
 pub struct Handler {
     pub family: Family,
     pub failures: Failures,
     /// Runs before the real call, whose arguments the driver has not yet checked.
-    pub before: Option<fn(&Call<'_>, &mut Undo)>,
+    pub before: Option<unsafe fn(&Call<'_>, &mut Undo)>,
     /// Runs after a success. Only then may the call's outputs be read.
-    pub on_success: Option<fn(&Call<'_>)>,
-    pub on_failure: Option<fn(&Call<'_>)>,
+    pub on_success: Option<unsafe fn(&Call<'_>)>,
+    pub on_failure: Option<unsafe fn(&Call<'_>)>,
     /// Runs after a failure. It is told whether pointers among the arguments are known to be valid.
-    pub request: Option<fn(&Call<'_>, bool) -> Request>,
+    pub request: Option<unsafe fn(&Call<'_>, bool) -> Request>,
     /// The words of arguments that are passed on the stack.
     pub stack_words: usize,
 }
@@ -63,20 +65,23 @@ impl Handler {
         }
     }
 
-    pub const fn after(family: Family, on_success: fn(&Call<'_>)) -> Self {
+    pub const fn after(family: Family, on_success: unsafe fn(&Call<'_>)) -> Self {
         Self { on_success: Some(on_success), ..Self::new(family) }
     }
 
-    pub const fn allocating(on_success: fn(&Call<'_>), request: fn(&Call<'_>, bool) -> Request) -> Self {
+    pub const fn allocating(
+        on_success: unsafe fn(&Call<'_>),
+        request: unsafe fn(&Call<'_>, bool) -> Request,
+    ) -> Self {
         Self { request: Some(request), ..Self::after(Family::Allocate, on_success) }
     }
 
-    pub const fn freeing(before: fn(&Call<'_>, &mut Undo)) -> Self {
+    pub const fn freeing(before: unsafe fn(&Call<'_>, &mut Undo)) -> Self {
         Self { before: Some(before), ..Self::new(Family::Free) }
     }
 
-    /// For a call that only teaches us something.
-    pub const fn informational(on_success: fn(&Call<'_>)) -> Self {
+    /// For a call that changes no memory, but tells us something.
+    pub const fn informational(on_success: unsafe fn(&Call<'_>)) -> Self {
         Self::after(Family::Other, on_success).with_failures(Failures::Ignored)
     }
 

@@ -2,27 +2,34 @@
 
 use vramwhy_format::Kind;
 
-use super::call::release_at;
-use super::capture::NoCapture;
+use super::call::{Call, release_at};
+use super::contexts::CurrentContext;
 use super::handler::{Family, Handler, Request};
-use super::{Call, contexts};
+use crate::cuda::abi;
+use crate::cuda::capture::NoCapture;
 use crate::ledger::Namespace;
-use crate::pools::pytorch;
-use crate::recorder;
+use crate::{pools, recorder};
 
 /// Records memory that the current context owns.
 pub fn add(call: &Call<'_>, kind: Kind, namespace: Namespace, address: u64, size: u64) {
     if address == 0 {
         return;
     }
-    let current = contexts::CurrentContext::get();
+    let current = CurrentContext::get();
     call.record(|recorder, entry| {
         let context = current.entry(recorder, &entry);
         let mut entry = entry.of(kind, current.device, size).at(namespace, address);
         entry.context = context;
         recorder.add(entry);
     });
-    pytorch::expect_segment();
+    pools::expect_segment();
+}
+
+/// # Safety
+/// The call must be a successful `(&pointer, size, ...)`.
+unsafe fn add_output(call: &Call<'_>, kind: Kind, namespace: Namespace) {
+    // SAFETY: the caller's promise.
+    add(call, kind, namespace, unsafe { call.output(0) }, call.number(1));
 }
 
 fn request(kind: Kind, size: u64) -> Request {
@@ -30,33 +37,32 @@ fn request(kind: Kind, size: u64) -> Request {
 }
 
 pub const ALLOC: Handler = Handler::allocating(
-    |call| add(call, Kind::Device, Namespace::Pointer, call.output(0), call.number(1)),
+    // SAFETY: the arguments are `(&pointer, size)`.
+    |call| unsafe { add_output(call, Kind::Device, Namespace::Pointer) },
     |call, _| request(Kind::Device, call.number(1)),
 );
 
-/// `(&pointer, &pitch, width, height, ...)`. A failure never learns the pitch.
+/// `(&pointer, &pitch, width, height, ...)`. A failed call gives no pitch.
 pub const ALLOC_PITCH: Handler = Handler::allocating(
     |call| {
-        add(
-            call,
-            Kind::Device,
-            Namespace::Pointer,
-            call.output(0),
-            call.output(1).saturating_mul(call.number(3)),
-        )
+        // SAFETY: the call has written both.
+        let [address, pitch] = [0, 1].map(|index| unsafe { call.output(index) });
+        add(call, Kind::Device, Namespace::Pointer, address, pitch.saturating_mul(call.number(3)));
     },
     |call, _| request(Kind::Device, call.number(2).saturating_mul(call.number(3))),
 );
 
 pub const ALLOC_MANAGED: Handler = Handler::allocating(
-    |call| add(call, Kind::Managed, Namespace::Pointer, call.output(0), call.number(1)),
+    // SAFETY: the arguments are `(&pointer, size, flags)`.
+    |call| unsafe { add_output(call, Kind::Managed, Namespace::Pointer) },
     |call, _| request(Kind::Managed, call.number(1)),
 );
 
 pub const FREE: Handler = Handler::freeing(|call, undo| release_at(Namespace::Pointer, call.number(0), undo));
 
 pub const ALLOC_HOST: Handler = Handler::allocating(
-    |call| add(call, Kind::Pinned, Namespace::Host, call.field(0, 0), call.number(1)),
+    // SAFETY: the arguments are `(&pointer, size, ...)`.
+    |call| unsafe { add_output(call, Kind::Pinned, Namespace::Host) },
     |call, _| request(Kind::Pinned, call.number(1)),
 );
 
@@ -68,28 +74,39 @@ pub const REGISTER_HOST: Handler = Handler::allocating(
 pub const FREE_HOST: Handler =
     Handler::freeing(|call, undo| release_at(Namespace::Host, call.number(0), undo));
 
-fn size_of_import(address: u64) -> u64 {
-    NoCapture::get().and_then(|no_capture| no_capture.size_of_allocation(address)).unwrap_or(0)
+fn add_import(call: &Call<'_>, address: u64) {
+    let size = NoCapture::get().and_then(|no_capture| no_capture.size_of_allocation(address));
+    add(call, Kind::Borrowed, Namespace::Pointer, address, size.unwrap_or(0));
 }
 
-/// The handle is 64 bytes, passed by value. Opening it again gives the same pointer, and counts up.
+/// The handle is passed by value. Opening it again gives the same pointer, and adds a reference.
 pub const IPC_OPEN: Handler = Handler::after(Family::Allocate, |call| {
-    let address = call.output(0);
-    let reopened = recorder::if_recording(|recorder| {
-        let id = recorder.driver.find(Namespace::Pointer, address)?;
-        (recorder.driver.get(id)?.kind == Kind::Borrowed).then(|| recorder.driver.retain(id))
+    // SAFETY: the call has written the pointer.
+    let address = unsafe { call.output(0) };
+    let was_open = recorder::if_recording(|recorder| {
+        let Some(id) = recorder.driver.find(Namespace::Pointer, address) else { return false };
+        let is_borrowed = recorder.driver.get(id).is_some_and(|known| known.kind == Kind::Borrowed);
+        if is_borrowed {
+            recorder.driver.retain(id);
+        }
+        is_borrowed
     });
-    if reopened.flatten().is_none() {
-        add(call, Kind::Borrowed, Namespace::Pointer, address, size_of_import(address));
+    if was_open != Some(true) {
+        add_import(call, address);
     }
 })
-.with_stack_words(8);
+.with_stack_words(abi::IPC_HANDLE_WORDS);
 
 pub const IMPORT_POINTER: Handler = Handler::after(Family::Allocate, |call| {
-    add(call, Kind::Borrowed, Namespace::Pointer, call.output(0), size_of_import(call.output(0)));
+    // SAFETY: the call has written the pointer.
+    add_import(call, unsafe { call.output(0) });
 });
 
-/// `(&pointer, memory, &{offset, size})`.
+/// `(&pointer, memory, &description)`.
 pub const MAP_EXTERNAL: Handler = Handler::after(Family::Allocate, |call| {
-    add(call, Kind::Borrowed, Namespace::Pointer, call.output(0), call.field(2, 8))
+    // SAFETY: the call has written the pointer.
+    let address = unsafe { call.output(0) };
+    // SAFETY: the call has read the description.
+    let size = unsafe { call.field(2, abi::EXTERNAL_BUFFER_SIZE_OFFSET) };
+    add(call, Kind::Borrowed, Namespace::Pointer, address, size);
 });

@@ -3,13 +3,13 @@
 
 use vramwhy_format::Kind;
 
+use super::call::Call;
 use super::handler::{Family, Handler, Request};
-use super::{Call, memory_pools};
+use super::location;
 use crate::cuda::query;
-use crate::ledger::{Namespace, RemovedObject};
-use crate::measure;
-use crate::pools::pytorch;
+use crate::ledger::{Namespace, Region, RemovedObject};
 use crate::recorder::{self, Recorder};
+use crate::{measure, pools};
 
 /// The entry that a handle value names now.
 pub fn entry_of(recorder: &Recorder, handle: u64) -> Option<u64> {
@@ -23,8 +23,11 @@ fn mapped_at(recorder: &Recorder, address: u64) -> Option<u64> {
     Some(recorder.driver.get(mapping)?.parent)
 }
 
-fn add_handle(call: &Call<'_>, kind: Kind, device: Option<u32>, size: u64) {
-    let handle = call.output(0);
+/// # Safety
+/// The call must be a successful `(&handle, ...)`.
+unsafe fn add_handle(call: &Call<'_>, kind: Kind, device: Option<u32>, size: u64) {
+    // SAFETY: the caller's promise.
+    let handle = unsafe { call.output(0) };
     call.record(|recorder, entry| {
         let mut entry = entry.of(kind, device, size);
         entry.allocation.address = handle;
@@ -33,37 +36,49 @@ fn add_handle(call: &Call<'_>, kind: Kind, device: Option<u32>, size: u64) {
     });
 }
 
-/// The device comes from the properties: this call needs no current context.
-fn destination(call: &Call<'_>) -> (Kind, Option<u32>) {
-    memory_pools::location_in_properties(call, 2, 0)
-        .map_or((Kind::Unknown, None), |location| location.describe(Kind::Physical))
+/// The device comes from the properties: `cuMemCreate` needs no current context.
+///
+/// # Safety
+/// The call must be a `cuMemCreate` whose properties the driver has accepted.
+unsafe fn kind_and_device(call: &Call<'_>) -> (Kind, Option<u32>) {
+    // SAFETY: the caller's promise.
+    let location = unsafe { location::in_physical_properties(call, 2) };
+    location.map_or((Kind::Unknown, None), |location| location.describe(Kind::Physical))
 }
 
 /// `(&handle, size, &properties, flags)`.
 pub const CREATE: Handler = Handler::allocating(
     |call| {
-        let (kind, device) = destination(call);
-        add_handle(call, kind, device, call.number(1));
-        device.into_iter().for_each(measure::identify);
+        // SAFETY: the call has read the properties.
+        let (kind, device) = unsafe { kind_and_device(call) };
+        // SAFETY: the call has written the handle.
+        unsafe { add_handle(call, kind, device, call.number(1)) };
+        if let Some(device) = device {
+            measure::identify(device);
+        }
     },
     |call, is_valid| {
-        let (kind, device) = if is_valid { destination(call) } else { Default::default() };
+        // SAFETY: the properties are read only if they are known to be valid.
+        let (kind, device) = if is_valid { unsafe { kind_and_device(call) } } else { (Kind::Unknown, None) };
         Request { kind, size: Some(call.number(1)), device }
     },
 );
 
 /// An imported handle, or a multicast one, whose storage is memory that is counted already.
-pub const BORROW: Handler =
-    Handler::after(Family::Allocate, |call| add_handle(call, Kind::Borrowed, query::current_device(), 0));
+pub const BORROW: Handler = Handler::after(Family::Allocate, |call| {
+    // SAFETY: the call has written the handle.
+    unsafe { add_handle(call, Kind::Borrowed, query::current_device(), 0) }
+});
 
 /// `(&handle, address)`, where the address may be anywhere inside a mapping.
 pub const RETAIN: Handler = Handler::informational(|call| {
-    let address = call.number(1);
+    // SAFETY: the call has written the handle.
+    let handle = unsafe { call.output(0) };
     recorder::if_recording(|recorder| {
-        let memory = mapped_at(recorder, address)?;
-        recorder.driver.retain(memory);
-        recorder.objects.handles.entry(call.output(0)).or_default().push(memory);
-        Some(())
+        if let Some(memory) = mapped_at(recorder, call.number(1)) {
+            recorder.driver.retain(memory);
+            recorder.objects.handles.entry(handle).or_default().push(memory);
+        }
     });
 });
 
@@ -83,19 +98,22 @@ pub const RELEASE: Handler = Handler::freeing(|call, undo| {
 
 /// `(address, size, offset, handle, flags)`.
 pub const MAP: Handler = Handler::after(Family::Resize, |call| {
-    let (address, size) = (call.number(0), call.number(1));
+    let address = call.number(0);
+    let size = call.number(1);
     call.record(|recorder, entry| {
         let memory = entry_of(recorder, call.number(3));
         let device = memory.and_then(|id| recorder.driver.get(id)?.device);
         let mut entry = entry.of(Kind::Mapping, device, size).at(Namespace::Mapping, address);
-        let range = recorder.objects.address_ranges.range(..=address).next_back();
-        entry.allocation.range =
-            range.filter(|&(start, len)| address - start < *len).map_or(0, |(&start, _)| start);
+        if let Some((&start, &len)) = recorder.objects.address_ranges.range(..=address).next_back()
+            && address - start < len
+        {
+            entry.allocation.range = start;
+        }
         entry.allocation.parent = memory.unwrap_or(0);
         entry.keeps.extend(memory);
         recorder.add(entry);
     });
-    pytorch::expect_segment();
+    pools::expect_segment();
 });
 
 /// `(address, size)`, which may span many mappings.
@@ -110,7 +128,9 @@ pub const UNMAP: Handler = Handler::freeing(|call, undo| {
 
 /// `(&address, size, ...)`. Addresses cost nothing, but they say which mappings can be neighbours.
 pub const RESERVE: Handler = Handler::after(Family::Other, |call| {
-    recorder::record(|recorder| recorder.objects.address_ranges.insert(call.output(0), call.number(1)));
+    // SAFETY: the call has written the address.
+    let start = unsafe { call.output(0) };
+    recorder::record(|recorder| recorder.objects.address_ranges.insert(start, call.number(1)));
 });
 
 pub const UNRESERVE: Handler = Handler {
@@ -122,22 +142,22 @@ pub const UNRESERVE: Handler = Handler {
     ..Handler::informational(|_| ())
 };
 
-/// Has `holder` keep `memory` alive for `region`, in place of whatever backed that before.
-pub fn set_backing(recorder: &mut Recorder, holder: u64, region: [u32; 9], memory: Option<u64>) {
-    let replaced = recorder.objects.backing.remove(&(holder, region));
+/// Has `owner` keep `memory` alive for `region`, in place of whatever backed that before.
+pub fn set_backing(recorder: &mut Recorder, owner: u64, region: Region, memory: Option<u64>) {
+    let replaced = recorder.objects.backing.remove(&(owner, region));
     if let Some(memory) = memory {
-        recorder.objects.backing.insert((holder, region), memory);
-        recorder.driver.set_keeps(holder, memory, true, &mut recorder.journal);
+        recorder.objects.backing.insert((owner, region), memory);
+        recorder.driver.keep(owner, memory);
     }
     if let Some(replaced) = replaced {
-        recorder.driver.set_keeps(holder, replaced, false, &mut recorder.journal);
+        recorder.driver.stop_keeping(owner, replaced, &mut recorder.journal);
     }
     let driver = &recorder.driver;
-    recorder.objects.backing.retain(|&(holder, _), _| driver.get(holder).is_some());
+    recorder.objects.backing.retain(|&(owner, _), _| driver.get(owner).is_some());
 }
 
 /// Regions sort as their offsets do.
-fn multicast_region(device: u32, offset: u64) -> [u32; 9] {
+fn multicast_region(device: u32, offset: u64) -> Region {
     [device, (offset >> 32) as u32, offset as u32, 0, 0, 0, 0, 0, 0]
 }
 
@@ -156,13 +176,16 @@ pub const fn bind_multicast<const OFFSET: usize, const BY_ADDRESS: bool>() -> Ha
 
 /// `(multicast, device, offset, size)`, which may span many bindings.
 pub const UNBIND_MULTICAST: Handler = Handler::after(Family::Resize, |call| {
-    let (device, offset) = (call.argument(1) as u32, call.number(2));
+    let device = call.argument(1) as u32;
+    let offset = call.number(2);
     recorder::if_recording(|recorder| {
-        let holder = entry_of(recorder, call.number(0))?;
+        let owner = entry_of(recorder, call.number(0))?;
         let [start, end] =
-            [offset, offset.saturating_add(call.number(3))].map(|at| (holder, multicast_region(device, at)));
+            [offset, offset.saturating_add(call.number(3))].map(|at| (owner, multicast_region(device, at)));
         let regions: Vec<_> = recorder.objects.backing.range(start..end).map(|(&(_, it), _)| it).collect();
-        regions.into_iter().for_each(|region| set_backing(recorder, holder, region, None));
+        for region in regions {
+            set_backing(recorder, owner, region, None);
+        }
         Some(())
     });
 });

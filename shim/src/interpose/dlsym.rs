@@ -2,58 +2,67 @@
 
 use std::ffi::{CStr, c_char, c_void};
 
-use super::{Frame, exports, observed, table, thunks, variables};
+use super::{exports, real, table, thunks, variables};
 use crate::guard::preserving_errno;
-use crate::{loader, raw};
+use crate::loader;
+use crate::trampoline::{CallFrame, export};
 
-type Dlsym = extern "C" fn(*mut c_void, *const c_char) -> usize;
-
-/// The next `dlsym`, called from here: `RTLD_NEXT` therefore means "after the shim".
-pub fn real(handle: *mut c_void, name: &CStr) -> usize {
-    // SAFETY: that is the signature of dlsym.
-    let found = unsafe { raw::function::<Dlsym>(observed::real_dlsym()) }(handle, name.as_ptr());
-    // As a tail call it would take our caller, who may be the program, for the origin.
-    std::hint::black_box(found)
-}
+export!("dlsym" => route);
 
 /// Chooses who answers a `dlsym`. Nearly every lookup goes to the real one by a jump, because
 /// `RTLD_NEXT` and `RTLD_DEFAULT` depend on the caller's address. This path never allocates, since
 /// allocators call `dlsym` before they work.
-pub fn route(frame: &Frame) -> Option<usize> {
-    let (handle, name) = (frame.register(0) as *mut c_void, frame.register(1) as *const c_char);
+///
+/// # Safety
+/// `frame` must be that of a call to `dlsym`.
+unsafe extern "C-unwind" fn route(frame: &CallFrame) -> usize {
+    let handle = frame.registers[0] as *mut c_void;
+    let name = frame.registers[1] as *const c_char;
     // SAFETY: dlsym's caller passes a C string.
-    let name = unsafe { CStr::from_ptr(name.as_ref()?) };
-    table::by_symbol(name)?;
-    // An interposer that asks for the next definition is either above us or below us already.
-    if handle == libc::RTLD_NEXT && !ours_is_next(name, frame.return_address) {
-        return None;
+    if !name.is_null() && is_for_us(handle, unsafe { CStr::from_ptr(name) }, frame.return_address) {
+        substitute_entry as *const () as usize
+    } else {
+        real::DLSYM.address()
     }
-    Some(substitute_entry as *const () as usize)
+}
+
+fn is_for_us(handle: *mut c_void, name: &CStr, caller: usize) -> bool {
+    // An interposer that asks for the next definition is either above us or below us already.
+    table::by_symbol(name).is_some() && (handle != libc::RTLD_NEXT || ours_is_next(name, caller))
 }
 
 fn ours_is_next(name: &CStr, caller: usize) -> bool {
     let mut past_caller = false;
     let next_is_ours = loader::find(|object| {
-        let answer = (past_caller && object.symbol(name, None).is_some()).then(|| object.is_ours());
+        if past_caller && object.symbol(name, None).is_some() {
+            return Some(object.is_ours());
+        }
         past_caller |= object.contains(caller);
-        answer
+        None
     });
     next_is_ours == Some(true)
 }
 
 /// Adds the caller's address to dlsym's two arguments.
+///
+/// # Safety
+/// As for [`substitute`].
 #[unsafe(naked)]
-extern "C" fn substitute_entry() {
+unsafe extern "C" fn substitute_entry() {
     std::arch::naked_asm!("mov rdx, [rsp]", "jmp {}", sym substitute)
 }
 
 /// The last loader call made here always has the outcome that the caller is given, so `dlerror`
 /// is set exactly when the result is null.
-extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
-    // SAFETY: `route` has read this C string already.
+///
+/// # Safety
+/// `handle` and `name` must be what `dlsym` accepts.
+unsafe extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize) -> usize {
+    // SAFETY: the caller's promise.
     let name = unsafe { CStr::from_ptr(name) };
     preserving_errno(|| variables::rebind(caller, name));
-    let mut found = real(handle, name);
+    // SAFETY: the caller's promise.
+    let mut found = unsafe { real::dlsym(handle, name) };
     if loader::is_our_address(found) {
         found = next_or_error(name);
     }
@@ -61,13 +70,16 @@ extern "C" fn substitute(handle: *mut c_void, name: *const c_char, caller: usize
         found = preserving_errno(|| exports::in_scope_of(caller, name, None))
             .unwrap_or_else(|| next_or_error(name));
     }
-    table::by_symbol(name).map_or(found, |hook| thunks::wrap(hook, found))
+    // SAFETY: a function that is exported under a hook's symbol has that hook's ABI.
+    table::by_symbol(name).map_or(found, |hook| unsafe { thunks::wrap(hook, found) })
 }
 
 /// Before glibc 2.24 a miss with `RTLD_NEXT` sets no error, and a caller that asks only `dlerror`
 /// would go on to call null. There, a lookup that cannot succeed sets one.
 fn next_or_error(name: &CStr) -> usize {
-    let found = real(libc::RTLD_NEXT, name);
+    // SAFETY: dlsym always accepts that handle.
+    let next = || unsafe { real::dlsym(libc::RTLD_NEXT, name) };
+    let found = next();
     if found != 0 {
         return found;
     }
@@ -77,5 +89,5 @@ fn next_or_error(name: &CStr) -> usize {
         unsafe { libc::dlvsym(libc::RTLD_DEFAULT, name.as_ptr(), c"any".as_ptr()) };
         return 0;
     }
-    real(libc::RTLD_NEXT, name)
+    next()
 }

@@ -1,25 +1,24 @@
 //! Gets between the program and CUDA by each of its three routes: exported symbols ([`exports`]),
-//! `dlsym` ([`dlsym`]) and `cuGetProcAddress` ([`proc_address`]). All of them end in one piece of
-//! assembly ([`entry`]) that passes the caller's arguments on untouched, whatever their types.
+//! `dlsym` ([`dlsym`]) and `cuGetProcAddress` ([`proc_address`]). All of them end in [`wrap`].
 
+mod dlclose;
 mod dlsym;
-mod entry;
 pub mod exit;
 mod exports;
-mod observed;
-pub mod proc_address;
+mod proc_address;
+mod real;
 mod sanitizers;
 mod table;
 mod thunks;
 mod variables;
+mod wrap;
 
-pub use entry::Frame;
-pub use table::{Hook, c_name};
+use crate::{guard, loader};
 
-pub fn prepare() {
-    observed::prepare();
-    if !thunks::is_first_copy() {
-        // The copy before this one in LD_PRELOAD sees every call already.
-        crate::guard::disable();
+/// If the shim is in `LD_PRELOAD` twice, the first copy sees every call already.
+pub fn disable_if_second_copy() {
+    let first = loader::first_definition(c"vramwhy_describe_thunk");
+    if first.is_some_and(|address| !loader::is_our_address(address)) {
+        guard::disable();
     }
 }

@@ -4,31 +4,17 @@
 
 use std::ffi::CStr;
 
-use vramwhy_format::Layer;
-
+use super::proc_address;
 use crate::hooks::{
-    Handler, arrays, capture, contexts, graphs, memory, memory_pools, status, virtual_memory as vmm,
+    Handler, Hook, arrays, capture, contexts, graphs, memory, memory_pools, status, virtual_memory as vmm,
 };
-
-pub struct Hook {
-    pub symbol: &'static CStr,
-    /// The first `cudaVersion` for which `cuGetProcAddress` gives this variant; 0 in the runtime.
-    since: u32,
-    pub handler: Handler,
-}
+use crate::raw::c_name;
 
 /// The runtime's functions are exported under these symbol versions only, so the loader itself
 /// tells us which runtime each caller was linked to. `exports.map` lists them too.
 pub const RUNTIME_VERSIONS: [&CStr; 3] = [c"libcudart.so.11.0", c"libcudart.so.12", c"libcudart.so.13"];
 /// A stub's number is its hook's index times this, plus one more than its version's index.
 pub const STUBS_PER_HOOK: usize = 4;
-
-pub const fn c_name(with_nul: &'static str) -> &'static CStr {
-    match CStr::from_bytes_with_nul(with_nul.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => panic!("not a C string"),
-    }
-}
 
 #[cfg(not(test))]
 macro_rules! stub {
@@ -94,7 +80,7 @@ macro_rules! hooks {
 
 hooks! {
     driver {
-        cuGetProcAddress 11030, cuGetProcAddress_v2 12000 => status::PROC_ADDRESS;
+        cuGetProcAddress 11030, cuGetProcAddress_v2 12000 => PROC_ADDRESS;
         cuInit 2000 => status::INIT;
         cuDriverGetVersion 2020 => status::DRIVER_VERSION;
 
@@ -182,8 +168,8 @@ hooks! {
         cuLaunchKernelEx 11060, cuLaunchKernelEx_ptsz 11060 => status::needs_memory(4);
         cuLaunchCooperativeKernel 9000, cuLaunchCooperativeKernel_ptsz 9000 => status::needs_memory(10);
     }
-    // These lend their names to the driver calls that they make. Where the arguments are laid out
-    // as the driver's are, the effect is also the fallback for a runtime that goes past our hooks.
+    // The driver calls that these make are recorded under their names. Where the arguments are laid out
+    // as the driver's are, the handler is also the fallback for a runtime that goes past our hooks.
     runtime {
         cudaMalloc => memory::ALLOC;
         cudaMallocPitch => memory::ALLOC_PITCH;
@@ -205,39 +191,12 @@ hooks! {
     }
 }
 
-impl Hook {
-    pub fn layer(&self) -> Layer {
-        if self.since == 0 { Layer::Runtime } else { Layer::Driver }
-    }
-
-    /// Whether a null stream means the per-thread stream here.
-    pub fn is_per_thread(&self) -> bool {
-        self.symbol.to_bytes().ends_with(b"_ptsz")
-    }
-
-    /// The name in the program's source: the headers add the suffixes.
-    pub fn name(&self) -> &'static [u8] {
-        let symbol = self.symbol.to_bytes();
-        symbol.split(|&byte| byte == b'_').next().unwrap_or(symbol)
-    }
-
-    /// The answer to a caller that reached us by a weak reference, with no CUDA behind us.
-    pub fn no_library_error(&self) -> u32 {
-        const NO_DEVICE: u32 = 100;
-        const INSUFFICIENT_DRIVER: u32 = 35;
-        if self.layer() == Layer::Runtime { INSUFFICIENT_DRIVER } else { NO_DEVICE }
-    }
-}
+// SAFETY: the table gives this handler to `cuGetProcAddress` alone.
+const PROC_ADDRESS: Handler = Handler::informational(|call| unsafe { proc_address::substitute(call, HOOKS) });
 
 pub fn by_symbol(symbol: &CStr) -> Option<usize> {
-    symbol.to_bytes().starts_with(b"cu").then(|| HOOKS.iter().position(|hook| hook.symbol == symbol))?
-}
-
-/// The variant that `cuGetProcAddress` gives: the newest at or before `version`, and the
-/// per-thread form if that was asked for and exists.
-pub fn by_request(name: &CStr, version: u32, per_thread: bool) -> Option<usize> {
-    let offered = |hook: &Hook| (1..=version).contains(&hook.since) && (per_thread || !hook.is_per_thread());
-    let variants =
-        HOOKS.iter().enumerate().filter(|(_, hook)| hook.name() == name.to_bytes() && offered(hook));
-    variants.max_by_key(|(_, hook)| (hook.is_per_thread(), hook.since)).map(|(index, _)| index)
+    if !symbol.to_bytes().starts_with(b"cu") {
+        return None;
+    }
+    HOOKS.iter().position(|hook| hook.symbol == symbol)
 }

@@ -1,12 +1,10 @@
-//! Stand-ins for function pointers. Each remembers its hook and the very pointer that it replaced,
+//! Thunks take the place of function pointers. Each remembers its hook and the very pointer that it replaced,
 //! since one name can have several live targets at once.
 
-use std::ffi::c_char;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::entry::THUNK_BIT;
-use super::table::HOOKS;
-use crate::loader;
+/// Set in the number of a stub that is a thunk, and clear in that of an exported symbol.
+pub const STUB_BIT: u32 = 1 << 16;
 
 const COUNT: usize = 2048;
 const SIZE: usize = 16;
@@ -31,7 +29,7 @@ std::arch::global_asm!(
     ".set .Lthunk, .Lthunk + 1",
     ".endr",
     ".cfi_endproc",
-    first = const THUNK_BIT,
+    first = const STUB_BIT,
     count = const COUNT,
 );
 
@@ -43,21 +41,25 @@ fn first_address() -> usize {
     &raw const vramwhy_private_thunks as usize
 }
 
-fn slot_at(address: usize) -> Option<u32> {
+pub fn slot_at(address: usize) -> Option<u32> {
     let offset = address.wrapping_sub(first_address());
-    (offset < COUNT * SIZE).then_some((offset / SIZE) as u32)
+    if offset < COUNT * SIZE { Some((offset / SIZE) as u32) } else { None }
 }
 
 /// A pointer that runs `hook` around `target`; or `target` itself when no slot is left.
-pub fn wrap(hook: usize, target: usize) -> usize {
+///
+/// # Safety
+/// `target` must be null, or a function with the ABI of the table's entry at the index `hook`.
+pub unsafe fn wrap(hook: usize, target: usize) -> usize {
     if target == 0 || target >> TARGET_BITS != 0 || slot_at(target).is_some() {
         return target;
     }
     let content = hook << TARGET_BITS | target;
     let claim = |slot: &AtomicUsize| match slot.load(Ordering::Acquire) {
-        0 => slot
-            .compare_exchange(0, content, Ordering::AcqRel, Ordering::Acquire)
-            .map_or_else(|now| now == content, |_| true),
+        0 => match slot.compare_exchange(0, content, Ordering::AcqRel, Ordering::Acquire) {
+            Ok(_) => true,
+            Err(held) => held == content,
+        },
         held => held == content,
     };
     SLOTS.iter().position(claim).map_or(target, |slot| first_address() + slot * SIZE)
@@ -67,17 +69,4 @@ pub fn wrap(hook: usize, target: usize) -> usize {
 pub fn resolve(slot: u32) -> (usize, Option<usize>) {
     let content = SLOTS[slot as usize].load(Ordering::Acquire);
     (content >> TARGET_BITS, Some(content & ((1 << TARGET_BITS) - 1)))
-}
-
-/// For the project's own checks: the symbol whose ABI the shim assumes for `pointer`, and its
-/// target. Null if `pointer` is not one of our stand-ins.
-#[unsafe(no_mangle)]
-extern "C" fn vramwhy_describe_thunk(pointer: usize, target: &mut usize) -> *const c_char {
-    let Some((hook, real)) = slot_at(pointer).map(resolve) else { return std::ptr::null() };
-    *target = real.unwrap_or(0);
-    HOOKS[hook].symbol.as_ptr()
-}
-
-pub fn is_first_copy() -> bool {
-    loader::first_definition(c"vramwhy_describe_thunk").is_none_or(loader::is_our_address)
 }

@@ -5,36 +5,11 @@ use std::ops::Range;
 
 use vramwhy_format::{Allocation, Free, Kind, Segment, Totals};
 
-use super::{Journal, RemovedObject};
+use super::entry::{Namespace, NewEntry};
+use super::journal::Journal;
+use super::objects::RemovedObject;
 use crate::stacks::StackId;
 use crate::writer::Landmark;
-
-/// The sets in which a number names one thing. A handle may equal an unrelated pointer.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Namespace {
-    /// What `cuMemFree` takes.
-    Pointer,
-    /// What `cuMemFreeHost` and `cuMemHostUnregister` take.
-    Host,
-    Mapping,
-    Array,
-    Context,
-    /// Keyed by device.
-    PrimaryContext,
-}
-
-#[derive(Clone, Default)]
-pub struct NewEntry {
-    /// Its `id`, `api` and `born` are filled in by the ledger.
-    pub allocation: Allocation,
-    pub api: &'static [u8],
-    /// Where its address is looked up. Physical memory is found through its handles instead.
-    pub namespace: Option<Namespace>,
-    /// The context whose end also ends this; 0 for what outlives contexts.
-    pub context: u64,
-    /// Ids of the entries that this one keeps alive, as a mapping does its memory.
-    pub keeps: Vec<u64>,
-}
 
 #[derive(Clone)]
 struct Entry {
@@ -128,7 +103,7 @@ impl DriverLedger {
         if let Some(figures) = self.figures(&details.allocation) {
             figures.allocations += 1;
         }
-        details.allocation.thread = journal.on_this_thread(None);
+        details.allocation.thread = journal.set_thread();
         self.insert(Entry { details, segment: None, references: 1 }, journal);
         self.last_id
     }
@@ -163,14 +138,19 @@ impl DriverLedger {
         }
     }
 
-    /// Makes `holder` keep `kept` alive, or stop doing so.
-    pub fn set_keeps(&mut self, holder: u64, kept: u64, keeps: bool, journal: &mut Journal) {
-        let Some(list) = self.entries.get_mut(&holder).map(|entry| &mut entry.details.keeps) else { return };
-        if keeps {
-            list.push(kept);
+    /// Makes `owner` keep `kept` alive.
+    pub fn keep(&mut self, owner: u64, kept: u64) {
+        if let Some(entry) = self.entries.get_mut(&owner) {
+            entry.details.keeps.push(kept);
             self.retain(kept);
-        } else if let Some(position) = list.iter().position(|&id| id == kept) {
-            list.remove(position);
+        }
+    }
+
+    pub fn stop_keeping(&mut self, owner: u64, kept: u64, journal: &mut Journal) {
+        if let Some(entry) = self.entries.get_mut(&owner)
+            && let Some(position) = entry.details.keeps.iter().position(|&id| id == kept)
+        {
+            entry.details.keeps.remove(position);
             self.release(kept, &mut Undo::default(), journal);
         }
     }
@@ -241,12 +221,17 @@ impl DriverLedger {
         }
     }
 
-    pub fn write_ledger(&self, totals: &mut BTreeMap<u32, Totals>, journal: &mut Journal) {
+    pub fn write_ledger(&self, journal: &mut Journal) {
         self.entries.values().for_each(|entry| entry.write(journal));
-        for (&device, figures) in &self.devices {
-            let totals = totals.entry(device).or_default();
-            (totals.driver_peak, totals.driver_allocations) = (figures.peak, figures.allocations);
-        }
+    }
+
+    /// By device, with no pool's figures.
+    pub fn totals(&self) -> BTreeMap<u32, Totals> {
+        let of_device = |(&device, figures): (&u32, &Figures)| {
+            let Figures { peak: driver_peak, allocations: driver_allocations, .. } = *figures;
+            (device, Totals { device, driver_peak, driver_allocations, ..Totals::default() })
+        };
+        self.devices.iter().map(of_device).collect()
     }
 
     pub fn for_each_stack(&mut self, update: &mut dyn FnMut(&mut StackId)) {

@@ -94,9 +94,9 @@ impl Journal {
 
     #[cold]
     fn read_clock(&mut self) {
-        let elapsed = self.started.elapsed();
-        let elapsed =
-            (elapsed.as_secs() * 1_000_000 + u64::from(elapsed.subsec_micros())).saturating_sub(self.time);
+        let now = self.started.elapsed();
+        let now_us = now.as_secs() * 1_000_000 + u64::from(now.subsec_micros());
+        let elapsed = now_us.saturating_sub(self.time);
         if elapsed >= CLOCK_STEP_US {
             self.time += elapsed;
             self.put(Clock { elapsed });
@@ -109,11 +109,15 @@ impl Journal {
         self.put(record);
     }
 
-    /// Says that what follows is this thread's doing; and, for tensors, on which device. Returns the
-    /// thread's id.
+    /// Says that what follows is this thread's doing. Returns the thread's id.
+    pub fn set_thread(&mut self) -> u32 {
+        self.set_thread_and_pool(self.thread.pool, self.thread.device)
+    }
+
+    /// As [`Self::set_thread`], with the pool and the device of the tensors that follow.
     #[inline(always)]
-    pub fn on_this_thread(&mut self, device: Option<u32>) -> u32 {
-        let thread = Thread { id: thread_id(), device: device.unwrap_or(self.thread.device), pool: 0 };
+    pub fn set_thread_and_pool(&mut self, pool: u32, device: u32) -> u32 {
+        let thread = Thread { id: thread_id(), device, pool };
         if thread != self.thread {
             self.change_thread(thread);
         }
@@ -121,7 +125,7 @@ impl Journal {
     }
 
     #[inline]
-    pub fn in_scope(&mut self, scope: StackId) {
+    pub fn set_scope(&mut self, scope: StackId) {
         if scope != self.scope {
             self.scope = self.stack(scope);
             self.put(InScope { id: scope });

@@ -1,12 +1,14 @@
 //! What is live now. Each chunk opens with a copy, so that it can be read without the others.
 
 mod driver;
+mod entry;
 mod in_use;
 mod journal;
 mod objects;
 mod tensors;
 
-pub use driver::{DriverLedger, Namespace, NewEntry, Undo};
+pub use driver::{DriverLedger, Undo};
+pub use entry::{Namespace, NewEntry};
 pub use journal::{Journal, reset_after_fork};
-pub use objects::{DriverObjects, GraphMemory, Location, Pool, RemovedObject};
-pub use tensors::{Block, TensorLedger};
+pub use objects::{DriverObjects, GraphMemory, Location, MemoryPool, Region, RemovedObject};
+pub use tensors::{Block, TensorLedger, Usage};

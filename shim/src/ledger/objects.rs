@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use vramwhy_format::{Kind, MemPoolReserve};
 
-use super::{Journal, NewEntry};
+use super::entry::NewEntry;
+use super::journal::Journal;
 use crate::stacks::StackId;
 
-/// Where a pool or a virtual-memory handle keeps its memory.
+/// Where a memory pool or a virtual-memory handle keeps its memory.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Location {
     Device(u32),
@@ -27,8 +28,19 @@ impl Location {
     }
 }
 
-/// A device and a pool's handle. Handle 0 stands for the memory that the device keeps for graphs.
-pub type Pool = (u32, u64);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MemoryPool {
+    pub device: u32,
+    pub handle: u64,
+}
+
+impl MemoryPool {
+    /// The handle that stands for the memory which a device keeps for graphs.
+    pub const GRAPHS: u64 = 0;
+}
+
+/// Numbers that tell one part of a sparse array, or of a multicast object, from its other parts.
+pub type Region = [u32; 9];
 
 /// What one launch of a graph does to the allocations that outlive it, by address.
 #[derive(Default, Clone)]
@@ -37,11 +49,11 @@ pub struct GraphMemory {
     pub frees: Vec<u64>,
 }
 
-/// What was dropped ahead of a call that ends it, and comes back if the driver refuses.
+/// What was removed ahead of a call that ends it, and comes back if the driver refuses.
 pub enum RemovedObject {
     Handle { value: u64, entry: u64 },
     AddressRange { start: u64, size: u64 },
-    Pool { handle: u64, location: Option<Location>, reserve: Option<(Pool, u64)> },
+    MemoryPool { handle: u64, location: Option<Location>, reserve: Option<(MemoryPool, u64)> },
 }
 
 #[derive(Default)]
@@ -54,11 +66,11 @@ pub struct DriverObjects {
     /// The size of each reserved address range, by its start.
     pub address_ranges: BTreeMap<u64, u64>,
     /// The entry that backs each region of a sparse array or a multicast object, by that one's entry.
-    pub backing: BTreeMap<(u64, [u32; 9]), u64>,
+    pub backing: BTreeMap<(u64, Region), u64>,
 
     pub memory_pool_locations: BTreeMap<u64, Location>,
-    /// The bytes last seen reserved by each pool in use.
-    pub memory_pool_reserves: BTreeMap<Pool, u64>,
+    /// The bytes last seen reserved by each memory pool in use.
+    pub memory_pool_reserves: BTreeMap<MemoryPool, u64>,
 
     /// The streams on which a capture was begun, each with its thread if it is a per-thread stream,
     /// and the entry of the context that was current.
@@ -67,39 +79,42 @@ pub struct DriverObjects {
     pub graph_nodes: BTreeMap<u64, NewEntry>,
     pub graphs: BTreeMap<u64, GraphMemory>,
 
-    /// The size of each device's memory.
-    pub totals: BTreeMap<u32, u64>,
+    pub device_sizes: BTreeMap<u32, u64>,
     /// When each device may next be asked for its free memory.
     pub next_reading: BTreeMap<u32, Instant>,
 }
 
 impl DriverObjects {
     pub fn remove_memory_pool(&mut self, handle: u64, journal: &mut Journal) -> RemovedObject {
-        let reserve =
-            self.memory_pool_reserves.extract_if(.., |&(_, pool), _| pool == handle && pool != 0).next();
-        if let Some(((device, pool), _)) = reserve {
-            journal.event(MemPoolReserve { device, handle: pool, bytes: 0 });
+        let is_named = |pool: &MemoryPool| pool.handle == handle && handle != MemoryPool::GRAPHS;
+        let reserve = self.memory_pool_reserves.extract_if(.., |pool, _| is_named(pool)).next();
+        if let Some((pool, _)) = reserve {
+            journal.event(MemPoolReserve { device: pool.device, handle, bytes: 0 });
         }
-        RemovedObject::Pool { handle, location: self.memory_pool_locations.remove(&handle), reserve }
+        RemovedObject::MemoryPool { handle, location: self.memory_pool_locations.remove(&handle), reserve }
     }
 
     pub fn restore(&mut self, removed_object: RemovedObject, journal: &mut Journal) {
         match removed_object {
             RemovedObject::Handle { value, entry } => self.handles.entry(value).or_default().push(entry),
-            RemovedObject::AddressRange { start, size } => _ = self.address_ranges.insert(start, size),
-            RemovedObject::Pool { handle, location, reserve } => {
-                self.memory_pool_locations.extend(location.map(|location| (handle, location)));
-                self.memory_pool_reserves.extend(reserve);
-                if let Some(((device, pool), bytes)) = reserve {
-                    journal.event(MemPoolReserve { device, handle: pool, bytes });
+            RemovedObject::AddressRange { start, size } => {
+                self.address_ranges.insert(start, size);
+            }
+            RemovedObject::MemoryPool { handle, location, reserve } => {
+                if let Some(location) = location {
+                    self.memory_pool_locations.insert(handle, location);
+                }
+                if let Some((pool, bytes)) = reserve {
+                    self.memory_pool_reserves.insert(pool, bytes);
+                    journal.event(MemPoolReserve { device: pool.device, handle, bytes });
                 }
             }
         }
     }
 
     pub fn write_ledger(&self, journal: &mut Journal) {
-        for (&(device, pool), &bytes) in &self.memory_pool_reserves {
-            journal.put(MemPoolReserve { device, handle: pool, bytes });
+        for (&MemoryPool { device, handle }, &bytes) in &self.memory_pool_reserves {
+            journal.put(MemPoolReserve { device, handle, bytes });
         }
     }
 

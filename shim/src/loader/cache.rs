@@ -5,6 +5,7 @@
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
+use super::generation::generation;
 use crate::hash::mix;
 
 const SETS: usize = 1024;
@@ -22,7 +23,7 @@ static EVICTIONS: AtomicUsize = AtomicUsize::new(0);
 /// since the library may be loaded later.
 #[inline]
 pub fn cached(request: [u64; 2], find: impl FnOnce() -> Option<usize>) -> Option<usize> {
-    let key = request.into_iter().chain([super::generation()]).fold(0, mix);
+    let key = request.into_iter().chain([generation()]).fold(0, mix);
     let set = &TABLE[key as usize % SETS];
     let known = set.iter().find_map(|Slot([address, check])| {
         Some(address.load(Relaxed)).filter(|&address| address != 0 && address ^ check.load(Relaxed) == key)

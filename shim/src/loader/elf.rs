@@ -60,7 +60,7 @@ impl<'a> Object<'a> {
     }
 
     pub fn is_ours(&self) -> bool {
-        self.contains(super::note_close as *const () as usize)
+        self.contains(Self::is_ours as *const () as usize)
     }
 
     pub(super) fn dynamic(&self, wanted: usize) -> impl Iterator<Item = usize> {

@@ -5,53 +5,18 @@
 
 mod cache;
 mod elf;
+mod fork;
+mod generation;
 mod relocations;
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::ControlFlow;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 pub use cache::cached;
 pub use elf::Object;
-
-use crate::guard::wait_with_timeout;
-use crate::wipe_on_fork::WipeOnFork;
-
-static COUNTS: WipeOnFork<[AtomicUsize; 2]> = WipeOnFork([const { AtomicUsize::new(0) }; 2]);
-static READERS: &AtomicUsize = &COUNTS.0[0];
-static FORKS: &AtomicUsize = &COUNTS.0[1];
-
-/// Runs `work`, which takes the loader's list lock, at a time when no thread is forking. glibc
-/// does not release that lock in a child, whose next `dlopen` would then hang.
-pub fn excluding_fork<R>(work: impl FnOnce() -> R) -> R {
-    READERS.fetch_add(1, SeqCst);
-    if FORKS.load(SeqCst) != 0 {
-        READERS.fetch_sub(1, SeqCst);
-        wait_with_timeout(|| FORKS.load(SeqCst) == 0);
-        READERS.fetch_add(1, SeqCst);
-    }
-    let result = work();
-    READERS.fetch_sub(1, SeqCst);
-    result
-}
-
-pub fn prepare() {
-    COUNTS.enable();
-}
-
-pub extern "C" fn before_fork() {
-    FORKS.fetch_add(1, SeqCst);
-    wait_with_timeout(|| READERS.load(SeqCst) == 0);
-}
-
-pub extern "C" fn after_fork() {
-    FORKS.fetch_sub(1, SeqCst);
-}
-
-pub fn reset_after_fork() {
-    FORKS.store(0, SeqCst);
-    READERS.store(0, SeqCst);
-}
+pub use fork::{after_fork, before_fork, excluding_fork, prepare, reset_after_fork};
+pub use generation::{generation, note_close};
 
 type Each = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) -> c_int;
 type Iterate = unsafe extern "C" fn(Option<Each>, *mut c_void) -> c_int;
@@ -93,27 +58,6 @@ pub fn find<R>(mut callback: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> 
     // SAFETY: `visitor` outlives the call, and has the type that `each` expects.
     excluding_fork(|| unsafe { iterate()(Some(each), (&raw mut visitor).cast()) });
     found
-}
-
-static CLOSES: AtomicU64 = AtomicU64::new(0);
-
-/// Changes whenever a library may have been unloaded. A found address holds while this stands still.
-///
-/// The loader keeps such a count too, but reading that takes its lock. A hook that holds the GIL
-/// would then deadlock with a Python callback that is listing libraries, as threadpoolctl's does.
-#[inline]
-pub fn generation() -> u64 {
-    CLOSES.load(SeqCst)
-}
-
-/// [`generation`], for `find_object.c`.
-#[unsafe(no_mangle)]
-extern "C" fn vramwhy_private_generation() -> u64 {
-    generation()
-}
-
-pub fn note_close() {
-    CLOSES.fetch_add(1, SeqCst);
 }
 
 /// The first definition of `name` in the process.

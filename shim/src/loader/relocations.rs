@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use libc::{Elf64_Rela, Elf64_Sym, PF_W, PROT_READ, PROT_WRITE, PT_GNU_RELRO, PT_LOAD};
 
-use super::Object;
+use super::elf::Object;
 use crate::raw::read;
 
 const DT_PLTRELSZ: usize = 2;
@@ -73,8 +73,11 @@ impl Object<'_> {
     }
 
     /// Where a reference to one of this object's variables leads to an address that `is_wrong`,
-    /// makes it lead to the variable. The loader must have finished with the object.
-    pub fn rebind_own_variables(&self, is_wrong: impl Fn(usize) -> bool) {
+    /// makes it lead to the variable.
+    ///
+    /// # Safety
+    /// The loader must have finished with the object.
+    pub unsafe fn rebind_own_variables(&self, is_wrong: impl Fn(usize) -> bool) {
         let is_in_data = |slot: &Slot| {
             self.segments(PT_LOAD).any(|(range, it)| it.p_flags & PF_W != 0 && range.contains(&slot.address))
         };

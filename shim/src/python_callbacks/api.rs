@@ -1,31 +1,45 @@
-//! The few functions of CPython's stable API that we call while Python itself holds the GIL for us.
+//! The part of CPython's stable API that the callbacks use, so any CPython 3 will do.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_char, c_int, c_long};
 
 use once_cell::race::OnceBox;
 
-use crate::loader;
-use crate::stacks::python::function;
+use crate::cpython::{Object, non_null, symbols};
 
-pub type Object = usize;
+/// A `PyMethodDef`.
+#[repr(C)]
+pub struct Method {
+    pub name: &'static u8,
+    pub function: unsafe extern "C-unwind" fn(Object, Object) -> Object,
+    pub flags: c_int,
+    pub documentation: usize,
+}
 
-pub struct Api {
-    pub add_pending_call: extern "C" fn(extern "C-unwind" fn(usize) -> c_int, usize) -> c_int,
-    pub import: extern "C-unwind" fn(*const c_char, Object, Object, Object, c_int) -> Object,
-    pub new_function: extern "C-unwind" fn(&'static Method, Object, Object) -> Object,
-    pub attribute: extern "C-unwind" fn(Object, *const c_char) -> Object,
-    pub call: unsafe extern "C-unwind" fn(Object, ...) -> Object,
-    pub system_value: extern "C" fn(*const c_char) -> Object,
-    pub tuple_item: extern "C" fn(Object, isize) -> Object,
-    pub utf8: extern "C" fn(Object) -> *const c_char,
-    pub dict_item: extern "C" fn(Object, *const c_char) -> Object,
-    pub integer: extern "C-unwind" fn(Object) -> libc::c_long,
-    pub boolean: extern "C" fn(libc::c_long) -> Object,
-    pub release: extern "C-unwind" fn(Object),
-    pub error_matches: extern "C" fn(Object) -> c_int,
-    pub clear_error: extern "C-unwind" fn(),
-    /// The address of `PyExc_Exception`.
-    pub exception_class: usize,
+symbols! {
+    /// All but `Py_AddPendingCall` need the GIL. Those that can run Python code can end a daemon thread,
+    /// by unwinding.
+    Api
+    functions {
+        Py_AddPendingCall: unsafe extern "C" fn(unsafe extern "C-unwind" fn(usize) -> c_int, usize) -> c_int,
+        PyImport_ImportModuleLevel:
+            unsafe extern "C-unwind" fn(*const c_char, Object, Object, Object, c_int) -> Object,
+        PyCFunction_NewEx: unsafe extern "C-unwind" fn(&'static Method, Object, Object) -> Object,
+        PyObject_GetAttrString: unsafe extern "C-unwind" fn(Object, *const c_char) -> Object,
+        PyObject_CallFunctionObjArgs: unsafe extern "C-unwind" fn(Object, ...) -> Object,
+        PySys_GetObject: unsafe extern "C" fn(*const c_char) -> Object,
+        PyTuple_GetItem: unsafe extern "C" fn(Object, isize) -> Object,
+        PyUnicode_AsUTF8: unsafe extern "C" fn(Object) -> *const c_char,
+        PyDict_GetItemString: unsafe extern "C" fn(Object, *const c_char) -> Object,
+        PyLong_AsLong: unsafe extern "C-unwind" fn(Object) -> c_long,
+        PyBool_FromLong: unsafe extern "C" fn(c_long) -> Object,
+        Py_DecRef: unsafe extern "C-unwind" fn(Object),
+        PyErr_ExceptionMatches: unsafe extern "C" fn(Object) -> c_int,
+        PyErr_Clear: unsafe extern "C-unwind" fn(),
+    }
+    optional_functions {}
+    objects {
+        PyExc_Exception,
+    }
 }
 
 impl Api {
@@ -34,48 +48,40 @@ impl Api {
         API.get_or_try_init(|| Self::find().map(Box::new).ok_or(())).ok()
     }
 
-    fn find() -> Option<Self> {
-        // SAFETY: each field has the documented signature of the function that fills it.
-        unsafe {
-            Some(Self {
-                add_pending_call: function(c"Py_AddPendingCall")?,
-                import: function(c"PyImport_ImportModuleLevel")?,
-                new_function: function(c"PyCFunction_NewEx")?,
-                attribute: function(c"PyObject_GetAttrString")?,
-                call: function(c"PyObject_CallFunctionObjArgs")?,
-                system_value: function(c"PySys_GetObject")?,
-                tuple_item: function(c"PyTuple_GetItem")?,
-                utf8: function(c"PyUnicode_AsUTF8")?,
-                dict_item: function(c"PyDict_GetItemString")?,
-                integer: function(c"PyLong_AsLong")?,
-                boolean: function(c"PyBool_FromLong")?,
-                release: function(c"Py_DecRef")?,
-                error_matches: function(c"PyErr_ExceptionMatches")?,
-                clear_error: function(c"PyErr_Clear")?,
-                exception_class: loader::first_definition(c"PyExc_Exception")?,
-            })
-        }
-    }
-
-    /// Uses a new reference and releases it. A null one means that an error is set.
-    pub fn with<R>(&self, object: Object, work: impl FnOnce(Object) -> Option<R>) -> Option<R> {
-        let result = work(Some(object).filter(|&object| object != 0)?);
-        (self.release)(object);
+    /// Gives `work` a new reference, and then releases that. A null one means that an error is set.
+    ///
+    /// # Safety
+    /// The GIL must be held, and `object` must be null or a reference that the caller owns.
+    pub unsafe fn with<R>(&self, object: Object, work: impl FnOnce(Object) -> Option<R>) -> Option<R> {
+        let result = work(non_null(object)?);
+        // SAFETY: the caller's promise.
+        unsafe { (self.Py_DecRef)(object) };
         result
     }
 
-    pub fn text(&self, object: Object) -> Option<Vec<u8>> {
-        let text = (object != 0).then(|| (self.utf8)(object))?;
-        // SAFETY: a result that is not null is a C string that lives as long as `object`.
-        unsafe { text.as_ref().map(|text| CStr::from_ptr(text).to_bytes().to_vec()) }
+    /// Gives `work` an attribute of `object`.
+    ///
+    /// # Safety
+    /// The GIL must be held, and `object` must be live.
+    pub unsafe fn with_attribute<R>(
+        &self,
+        object: Object,
+        name: &CStr,
+        work: impl FnOnce(Object) -> Option<R>,
+    ) -> Option<R> {
+        // SAFETY: the caller's promise, and the call gives a new reference.
+        unsafe { self.with((self.PyObject_GetAttrString)(object, name.as_ptr()), work) }
     }
-}
 
-/// A `PyMethodDef`.
-#[repr(C)]
-pub struct Method {
-    pub name: &'static u8,
-    pub function: extern "C-unwind" fn(Object, Object) -> Object,
-    pub flags: c_int,
-    pub documentation: usize,
+    /// The UTF-8 of a `str`. For any other object it sets an error.
+    ///
+    /// # Safety
+    /// The GIL must be held, and `object` must be null or live.
+    pub unsafe fn text(&self, object: Object) -> Option<Vec<u8>> {
+        // SAFETY: the caller's promise. A result that is not null is a C string that lives as long as `object`.
+        unsafe {
+            let text = (self.PyUnicode_AsUTF8)(non_null(object)?).as_ref()?;
+            Some(CStr::from_ptr(text).to_bytes().to_vec())
+        }
+    }
 }

@@ -1,65 +1,90 @@
-//! Marks the moment that Python begins to shut down. After it, teardown frees every tensor, so the
+//! Records the moment that Python begins to shut down. After it, teardown frees every tensor, so the
 //! last event says nothing about what the program still held.
-//!
-//! An `atexit` callback makes the mark. It is registered on a [`super::pending_call`].
-//! Only the stable C API is used, so any CPython 3 will do.
 
 use std::ffi::{CStr, c_int};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::api::{Api, Method, Object};
+use super::api::{Api, Method};
+use super::rank;
+use crate::cpython::{Object, non_null};
 use crate::stacks::python;
-use crate::{guard, raw, recorder};
+use crate::{census, raw, recorder};
 
 const LONGEST_MESSAGE: usize = 400;
 
-static WATCHING: AtomicBool = AtomicBool::new(false);
+static IS_REGISTERED: AtomicBool = AtomicBool::new(false);
 
 const METH_NOARGS: c_int = 4;
 static AT_EXIT: Method =
     Method { name: &b"vramwhy_shutdown\0"[0], function: at_exit, flags: METH_NOARGS, documentation: 0 };
 
 /// Registers the callback, once. Returns -1 if an exception is left set for the program.
-pub(super) fn register(api: &Api) -> c_int {
-    if WATCHING.swap(true, Ordering::Relaxed) {
+///
+/// # Safety
+/// The GIL must be held.
+pub unsafe fn register(api: &Api) -> c_int {
+    if IS_REGISTERED.swap(true, Ordering::Relaxed) {
         return 0;
     }
-    let registered = api.with((api.import)(c"atexit".as_ptr(), 0, 0, 0, 0), |module| {
-        api.with((api.attribute)(module, c"register".as_ptr()), |register| {
-            api.with((api.new_function)(&AT_EXIT, 0, 0), |callback| {
-                // SAFETY: the arguments are live objects, and the list ends with null.
-                api.with(unsafe { (api.call)(register, callback, 0usize) }, |_| Some(()))
+    // SAFETY: the caller's promise. Each call gives a new reference, and the list of arguments ends with null.
+    let registered = unsafe {
+        api.with((api.PyImport_ImportModuleLevel)(c"atexit".as_ptr(), 0, 0, 0, 0), |module| {
+            api.with_attribute(module, c"register", |register| {
+                api.with((api.PyCFunction_NewEx)(&AT_EXIT, 0, 0), |callback| {
+                    api.with((api.PyObject_CallFunctionObjArgs)(register, callback, 0usize), |_| Some(()))
+                })
             })
         })
-    });
+    };
     if registered.is_none() {
-        // SAFETY: that variable holds a pointer to the class.
-        if (api.error_matches)(unsafe { raw::read(api.exception_class, 0) }) == 0 {
-            // A KeyboardInterrupt that arrived just now belongs to the program.
-            return -1;
+        // SAFETY: the caller's promise. That variable holds a pointer to the class.
+        unsafe {
+            if (api.PyErr_ExceptionMatches)(raw::read(api.PyExc_Exception, 0)) == 0 {
+                // A KeyboardInterrupt that arrived just now belongs to the program.
+                return -1;
+            }
+            (api.PyErr_Clear)();
         }
-        (api.clear_error)();
     }
     0
 }
 
-extern "C-unwind" fn at_exit(_: Object, _: Object) -> Object {
+/// # Safety
+/// The GIL must be held.
+unsafe extern "C-unwind" fn at_exit(_: Object, _: Object) -> Object {
     let Some(api) = Api::get() else { return 0 };
-    let of_uncaught = |name: &CStr, attribute: &CStr, read: &dyn Fn(Object) -> Option<Vec<u8>>| {
-        let object = Some((api.system_value)(name.as_ptr())).filter(|&object| object != 0);
-        let text = object.and_then(|object| api.with((api.attribute)(object, attribute.as_ptr()), read));
-        (api.clear_error)();
+    // SAFETY: the caller's promise, for each call here.
+    unsafe {
+        let exception = from_sys(api, c"last_type", c"__name__", |name| api.text(name));
+        let message =
+            from_sys(api, c"last_value", c"args", |arguments| api.text((api.PyTuple_GetItem)(arguments, 0)));
+        rank::record(api);
+        python::begin_shutdown_on_this_thread();
+        recorder::protect(|| {
+            recorder::if_recording(|recorder| recorder.python_shutdown(&exception, &relevant(&message)))
+        });
+        recorder::protect(|| census::on_exit(!exception.is_empty()));
+        (api.PyBool_FromLong)(0)
+    }
+}
+
+/// What `read` makes of `sys.<name>.<attribute>`, or nothing. It leaves no error set.
+///
+/// # Safety
+/// The GIL must be held.
+unsafe fn from_sys(
+    api: &Api,
+    name: &CStr,
+    attribute: &CStr,
+    read: impl FnOnce(Object) -> Option<Vec<u8>>,
+) -> Vec<u8> {
+    // SAFETY: the caller's promise, and `sys` keeps the object alive.
+    unsafe {
+        let object = non_null((api.PySys_GetObject)(name.as_ptr()));
+        let text = object.and_then(|object| api.with_attribute(object, attribute, read));
+        (api.PyErr_Clear)();
         text.unwrap_or_default()
-    };
-    let exception = of_uncaught(c"last_type", c"__name__", &|name| api.text(name));
-    let message = of_uncaught(c"last_value", c"args", &|arguments| api.text((api.tuple_item)(arguments, 0)));
-    super::pending_call::read_rank(api);
-    python::begin_shutdown_on_this_thread();
-    guard::protect(|| {
-        recorder::if_recording(|recorder| recorder.python_shutdown(&exception, &relevant(&message)))
-    });
-    guard::protect(|| crate::census::at_exit(!exception.is_empty()));
-    (api.boolean)(0)
+    }
 }
 
 /// The first line of a message about memory or CUDA. Any other could hold the program's data.
@@ -75,5 +100,5 @@ fn relevant(message: &[u8]) -> Vec<u8> {
 
 /// `multiprocessing` clears a forked child's `atexit` callbacks, so the child registers anew.
 pub fn reset_after_fork() {
-    WATCHING.store(false, Ordering::Relaxed);
+    IS_REGISTERED.store(false, Ordering::Relaxed);
 }

@@ -1,8 +1,8 @@
-//! The calls that Python makes to us: a visit between two instructions, one as PyTorch raises an
-//! error, and one as it shuts down.
+//! Has Python call the shim with the GIL held: between two instructions, and as it shuts down.
 
-pub mod api;
+mod api;
 mod atexit;
 mod pending_call;
+mod rank;
 
 pub use pending_call::{request as request_pending_call, reset_after_fork};

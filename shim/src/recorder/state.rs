@@ -1,14 +1,13 @@
 //! A recording in progress: the ledgers, and the passage of their records into chunks.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 
-use vramwhy_format::{Device, Exit, Fact, Position, PythonShutdown, Setting, Stopped, Totals, fact};
+use vramwhy_format::{Device, Exit, Fact, Position, PythonShutdown, Setting, Stopped, fact};
 
 use super::census_schedule::CensusSchedule;
 use super::metadata::{Metadata, MetadataKey};
-use crate::ledger::{DriverLedger, DriverObjects, Journal, TensorLedger};
+use crate::ledger::{DriverLedger, DriverObjects, Journal, NewEntry, TensorLedger, Undo};
 use crate::settings;
 use crate::stacks::{Backtrace, StackId, python};
 use crate::writer::{Destination, Landmark, Writer};
@@ -86,8 +85,19 @@ impl Recorder {
         (self.journal.stacks.python(), self.journal.stacks.native(backtrace))
     }
 
+    /// Adds to the driver's ledger, and returns the new id.
+    pub fn add(&mut self, entry: NewEntry) -> u64 {
+        self.driver.add(entry, &mut self.journal)
+    }
+
+    /// Drops one reference to an entry of the driver's ledger.
+    pub fn release(&mut self, id: u64, undo: &mut Undo) {
+        self.check_for_python_shutdown();
+        self.driver.release(id, undo, &mut self.journal);
+    }
+
     /// Marks this point as one that must survive the size cap, and reach the folder at once.
-    pub fn landmark(&mut self, landmark: Landmark) {
+    pub fn add_landmark(&mut self, landmark: Landmark) {
         self.journal.add_landmark(landmark);
         self.writer.publish_soon();
     }
@@ -95,7 +105,7 @@ impl Recorder {
     pub fn python_shutdown(&mut self, exception: &[u8], message: &[u8]) {
         if !std::mem::replace(&mut self.python_has_shut_down, true) {
             self.journal.event(PythonShutdown { exception, message });
-            self.landmark(Landmark::End);
+            self.add_landmark(Landmark::End);
         }
     }
 
@@ -142,11 +152,14 @@ impl Recorder {
         journal.start_chunk();
         self.metadata.write_ledger(journal);
         journal.put(Position { time: journal.time(), last_serial: self.tensors.last_serial() });
-        let mut totals = BTreeMap::new();
-        self.driver.write_ledger(&mut totals, journal);
-        self.tensors.write_ledger(&mut totals, journal);
+        // The driver's entries name the pools whose segments they are.
+        self.tensors.write_pools(journal);
+        self.driver.write_ledger(journal);
+        self.tensors.write_ledger(journal);
         self.objects.write_ledger(journal);
-        totals.into_iter().for_each(|(device, totals)| journal.put(Totals { device, ..totals }));
+        for totals in self.tensors.totals(&self.driver.totals()) {
+            journal.put(totals);
+        }
         let ledger = std::mem::replace(&mut journal.pending, Vec::with_capacity(4096));
         self.writer.start_chunk(&ledger, journal.landmarks.drain(..))
     }

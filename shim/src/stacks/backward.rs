@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 
-use super::StackId;
+use super::table::StackId;
 
 /// We never see a task end, so the least recently used is forgotten.
 const REMEMBERED: usize = 256;

@@ -10,10 +10,7 @@ use vramwhy_format::Modes;
 
 pub use backward::enter_task;
 pub use native::Backtrace;
-pub use table::StackTable;
-
-/// A stack or a scope in the [`StackTable`]. Zero is none.
-pub type StackId = u32;
+pub use table::{StackId, StackTable};
 
 #[derive(Default)]
 pub struct Stacks {

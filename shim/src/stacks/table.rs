@@ -5,9 +5,11 @@ use std::rc::Rc;
 
 use vramwhy_format::{BackwardCall, Encode, Modes, Module, NativeCall, PythonCall, Scope, Text};
 
-use super::StackId;
 use super::modules::LoadedModule;
 use crate::hash::FastMap;
+
+/// A stack or a scope in the [`StackTable`]. Zero is none.
+pub type StackId = u32;
 
 /// The table is rebuilt from what is live when it has grown by this many bytes, or has doubled.
 const GROWTH_ALLOWED: usize = 6 << 20;

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use vramwhy_format::{HEADER_LEN, Header, Mark};
 
-use super::Destination;
+use super::destination::Destination;
 use super::file::{self, NamedFile};
 
 /// Kept free for the records that say how the recording ended.

@@ -12,7 +12,7 @@ use super::file::{self, NamedFile};
 /// An event whose chunk stays whole, until a later one of its kind takes its place.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Landmark {
-    TensorPeak(u32),
+    TensorPeak { pool: u32, device: u32 },
     DriverPeak(u32),
     PeakInUse(u32),
     Failure,

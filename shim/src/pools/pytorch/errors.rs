@@ -7,8 +7,8 @@
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use crate::python_callbacks::api::Object;
-use crate::{census, guard, loader, raw};
+use crate::cpython::Object;
+use crate::{census, loader, raw, recorder};
 
 const BINDINGS: &CStr = c"libtorch_python.so";
 const SET_ERROR: &CStr = c"PyErr_SetString";
@@ -25,22 +25,27 @@ pub fn watch() {
     REAL_SET_ERROR.store(real, Ordering::SeqCst);
     census::prepare();
     loader::find(|object| {
+        if object.soname() != Some(BINDINGS) {
+            return None;
+        }
         // SAFETY: `set_error` has the signature of the function that it replaces, and calls that.
-        let redirect = || unsafe { object.redirect_import(SET_ERROR, set_error as *const () as usize) };
-        (object.soname() == Some(BINDINGS)).then(redirect)
+        unsafe { object.redirect_import(SET_ERROR, set_error as *const () as usize) };
+        Some(())
     });
 }
 
-// Python may end a daemon thread from inside the real function, by unwinding.
-extern "C-unwind" fn set_error(class: Object, message: *const c_char) {
+/// Python may end a daemon thread from inside the real function, by unwinding.
+///
+/// # Safety
+/// As for `PyErr_SetString`: the GIL must be held, and `message` must be a C string.
+unsafe extern "C-unwind" fn set_error(class: Object, message: *const c_char) {
+    type SetError = unsafe extern "C-unwind" fn(Object, *const c_char);
     // The class does not tell: TorchScript raises a RuntimeError that quotes the allocator's message.
-    // SAFETY: the caller passes a C string.
+    // SAFETY: the caller's promise.
     if unsafe { !libc::strstr(message, c"out of memory".as_ptr()).is_null() } {
-        guard::protect(census::raising);
+        // SAFETY: the caller's promise.
+        recorder::protect(|| unsafe { census::on_raise() });
     }
-    // SAFETY: that is the signature of PyErr_SetString, and `watch` stored it before installing us.
-    let real = unsafe {
-        raw::function::<extern "C-unwind" fn(Object, *const c_char)>(REAL_SET_ERROR.load(Ordering::SeqCst))
-    };
-    real(class, message);
+    // SAFETY: `watch` stored the real function before installing us, and it gets our caller's arguments.
+    unsafe { raw::function::<SetError>(REAL_SET_ERROR.load(Ordering::SeqCst))(class, message) }
 }

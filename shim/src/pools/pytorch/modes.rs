@@ -5,8 +5,12 @@ use std::cell::Cell;
 use once_cell::race::OnceBox;
 use vramwhy_format::Modes;
 
-use crate::interpose::Frame;
+use crate::trampoline::{CallFrame, observe};
 use crate::{loader, raw};
+
+observe! {
+    "_ZN2at8autocast20set_autocast_enabledEN3c1010DeviceTypeEb" => on_set_autocast,
+}
 
 pub const CUDA_DEVICE_TYPE: u8 = 1;
 
@@ -16,9 +20,9 @@ thread_local! {
 
 /// `set_autocast_enabled(device type, enabled)`. PyTorch cannot be asked later, since it turns
 /// autocast off inside each operation that it has cast for.
-pub fn set_autocast(frame: &Frame) {
-    if frame.register(0) as u8 == CUDA_DEVICE_TYPE {
-        AUTOCAST.set(frame.register(1) as u8 != 0);
+fn on_set_autocast(frame: &CallFrame) {
+    if frame.registers[0] as u8 == CUDA_DEVICE_TYPE {
+        AUTOCAST.set(frame.registers[1] as u8 != 0);
     }
 }
 

@@ -6,15 +6,16 @@ use once_cell::race::OnceBox;
 
 use super::layout::{Frames, Layout, Position};
 use super::{code_generations, shutdown};
-use crate::{loader, raw};
+use crate::cpython::function;
+use crate::loader;
 
 pub struct Interpreter {
     pub version: String,
     /// `None` for a build whose frames we cannot read.
     layout: Option<&'static Layout>,
-    own_thread_state: extern "C" fn() -> usize,
-    pub is_initialized: extern "C" fn() -> c_int,
-    pub(super) is_finalizing: extern "C" fn() -> c_int,
+    own_thread_state: unsafe extern "C" fn() -> usize,
+    is_initialized: unsafe extern "C" fn() -> c_int,
+    is_finalizing: unsafe extern "C" fn() -> c_int,
 }
 
 static INTERPRETER: OnceBox<Interpreter> = OnceBox::new();
@@ -34,11 +35,14 @@ pub fn attach(libraries_changed: bool) {
     }
 }
 
-/// # Safety
-/// `F` must be the type of CPython's function `name`.
-pub unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the caller's promise.
-    loader::first_definition(name).map(|address| unsafe { raw::function(address) })
+pub fn is_shutting_down() -> bool {
+    shutdown::has_begun() || has_begun_to_finalize()
+}
+
+/// For when our `atexit` callback never ran, as in a program that clears them all.
+#[inline]
+pub fn has_begun_to_finalize() -> bool {
+    current().is_some_and(Interpreter::is_finalizing)
 }
 
 impl Interpreter {
@@ -46,7 +50,8 @@ impl Interpreter {
         let code_type = loader::first_definition(c"PyCode_Type")?;
         // SAFETY: these are the documented signatures, and none of these functions needs the GIL.
         unsafe {
-            let banner = CStr::from_ptr(function::<extern "C" fn() -> *const c_char>(c"Py_GetVersion")?());
+            let get_version: unsafe extern "C" fn() -> *const c_char = function(c"Py_GetVersion")?;
+            let banner = CStr::from_ptr(get_version());
             let version = banner.to_string_lossy().split(' ').next()?.to_owned();
             let found = Self {
                 layout: released_minor(&version).and_then(|minor| Layout::detect(minor, code_type)),
@@ -63,6 +68,17 @@ impl Interpreter {
         }
     }
 
+    pub fn is_initialized(&self) -> bool {
+        // SAFETY: it may be called at any time, without the GIL, and its library is kept loaded.
+        unsafe { (self.is_initialized)() != 0 }
+    }
+
+    #[inline]
+    fn is_finalizing(&self) -> bool {
+        // SAFETY: as above.
+        unsafe { (self.is_finalizing)() != 0 }
+    }
+
     pub fn has_readable_frames(&self) -> bool {
         self.layout.is_some()
     }
@@ -72,17 +88,22 @@ impl Interpreter {
             .is_some_and(|layout| !matches!(layout.position, Position::Pointer { copies: Some(_), .. }))
     }
 
-    /// Must be called under the recorder's lock, which shutdown passes through before Python frees
-    /// the states of threads that are still running.
+    /// # Safety
+    /// The result must be used only while the recorder's lock is held. Shutdown passes through that lock
+    /// before Python frees the states of threads that are still running.
     #[inline]
-    pub(super) fn own_frames(&self) -> Option<Frames> {
+    pub(super) unsafe fn own_frames(&self) -> Option<Frames> {
         let layout = self.layout?;
-        if shutdown::is_begun_by_another_thread() || (self.is_finalizing)() != 0 {
+        if shutdown::is_begun_by_another_thread() || self.is_finalizing() {
             return None;
         }
-        let thread = (self.own_thread_state)();
-        // SAFETY: that is this thread's own state, and the interpreter is not being torn down.
-        (thread != 0).then(|| unsafe { layout.frames(thread) })
+        // SAFETY: it needs no GIL, and the interpreter is not being torn down.
+        let thread = unsafe { (self.own_thread_state)() };
+        if thread == 0 {
+            return None;
+        }
+        // SAFETY: that is this thread's own state, and the rest is the caller's promise.
+        Some(unsafe { layout.frames(thread) })
     }
 }
 

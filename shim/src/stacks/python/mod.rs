@@ -11,15 +11,12 @@ mod lines;
 mod scopes;
 mod shutdown;
 
-pub use interpreter::{Interpreter, attach, current as interpreter, function};
-pub use shutdown::{
-    begin_shutdown_on_this_thread, has_begun_to_finalize, is_shutting_down, reset_after_fork,
-};
+pub use interpreter::{attach, current as interpreter, has_begun_to_finalize, is_shutting_down};
+pub use shutdown::{begin_on_this_thread as begin_shutdown_on_this_thread, reset_after_fork};
 
 use vramwhy_format::Modes;
 
-use super::table::Frame;
-use super::{StackId, StackTable};
+use super::table::{Frame, StackId, StackTable};
 use crate::hash::{FastMap, mix};
 use layout::RunningFrame;
 
@@ -63,7 +60,8 @@ impl Cache {
         modes: Option<Modes>,
         table: &mut StackTable,
     ) -> (StackId, StackId) {
-        let frames = interpreter().and_then(Interpreter::own_frames);
+        // SAFETY: the one cache is the recorder's, so its lock is held, and the frames do not outlive this call.
+        let frames = interpreter().and_then(|interpreter| unsafe { interpreter.own_frames() });
         let (stack, modules) =
             frames.as_ref().map_or((root, 0), |frames| self.stack_and_modules(frames, root, table));
         (stack, modes.map_or(0, |modes| self.scopes.current(frames, modules, modes, table)))

@@ -11,8 +11,7 @@ use super::code_generations;
 use super::layout::Frames;
 use crate::hash::{FastMap, mix};
 use crate::raw::read;
-use crate::stacks::table::Frame;
-use crate::stacks::{StackId, StackTable};
+use crate::stacks::table::{Frame, StackId, StackTable};
 
 const MODULE_CALL_FILE: &[u8] = b"/torch/nn/modules/module.py";
 const MODULE_CALL_FUNCTION: &[u8] = b"_wrapped_call_impl";
