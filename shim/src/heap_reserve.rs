@@ -1,5 +1,5 @@
 //! Rust aborts the process when `malloc` fails, although the program may be about to recover. So a
-//! reserve sees the hook in progress through, and the recorder then stops.
+//! reserve lets the hook in progress finish, and the recorder then stops.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::UnsafeCell;

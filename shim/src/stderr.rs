@@ -13,7 +13,7 @@ const NOT_NOTED: u64 = 0;
 
 static ORIGINAL: AtomicU64 = AtomicU64::new(NOT_NOTED);
 
-/// Tells one file from another, and from none.
+/// A hash of the file that stderr is now. It is never [`NOT_NOTED`], even if stderr is closed.
 fn identity() -> u64 {
     // SAFETY: a zeroed stat is valid, and stays so if the descriptor is closed.
     let about = unsafe {
@@ -46,10 +46,13 @@ fn write_without_signals(line: &str) {
     unsafe {
         let set_of = |signals: &[libc::c_int]| {
             let mut set = std::mem::zeroed();
-            signals.iter().for_each(|&signal| _ = libc::sigaddset(&mut set, signal));
+            for &signal in signals {
+                libc::sigaddset(&mut set, signal);
+            }
             set
         };
-        let (mut mask, mut pending) = (set_of(&[]), set_of(&[]));
+        let mut mask = set_of(&[]);
+        let mut pending = set_of(&[]);
         libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(&[SIGPIPE, SIGXFSZ, SIGTTOU]), &mut mask);
         libc::sigpending(&mut pending);
         if libc::write(STDERR_FILENO, line.as_ptr().cast(), line.len()) < 0 {

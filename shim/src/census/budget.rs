@@ -1,4 +1,4 @@
-//! Whether the host can afford a snapshot, and how much memory it may then cost. Its pages count
+//! Whether the host can afford a census process, and how much memory it may then cost. Its pages count
 //! against the job's own limit, and must not be what gets the job killed.
 
 use std::ops::Range;
@@ -16,10 +16,10 @@ const STRICT_OVERCOMMIT: u64 = 2;
 const TOO_LITTLE: &str = "host memory was too short for a snapshot";
 
 pub struct Budget {
-    /// For the pages that the snapshot writes, and those that it keeps after the job has written them.
+    /// For the pages that the census process writes, and those that it keeps after the job has written them.
     pub bytes: u64,
     pub headroom: Headroom,
-    /// The snapshot ends below this, whoever took the rest. Other ranks may be taking theirs.
+    /// The census process ends below this, whoever took the rest. Other ranks may be taking theirs.
     pub least_headroom: u64,
 }
 

@@ -1,5 +1,5 @@
-//! What the snapshot uses of CPython. It is all looked up beforehand, since a thread that the
-//! snapshot has lost may hold the loader's lock.
+//! What the census process uses of CPython. It is all looked up beforehand, since a thread that the
+//! census process has lost may hold the loader's lock.
 //!
 //! Each function needs the GIL, and live objects of the types that CPython documents.
 

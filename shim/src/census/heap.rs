@@ -1,5 +1,5 @@
 //! Python's heap as a graph. Nothing here writes to an object, not even its count of references,
-//! since in the snapshot each page that is written is a page copied.
+//! since in the census process each page that is written is a page copied.
 
 use std::collections::HashSet;
 use std::ffi::{c_int, c_void};
@@ -18,8 +18,8 @@ const TYPE: usize = 8;
 const FLAGS: usize = 168;
 const TRAVERSE: usize = 184;
 const DESCRIPTOR_GET: usize = 272;
-const MADE_AT_RUN_TIME: u64 = 1 << 9;
-const HAS_REFERENCES: u64 = 1 << 14;
+const HEAP_TYPE: u64 = 1 << 9;
+const HAVE_GC: u64 = 1 << 14;
 
 /// The collector's two links, which come just before an object. Their low bits are flags.
 const LINKS: usize = 16;
@@ -56,7 +56,7 @@ impl Tracked {
             let frozen = if read::<usize>(after, 0) == young { after + 8 } else { after };
             let heads = [young, young + GENERATION, young + 2 * GENERATION, frozen];
             let is_ring = |&head: &usize| read::<usize>(next(head), 8) & !LINK_FLAGS == head;
-            heads.iter().all(is_ring).then_some(Self { heads, first_of_ours: newest })
+            if heads.iter().all(is_ring) { Some(Self { heads, first_of_ours: newest }) } else { None }
         }
     }
 
@@ -97,7 +97,7 @@ pub struct Torch {
     pub requires_grad: Object,
 }
 
-/// All its methods must be given live objects. Nothing of the program's is freed in a snapshot.
+/// Nothing of the program's is freed in the census process, so an object that was live once stays so.
 pub struct Heap {
     python: &'static Cpython,
     torch: Torch,
@@ -110,24 +110,38 @@ pub struct Heap {
 }
 
 impl Heap {
-    pub fn new(python: &'static Cpython, torch: Torch) -> Self {
-        let (categories, passed_code) = Default::default();
-        Self { python, torch, categories, recent: (0, Category::Leaf), enters_classes: false, passed_code }
+    /// # Safety
+    /// It must be used only in the census process, with the GIL held, while the objects of `torch` are live.
+    pub unsafe fn new(python: &'static Cpython, torch: Torch) -> Self {
+        Self {
+            python,
+            torch,
+            categories: FastMap::default(),
+            recent: (0, Category::Leaf),
+            enters_classes: false,
+            passed_code: ObjectSet::default(),
+        }
     }
 
+    /// # Safety
+    /// `object` must be a live object.
     #[inline]
-    fn category(&mut self, object: Object) -> Category {
-        // SAFETY: the object is live.
+    unsafe fn category(&mut self, object: Object) -> Category {
+        // SAFETY: the caller's promise.
         let class = unsafe { type_of(object) };
         if self.recent.0 != class {
-            let category = self.categories.get(&class).copied().unwrap_or_else(|| self.learn(class));
+            // SAFETY: the object keeps its class alive.
+            let category =
+                self.categories.get(&class).copied().unwrap_or_else(|| unsafe { self.categorize(class) });
             self.recent = (class, category);
         }
         self.recent.1
     }
 
+    /// # Safety
+    /// `class` must be a live class.
     #[cold]
-    fn learn(&mut self, class: Object) -> Category {
+    unsafe fn categorize(&mut self, class: Object) -> Category {
         let python = self.python;
         // SAFETY: these are live classes, and `targets` is a tuple of them.
         let category = unsafe {
@@ -143,7 +157,7 @@ impl Heap {
             } else if is_a(python.PyType_Type) {
                 Category::Class
             // Through modules, every object can be reached from every other.
-            } else if read::<u64>(class, FLAGS) & HAS_REFERENCES == 0 || is_a(python.PyModule_Type) {
+            } else if read::<u64>(class, FLAGS) & HAVE_GC == 0 || is_a(python.PyModule_Type) {
                 Category::Leaf
             } else {
                 Category::Container
@@ -153,27 +167,43 @@ impl Heap {
         category
     }
 
-    pub fn is_unentered_class(&mut self, object: Object) -> bool {
-        !self.enters_classes && self.category(object) == Category::Class
+    /// # Safety
+    /// `object` must be a live object.
+    pub unsafe fn is_unentered_class(&mut self, object: Object) -> bool {
+        // SAFETY: the caller's promise.
+        !self.enters_classes && unsafe { self.category(object) } == Category::Class
     }
 
-    /// Whether a plain tensor is on the host, and holds no autograd graph.
-    fn is_host_data(&mut self, object: Object) -> bool {
-        self.get(self.torch.is_cpu, object) == self.python._Py_TrueStruct
-            && self.get(self.torch.requires_grad, object) == self.python._Py_FalseStruct
+    /// Whether a tensor is on the host, and holds no autograd graph.
+    ///
+    /// # Safety
+    /// `object` must be a live object.
+    unsafe fn is_host_data(&mut self, object: Object) -> bool {
+        // SAFETY: the caller's promise, and these two are descriptors.
+        unsafe {
+            self.get(self.torch.is_cpu, object) == self.python._Py_TrueStruct
+                && self.get(self.torch.requires_grad, object) == self.python._Py_FalseStruct
+        }
     }
 
-    pub fn is_on_host(&mut self, object: Object) -> bool {
-        let is_tensor = matches!(self.category(object), Category::PlainTensor | Category::Target)
-            // SAFETY: the object is live, and both are classes.
-            && unsafe { (self.python.PyType_IsSubtype)(type_of(object), self.torch.tensor) } != 0;
-        is_tensor && self.get(self.torch.is_cpu, object) == self.python._Py_TrueStruct
+    /// # Safety
+    /// `object` must be a live object.
+    pub unsafe fn is_on_host(&mut self, object: Object) -> bool {
+        // SAFETY: the caller's promise. `tensor` is a class, and `is_cpu` a descriptor.
+        unsafe {
+            matches!(self.category(object), Category::PlainTensor | Category::Target)
+                && (self.python.PyType_IsSubtype)(type_of(object), self.torch.tensor) != 0
+                && self.get(self.torch.is_cpu, object) == self.python._Py_TrueStruct
+        }
     }
 
     /// What `descriptor` gives for `object`, as a new reference, or null.
-    pub fn get(&self, descriptor: Object, object: Object) -> Object {
-        type Get = extern "C" fn(Object, Object, Object) -> Object;
-        // SAFETY: both are live, and the first is a descriptor, so its class has this function.
+    ///
+    /// # Safety
+    /// Both must be live, and the first must be a descriptor.
+    pub unsafe fn get(&self, descriptor: Object, object: Object) -> Object {
+        type Get = unsafe extern "C" fn(Object, Object, Object) -> Object;
+        // SAFETY: the caller's promise. A descriptor's class has this function.
         unsafe {
             let value =
                 raw::function::<Get>(read(type_of(descriptor), DESCRIPTOR_GET))(descriptor, object, 0);
@@ -185,48 +215,64 @@ impl Heap {
     }
 
     /// As `gc.get_referents`, until `callback` returns true.
-    pub fn traverse<F: FnMut(&mut Self, Object) -> bool>(&mut self, object: Object, callback: F) -> bool {
-        type Visit = extern "C" fn(Object, *mut c_void) -> c_int;
-        type Traverse = extern "C" fn(Object, Visit, *mut c_void) -> c_int;
+    ///
+    /// # Safety
+    /// `object` must be a live object.
+    pub unsafe fn traverse<F: FnMut(&mut Self, Object) -> bool>(
+        &mut self,
+        object: Object,
+        callback: F,
+    ) -> bool {
+        type VisitProc = unsafe extern "C" fn(Object, *mut c_void) -> c_int;
+        type TraverseProc = unsafe extern "C" fn(Object, VisitProc, *mut c_void) -> c_int;
 
-        extern "C" fn each<F: FnMut(&mut Heap, Object) -> bool>(
+        struct Traversal<'a, F> {
+            heap: &'a mut Heap,
+            callback: F,
+            is_done: bool,
+        }
+
+        unsafe extern "C" fn each<F: FnMut(&mut Heap, Object) -> bool>(
             referent: Object,
-            state: *mut c_void,
+            traversal: *mut c_void,
         ) -> c_int {
             // SAFETY: this is the pointer that is passed below, and nothing else uses it meanwhile.
-            let (heap, callback, is_done) = unsafe { &mut *state.cast::<(&mut Heap, F, bool)>() };
+            let Traversal { heap, callback, is_done } = unsafe { &mut *traversal.cast::<Traversal<'_, F>>() };
             // Some extensions go on after they are told to stop.
-            *is_done = *is_done || (referent != 0 && callback(heap, referent));
+            if !*is_done && referent != 0 {
+                *is_done = callback(heap, referent);
+            }
             c_int::from(*is_done)
         }
 
-        // SAFETY: the object is live, and the collector itself calls this function on a tracked one.
+        // SAFETY: the caller's promise, and the collector itself calls this function on a tracked object.
         unsafe {
             if (self.python.PyObject_GC_IsTracked)(object) == 0 {
                 return false;
             }
-            let mut state = (self, callback, false);
-            raw::function::<Traverse>(read(type_of(object), TRAVERSE))(
-                object,
-                each::<F>,
-                (&raw mut state).cast(),
-            );
-            state.2
+            let traverse: TraverseProc = raw::function(read(type_of(object), TRAVERSE));
+            let mut traversal = Traversal { heap: self, callback, is_done: false };
+            traverse(object, each::<F>, (&raw mut traversal).cast());
+            traversal.is_done
         }
     }
 }
 
+/// Its nodes are the live objects.
 impl Graph for Heap {
     #[inline]
-    fn is_leaf(&mut self, object: Object) -> bool {
-        self.category(object) == Category::Leaf
+    unsafe fn is_leaf(&mut self, object: Object) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { self.category(object) == Category::Leaf }
     }
 
     #[inline]
-    fn role(&mut self, object: Object) -> Role {
-        match self.category(object) {
+    unsafe fn role(&mut self, object: Object) -> Role {
+        // SAFETY: the caller's promise.
+        match unsafe { self.category(object) } {
             Category::Target => Role::Target,
-            Category::PlainTensor if !self.is_host_data(object) => Role::Target,
+            // SAFETY: the caller's promise.
+            Category::PlainTensor if !unsafe { self.is_host_data(object) } => Role::Target,
             Category::Class if !self.enters_classes => {
                 self.passed_code.insert(object);
                 Role::End
@@ -236,19 +282,27 @@ impl Graph for Heap {
     }
 
     #[inline]
-    fn any_referent(&mut self, object: Object, mut callback: impl FnMut(&mut Self, Object) -> bool) -> bool {
-        // SAFETY: the object is live.
-        let skipped = if self.enters_classes { 0 } else { unsafe { type_of(object) } };
-        self.traverse(object, |heap, referent| referent != skipped && callback(heap, referent))
+    unsafe fn any_referent(
+        &mut self,
+        object: Object,
+        mut callback: impl FnMut(&mut Self, Object) -> bool,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let skipped = if self.enters_classes { 0 } else { type_of(object) };
+            self.traverse(object, |heap, referent| referent != skipped && callback(heap, referent))
+        }
     }
 
     #[inline]
-    fn passed_over(&mut self, object: Object) {
-        // SAFETY: the object is live, and so is its class.
-        let (class, flags) = unsafe { (type_of(object), read::<u64>(type_of(object), FLAGS)) };
+    unsafe fn passed_over(&mut self, object: Object) {
+        // SAFETY: the caller's promise.
+        let class = unsafe { type_of(object) };
+        // SAFETY: the object keeps its class alive.
+        let flags = unsafe { read::<u64>(class, FLAGS) };
         if class == self.python.PyFunction_Type {
             self.passed_code.insert(object);
-        } else if flags & MADE_AT_RUN_TIME != 0 {
+        } else if flags & HEAP_TYPE != 0 {
             self.passed_code.insert(class);
         }
     }

@@ -1,4 +1,4 @@
-//! Cuts the snapshot off from all that it shares with the job.
+//! Cuts the census process off from all that it shares with the job.
 
 use std::ffi::c_int;
 
@@ -6,7 +6,7 @@ use vramwhy_format::CENSUS_PROCESS_NAME;
 
 use super::procfs;
 
-/// The snapshot's only descriptors besides the standard streams: the census file, and the pipe on
+/// The census process's only descriptors besides the standard streams: the census file, and the pipe on
 /// which it says that it has started.
 pub const OUTPUT: c_int = 3;
 pub const STARTED: c_int = 4;
@@ -16,7 +16,7 @@ const GPU_DEVICES: [&str; 2] = ["/dev/nvidia", "/dev/dxg"];
 /// Inherited descriptors would keep pipes open, locks held, and the GPU's memory allocated.
 ///
 /// # Safety
-/// Must be called only in the snapshot.
+/// Must be called only in the census process.
 pub unsafe fn close_descriptors(output: c_int, started: c_int) {
     // SAFETY: these are plain system calls with valid arguments, in a process that has one thread.
     unsafe {
@@ -36,11 +36,11 @@ pub unsafe fn close_descriptors(output: c_int, started: c_int) {
     }
 }
 
-/// Makes the snapshot the first choice of the host's out-of-memory killer, and lets it die of a
+/// Makes the census process the first choice of the host's out-of-memory killer, and lets it die of a
 /// fault or a request with no core file and none of the job's handlers.
 ///
 /// # Safety
-/// Must be called only in the snapshot.
+/// Must be called only in the census process.
 pub unsafe fn become_expendable() {
     // SAFETY: these are plain system calls with valid arguments, and a zeroed set is empty.
     unsafe {
@@ -64,7 +64,7 @@ pub unsafe fn become_expendable() {
 /// one has gone. A write to a shared mapping would reach the job. Both sorts become pages of zeros.
 ///
 /// # Safety
-/// Must be called only in the snapshot.
+/// Must be called only in the census process.
 pub unsafe fn drop_shared_mappings() {
     for mapping in procfs::mappings().unwrap_or_default() {
         let is_gpu = GPU_DEVICES.iter().any(|device| mapping.path.starts_with(device));

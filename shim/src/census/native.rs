@@ -59,7 +59,7 @@ static METHODS: &[Method] = methods!(
 );
 
 /// # Safety
-/// Must be called in the snapshot, with the collector off, before the script has made any object.
+/// Must be called in the census process, with the collector off, before the script has made any object.
 pub unsafe fn install(python: &'static Cpython) -> Option<()> {
     // SAFETY: the caller's promise. A new list is tracked last, and this one is never released.
     unsafe {

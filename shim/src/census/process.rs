@@ -25,8 +25,8 @@ pub enum Outcome {
     DiedAtOnce,
 }
 
-/// Starts a snapshot that runs `work`, with the new file `path` as [`isolate::OUTPUT`]. It returns
-/// when `work` calls [`report_started`], by which time the snapshot has let go of the GPU.
+/// Starts a census process that runs `work`, with the new file `path` as [`isolate::OUTPUT`]. It returns
+/// when `work` calls [`report_started`], by which time the census process has let go of the GPU.
 ///
 /// # Safety
 /// `work` must be sound in a copy of this process that has lost its other threads, its descriptors and the
@@ -35,12 +35,12 @@ pub unsafe fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<
     let mut watchdog = Some(Watchdog::new(budget, path)?);
     let (mut reader, writer) = io::pipe()?;
     let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path)?;
-    // The lock lasts as long as the snapshot does, and tells a reader to wait.
+    // The lock lasts as long as the census process does, and tells a reader to wait.
     let _ = file.try_lock();
     let mut in_child = || {
         // The recorder's lock may be held, and its file is the job's.
         crate::guard::disable();
-        // SAFETY: this is the snapshot.
+        // SAFETY: this is the census process.
         unsafe {
             isolate::close_descriptors(file.as_raw_fd(), writer.as_raw_fd());
             isolate::become_expendable();
@@ -67,7 +67,7 @@ pub unsafe fn start(path: &Path, budget: Budget, work: impl Fn()) -> io::Result<
 /// # Safety
 /// Must be called only in the census process, where SIGPIPE is blocked.
 pub unsafe fn report_started() {
-    // SAFETY: the byte is readable, and the descriptor is the snapshot's own.
+    // SAFETY: the byte is readable, and the descriptor is the census process's own.
     unsafe {
         libc::write(isolate::STARTED, c"".as_ptr().cast(), 1);
         libc::close(isolate::STARTED);

@@ -1,4 +1,4 @@
-//! Runs the census's Python in the snapshot, where nothing of the program's may run.
+//! Runs the census's Python in the census process, where nothing of the program's may run.
 
 use std::ffi::{CStr, c_int};
 
@@ -47,7 +47,7 @@ for _tool in range(6 if 'monitoring' in globals() else 0):
     if monitoring.get_tool(_tool): monitoring.set_events(_tool, 0)
 ";
 
-/// The snapshot has one thread, and inherits the GIL's mutex, condition variables and hand-over
+/// The census process has one thread, and inherits the GIL's mutex, condition variables and hand-over
 /// request in whatever state the lost threads left them. So there the interpreter's own calls to
 /// these functions do nothing. With `pthread_self` among them it no longer takes itself for the
 /// main thread, and so leaves the program's pending signal handlers alone.
@@ -103,7 +103,7 @@ impl Api {
     /// `failing_thread` is `None` at exit. This returns only if the script could not be started.
     ///
     /// # Safety
-    /// Must be called only in the snapshot, which must have been made with the GIL held.
+    /// Must be called only in the census process, which must have been made with the GIL held.
     pub unsafe fn run(&'static self, blocks: &[u64], failing_thread: Option<usize>) -> Option<()> {
         const FILE_INPUT: c_int = 257;
         let python = &self.python;

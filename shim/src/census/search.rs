@@ -1,7 +1,7 @@
 //! Tells whether an object leads to a target, so that the census's walk visits only those that do.
 //!
 //! It is a depth-first search that finds strongly connected components by the path-based method. A
-//! component that is finished with no target in sight is closed for good, so a dataset is read once,
+//! component that is finished with no target found is closed for good, so a dataset is read once,
 //! whatever its shape. What the walk has visited is closed too, so a reference back to it leads nowhere.
 
 use super::search_states::{State, States};
@@ -14,14 +14,16 @@ pub enum Role {
     End,
 }
 
+/// # Safety
+/// Each method must be given one of the graph's own nodes.
 pub trait Graph {
-    /// Whether `object` is sure to be an end, and so needs no mark.
-    fn is_leaf(&mut self, object: usize) -> bool;
-    fn role(&mut self, object: usize) -> Role;
+    /// Whether `object` is sure to be an end, and so needs no state.
+    unsafe fn is_leaf(&mut self, object: usize) -> bool;
+    unsafe fn role(&mut self, object: usize) -> Role;
     /// Stops at the first referent for which `callback` returns true, and says whether there was one.
-    fn any_referent(&mut self, object: usize, callback: impl FnMut(&mut Self, usize) -> bool) -> bool;
+    unsafe fn any_referent(&mut self, object: usize, callback: impl FnMut(&mut Self, usize) -> bool) -> bool;
     /// The search has found that `object` leads to no target.
-    fn passed_over(&mut self, object: usize);
+    unsafe fn passed_over(&mut self, object: usize);
 }
 
 /// In the list of work, this bit turns "enter this object" into "leave the open object at this place".
@@ -46,7 +48,7 @@ impl Search {
         self.states.get(object) == State::Closed
     }
 
-    /// What was promising may have led only to objects that have been closed since.
+    /// An object that reached a target may have done so only through objects that have been closed since.
     pub fn forget_reachability(&mut self) {
         for object in self.reaching.drain(..) {
             if self.states.get(object) == State::ReachesTarget {
@@ -55,8 +57,11 @@ impl Search {
         }
     }
 
-    pub fn leads_to_target(&mut self, graph: &mut impl Graph, start: usize) -> bool {
-        let is_found = self.run(graph, start);
+    /// # Safety
+    /// `start` must be of `graph`, and every earlier call must have had the same graph.
+    pub unsafe fn leads_to_target(&mut self, graph: &mut impl Graph, start: usize) -> bool {
+        // SAFETY: the caller's promise.
+        let is_found = unsafe { self.run(graph, start) };
         // The rest of the open objects may lead there only through the path, which the walk will close.
         self.open.iter().for_each(|&object| self.states.set(object, State::Unknown));
         for index in 0..self.work.len() {
@@ -68,16 +73,26 @@ impl Search {
     }
 
     /// The targets among `starts`, and every object on a way from one of `starts` to a target.
-    pub fn ancestors(&mut self, graph: &mut impl Graph, starts: impl Iterator<Item = usize>) -> Vec<usize> {
+    ///
+    /// # Safety
+    /// `starts` must be of `graph`, and every earlier call must have had the same graph.
+    pub unsafe fn ancestors(
+        &mut self,
+        graph: &mut impl Graph,
+        starts: impl Iterator<Item = usize>,
+    ) -> Vec<usize> {
         self.forget_reachability();
         for start in starts {
-            if !self.run(graph, start) {
+            // SAFETY: the caller's promise.
+            if !unsafe { self.run(graph, start) } {
                 continue;
             }
             if self.open.is_empty() && self.states.get(start) == State::Unknown {
                 self.set_reaches_target(start);
             }
-            (0..self.open.len()).for_each(|place| self.set_reaches_target(self.open[place]));
+            for place in 0..self.open.len() {
+                self.set_reaches_target(self.open[place]);
+            }
         }
         self.reaching.clone()
     }
@@ -88,16 +103,21 @@ impl Search {
     }
 
     /// If it finds a target, every object that it leaves open leads there.
-    fn run(&mut self, graph: &mut impl Graph, start: usize) -> bool {
+    ///
+    /// # Safety
+    /// As for [`Self::leads_to_target`].
+    unsafe fn run(&mut self, graph: &mut impl Graph, start: usize) -> bool {
         self.work.clear();
         self.open.clear();
         self.components.clear();
-        if self.discover(graph, start) {
+        // SAFETY: the caller's promise.
+        if unsafe { self.discover(graph, start) } {
             return true;
         }
         while let Some(item) = self.work.pop() {
             if item & LEAVE != 0 {
-                self.leave(graph, item & !LEAVE);
+                // SAFETY: the caller's promise.
+                unsafe { self.leave(graph, item & !LEAVE) };
                 continue;
             }
             match self.states.get(item) {
@@ -107,7 +127,8 @@ impl Search {
                     self.open.push(item);
                     self.components.push(place as u32);
                     self.work.push(LEAVE | place);
-                    if graph.any_referent(item, |graph, referent| self.discover(graph, referent)) {
+                    // SAFETY: only nodes of the graph join the work, and their referents are nodes too.
+                    if unsafe { graph.any_referent(item, |graph, referent| self.discover(graph, referent)) } {
                         return true;
                     }
                 }
@@ -119,16 +140,21 @@ impl Search {
     }
 
     /// Whether `object` is known to lead to a target. If that takes a search, it joins the work.
+    ///
+    /// # Safety
+    /// `object` must be a node of `graph`.
     #[inline]
-    fn discover(&mut self, graph: &mut impl Graph, object: usize) -> bool {
-        if graph.is_leaf(object) {
+    unsafe fn discover(&mut self, graph: &mut impl Graph, object: usize) -> bool {
+        // SAFETY: the caller's promise.
+        if unsafe { graph.is_leaf(object) } {
             return false;
         }
         match self.states.get(object) {
             State::Closed => {}
             State::ReachesTarget => return true,
             State::Open(place) => self.merge_components(place),
-            State::Unknown => match graph.role(object) {
+            // SAFETY: the caller's promise.
+            State::Unknown => match unsafe { graph.role(object) } {
                 Role::Target => return true,
                 Role::Container => self.work.push(object),
                 Role::End => {}
@@ -144,11 +170,14 @@ impl Search {
         }
     }
 
-    fn leave(&mut self, graph: &mut impl Graph, place: usize) {
+    /// # Safety
+    /// The open objects must be nodes of `graph`.
+    unsafe fn leave(&mut self, graph: &mut impl Graph, place: usize) {
         if self.components.pop_if(|first| *first as usize == place).is_some() {
             for object in self.open.drain(place..) {
                 self.states.set(object, State::Closed);
-                graph.passed_over(object);
+                // SAFETY: the caller's promise.
+                unsafe { graph.passed_over(object) };
             }
         }
     }
@@ -166,15 +195,15 @@ mod tests {
     struct Edges(Vec<Vec<usize>>);
 
     impl Graph for Edges {
-        fn is_leaf(&mut self, _: usize) -> bool {
+        unsafe fn is_leaf(&mut self, _: usize) -> bool {
             false
         }
 
-        fn role(&mut self, object: usize) -> Role {
+        unsafe fn role(&mut self, object: usize) -> Role {
             if object == 0 { Role::Target } else { Role::Container }
         }
 
-        fn any_referent(
+        unsafe fn any_referent(
             &mut self,
             object: usize,
             mut callback: impl FnMut(&mut Self, usize) -> bool,
@@ -182,7 +211,7 @@ mod tests {
             self.0[object / SIZE].clone().into_iter().any(|node| callback(self, node * SIZE))
         }
 
-        fn passed_over(&mut self, _: usize) {}
+        unsafe fn passed_over(&mut self, _: usize) {}
     }
 
     #[test]
@@ -198,10 +227,12 @@ mod tests {
             let objects = || (0..NODES).map(|node| node * SIZE);
 
             let mut search = Search::default();
+            // SAFETY: these are the nodes of the one graph.
             let found: Vec<bool> =
-                objects().map(|object| search.leads_to_target(&mut graph, object)).collect();
+                objects().map(|object| unsafe { search.leads_to_target(&mut graph, object) }).collect();
             assert_eq!(found, reaches, "seed {seed}");
-            let mut ancestors = search.ancestors(&mut graph, objects());
+            // SAFETY: as above.
+            let mut ancestors = unsafe { search.ancestors(&mut graph, objects()) };
             ancestors.sort();
             assert_eq!(ancestors, Vec::from_iter(objects().filter(|it| reaches[it / SIZE])), "seed {seed}");
         }

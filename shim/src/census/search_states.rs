@@ -1,10 +1,10 @@
-//! A mark for each object, kept beside the heap. Writing in the objects would copy their pages.
+//! The search's state for each object, kept beside the heap. Writing in the objects would copy their pages.
 
 use crate::hash::FastMap;
 
 /// No two objects that can hold references begin closer than this.
 const GRANULE: usize = 32;
-/// A pool of Python's allocator, whose objects are of one size and so tend to be marked together.
+/// A pool of Python's allocator, whose objects are of one size and so tend to be searched together.
 const SPAN: usize = 16 << 10;
 
 const UNKNOWN: u32 = 0;

@@ -1,4 +1,4 @@
-//! Keeps the snapshot from touching anything outside itself.
+//! Keeps the census process from touching anything outside itself.
 //!
 //! The script avoids the program's code, but an audit hook, a patched builtin or a finalizer can
 //! still run. Under this filter, whatever such code tries on a file, socket or process fails.
@@ -43,7 +43,7 @@ const SECOND_ARGUMENT: u32 = 24;
 const THIRD_ARGUMENT: u32 = 32;
 const WRITING: libc::c_int = libc::O_WRONLY | libc::O_RDWR | libc::O_CREAT | libc::O_TRUNC;
 
-/// Where the kernel has no seccomp, the snapshot goes on without it. This allocates nothing.
+/// Where the kernel has no seccomp, the census process goes on without it. This allocates nothing.
 ///
 /// # Safety
 /// Must be called only in the census process.

@@ -1,4 +1,4 @@
-//! Ends the snapshot at its limits, and writes why. Nobody waits for it or can safely kill it, so it
+//! Ends the census process at its limits, and writes why. Nobody waits for it or can safely kill it, so it
 //! must end by itself, even from inside one long call into Python.
 
 use std::ffi::{CStr, CString, c_int, c_void};
@@ -44,7 +44,7 @@ pub struct Watchdog {
 static WATCHDOG: OnceLock<Watchdog> = OnceLock::new();
 
 impl Watchdog {
-    /// Made in the job, since the snapshot may find `malloc` locked.
+    /// Made in the job, since the census process may find `malloc` locked.
     pub fn new(budget: Budget, output: &Path) -> io::Result<Self> {
         let folder = output.parent().unwrap_or(output);
         let job = CString::new(format!("/proc/{}/stat", std::process::id()))?;
@@ -61,7 +61,7 @@ impl Watchdog {
     }
 
     /// # Safety
-    /// Must be called only in the snapshot.
+    /// Must be called only in the census process.
     pub unsafe fn start(self) {
         let _ = WATCHDOG.set(self);
         let period = libc::timeval { tv_sec: 0, tv_usec: PERIOD_US };

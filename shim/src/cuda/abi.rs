@@ -81,7 +81,8 @@ checked! {
     OPERATION_MAP: u32 = 1 => CUmemOperationType::CU_MEM_OPERATION_TYPE_MAP;
 }
 
-// cudarc's bindings of CUDA 12.8's driver lack these: a macro, an error of the runtime's, and two from CUDA 13.
+// cudarc's bindings of CUDA 12.8's driver lack these: a macro, an error of the runtime's, and two from
+// CUDA 13.
 pub const STREAM_PER_THREAD: usize = 2;
 pub const RUNTIME_INSUFFICIENT_DRIVER: u32 = 35;
 pub const ALLOCATION_TYPE_MANAGED: u32 = 2;

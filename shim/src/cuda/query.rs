@@ -126,7 +126,8 @@ pub unsafe fn memory_nodes(graph: usize, found: &mut Vec<MemoryNode>) -> Option<
     // SAFETY: as above, and the array has that many places.
     unsafe { call(c"cuGraphGetNodes", [graph, nodes.as_mut_ptr() as usize, &raw mut count as usize]) }?;
     for node in nodes.into_iter().take(count) {
-        // SAFETY: the driver has just named the node. One that cannot be read is no reason to miss the others.
+        // SAFETY: the driver has just named the node. One that cannot be read is no reason to miss the
+        // others.
         unsafe { read_node(node, found) };
     }
     Some(())

@@ -33,7 +33,8 @@ pub fn declare(call: &Call<'_>, location: Option<Location>, address: u64, size: 
 }
 
 /// # Safety
-/// The call must have succeeded, and its argument `index` must have a `CUDA_MEM_ALLOC_NODE_PARAMS` at `offset`.
+/// The call must have succeeded, and its argument `index` must have a `CUDA_MEM_ALLOC_NODE_PARAMS` at
+/// `offset`.
 unsafe fn declare_from(call: &Call<'_>, index: usize, offset: usize) {
     // SAFETY: the caller's promise.
     unsafe {

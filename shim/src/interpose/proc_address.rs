@@ -12,7 +12,8 @@ const NEWEST_KNOWN_VERSION: u32 = 13_050;
 /// Replaces the pointer that the driver gave with a thunk, if its function is among `hooks`.
 ///
 /// # Safety
-/// `call` must be a successful `cuGetProcAddress(name, &pointer, version, flags, ...)`, and `hooks` the table.
+/// `call` must be a successful `cuGetProcAddress(name, &pointer, version, flags, ...)`, and `hooks` the
+/// table.
 pub unsafe fn substitute(call: &Call<'_>, hooks: &[Hook]) {
     let name = call.argument(0) as *const c_char;
     let result = call.argument(1) as *mut usize;

@@ -24,16 +24,17 @@ impl Entry {
     }
 
     /// The device, if this is in use on its card and not as a segment. Physical memory is left out:
-    /// nothing here tells PyTorch's from another library's until it is mapped and used.
+    /// nothing here tells a pool's from another library's until it is mapped and used.
     fn used_on(&self) -> Option<u32> {
         let Allocation { kind, device, .. } = self.details.allocation;
-        device.filter(|_| kind.is_on_card() && kind != Kind::Physical && self.segment.is_none())
+        if kind.is_on_card() && kind != Kind::Physical && self.segment.is_none() { device } else { None }
     }
 
     fn write(&self, journal: &mut Journal) {
         let NewEntry { allocation, api, .. } = self.details;
-        let (api, python, native) =
-            (journal.text(api), journal.stack(allocation.python), journal.stack(allocation.native));
+        let api = journal.text(api);
+        let python = journal.stack(allocation.python);
+        let native = journal.stack(allocation.native);
         journal.put(Allocation { api, python, native, ..allocation });
         if let Some(segment) = self.segment {
             journal.put(segment);
@@ -98,7 +99,8 @@ impl DriverLedger {
             self.end(stale, journal);
         }
         self.last_id += 1;
-        (details.allocation.id, details.allocation.born) = (self.last_id, journal.tick());
+        details.allocation.id = self.last_id;
+        details.allocation.born = journal.tick();
         details.keeps.iter().for_each(|&kept| self.retain(kept));
         if let Some(figures) = self.figures(&details.allocation) {
             figures.allocations += 1;
@@ -109,10 +111,10 @@ impl DriverLedger {
     }
 
     fn figures(&mut self, allocation: &Allocation) -> Option<&mut Figures> {
-        allocation
-            .device
-            .filter(|_| allocation.kind.is_on_card())
-            .map(|device| self.devices.entry(device).or_default())
+        if !allocation.kind.is_on_card() {
+            return None;
+        }
+        Some(self.devices.entry(allocation.device?).or_default())
     }
 
     fn insert(&mut self, entry: Entry, journal: &mut Journal) {
@@ -128,7 +130,9 @@ impl DriverLedger {
             journal.in_use.rise(device, allocation.size);
         }
         entry.write(journal);
-        self.ids.extend(entry.key().map(|key| (key, allocation.id)));
+        if let Some(key) = entry.key() {
+            self.ids.insert(key, allocation.id);
+        }
         self.entries.insert(allocation.id, entry);
     }
 
@@ -201,18 +205,22 @@ impl DriverLedger {
                 continue;
             }
             if undo.stacks_generation != journal.stacks.table.generation() {
-                (entry.details.allocation.python, entry.details.allocation.native) = (0, 0);
+                // The stacks have been renumbered since the release.
+                entry.details.allocation.python = 0;
+                entry.details.allocation.native = 0;
             }
             self.insert(Entry { references: 1, ..entry }, journal);
         }
     }
 
-    /// Marks the memory under a new tensor as PyTorch's, unless it is known to be already.
+    /// Marks the memory under a new block as a pool's, unless it is known to be already.
     pub fn claim(&mut self, block: Range<u64>, segment: Segment, journal: &mut Journal) {
         let mut under = self.overlapping(Namespace::Pointer, block.clone());
         under.extend(self.overlapping(Namespace::Mapping, block));
         for id in under {
-            if let Some(entry) = self.entries.get_mut(&id).filter(|entry| entry.segment.is_none()) {
+            if let Some(entry) = self.entries.get_mut(&id)
+                && entry.segment.is_none()
+            {
                 if let Some(device) = entry.used_on() {
                     journal.in_use.discount(device, entry.details.allocation.size);
                 }

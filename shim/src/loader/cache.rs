@@ -1,7 +1,7 @@
 //! Addresses that have been looked up, for all threads.
 //!
 //! A look-up takes the loader's lock, which is slow, and can deadlock with a thread that is listing
-//! libraries. So what was found must stay found, even when keys meet in the table.
+//! libraries. So what was found must stay found, even when keys collide in the table.
 
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
@@ -25,17 +25,18 @@ static EVICTIONS: AtomicUsize = AtomicUsize::new(0);
 pub fn cached(request: [u64; 2], find: impl FnOnce() -> Option<usize>) -> Option<usize> {
     let key = request.into_iter().chain([generation()]).fold(0, mix);
     let set = &TABLE[key as usize % SETS];
-    let known = set.iter().find_map(|Slot([address, check])| {
-        Some(address.load(Relaxed)).filter(|&address| address != 0 && address ^ check.load(Relaxed) == key)
-    });
-    known.map(|address| address as usize).or_else(|| {
-        let found = find()?;
-        let empty = set.iter().find(|slot| slot.0[0].load(Relaxed) == 0);
-        let Slot([address, check]) = empty.unwrap_or_else(|| &set[EVICTIONS.fetch_add(1, Relaxed) % WAYS]);
-        address.store(found as u64, Relaxed);
-        check.store(found as u64 ^ key, Relaxed);
-        Some(found)
-    })
+    for Slot([address, check]) in set {
+        let address = address.load(Relaxed);
+        if address != 0 && address ^ check.load(Relaxed) == key {
+            return Some(address as usize);
+        }
+    }
+    let found = find()?;
+    let empty = set.iter().find(|Slot([address, _])| address.load(Relaxed) == 0);
+    let Slot([address, check]) = empty.unwrap_or_else(|| &set[EVICTIONS.fetch_add(1, Relaxed) % WAYS]);
+    address.store(found as u64, Relaxed);
+    check.store(found as u64 ^ key, Relaxed);
+    Some(found)
 }
 
 #[cfg(test)]
@@ -43,12 +44,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn hundreds_of_questions_are_each_looked_up_once() {
-        for asker in 1..300 {
-            assert_eq!(cached([asker, 7], || Some(asker as usize)), Some(asker as usize));
+    fn hundreds_of_requests_are_each_looked_up_once() {
+        for caller in 1..300 {
+            assert_eq!(cached([caller, 7], || Some(caller as usize)), Some(caller as usize));
         }
-        for asker in 1..300 {
-            assert_eq!(cached([asker, 7], || None), Some(asker as usize));
+        for caller in 1..300 {
+            assert_eq!(cached([caller, 7], || None), Some(caller as usize));
         }
     }
 }

@@ -79,18 +79,22 @@ impl<'a> Object<'a> {
         [value, value.wrapping_add(self.bias())].into_iter().find(|&address| self.contains(address))
     }
 
-    pub(super) fn string(&self, offset: usize) -> Option<&CStr> {
-        // SAFETY: offsets come from the object's own tables, and point at C strings.
+    /// # Safety
+    /// `offset` must come from one of the object's own tables.
+    pub(super) unsafe fn string(&self, offset: usize) -> Option<&CStr> {
+        // SAFETY: the caller's promise. Such an offset is that of a C string.
         Some(unsafe { CStr::from_ptr((self.table(DT_STRTAB)? + offset) as *const _) })
     }
 
     pub fn soname(&self) -> Option<&CStr> {
-        self.string(self.dynamic(DT_SONAME).next()?)
+        // SAFETY: the offset is from the dynamic section.
+        unsafe { self.string(self.dynamic(DT_SONAME).next()?) }
     }
 
     pub fn needs(&self, other: &Object<'_>) -> bool {
         let file_name = other.path().to_bytes().rsplit(|&byte| byte == b'/').next();
-        self.dynamic(DT_NEEDED).filter_map(|offset| self.string(offset)).any(|name| {
+        // SAFETY: the offsets are from the dynamic section.
+        self.dynamic(DT_NEEDED).filter_map(|offset| unsafe { self.string(offset) }).any(|name| {
             Some(name) == other.soname() || Some(name.to_bytes()) == file_name || name == other.path()
         })
     }
@@ -106,10 +110,13 @@ impl<'a> Object<'a> {
         let matches = |index: u32| {
             // SAFETY: the index comes from the object's hash table.
             let symbol = unsafe { self.symbol_at(index) }?;
-            let found = symbol.st_shndx != 0
-                && self.string(symbol.st_name as usize)? == name
-                && self.has_version(index as usize, version);
-            found.then_some(symbol)
+            // SAFETY: as above, and the name's offset is the symbol's own.
+            let is_match = unsafe {
+                symbol.st_shndx != 0
+                    && self.string(symbol.st_name as usize)? == name
+                    && self.has_version(index as usize, version)
+            };
+            if is_match { Some(symbol) } else { None }
         };
         match self.table(DT_GNU_HASH) {
             // SAFETY: that is the object's GNU hash table.
@@ -130,7 +137,9 @@ impl<'a> Object<'a> {
         Some(address)
     }
 
-    fn has_version(&self, symbol: usize, wanted: Option<&CStr>) -> bool {
+    /// # Safety
+    /// `symbol` must be the index of one of the object's symbols.
+    unsafe fn has_version(&self, symbol: usize, wanted: Option<&CStr>) -> bool {
         let Some(versions) = self.table(DT_VERSYM) else { return true };
         // SAFETY: the table has an entry for each symbol.
         let number: u16 = unsafe { read(versions, symbol * 2) };
@@ -146,14 +155,17 @@ impl<'a> Object<'a> {
     fn version_name(&self, number: u16) -> Option<&CStr> {
         let mut definition = self.table(DT_VERDEF)?;
         loop {
-            // SAFETY: these are vd_ndx, vd_aux and vd_next of an Elf64_Verdef.
-            let (index, [names, next]) =
-                unsafe { (read::<u16>(definition, 4), read::<[u32; 2]>(definition, 12)) };
-            if index == number {
+            // SAFETY: these are vd_aux and vd_next of an Elf64_Verdef.
+            let [names, next] = unsafe { read::<[u32; 2]>(definition, 12) };
+            // SAFETY: this is its vd_ndx.
+            if unsafe { read::<u16>(definition, 4) } == number {
                 // SAFETY: this is vda_name of its first Elf64_Verdaux.
-                return self.string(unsafe { read::<u32>(definition, names as usize) } as usize);
+                return unsafe { self.string(read::<u32>(definition, names as usize) as usize) };
             }
-            definition += usize::try_from(next).ok().filter(|&next| next != 0)?;
+            if next == 0 {
+                return None;
+            }
+            definition += next as usize;
         }
     }
 
@@ -168,7 +180,9 @@ impl<'a> Object<'a> {
             let alignment = if header.p_align == 8 { 8 } else { 4 };
             loop {
                 let word = |at: usize| Some(u32::from_le_bytes(*notes.get(at..)?.first_chunk()?));
-                let (name_len, len, kind) = (word(0)? as usize, word(4)? as usize, word(8)?);
+                let name_len = word(0)? as usize;
+                let len = word(4)? as usize;
+                let kind = word(8)?;
                 let start = (12 + name_len).next_multiple_of(alignment);
                 if kind == NT_GNU_BUILD_ID && notes.get(12..12 + name_len)? == b"GNU\0" {
                     return notes.get(start..start + len);
@@ -190,7 +204,8 @@ unsafe fn search_gnu_hash<R>(
         name.to_bytes().iter().fold(5381u32, |hash, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()));
     // SAFETY: every index below stays inside the table, by its own header and end-of-chain bits.
     let word = |index: usize| unsafe { read::<u32>(table, index * 4) };
-    let (bucket_count, first_symbol) = (word(0), word(1));
+    let bucket_count = word(0);
+    let first_symbol = word(1);
     let buckets = 4 + word(2) as usize * 2;
     let chains = buckets + bucket_count as usize;
     let mut symbol = word(buckets + hash.checked_rem(bucket_count)? as usize);

@@ -22,7 +22,7 @@ type Each = unsafe extern "C" fn(*mut libc::dl_phdr_info, usize, *mut c_void) ->
 type Iterate = unsafe extern "C" fn(Option<Each>, *mut c_void) -> c_int;
 
 /// glibc's own `dl_iterate_phdr`. A sanitizer's or an unwinder's would call our `dlsym` to find the
-/// real one, and our `dlsym` begins here. Asking for the version passes them by.
+/// real one, and our `dlsym` begins here. Asking for the version skips them.
 fn iterate() -> Iterate {
     static FOUND: AtomicUsize = AtomicUsize::new(0);
     if FOUND.load(SeqCst) == 0 {
@@ -38,25 +38,25 @@ fn iterate() -> Iterate {
     }
 }
 
-/// Visits the loaded objects in load order, until `callback` returns something.
+/// Calls `callback` with each loaded object in load order, until `callback` returns something.
 ///
 /// `callback` must not allocate: jemalloc and tcmalloc can take the same lock from inside their own.
 pub fn find<R>(mut callback: impl FnMut(&Object<'_>) -> Option<R>) -> Option<R> {
-    type Visitor<'a> = &'a mut dyn FnMut(&Object<'_>) -> ControlFlow<()>;
+    type Callback<'a> = &'a mut dyn FnMut(&Object<'_>) -> ControlFlow<()>;
 
-    unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, visitor: *mut c_void) -> c_int {
+    unsafe extern "C" fn each(info: *mut libc::dl_phdr_info, _: usize, wrapped: *mut c_void) -> c_int {
         // SAFETY: glibc passes a valid description, and the pointer given to it below.
-        let (object, visitor) = unsafe { (Object::new(&*info), &mut *visitor.cast::<Visitor<'_>>()) };
-        visitor(&object).is_break().into()
+        let (object, wrapped) = unsafe { (Object::new(&*info), &mut *wrapped.cast::<Callback<'_>>()) };
+        wrapped(&object).is_break().into()
     }
 
     let mut found = None;
-    let mut visitor: Visitor<'_> = &mut |object| {
+    let mut wrapped: Callback<'_> = &mut |object| {
         found = callback(object);
         if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    // SAFETY: `visitor` outlives the call, and has the type that `each` expects.
-    excluding_fork(|| unsafe { iterate()(Some(each), (&raw mut visitor).cast()) });
+    // SAFETY: `wrapped` outlives the call, and has the type that `each` expects.
+    excluding_fork(|| unsafe { iterate()(Some(each), (&raw mut wrapped).cast()) });
     found
 }
 
@@ -65,7 +65,8 @@ pub fn first_definition(name: &CStr) -> Option<usize> {
     find(|object| object.symbol(name, None))
 }
 
-/// Visits the definitions of the function `name` that come after ours, until `callback` returns something.
+/// Calls `callback` with each definition of the function `name` after ours, until `callback` returns
+/// something.
 pub fn later_definitions<R>(
     name: &CStr,
     version: Option<&CStr>,
@@ -73,12 +74,12 @@ pub fn later_definitions<R>(
 ) -> Option<R> {
     let mut past_us = false;
     find(|object| {
-        if past_us {
-            let function = object.symbol(name, version).filter(|_| !object.has_variable(name));
-            return function.and_then(&mut callback);
+        if !past_us {
+            past_us = object.is_ours();
+            return None;
         }
-        past_us = object.is_ours();
-        None
+        let address = object.symbol(name, version)?;
+        if object.has_variable(name) { None } else { callback(address) }
     })
 }
 
@@ -89,9 +90,14 @@ pub fn next_definition(name: &CStr) -> Option<usize> {
 
 /// True only for the program, its preloads and its first libraries, which every lookup searches first.
 pub fn comes_before_libc(address: usize) -> bool {
-    let answer = find(|object| match object.soname() {
-        Some(name) if name == c"libc.so.6" => Some(false),
-        _ => object.contains(address).then_some(true),
+    let answer = find(|object| {
+        if object.soname() == Some(c"libc.so.6") {
+            Some(false)
+        } else if object.contains(address) {
+            Some(true)
+        } else {
+            None
+        }
     });
     answer == Some(true)
 }
@@ -112,7 +118,10 @@ pub fn open_again(address: usize) -> Option<*mut c_void> {
     // the smallest stack.
     let mut path = [0u8; 1024];
     find(|object| {
-        let name = object.contains(address).then(|| object.path().to_bytes_with_nul())?;
+        if !object.contains(address) {
+            return None;
+        }
+        let name = object.path().to_bytes_with_nul();
         path.get_mut(..name.len()).map(|copy| copy.copy_from_slice(name))
     });
     if path[0] == 0 {
@@ -140,23 +149,27 @@ pub fn scope_root(address: usize) -> Option<usize> {
     let mut member = address;
     loop {
         // The loader's lock is recursive, and holding it keeps `object` alive for the inner search.
-        let loaded_by = find(|object| {
-            object.contains(member).then(|| {
-                let earlier_user = |other: &Object<'_>| {
-                    if other.contains(member) {
-                        Some(None)
-                    } else {
-                        other.needs(object).then(|| Some(other.span().start))
-                    }
-                };
-                find(earlier_user).flatten()
-            })
-        })?;
-        match loaded_by {
-            Some(user) => member = user,
+        let dependent =
+            find(|object| if object.contains(member) { Some(first_dependent(object, member)) } else { None });
+        match dependent? {
+            Some(dependent) => member = dependent,
             None => return Some(member),
         }
     }
+}
+
+/// An address in the first object that needs `object` and was loaded before it. `address` is in `object`.
+fn first_dependent(object: &Object<'_>, address: usize) -> Option<usize> {
+    let found = find(|other| {
+        if other.contains(address) {
+            Some(None)
+        } else if other.needs(object) {
+            Some(Some(other.span().start))
+        } else {
+            None
+        }
+    });
+    found.flatten()
 }
 
 #[cfg(test)]

@@ -39,7 +39,10 @@ impl Object<'_> {
         tables.flatten().filter_map(|entry| {
             // SAFETY: the entry lies inside one of the object's tables of relocations.
             let Elf64_Rela { r_offset, r_info, r_addend } = unsafe { read(entry, 0) };
-            let kind = Some(r_info as u32).filter(|kind| [ABSOLUTE, GLOB_DAT, JUMP_SLOT].contains(kind))?;
+            let kind = r_info as u32;
+            if ![ABSOLUTE, GLOB_DAT, JUMP_SLOT].contains(&kind) {
+                return None;
+            }
             Some(Slot {
                 address: self.bias().wrapping_add(r_offset as usize),
                 kind,
@@ -52,8 +55,10 @@ impl Object<'_> {
 
     /// The word in which the loader puts the address of `name` for this object's own calls.
     pub fn import_slot(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the offset is from one of the object's symbols.
+        let name_of = |slot: &Slot| unsafe { self.string(slot.symbol.st_name as usize) };
         self.slots()
-            .find(|slot| slot.kind != ABSOLUTE && self.string(slot.symbol.st_name as usize) == Some(name))
+            .find(|slot| slot.kind != ABSOLUTE && name_of(slot) == Some(name))
             .map(|slot| slot.address)
     }
 
@@ -63,7 +68,8 @@ impl Object<'_> {
     /// `replacement` must be a function that can stand in for `name`, for the life of the process.
     pub unsafe fn redirect_import(&self, name: &CStr, replacement: usize) {
         if let Some(slot) = self.import_slot(name) {
-            // SAFETY: the slot is an aligned word that the loader writes, and the rest is the caller's promise.
+            // SAFETY: the slot is an aligned word that the loader writes, and the rest is the caller's
+            // promise.
             unsafe { self.store(slot, replacement) };
         }
     }

@@ -78,7 +78,8 @@ impl Api {
     /// # Safety
     /// The GIL must be held, and `object` must be null or live.
     pub unsafe fn text(&self, object: Object) -> Option<Vec<u8>> {
-        // SAFETY: the caller's promise. A result that is not null is a C string that lives as long as `object`.
+        // SAFETY: the caller's promise. A result that is not null is a C string that lives as long as
+        // `object`.
         unsafe {
             let text = (self.PyUnicode_AsUTF8)(non_null(object)?).as_ref()?;
             Some(CStr::from_ptr(text).to_bytes().to_vec())

@@ -26,7 +26,8 @@ pub unsafe fn register(api: &Api) -> c_int {
     if IS_REGISTERED.swap(true, Ordering::Relaxed) {
         return 0;
     }
-    // SAFETY: the caller's promise. Each call gives a new reference, and the list of arguments ends with null.
+    // SAFETY: the caller's promise. Each call gives a new reference, and the list of arguments ends
+    // with null.
     let registered = unsafe {
         api.with((api.PyImport_ImportModuleLevel)(c"atexit".as_ptr(), 0, 0, 0, 0), |module| {
             api.with_attribute(module, c"register", |register| {

@@ -9,7 +9,7 @@ use crate::stacks::StackId;
 const BURST_US: u64 = 2_000_000;
 /// Over a long time, the pauses take one part in this many.
 const SHARE_OF_TIME: u64 = 200;
-/// A short pause counts as this long, since the snapshot then runs beside the job.
+/// A short pause counts as this long, since the census process then runs beside the job.
 const LEAST_CHARGE_US: u64 = 50_000;
 /// A census that failed would otherwise stand for every repeat. So this many repeats get their own,
 /// and then each power of two.
@@ -44,7 +44,7 @@ pub struct CensusSchedule {
     /// The latest error that had a census, and its number.
     covered: Option<(OutOfMemory, u32)>,
     repeats: u32,
-    /// The time by which the pauses so far will have been earned.
+    /// The time by which the pauses so far will have fallen to their share of the whole.
     paid_until_us: u64,
 }
 
@@ -57,9 +57,12 @@ impl CensusSchedule {
         bytes_after: impl FnOnce(u64) -> u64,
     ) -> Decision {
         let owed_us = self.paid_until_us.saturating_sub(now_us) / SHARE_OF_TIME;
-        let Some((earlier, number)) = self.covered.filter(|(earlier, _)| earlier.stack == error.stack) else {
-            self.repeats = 0;
-            return if owed_us < 2 * BURST_US { Decision::Take } else { Decision::Skip };
+        let (earlier, number) = match self.covered {
+            Some((earlier, number)) if earlier.stack == error.stack => (earlier, number),
+            _ => {
+                self.repeats = 0;
+                return if owed_us < 2 * BURST_US { Decision::Take } else { Decision::Skip };
+            }
         };
         let slack = error.live_bytes / SAME_BYTES;
         let is_repeat = error.live_bytes.abs_diff(earlier.live_bytes) <= slack
@@ -98,7 +101,7 @@ impl CensusSchedule {
 mod tests {
     use super::*;
 
-    /// Meets an error after which `new_bytes` of the live GiB are new, and does what is decided.
+    /// Has an error after which `new_bytes` of the live GiB are new, and does what is decided.
     fn on_error(schedule: &mut CensusSchedule, stack: StackId, new_bytes: u64, now_us: u64) -> Decision {
         let error = OutOfMemory { thread: 1, stack, last_serial: 1, live_bytes: 1 << 30 };
         let decision = schedule.decide(&error, now_us, |_| new_bytes);

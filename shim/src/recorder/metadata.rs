@@ -10,10 +10,10 @@ use vramwhy_format::{ChunkName, Encode, Process, identity, mask_text};
 use crate::ledger::Journal;
 
 const LONGEST_COMMAND: usize = 4096;
-/// So much more than is kept is masked, so that a secret which the cut falls in is seen whole.
+/// Masking looks this far past the cut, so that it sees the whole of a secret that the cut falls in.
 const MASKED_PAST_THE_CUT: usize = 1024;
 
-/// A forked child keeps its parent's value, as it keeps the source that its parent had read.
+/// A forked child keeps its parent's value, since it runs the source that its parent had read by then.
 static LOADED_US: AtomicU64 = AtomicU64::new(0);
 
 pub fn note_load() {
@@ -33,7 +33,7 @@ fn masked_command() -> Vec<u8> {
     command
 }
 
-/// What a standing record is about. A later one on the same topic replaces it.
+/// What a record is about. A later one with the same key replaces it.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub enum MetadataKey {
     Process,
@@ -48,7 +48,8 @@ pub struct Metadata(BTreeMap<MetadataKey, Vec<u8>>);
 impl Metadata {
     /// Describes this process, and names its files.
     pub fn of_this_process() -> (Self, ChunkName) {
-        let (pid, host) = (std::process::id(), identity::host_name());
+        let pid = std::process::id();
+        let host = identity::host_name();
         let started_us = now_us();
         let mut encoded = Vec::new();
         Process {
@@ -74,7 +75,7 @@ impl Metadata {
         self.0.contains_key(key)
     }
 
-    /// Writes `record`, unless it is what stands on `key` already.
+    /// Writes `record`, unless it is what `key` has already.
     pub fn set(&mut self, key: MetadataKey, record: impl Encode, journal: &mut Journal) {
         let mut encoded = Vec::new();
         record.encode(&mut encoded);

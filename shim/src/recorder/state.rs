@@ -38,13 +38,12 @@ impl Recorder {
         read_settings(&mut metadata, &mut journal);
         let writer = Writer::create(destination, settings::max_size(), &journal.pending)?;
         journal.pending.clear();
-        let (driver, tensors, objects, censuses) = Default::default();
         Ok(Self {
             journal,
-            driver,
-            tensors,
-            objects,
-            censuses,
+            driver: DriverLedger::default(),
+            tensors: TensorLedger::default(),
+            objects: DriverObjects::default(),
+            censuses: CensusSchedule::default(),
             metadata,
             writer,
             python_has_shut_down: false,
@@ -74,8 +73,8 @@ impl Recorder {
 
     /// The Python and the native stack of the call in progress.
     pub fn stacks(&mut self, backtrace: &Backtrace) -> (StackId, StackId) {
-        if let Some(interpreter) =
-            python::interpreter().filter(|_| !self.metadata.knows(&MetadataKey::Fact(fact::PYTHON)))
+        if let Some(interpreter) = python::interpreter()
+            && !self.metadata.knows(&MetadataKey::Fact(fact::PYTHON))
         {
             self.fact(fact::PYTHON, interpreter.version.as_bytes());
             if !interpreter.has_readable_frames() {
@@ -103,7 +102,8 @@ impl Recorder {
     }
 
     pub fn python_shutdown(&mut self, exception: &[u8], message: &[u8]) {
-        if !std::mem::replace(&mut self.python_has_shut_down, true) {
+        if !self.python_has_shut_down {
+            self.python_has_shut_down = true;
             self.journal.event(PythonShutdown { exception, message });
             self.add_landmark(Landmark::End);
         }

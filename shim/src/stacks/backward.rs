@@ -12,7 +12,7 @@ const REMEMBERED: usize = 256;
 
 thread_local! {
     static CURRENT_TASK: Cell<usize> = const { Cell::new(0) };
-    /// A thread of the program's runs nodes too, and leaves the engine without a sign. It must not
+    /// A thread of the program's runs nodes too, and we do not see it leave the engine. It must not
     /// take the root of a later task that another thread puts at the same address.
     static IS_PROGRAM_THREAD: Cell<bool> = const { Cell::new(false) };
 }

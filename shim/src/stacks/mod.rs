@@ -53,12 +53,13 @@ impl Stacks {
 
     /// Notes that this thread is starting the autograd task at `task`, and returns its stack.
     pub fn begin_backward(&mut self, task: usize) -> StackId {
-        let (outer, caller) = (self.tasks.root(), self.python());
+        let outer = self.tasks.root();
+        let caller = self.python();
         self.tasks.begin(task, outer, self.table.backward_call(caller));
         caller
     }
 
-    /// Forgets every stack but those that `for_each_live` visits, and renumbers those.
+    /// Forgets every stack but those that `for_each_live` passes on, and renumbers those.
     pub fn compact(&mut self, for_each_live: impl FnOnce(&mut dyn FnMut(&mut StackId))) {
         let old = std::mem::take(&mut self.table);
         let mut copier = self.table.copier(&old);

@@ -27,9 +27,19 @@ impl ModuleList {
     }
 }
 
-fn list() -> Vec<LoadedModule> {
+/// A module as it is copied under the loader's lock. Its path and build id are ranges of a shared buffer.
+struct Copied {
+    span: Range<usize>,
+    bias: usize,
+    is_ours: bool,
+    path: Range<usize>,
+    build_id: Range<usize>,
+}
+
+fn copy_from_loader() -> (Vec<Copied>, Vec<u8>) {
     // Nothing may allocate under the loader's lock, so measure first and then fill.
-    let (mut count, mut byte_count) = (0, 0);
+    let mut count = 0;
+    let mut byte_count = 0;
     loader::find(|object| {
         count += 1;
         byte_count += object.path().count_bytes() + object.build_id().map_or(0, <[u8]>::len);
@@ -38,33 +48,38 @@ fn list() -> Vec<LoadedModule> {
     let mut found = Vec::with_capacity(count + 16);
     let mut bytes = Vec::with_capacity(byte_count + 4096);
     loader::find(|object| {
-        let (path, build_id) = (object.path().to_bytes(), object.build_id().unwrap_or_default());
+        let path = object.path().to_bytes();
+        let build_id = object.build_id().unwrap_or_default();
         if found.len() < found.capacity() && bytes.len() + path.len() + build_id.len() <= bytes.capacity() {
-            found.push((
-                object.span(),
-                object.bias(),
-                object.is_ours(),
-                bytes.len(),
-                path.len(),
-                build_id.len(),
-            ));
-            bytes.extend_from_slice(path);
-            bytes.extend_from_slice(build_id);
+            let mut append = |part: &[u8]| {
+                bytes.extend_from_slice(part);
+                bytes.len() - part.len()..bytes.len()
+            };
+            found.push(Copied {
+                span: object.span(),
+                bias: object.bias(),
+                is_ours: object.is_ours(),
+                path: append(path),
+                build_id: append(build_id),
+            });
         }
         None::<()>
     });
+    (found, bytes)
+}
 
+fn list() -> Vec<LoadedModule> {
+    let (found, bytes) = copy_from_loader();
     let mut maps = None;
-    let describe =
-        |(span, bias, is_ours, start, path_len, id_len): (Range<usize>, _, _, usize, usize, usize)| {
-            let (mut path, build_id) = bytes[start..start + path_len + id_len].split_at(path_len);
-            // The main program has no name here, and a relative one is wrong after a `chdir`.
-            if !path.starts_with(b"/") && !path.starts_with(b"linux-vdso") {
-                let maps = maps.get_or_insert_with(|| std::fs::read("/proc/self/maps").unwrap_or_default());
-                path = file_mapped_at(maps, span.start).unwrap_or(path);
-            }
-            LoadedModule { span, bias, path: path.into(), build_id: build_id.into(), is_ours }
-        };
+    let describe = |Copied { span, bias, is_ours, path, build_id }| {
+        let mut path = &bytes[path];
+        // The main program has no name here, and a relative one is wrong after a `chdir`.
+        if !path.starts_with(b"/") && !path.starts_with(b"linux-vdso") {
+            let maps = maps.get_or_insert_with(|| std::fs::read("/proc/self/maps").unwrap_or_default());
+            path = file_mapped_at(maps, span.start).unwrap_or(path);
+        }
+        LoadedModule { span, bias, path: path.into(), build_id: bytes[build_id].into(), is_ours }
+    };
     let mut modules: Vec<LoadedModule> = found.into_iter().map(describe).collect();
     modules.sort_by_key(|module| module.span.start);
     modules
@@ -75,7 +90,10 @@ fn file_mapped_at(maps: &[u8], address: usize) -> Option<&[u8]> {
         let (start, end) =
             std::str::from_utf8(line.split(|&byte| byte == b' ').next()?).ok()?.split_once('-')?;
         let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then(|| Some(&line[line.iter().position(|&byte| byte == b'/')?..]))?
+        if !range.contains(&address) {
+            return None;
+        }
+        Some(&line[line.iter().position(|&byte| byte == b'/')?..])
     })
 }
 
@@ -84,21 +102,22 @@ pub struct Modules {
     generation: u64,
     /// In address order.
     loaded: Vec<LoadedModule>,
-    /// Addresses that a fresh listing did not explain: code made at run time.
+    /// Addresses that a fresh list did not cover: code made at run time.
     generated_code: FastMap<usize, ()>,
 }
 
 impl Modules {
-    /// `addresses` are those that the listing was made for.
-    pub fn update(&mut self, listing: &ModuleList, addresses: &[usize]) {
+    /// `addresses` are those that the list was made for.
+    pub fn update(&mut self, list: &ModuleList, addresses: &[usize]) {
         const MOST_GENERATED: usize = 4096;
-        // Copied, not shared: the listing's counts are dropped outside the recorder's lock.
+        // Copied, not shared: the list's counts are dropped outside the recorder's lock.
         let copy = |module: &LoadedModule| LoadedModule {
             path: module.path[..].into(),
             build_id: module.build_id[..].into(),
             ..module.clone()
         };
-        (self.generation, self.loaded) = (listing.generation, listing.modules.iter().map(copy).collect());
+        self.generation = list.generation;
+        self.loaded = list.modules.iter().map(copy).collect();
         if self.generated_code.len() > MOST_GENERATED {
             self.generated_code.clear();
         }

@@ -9,7 +9,7 @@ const MAX_DEPTH: usize = 96;
 
 unsafe extern "C" {
     fn _Unwind_Backtrace(
-        callback: extern "C" fn(*mut c_void, &mut Addresses) -> c_int,
+        callback: unsafe extern "C" fn(*mut c_void, &mut Addresses) -> c_int,
         state: &mut Addresses,
     ) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
@@ -31,7 +31,7 @@ pub struct Backtrace {
 impl Backtrace {
     /// `are_known` says whether the recorder can already place these return addresses.
     pub fn here(are_known: impl FnOnce(&[usize]) -> bool) -> Self {
-        extern "C" fn callback(context: *mut c_void, addresses: &mut Addresses) -> c_int {
+        unsafe extern "C" fn callback(context: *mut c_void, addresses: &mut Addresses) -> c_int {
             const END_OF_STACK: c_int = 5;
             // SAFETY: the unwinder passes its own live context.
             let address = unsafe { _Unwind_GetIP(context) };
@@ -46,7 +46,11 @@ impl Backtrace {
         let mut addresses = Addresses { innermost_first: [0; MAX_DEPTH], len: 0 };
         // SAFETY: `callback` takes the state that it is given here.
         loader::excluding_fork(|| unsafe { _Unwind_Backtrace(callback, &mut addresses) });
-        let modules = (!are_known(&addresses.innermost_first[..addresses.len])).then(ModuleList::now);
+        let modules = if are_known(&addresses.innermost_first[..addresses.len]) {
+            None
+        } else {
+            Some(ModuleList::now())
+        };
         super::python::attach(modules.is_some());
         Self { addresses, modules }
     }

@@ -11,7 +11,7 @@ use crate::hash::FastMap;
 /// A stack or a scope in the [`StackTable`]. Zero is none.
 pub type StackId = u32;
 
-/// The table is rebuilt from what is live when it has grown by this many bytes, or has doubled.
+/// The table is compacted to what is live when it has grown by this many bytes, or has doubled.
 const GROWTH_ALLOWED: usize = 6 << 20;
 /// What an entry takes in its map and its list, with their spare room.
 const BYTES_OF_A_CALL: usize = 80;
@@ -50,7 +50,11 @@ impl<T: Clone + Hash + Eq> Interner<T> {
     /// The value, the first time that it is asked for in this chunk.
     fn if_undefined(&mut self, id: u32) -> Option<&T> {
         let (value, defined) = &mut self.values[id.checked_sub(1)? as usize];
-        (!std::mem::replace(defined, true)).then_some(value)
+        if *defined {
+            return None;
+        }
+        *defined = true;
+        Some(value)
     }
 
     fn undefine(&mut self) {
@@ -88,7 +92,7 @@ pub struct StackTable {
     calls: Interner<(StackId, Frame)>,
     /// Changes whenever ids are renumbered.
     generation: u32,
-    /// About what it takes in memory, and what it took when it was last rebuilt.
+    /// About what it takes in memory, and what it took when it was last compacted.
     bytes: usize,
     kept_bytes: usize,
 }

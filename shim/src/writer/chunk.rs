@@ -49,7 +49,7 @@ impl Drop for Mapping {
 }
 
 /// The folder's copy of a chunk that is mapped in a spool.
-struct Copy {
+struct FolderCopy {
     file: NamedFile,
     body_len: usize,
 }
@@ -58,7 +58,7 @@ pub struct Chunk {
     header: Header,
     mapped: NamedFile,
     mapping: Mapping,
-    copy: Option<Copy>,
+    copy: Option<FolderCopy>,
 }
 
 impl Chunk {
@@ -66,17 +66,22 @@ impl Chunk {
         let mark = Mark::default().after(ledger);
         let header = Header { index, ledger: mark, committed: mark, flags: 0 };
         let start = [&header.to_bytes(), ledger].concat();
-        // The spool's comes first, or a kill between the two would leave word of a file that never was.
+        // The spool's comes first, or a kill between the two would leave the folder naming a missing file.
         let spooled =
             destination.spool_path(index).map(|path| NamedFile::create(path, &start)).transpose()?;
-        let in_folder = NamedFile::create(destination.path(index), &start)
-            .inspect_err(|_| spooled.iter().for_each(|(spooled, _)| spooled.remove()))?;
+        let in_folder = NamedFile::create(destination.path(index), &start).inspect_err(|_| {
+            if let Some((spooled, _)) = &spooled {
+                spooled.remove();
+            }
+        })?;
         let ((mapped, file), copy) = match spooled {
-            Some(spooled) => (spooled, Some(Copy { file: in_folder.0, body_len: ledger.len() })),
+            Some(spooled) => (spooled, Some(FolderCopy { file: in_folder.0, body_len: ledger.len() })),
             None => (in_folder, None),
         };
         let mapping = Mapping::new(&file, ledger.len()).map_err(|error| {
-            copy.iter().for_each(|copy| copy.file.remove());
+            if let Some(copy) = &copy {
+                copy.file.remove();
+            }
             discard(&mapped, error)
         })?;
         Ok(Self { header, mapped, mapping, copy })
@@ -134,7 +139,10 @@ impl Chunk {
     /// Brings the folder's copy up to date, if there is one.
     pub fn publish(&mut self) -> io::Result<()> {
         let len = self.len();
-        let Some(copy) = self.copy.as_mut().filter(|copy| copy.body_len < len) else { return Ok(()) };
+        let Some(copy) = &mut self.copy else { return Ok(()) };
+        if copy.body_len >= len {
+            return Ok(());
+        }
         let offset = HEADER_LEN + copy.body_len;
         // SAFETY: these bytes are in the mapping, and only this thread writes there.
         let new_bytes =

@@ -118,13 +118,16 @@ pub fn filesystem(folder: &Path) -> Option<libc::statfs> {
     unsafe {
         let usable = libc::access(path.as_ptr(), libc::W_OK) == 0
             && libc::statfs(path.as_ptr(), about.as_mut_ptr()) == 0;
-        usable.then(|| about.assume_init())
+        if usable { Some(about.assume_init()) } else { None }
     }
 }
 
 /// In bytes. `None` where the filesystem has no size, as ramfs has none.
 pub fn free_space(folder: &Path) -> Option<u64> {
-    let about = filesystem(folder).filter(|about| about.f_blocks > 0)?;
+    let about = filesystem(folder)?;
+    if about.f_blocks == 0 {
+        return None;
+    }
     Some(about.f_bavail.saturating_mul(about.f_frsize as u64))
 }
 

@@ -95,7 +95,8 @@ impl Writer {
 
     /// Has a spooled chunk copied to the folder after the next append.
     pub fn publish_soon(&mut self) {
-        (self.publish_next, self.simple_until) = (true, 0);
+        self.publish_next = true;
+        self.simple_until = 0;
     }
 
     /// Appends a few bytes in room that is always kept free, without allocating or growing the file.
@@ -145,7 +146,7 @@ fn cap(max_size: u64, quota: &Quota) -> Cap {
     Cap { size: max_size.min(share), is_of_disk: share < max_size }
 }
 
-/// A large ledger earns a longer chunk, or the recording would be little else.
+/// A large ledger gets a longer chunk, or ledgers would take most of the recording.
 fn full_len(ledger_len: usize, cap: Cap, destination: &Destination) -> usize {
     let usual = (cap.size / CHUNKS_IN_CAP).min(MAX_EVENT_BYTES);
     let events = (ledger_len as u64).min(cap.size / LONG_CHUNKS_IN_CAP).max(usual);

@@ -38,7 +38,7 @@ pub struct Cap {
 }
 
 #[derive(Debug, PartialEq)]
-enum Step {
+enum Action {
     Cut(usize),
     Remove(usize),
 }
@@ -66,13 +66,14 @@ impl Retention {
     /// Makes room under `cap` for an open chunk of `open_size`.
     pub fn enforce(&mut self, cap: Cap, open_size: u64) -> io::Result<()> {
         while self.size() + open_size > cap.size {
-            let outcome = match self.next_step(cap) {
-                Some(Step::Cut(position)) => {
+            let outcome = match self.next_action(cap) {
+                Some(Action::Cut(position)) => {
                     let header = &mut self.sealed[position];
-                    (header.committed, header.flags) = (header.ledger, header.flags | Header::CUT);
+                    header.committed = header.ledger;
+                    header.flags |= Header::CUT;
                     self.files[position].open().and_then(|file| chunk::shorten(&file, *header))
                 }
-                Some(Step::Remove(position)) => {
+                Some(Action::Remove(position)) => {
                     self.sealed.remove(position);
                     let file = self.files.remove(position);
                     file.open().map(|_| file.remove())
@@ -89,20 +90,23 @@ impl Retention {
     }
 
     /// The latest chunk may still be mapped, and is never touched.
-    fn next_step(&self, cap: Cap) -> Option<Step> {
+    fn next_action(&self, cap: Cap) -> Option<Action> {
         let middle = || 1..self.sealed.len().saturating_sub(1);
         let is_landmark =
             |&position: &usize| self.landmarks.values().any(|&index| index == self.sealed[position].index);
         let whole = || middle().filter(|&position| !is_cut(&self.sealed[position]));
         let cut = || middle().filter(|&position| is_cut(&self.sealed[position]));
-        let oldest_ordinary = whole().find(|position| !is_landmark(position)).map(Step::Cut);
+        let oldest_ordinary = whole().find(|position| !is_landmark(position)).map(Action::Cut);
         // Removing the ledger with the closest neighbours leaves the rest spread evenly over the run.
         let gap_left = |&position: &usize| self.sealed[position + 1].index - self.sealed[position - 1].index;
-        let most_crowded = cut().min_by_key(gap_left).map(Step::Remove);
+        let most_crowded = cut().min_by_key(gap_left).map(Action::Remove);
         let ledgers_take_half =
             cut().map(|position| size(&self.sealed[position])).sum::<u64>() > cap.size / 2;
-        let step = if ledgers_take_half { most_crowded } else { oldest_ordinary.or(most_crowded) };
+        let action = if ledgers_take_half { most_crowded } else { oldest_ordinary.or(most_crowded) };
         let may_cut_first = cap.is_of_disk && self.sealed.len() > 1 && !is_cut(&self.sealed[0]);
-        step.or_else(|| whole().next().map(Step::Cut)).or(may_cut_first.then_some(Step::Cut(0)))
+        match action.or_else(|| whole().next().map(Action::Cut)) {
+            None if may_cut_first => Some(Action::Cut(0)),
+            action => action,
+        }
     }
 }

@@ -1,1 +1,1 @@
-"""Finds which variable holds each of PyTorch's blocks. It runs only in a snapshot of the program."""
+"""Finds which variable holds each of PyTorch's blocks. It runs only in the census process."""

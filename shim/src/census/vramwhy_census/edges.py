@@ -13,13 +13,13 @@ from vramwhy_census.objects import is_a
 
 Edge = Any
 
-# A step that needs no writing, as from an object to its own dictionary.
+# An edge that is not shown, as from an object to its own dictionary.
 WITHIN: Edge = "within"
 # A root that no variable leads to. A frame's stack of values holds it, or native code does.
 UNNAMED: Edge = "unnamed"
 
 _LONGEST_KEY = 40
-# A key is masked before it is cut, since half a secret is harder to know.
+# A key is masked before it is cut, since half a secret is harder to recognise.
 _MASKED_PART = 1000
 # A container this long is not read whole, since it may be a dataset with one tensor in it.
 _LONG = 10_000

@@ -1,6 +1,6 @@
 """Tells uncollected cycles from temporaries, among the objects that no walk reached.
 
-This is the collector's own reasoning. The collector cannot be asked, since it runs finalizers.
+It counts references as the collector does. The collector cannot be asked, since it runs finalizers.
 """
 
 from __future__ import annotations
@@ -94,13 +94,14 @@ def _best_to_name(members: list[object]) -> int:
 
 
 def cycle_edges(cycle: list[object]) -> list[Edge]:
-    step, way = PathNode(cycle[0], None), []
+    path_node = PathNode(cycle[0], None)
+    way = []
     for following in [*cycle[1:], cycle[0]]:
         # A function names what it has captured, so its tuple of cells is passed over.
-        is_cells = type(step.value) is types.FunctionType and following is step.value.__closure__
+        is_cells = type(path_node.value) is types.FunctionType and following is path_node.value.__closure__
         if not is_cells and type(following) is not types.CellType:
-            way.append(step.edge_to(following))
-            step = PathNode(following, step)
+            way.append(path_node.edge_to(following))
+            path_node = PathNode(following, path_node)
     return way
 
 

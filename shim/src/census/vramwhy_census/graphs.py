@@ -94,7 +94,9 @@ class Graphs:
         for start, bits in anchors:
             is_new = id(start) not in masks
             masks[id(start)] = masks.get(id(start), 0) | bits
-            path = [(start, iter(self._expand(start)))] if is_new else []
+            if not is_new:
+                continue
+            path = [(start, iter(self._expand(start)))]
             while path:
                 following = next((each for each in path[-1][1] if id(each) not in masks), None)
                 if following is None:

@@ -6,7 +6,7 @@ import types
 
 from vramwhy_census import edges, garbage, native, objects, tensors
 from vramwhy_census.output import Output
-from vramwhy_census.paths import Paths, PathNode
+from vramwhy_census.paths import PathNode, Paths
 from vramwhy_census.roots import Roots
 from vramwhy_census.walk import Walk, is_library_code
 

@@ -1,6 +1,6 @@
 """Lets go of the contents of large tensors on the host, which the census never reads.
 
-While the snapshot shares those pages, each one that the job writes is copied. An optimizer whose
+While the census process shares those pages, each one that the job writes is copied. An optimizer whose
 state is offloaded writes them all at its next step.
 """
 
@@ -16,7 +16,8 @@ def discard(search: int) -> None:
     for tensor in native.host_tensors(search, objects.tensor_descriptor("nbytes"), _LARGE):
         try:
             storage = torch._C.TensorBase.untyped_storage(tensor)
-            address, size = torch._C.StorageBase.data_ptr(storage), torch._C.StorageBase.nbytes(storage)
+            address = torch._C.StorageBase.data_ptr(storage)
+            size = torch._C.StorageBase.nbytes(storage)
         except (RuntimeError, NotImplementedError):
             # It has no storage of its own.
             continue

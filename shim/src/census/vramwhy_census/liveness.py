@@ -21,7 +21,8 @@ _READS_ANYTHING = {"locals", "globals", "vars", "eval", "exec", "getattr", ".__d
 
 def accesses(instruction: dis.Instruction) -> tuple[set[str], set[str]]:
     """The names that an instruction reads, attributes with a dot, and those that it overwrites."""
-    operation, argument = instruction.opname, instruction.argval
+    operation = instruction.opname
+    argument = instruction.argval
     if operation in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
         return {f".{argument}"}, set()
     if not any(kind in operation for kind in _VARIABLE_KINDS) or operation == "IMPORT_NAME":
@@ -72,7 +73,8 @@ def _line(instructions: list[dis.Instruction], index: int) -> object:
 def names_still_read(code: types.CodeType, offset: int) -> set[str]:
     """The names that `code`, now at `offset`, may read before it overwrites them."""
     flow = Flow(code)
-    instructions, here = flow.instructions, flow.index_at(offset)
+    instructions = flow.instructions
+    here = flow.index_at(offset)
     if instructions[here].opname == "RAISE_VARARGS":
         # The program raised an exception of its own. Where it would have gone instead is unknown.
         return names_in([code]) | {*code.co_varnames, *code.co_cellvars, *code.co_freevars}

@@ -1,4 +1,4 @@
-"""The census, in stages from the safest and most telling to the slowest."""
+"""The census, in stages from the safest and most useful to the slowest."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ import warnings
 from collections import Counter
 from typing import Any
 
-from vramwhy_census import pending_backward, edges, heap, host_data, objects, tensors
+from vramwhy_census import edges, heap, host_data, objects, pending_backward, tensors
 from vramwhy_census.graphs import Graphs
 from vramwhy_census.objects import torch
 from vramwhy_census.output import Output
-from vramwhy_census.paths import Paths, PathNode
+from vramwhy_census.paths import PathNode, Paths
 from vramwhy_census.roots import Roots
 from vramwhy_census.still_read import StillRead
 from vramwhy_census.walk import Walk, is_library_code
 
-# The whole heap is searched only if more than this has no holder yet. Less explains no failure.
+# The whole heap is searched only if more than this has no holder yet. Less would not cause a failure.
 _UNEXPLAINED_BYTES = 32 << 20
 _MOST_BLOCKS = 50_000
+# An anchor is a tensor that keeps an autograd graph alive.
 _MOST_ANCHORS = 200
 _MOST_ANCHORS_FOLLOWED = 24
 _STILL_READ_BIT = 1
@@ -27,12 +28,12 @@ _STILL_READ_BIT = 1
 
 def _name_of(anchor: PathNode) -> tuple[str, object] | None:
     """The last attribute on the way to `anchor`, or else its variable; and the value of that."""
-    for step in anchor.to_root():
-        edge = step.incoming_edge()
+    for path_node in anchor.to_root():
+        edge = path_node.incoming_edge()
         if type(edge) is dict and "attribute" in edge:
-            return f".{edge['attribute']}", step.value
+            return f".{edge['attribute']}", path_node.value
         if type(edge) is dict and (variable := edge.get("variable") or edge.get("global")):
-            return variable["name"], step.value
+            return variable["name"], path_node.value
     return None
 
 
@@ -42,7 +43,8 @@ class Census:
         largest = sorted(zip(words[2::3], words[1::3], words[0::3]), reverse=True)[:_MOST_BLOCKS]
         self.serials: dict[int | None, int] = {address: serial for _, serial, address in largest}
         self.unexplained = {serial: size for size, serial, _ in largest}
-        self.output, self.roots = output, roots
+        self.output = output
+        self.roots = roots
         self.paths = Paths(output)
         self.walk = Walk(self.describe, roots.closed())
         self.graphs = Graphs(self.serial_of)
@@ -55,32 +57,32 @@ class Census:
     def serial_of(self, value: object) -> int | None:
         return self.serials.get(tensors.address(value))
 
-    def describe(self, step: PathNode) -> None:
-        value = step.value
+    def describe(self, path_node: PathNode) -> None:
+        value = path_node.value
         if objects.category_of(value) in ("cuda_graph", "optimizer"):
-            self.paths.number(step)
+            self.paths.number(path_node)
         node = tensors.field(value, "grad_fn") if tensors.is_tensor(value) else None
         if node is not None:
-            self.anchors.append((step, node))
+            self.anchors.append((path_node, node))
         inner = tensors.wrapped(value) if tensors.is_tensor(value) else []
         for each in inner:
-            self.describe(PathNode(each, step, edges.WITHIN))
+            self.describe(PathNode(each, path_node, edges.WITHIN))
         serial = self.serial_of(value)
         if serial is not None:
-            to_root = step.to_root()
-            if any(tensors.is_parameter(each.value) for each in to_root[:2]):
+            way_up = path_node.to_root()
+            if any(tensors.is_parameter(each.value) for each in way_up[:2]):
                 self.weights.add(serial)
             self.unexplained.pop(serial, None)
-            if to_root[-1].root == "user":
+            if way_up[-1].root == "user":
                 self.held_by_user.add(serial)
             about = {"has_graph": node is not None, **tensors.layout(value)}
-            self.output.write("tensor", serial=serial, node=self.paths.number(step), **about)
+            self.output.write("tensor", serial=serial, node=self.paths.number(path_node), **about)
         if (serial is not None or inner) and (gradient := tensors.gradient(value)) is not None:
-            self.describe(PathNode(gradient, step, edges.attribute("grad")))
+            self.describe(PathNode(gradient, path_node, edges.attribute("grad")))
 
     def name_holders(self) -> None:
         roots = self.roots
-        # An object is named after the first variable to reach it, and a model's `self` says the least.
+        # An object is named after the first variable to reach it, so a model's `self` comes late.
         for tier in (
             roots.globals() + roots.locals("user"),
             roots.locals("library"),
@@ -89,36 +91,30 @@ class Census:
         ):
             self.walk.explore(tier, is_library_code)
 
-    def note_still_read(self, step: PathNode) -> None:
-        self.read_tensors.add(id(step.value))
-        values = [step.value, tensors.gradient(step.value)]
+    def note_still_read(self, path_node: PathNode) -> None:
+        self.read_tensors.add(id(path_node.value))
+        values = [path_node.value, tensors.gradient(path_node.value)]
         values += [inner for each in values if tensors.is_tensor(each) for inner in tensors.wrapped(each)]
         self.still_read.update(filter(None, map(self.serial_of, values)))
 
     def follow_graphs(self) -> list[PathNode]:
         """Returns what holds the graphs. Anchors that one container holds count as that container."""
         branches: dict[int, set[int]] = {}
-        for step, _ in self.anchors:
-            for each in step.to_root()[:-1]:
+        for path_node, _ in self.anchors:
+            for each in path_node.to_root()[:-1]:
                 branches.setdefault(id(each.parent), set()).add(id(each))
 
         def group_of(anchor: PathNode) -> PathNode:
-            to_root = reversed(anchor.to_root())
-            crowded = (each for each in to_root if len(branches.get(id(each), ())) >= 3)
-            return next(
-                (
-                    each
-                    for each in crowded
-                    if objects.category_of(each.value) in ("sequence", "mapping", "cache")
-                ),
-                anchor,
-            )
+            from_root = reversed(anchor.to_root())
+            crowded = (each for each in from_root if len(branches.get(id(each), ())) >= 3)
+            containers = ("sequence", "mapping", "cache")
+            return next((each for each in crowded if objects.category_of(each.value) in containers), anchor)
 
-        groups = [group_of(step) for step, _ in self.anchors]
+        groups = [group_of(path_node) for path_node, _ in self.anchors]
         bits = {group: 2 << index for index, group in enumerate(list(Counter(groups))[:_MOST_ANCHORS])}
         starts = [
-            (node, bits.get(group, 0) | (_STILL_READ_BIT if id(step.value) in self.read_tensors else 0))
-            for (step, node), group in zip(self.anchors, groups)
+            (node, bits.get(group, 0) | (_STILL_READ_BIT if id(path_node.value) in self.read_tensors else 0))
+            for (path_node, node), group in zip(self.anchors, groups)
         ]
         by_mask: dict[int, list[int]] = {}
         for serial, mask in self.graphs.blocks_by_anchors(starts).items():
@@ -148,10 +144,12 @@ class Census:
     def take(self, code_is_running: bool) -> None:
         host_data.discard(self.walk.search)
         self.name_holders()
-        read = StillRead(self.roots, self.note_still_read).explore() if code_is_running else None
+        read = None
+        if code_is_running:
+            read = StillRead(self.roots, self.note_still_read).explore()
         anchors = self.follow_graphs()
         if read is not None:
-            nodes = [step.number for step in self.paths.steps if not read.has_reached(step.value)]
+            nodes = [each.number for each in self.paths.nodes if not read.has_reached(each.value)]
             self.output.write("finished_with", serials=list(self.held_by_user - self.still_read), nodes=nodes)
             self.look_for_backward(anchors)
         if sum(self.unexplained.values()) > _UNEXPLAINED_BYTES:
@@ -176,7 +174,7 @@ def main(blocks: bytes, descriptor: int, failing_thread: int) -> None:
         where = error.__traceback__
         while where and where.tb_next:
             where = where.tb_next
-        place = where and f"{where.tb_frame.f_code.co_name}:{where.tb_lineno}"
+        place = None if where is None else f"{where.tb_frame.f_code.co_name}:{where.tb_lineno}"
         output.write("end", problem=f"{objects.type_name(type(error))} in {place}")
     finally:
         posix._exit(0)

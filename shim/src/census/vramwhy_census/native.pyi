@@ -13,7 +13,7 @@ def close(search: int, value: object, /) -> None:
 
 def is_closed(search: int, value: object, /) -> bool: ...
 def forget_reachability(search: int, /) -> None:
-    """Makes the search look again at what it has found to lead to a target."""
+    """Makes the search check again each object that it has found to lead to a target."""
 
 def referents(search: int, value: object, each_end: int, /) -> list[Any]:
     """Those of `gc.get_referents(value)` that lead to a target or are classes that the search does

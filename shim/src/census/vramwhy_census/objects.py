@@ -82,7 +82,7 @@ def category_of(value: object) -> str:
     key = id(type(value))
     if key not in _categories_by_class:
         matching = (
-            sort for sort, classes in _CATEGORIES.items() if any(is_a(value, each) for each in classes)
+            name for name, classes in _CATEGORIES.items() if any(is_a(value, each) for each in classes)
         )
         _categories_by_class[key] = next(matching, "other")
     return _categories_by_class[key]
@@ -117,7 +117,7 @@ def captured(function: types.FunctionType) -> list[tuple[str, object]]:
 
 
 def children(value: Any) -> list[Any] | None:
-    """What `value` keeps alive, without the ways out to whole modules that every function has. None
+    """What `value` keeps alive, without the globals and builtins that every function refers to. None
     stands for all that it refers to, which may be too much to list."""
     kind = type(value)
     if kind is types.FunctionType:

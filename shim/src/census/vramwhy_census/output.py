@@ -1,4 +1,4 @@
-"""The census file. Each line is written as it is found, since the snapshot may be ended at any
+"""The census file. Each line is written as it is found, since the census process may be ended at any
 moment, or crash on something that another thread left half made."""
 
 from __future__ import annotations

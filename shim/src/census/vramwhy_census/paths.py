@@ -8,7 +8,7 @@ from vramwhy_census.output import Output
 
 
 class PathNode:
-    """One object, and how it was reached. A root has an edge and a sort of its own, and a running
+    """One object, and how it was reached. A root has an edge and a kind of its own, and a running
     function's variable has the number of its thread."""
 
     __slots__ = ("value", "parent", "edge", "root", "thread", "number", "edges")
@@ -21,15 +21,19 @@ class PathNode:
         root: str | None = None,
         thread: int | None = None,
     ) -> None:
-        self.value, self.parent, self.edge, self.root, self.thread = value, parent, edge, root, thread
+        self.value = value
+        self.parent = parent
+        self.edge = edge
+        self.root = root
+        self.thread = thread
         self.number: int | None = None
         self.edges: dict[int, Edge] | None = None
 
     def to_root(self) -> list[PathNode]:
-        steps = [self]
-        while (parent := steps[-1].parent) is not None:
-            steps.append(parent)
-        return steps
+        nodes = [self]
+        while (parent := nodes[-1].parent) is not None:
+            nodes.append(parent)
+        return nodes
 
     def edge_to(self, child: object) -> Edge:
         if self.edges is None:
@@ -41,11 +45,13 @@ class PathNode:
 
     def incoming_edge(self) -> Edge:
         """The edge that leads here."""
-        return self.parent.edge_to(self.value) if self.parent and self.edge is None else self.edge
+        if self.edge is None and self.parent is not None:
+            return self.parent.edge_to(self.value)
+        return self.edge
 
 
-def _state(value: object, sort: str) -> dict[str, object]:
-    if sort == "module":
+def _state(value: object, category: str) -> dict[str, object]:
+    if category == "module":
         members = objects.attributes(value)
         flags = {"training": "training", "checkpointing": "gradient_checkpointing"}
         return {"module": {"address": id(value), **{key: members.get(flags[key]) is True for key in flags}}}
@@ -55,29 +61,31 @@ def _state(value: object, sort: str) -> dict[str, object]:
 
 
 class Paths:
-    """Writes each step once, when a path first needs it."""
+    """Writes each node once, when a path first needs it."""
 
     def __init__(self, output: Output) -> None:
         self._output = output
-        self.steps: list[PathNode] = []
+        self.nodes: list[PathNode] = []
 
     def number(self, last: PathNode) -> int:
-        for step in reversed(last.to_root()) if last.number is None else ():
-            if step.number is None:
-                step.number = len(self.steps)
-                self.steps.append(step)
-                length, limit = objects.length_and_limit(step.value)
-                sort = objects.category_of(step.value)
+        if last.number is not None:
+            return last.number
+        for path_node in reversed(last.to_root()):
+            if path_node.number is None:
+                path_node.number = len(self.nodes)
+                self.nodes.append(path_node)
+                length, limit = objects.length_and_limit(path_node.value)
+                category = objects.category_of(path_node.value)
                 fields = {
-                    "parent": step.parent and step.parent.number,
-                    "edge": step.incoming_edge(),
-                    "root": step.root,
-                    "thread": step.thread,
-                    "sort": sort,
-                    "type": objects.type_name(type(step.value)),
+                    "parent": None if path_node.parent is None else path_node.parent.number,
+                    "edge": path_node.incoming_edge(),
+                    "root": path_node.root,
+                    "thread": path_node.thread,
+                    "sort": category,
+                    "type": objects.type_name(type(path_node.value)),
                     "length": length,
                     "limit": limit,
-                    **_state(step.value, sort),
+                    **_state(path_node.value, category),
                 }
                 self._output.write("node", **{key: each for key, each in fields.items() if each is not None})
         assert last.number is not None

@@ -14,10 +14,10 @@ from collections.abc import Iterator
 from vramwhy_census import liveness, objects, user_code
 from vramwhy_census.roots import Running
 
-# What these give has no graph.
+# The result of these has no autograd graph.
 _DETACHING = {".item", ".detach", ".tolist", ".numpy", ".shape", ".size"}
 _INSERTS = {".append", ".appendleft", ".extend", ".insert", ".add", ".update"}
-# PyTorch's, which Accelerate, Fabric and DeepSpeed also call it, and Lightning's.
+# PyTorch, Accelerate, Fabric and DeepSpeed use the first name, and Lightning the others.
 _BACKWARD = {".backward", ".manual_backward", "._backward_fn"}
 _RESULTS = ("RETURN_VALUE", "YIELD_VALUE")
 
@@ -64,7 +64,9 @@ def _ends_statement(instruction: dis.Instruction, following: dis.Instruction | N
 @functools.cache
 def _statements(code: types.CodeType) -> tuple[liveness.Flow, dict[int, Statement]]:
     """Each statement, by the index of its last instruction."""
-    flow, statements, first = liveness.Flow(code), {}, 0
+    flow = liveness.Flow(code)
+    statements = {}
+    first = 0
     for index, (each, following) in enumerate(zip(flow.instructions, [*flow.instructions[1:], None])):
         if _ends_statement(each, following):
             statements[index] = Statement(flow.instructions[first : index + 1])
@@ -96,7 +98,8 @@ class _Frame:
         self.flow, self.statements = _statements(frame.f_code)
         self.here = self.flow.index_at(offset)
         self.names = {**frame.f_globals, **objects.variables(frame)}
-        self.reaches_backward = self.is_returned = False
+        self.reaches_backward = False
+        self.is_returned = False
         self.attributes: set[str] = set()
 
     def follow(self, holders: set[str], is_in_statement: bool) -> None:
@@ -128,7 +131,8 @@ class _Frame:
 
 
 def _follow(stack: list[Running], name: str | None, value: object) -> bool:
-    is_returned, attributes = name is None, {name} if name and name[0] == "." else set()
+    is_returned = name is None
+    attributes = {name} if name and name[0] == "." else set()
     for running in reversed(stack):
         frame = _Frame(running)
         own = {name} if name in frame.names and frame.names[name] is value else set()

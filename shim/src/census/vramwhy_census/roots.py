@@ -32,7 +32,8 @@ def _stack(frame: types.FrameType | None) -> list[Running]:
 
 
 def _unwound(error: BaseException) -> list[Running]:
-    stack, level = [], BaseException.__dict__["__traceback__"].__get__(error)
+    stack = []
+    level = BaseException.__dict__["__traceback__"].__get__(error)
     while level:
         stack.append((level.tb_frame, level.tb_lasti))
         level = level.tb_next
@@ -89,16 +90,16 @@ class Roots:
         "forward"."""
         roots = []
         for thread, stack in enumerate(self.stacks):
-            sort = ""
+            kind = ""
             for frame, _ in stack:
-                if sort == "forward" or _is_module_call(frame.f_code):
-                    sort = "forward"
+                if kind == "forward" or _is_module_call(frame.f_code):
+                    kind = "forward"
                 else:
-                    sort = "user" if user_code.is_users_file(frame.f_code.co_filename) else "library"
-                if sort == wanted:
+                    kind = "user" if user_code.is_users_file(frame.f_code.co_filename) else "library"
+                if kind == wanted:
                     named = objects.variables(frame).items()
                     roots += [
-                        PathNode(value, None, edges.variable(frame, name), sort, thread)
+                        PathNode(value, None, edges.variable(frame, name), kind, thread)
                         for name, value in named
                     ]
         return roots
@@ -112,13 +113,17 @@ class Roots:
         ]
 
     def library_globals(self, choose: Callable[[dict[str, Any]], list[object]]) -> list[PathNode]:
-        """`choose` gives those values of a module's that are worth a visit."""
+        """`choose` gives those values of a module's that are worth walking from."""
         roots = []
         for module, names in self.modules.items():
-            chosen = set() if module.startswith("vramwhy_census") else set(map(id, choose(names)))
+            if module.startswith("vramwhy_census"):
+                continue
+            chosen = set(map(id, choose(names)))
+            if not chosen:
+                continue
             roots += [
                 PathNode(value, None, edges.global_variable(module, name), "library")
-                for name, value in (list(names.items()) if chosen else ())
+                for name, value in list(names.items())
                 if type(name) is str and id(value) in chosen
             ]
         return roots

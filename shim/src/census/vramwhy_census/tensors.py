@@ -18,7 +18,7 @@ def field(tensor: object, name: str) -> Any:
 
 
 def is_parameter(value: object) -> bool:
-    """A parameter that is a subclass of tensor, as a sharded one is, has a mark in place of the class."""
+    """A parameter that is a subclass of tensor, as a sharded one is, has a flag in place of the class."""
     if type(value) is torch.Tensor or not is_tensor(value):
         return False
     return is_a(value, torch.nn.Parameter) or objects.attributes(value).get("_is_param") is True

@@ -31,7 +31,8 @@ class Walk:
         closed: Iterable[object],
         children: Callable[[Any], list[Any] | None] = objects.children,
     ) -> None:
-        self._found, self._children = found, children
+        self._found = found
+        self._children = children
         self.search = native.new_search(
             objects.HOLDS_GPU_MEMORY,
             objects.torch.Tensor,
@@ -43,45 +44,48 @@ class Walk:
             native.close(self.search, each)
         self._path_counts: dict[int, int] = {}
         self._long: deque[PathNode] = deque()
-        # A way through a bound method's __self__ may be the shortest, and is never the one that people know.
+        # A way through a bound method's __self__ may be the shortest, but is not how people name the object.
         self._bound_methods: deque[PathNode] = deque()
-        self._is_leaf: dict[int, bool] = {}
+        self._is_target: dict[int, bool] = {}
 
     def _visit(
-        self, value: object, parent: PathNode | None, queue: deque[PathNode], step: PathNode | None = None
+        self,
+        value: object,
+        parent: PathNode | None,
+        queue: deque[PathNode],
+        path_node: PathNode | None = None,
     ) -> None:
-        is_leaf = self._is_leaf.get(id(type(value)))
-        if is_leaf is None:
-            is_leaf = self._is_leaf[id(type(value))] = any(
-                objects.is_a(value, base) for base in objects.HOLDS_GPU_MEMORY
-            )
+        is_target = self._is_target.get(id(type(value)))
+        if is_target is None:
+            is_target = any(objects.is_a(value, base) for base in objects.HOLDS_GPU_MEMORY)
+            self._is_target[id(type(value))] = is_target
         path_count = _PATHS_PER_TENSOR
-        if is_leaf:
-            path_count = self._path_counts[id(value)] = self._path_counts.get(id(value), 0) + 1
+        if is_target:
+            path_count = self._path_counts.get(id(value), 0) + 1
+            self._path_counts[id(value)] = path_count
             if path_count <= _PATHS_PER_TENSOR:
-                step = step or PathNode(value, parent)
-                self._found(step)
+                path_node = path_node or PathNode(value, parent)
+                self._found(path_node)
         if path_count == _PATHS_PER_TENSOR:
             native.close(self.search, value)
         if id(value) not in self.seen and gc.is_tracked(value):
             self.seen[id(value)] = value
-            (self._bound_methods if type(value) is types.MethodType else queue).append(
-                step or PathNode(value, parent)
-            )
+            later = self._bound_methods if type(value) is types.MethodType else queue
+            later.append(path_node or PathNode(value, parent))
 
     def _expand(
-        self, step: PathNode, queue: deque[PathNode], avoid: Callable[[Any], bool], is_whole: bool
+        self, path_node: PathNode, queue: deque[PathNode], avoid: Callable[[Any], bool], is_whole: bool
     ) -> None:
-        listed = self._children(step.value)
+        listed = self._children(path_node.value)
         # A list gives its referents last first.
-        holder = step.value if listed is None else listed[::-1]
+        holder = path_node.value if listed is None else listed[::-1]
         children = native.referents(self.search, holder, sys.maxsize if is_whole else _LONG // 2 + 1)
         if len(children) > _LONG and not is_whole:
-            self._long.append(step)
+            self._long.append(path_node)
             children = children[:_AT_EACH_END] + children[-_AT_EACH_END:]
         for child in children:
             if id(child) in self._path_counts or (id(child) not in self.seen and not avoid(child)):
-                self._visit(child, step, queue)
+                self._visit(child, path_node, queue)
 
     def explore(
         self, roots: Iterable[PathNode], avoid: Callable[[Any], bool], finish_long: bool = False
@@ -92,8 +96,10 @@ class Walk:
             if not avoid(root.value):
                 self._visit(root.value, None, queue, root)
         while queue or self._bound_methods or (finish_long and self._long):
-            if queue or self._bound_methods:
-                self._expand((queue or self._bound_methods).popleft(), queue, avoid, is_whole=False)
+            if queue:
+                self._expand(queue.popleft(), queue, avoid, is_whole=False)
+            elif self._bound_methods:
+                self._expand(self._bound_methods.popleft(), queue, avoid, is_whole=False)
             else:
                 native.forget_reachability(self.search)
                 self._expand(self._long.popleft(), queue, avoid, is_whole=True)

@@ -43,7 +43,7 @@ unsafe fn bytecode_offset(
             };
             let offset = position.wrapping_sub(start) as isize;
             let has_begun = offset >= 2 * read::<i32>(code, first_traceable) as isize;
-            (has_begun || read::<u8>(frame, owner) == OWNED_BY_GENERATOR).then_some(offset)
+            if has_begun || read::<u8>(frame, owner) == OWNED_BY_GENERATOR { Some(offset) } else { None }
         },
     }
 }
@@ -55,10 +55,13 @@ unsafe fn bytecode_offset(
 unsafe fn string(layout: &Layout, object: usize) -> Vec<u8> {
     let strings = layout.strings;
     // SAFETY: the length, the hash and the state follow the header of every str.
-    let (len, state) =
-        unsafe { (read::<usize>(object, layout.header), read::<u32>(object, layout.header + 16)) };
+    let len: usize = unsafe { read(object, layout.header) };
+    // SAFETY: as above.
+    let state: u32 = unsafe { read(object, layout.header + 16) };
     let flags = state >> strings.kind_shift;
-    let (width, compact, ascii) = (flags & 7, flags & 8 != 0, flags & 16 != 0);
+    let width = flags & 7;
+    let compact = flags & 8 != 0;
+    let ascii = flags & 16 != 0;
     let data = match (compact, ascii) {
         (true, true) => object + strings.ascii_data,
         (true, false) => object + strings.compact_data,

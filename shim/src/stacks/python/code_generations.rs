@@ -2,7 +2,7 @@
 //!
 //! Nothing inside the object can: its name and line table may reuse addresses too, and comparing
 //! their contents on each allocation would cost more than all the rest. So the code type's
-//! destructor is wrapped, and counts deaths by address. Addresses that share a counter only make
+//! destructor is wrapped, and counts its calls by address. Addresses that share a counter only make
 //! each other be read again.
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
@@ -27,18 +27,23 @@ pub fn of(code: usize) -> u64 {
     counter(code).load(Ordering::Relaxed).into()
 }
 
-/// A number that changes whenever any code object dies.
+/// A number that changes whenever any code object is destroyed.
 #[inline]
 pub fn total() -> u64 {
     TOTAL.load(Ordering::Relaxed).into()
 }
 
-// Python may end a daemon thread from inside a destructor, by unwinding.
-extern "C-unwind" fn destroy(code: usize) {
+/// Python may end a daemon thread from inside a destructor, by unwinding.
+///
+/// # Safety
+/// As for the `tp_dealloc` of code objects.
+unsafe extern "C-unwind" fn destroy(code: usize) {
     counter(code).fetch_add(1, Ordering::Relaxed);
     TOTAL.fetch_add(1, Ordering::Relaxed);
     // SAFETY: that is the signature of tp_dealloc, and `watch` stored it before installing us.
-    unsafe { raw::function::<extern "C-unwind" fn(usize)>(REAL_DESTRUCTOR.load(Ordering::Acquire))(code) }
+    unsafe {
+        raw::function::<unsafe extern "C-unwind" fn(usize)>(REAL_DESTRUCTOR.load(Ordering::Acquire))(code)
+    }
 }
 
 /// # Safety

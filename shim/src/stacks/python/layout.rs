@@ -166,7 +166,10 @@ impl Layout {
         // SAFETY: the caller's promise; a thread's C frame pointer is never left dangling.
         let next = unsafe {
             let first: usize = read(thread, self.thread_frame);
-            self.c_frame.filter(|_| first != 0).map_or(first, |offset| read(first, offset))
+            match self.c_frame {
+                Some(offset) if first != 0 => read(first, offset),
+                _ => first,
+            }
         };
         Frames { layout: self, next }
     }
@@ -235,8 +238,10 @@ impl Frames {
 
     #[inline]
     fn hash(&self, seed: u64, module_call: usize, word_of: impl Fn(usize) -> u64) -> (u64, u64) {
-        let (layout, mut frame) = (self.layout, self.next);
-        let (mut hash, mut modules) = (mix(0, seed), 0);
+        let layout = self.layout;
+        let mut frame = self.next;
+        let mut hash = mix(0, seed);
+        let mut modules = 0;
         while frame != 0 {
             hash = stir(hash, word_of(frame));
             // SAFETY: `frame` is on this thread's own stack of frames, by the promise of `frames`.

@@ -50,7 +50,11 @@ fn from_spans(spans: impl Iterator<Item = Span>, mut line: i32, offset: isize) -
 }
 
 fn range(pair: &[u8]) -> Span {
-    (pair[0].into(), Some(pair[1] as i8).filter(|&advance| advance != i8::MIN).map(i32::from))
+    let advance = match pair[1] as i8 {
+        i8::MIN => None,
+        advance => Some(advance.into()),
+    };
+    (pair[0].into(), advance)
 }
 
 fn location(entry: &[u8]) -> Span {

@@ -28,7 +28,7 @@ const RECENT: usize = 2048;
 pub struct Cache {
     /// By [`layout::Frames::fingerprint`], which holds only until any code object dies.
     recent: Box<[(u64, StackId)]>,
-    /// By a dearer key, which holds until one of the stack's own code objects dies.
+    /// By a slower key, which holds until one of the stack's own code objects dies.
     stacks: FastMap<u64, StackId>,
     /// `None` for the frames that Python's own tracebacks leave out.
     frames: FastMap<u64, Option<Frame>>,
@@ -60,7 +60,8 @@ impl Cache {
         modes: Option<Modes>,
         table: &mut StackTable,
     ) -> (StackId, StackId) {
-        // SAFETY: the one cache is the recorder's, so its lock is held, and the frames do not outlive this call.
+        // SAFETY: the one cache is the recorder's, so its lock is held, and the frames do not outlive
+        // this call.
         let frames = interpreter().and_then(|interpreter| unsafe { interpreter.own_frames() });
         let (stack, modules) =
             frames.as_ref().map_or((root, 0), |frames| self.stack_and_modules(frames, root, table));

@@ -1,5 +1,5 @@
 //! The `nn.Module`s that the calling thread is inside. A model's layers share their lines of code,
-//! so only the module tells one layer from another, and both from the turns of a loop.
+//! so only the module tells one layer from another, and both from the iterations of a loop.
 //!
 //! Calling a module runs one function of PyTorch's, whose first variable is the module.
 
