@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const DELAY: Duration = Duration::from_millis(500);
 
 /// One bar shows at a time.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
@@ -32,7 +32,7 @@ impl Progress {
     }
 
     pub fn advance(&self) {
-        if self.bar.elapsed() >= PATIENCE {
+        if self.bar.elapsed() >= DELAY {
             self.is_shown.get_or_init(|| {
                 let is_free = !IS_TAKEN.swap(true, Relaxed);
                 if is_free {

@@ -1,6 +1,6 @@
 //! The gate: whether a run has anything against it, and whether its recording could have shown that.
 
-mod doubts;
+mod inconclusive;
 
 use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Device, Job, Process};
@@ -16,7 +16,7 @@ pub enum Outcome {
     Passed,
     Failed,
     /// Nothing was found, and something that is not in the recording might have been.
-    Unjudged,
+    Inconclusive,
 }
 
 /// The most that one process had in use on one GPU.
@@ -76,11 +76,11 @@ pub fn check(
     let limit = max_peak.unwrap_or(u64::MAX);
     let over = &peaks[..peaks.partition_point(|peak| peak.at_least > limit)];
 
-    let mut doubts = doubts::of(job, &chosen, is_chosen.is_none());
+    let mut reasons = inconclusive::reasons(job, &chosen, is_chosen.is_none());
     if peaks.is_empty() && !chosen.is_empty() {
-        doubts.push("No GPU memory was allocated.".to_owned());
+        reasons.push("No GPU memory was allocated.".to_owned());
     }
-    doubts.extend(peaks.iter().filter(|peak| (peak.at_least..peak.at_most).contains(&limit)).map(|peak| {
+    reasons.extend(peaks.iter().filter(|peak| (peak.at_least..peak.at_most).contains(&limit)).map(|peak| {
         format!(
             "Events are missing, so the peak on {} is only known to lie between {} and {}. Raise VRAMWHY_MAX_SIZE.",
             peak.place(),
@@ -104,7 +104,7 @@ pub fn check(
         };
         page.paragraph(0, &hint);
         Outcome::Failed
-    } else if let (Some(highest), true) = (peaks.first(), doubts.is_empty()) {
+    } else if let (Some(highest), true) = (peaks.first(), reasons.is_empty()) {
         page.paragraph(0, &format!("Passed: {folder} has no cause and no warning."));
         let room = max_peak.map(|limit| format!("; the limit is {}", size(limit)));
         let (in_use, place) = (highest.in_words(), highest.place());
@@ -112,8 +112,8 @@ pub fn check(
         Outcome::Passed
     } else {
         page.paragraph(0, &format!("Cannot judge {folder}:"));
-        write_list(&mut page, &doubts);
-        Outcome::Unjudged
+        write_list(&mut page, &reasons);
+        Outcome::Inconclusive
     };
     (outcome, page.finish())
 }
@@ -171,9 +171,12 @@ mod tests {
             let mut job = Job { folder: "run".into(), runs: Vec::new(), processes, problems: Vec::new() };
             check(&mut job, None, Some(limit)).0
         };
-        let (limits, [failed, passed, unjudged]) =
-            ([109, 110, 149, 150], [Outcome::Failed, Outcome::Passed, Outcome::Unjudged]);
+        let (limits, [failed, passed, inconclusive]) =
+            ([109, 110, 149, 150], [Outcome::Failed, Outcome::Passed, Outcome::Inconclusive]);
         assert_eq!(limits.map(|limit| outcome(&[], limit)), [failed, passed, passed, passed]);
-        assert_eq!(limits.map(|limit| outcome(&[(1, 2)], limit)), [failed, unjudged, unjudged, passed]);
+        assert_eq!(
+            limits.map(|limit| outcome(&[(1, 2)], limit)),
+            [failed, inconclusive, inconclusive, passed]
+        );
     }
 }

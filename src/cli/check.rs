@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::choice::{Choice, parse_size};
+use super::selection::{Selection, parse_size};
 use crate::check::{Outcome, check};
 use crate::model::Process;
 
@@ -21,18 +21,18 @@ Examples:
   vramwhy check memory --max-peak 20GiB")]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Fail if any one process ever had more than this in use on any one GPU: its tensors and its other
     /// driver memory, without PyTorch's idle cache or the CUDA context
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_peak: Option<u64>,
 }
 
-pub fn main(Arguments { choice, max_peak }: Arguments) -> Result<ExitCode> {
-    let mut job = choice.read(None)?;
-    let is_chosen: &dyn Fn(&Process) -> bool = &|process| choice.includes(process);
-    let (outcome, text) = check(&mut job, choice.rank.or(choice.pid).map(|_| is_chosen), max_peak);
-    if outcome == Outcome::Unjudged {
+pub fn main(Arguments { selection, max_peak }: Arguments) -> Result<ExitCode> {
+    let mut job = selection.read(None)?;
+    let is_chosen: &dyn Fn(&Process) -> bool = &|process| selection.includes(process);
+    let (outcome, text) = check(&mut job, selection.rank.or(selection.pid).map(|_| is_chosen), max_peak);
+    if outcome == Outcome::Inconclusive {
         let _ = io::stderr().write_all(text.as_bytes());
         return Ok(ExitCode::from(super::BAD_USE));
     }

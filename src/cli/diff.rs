@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::choice::{Choice, parse_moment};
+use super::selection::{Selection, parse_moment};
 use crate::diff::{self, Side};
 use crate::launch::latest_run;
 use crate::report::{At, json};
@@ -81,7 +81,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
 
     let read = |folder: PathBuf, at: Option<At>| {
         let (at, context) = (at.unwrap_or(usual), format!("cannot compare {}", folder.display()));
-        let job = Choice { folder: Some(folder), rank, pid }.read(Some(at)).context(context)?;
+        let job = Selection { folder: Some(folder), rank, pid }.read(Some(at)).context(context)?;
         anyhow::Ok(Side::new(job, at, rank, pid))
     };
     let sides = [read(before, from)?, read(after, to)?];

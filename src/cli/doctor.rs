@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::choice::parse_time;
+use super::selection::parse_time;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -20,6 +20,6 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut show = |text: &str| super::print(|out| out.write_all(text.as_bytes())).map(drop);
-    let is_sound = crate::doctor::examine(Duration::from_micros(arguments.timeout), &mut show)?;
-    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    let has_passed = crate::doctor::check_machine(Duration::from_micros(arguments.timeout), &mut show)?;
+    Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

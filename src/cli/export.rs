@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::choice::{Choice, parse_moment};
 use super::output::Output;
+use super::selection::{Selection, parse_moment};
 use crate::export::{Export, Format};
 use crate::report::At;
 use crate::trace::Lookup;
@@ -19,7 +19,7 @@ use crate::trace::Lookup;
   vramwhy export DIR --format jsonl --rank 0 --from 60s --to 90s -o -")]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// The viewer to write for
     #[arg(long)]
     format: Format,
@@ -35,7 +35,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { choice, format, output, from, to } = arguments;
+    let Arguments { selection, format, output, from, to } = arguments;
     let is_binary = format != Format::Jsonl;
     let output = Output::open(&output)?;
     ensure!(
@@ -43,7 +43,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         "this format is binary, and would garble the terminal. Name a file with -o, or use a pipe."
     );
 
-    let mut job = choice.read(None)?;
+    let mut job = selection.read(None)?;
     if output.is_terminal() {
         crate::progress::hide_always();
     }
@@ -53,7 +53,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         job.folder.display()
     );
     let mut lookup = Lookup::new(&job.folder);
-    let chosen = job.processes.iter_mut().filter(|process| choice.includes(process)).collect();
+    let chosen = job.processes.iter_mut().filter(|process| selection.includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();
     output.write(|out| export.write(&mut lookup, out).map(|found| notes = found))?;

@@ -1,7 +1,6 @@
 //! The command line: a file for each subcommand.
 
 mod check;
-mod choice;
 mod completions;
 mod diff;
 mod doctor;
@@ -10,6 +9,7 @@ mod library;
 mod output;
 mod report;
 mod run;
+mod selection;
 mod top;
 mod whatif;
 
@@ -83,10 +83,10 @@ enum Command {
     Lib,
     #[command(hide = true, name = crate::launch::SAMPLER_SUBCOMMAND)]
     Sample { folder: std::path::PathBuf },
-    #[command(hide = true, name = crate::launch::WITNESS_SUBCOMMAND)]
-    Witness { pid: u32, job: Vec<std::ffi::OsString> },
+    #[command(hide = true, name = crate::launch::SENTINEL_SUBCOMMAND)]
+    Sentinel { pid: u32, job: Vec<std::ffi::OsString> },
     #[command(hide = true, name = crate::doctor::PROBE_SUBCOMMAND)]
-    Probe { question: String },
+    Probe { probe: String },
 }
 
 pub fn main() -> ExitCode {
@@ -109,11 +109,11 @@ pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + C
         Command::Sample { folder } => {
             crate::launch::sample_until_input_ends(&folder).map(|()| ExitCode::SUCCESS)
         }
-        Command::Witness { pid, .. } => {
-            crate::launch::stand_witness(pid);
+        Command::Sentinel { pid, .. } => {
+            crate::launch::run_sentinel(pid);
             Ok(ExitCode::SUCCESS)
         }
-        Command::Probe { question } => crate::doctor::answer(&question).map(|()| ExitCode::SUCCESS),
+        Command::Probe { probe } => crate::doctor::answer(&probe).map(|()| ExitCode::SUCCESS),
         Command::Top(arguments) => top::main(arguments),
         Command::Whatif(arguments) => whatif::main(arguments),
         Command::Diff(arguments) => diff::main(arguments),

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::choice::{Choice, parse_moment};
 use super::output::Output;
+use super::selection::{Selection, parse_moment};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, At, Options};
 use crate::trace::Lookup;
@@ -15,7 +15,7 @@ use crate::trace::Lookup;
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Print JSON instead of text
     #[arg(long)]
     json: bool,
@@ -31,11 +31,11 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { choice, json, html, details, at } = arguments;
+    let Arguments { selection, json, html, details, at } = arguments;
     let html = html.as_deref().map(Output::open).transpose()?;
-    let mut job = choice.read(at)?;
+    let mut job = selection.read(at)?;
     let mut lookup = Lookup::new(&job.folder);
-    let options = Options { at, details, rank: choice.rank, pid: choice.pid };
+    let options = Options { at, details, rank: selection.rank, pid: selection.pid };
     let report = report::build(&mut job, &mut lookup, options);
     if let Some(output) = html {
         let page = report::html::render(&mut job, &mut lookup, &report, options);

@@ -54,7 +54,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
                 return Ok(explain_failed_start(program, &error));
             }
         };
-    report_apart(&folder, &record);
+    report_in_child(&folder, &record);
     if let Some(signal) = status.signal() {
         sys::die_of(signal);
     }
@@ -70,7 +70,7 @@ fn prepare(output: Option<PathBuf>) -> Result<(PathBuf, PathBuf, PathBuf)> {
 }
 
 /// Whatever becomes of the report, the caller gets the job's own status, and the folder has it.
-fn report_apart(folder: &Path, record: &RunRecord) {
+fn report_in_child(folder: &Path, record: &RunRecord) {
     let report = || {
         if let Err(error) = conclude(folder, record) {
             complain(&format!("{error:#}"));
@@ -114,7 +114,7 @@ fn conclude(folder: &Path, record: &RunRecord) -> Result<()> {
     let completed = complete(&job, &mut lookup, record).and(record.save(folder));
 
     let listing = Folder::open(folder)?;
-    let text = match launch::whose_turn(folder, record, listing.runs.clone()) {
+    let text = match launch::claim_report(folder, record, listing.runs.clone()) {
         Turn::Report(runs) => {
             if runs.len() > 1 {
                 job = Job::read_runs(listing, runs)?;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::choice::{Choice, parse_size};
+use super::selection::{Selection, parse_size};
 use crate::report::text;
 use crate::units::size;
 use crate::whatif::{Answer, LARGEST_CARD, Question, Settings};
@@ -16,7 +16,7 @@ use crate::whatif::{Answer, LARGEST_CARD, Question, Settings};
   vramwhy whatif DIR --capacity 24G                 would it fit on a 24 GiB card?")]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Allocator settings to use instead of the recorded ones, as in PYTORCH_CUDA_ALLOC_CONF
     #[arg(long, value_name = "SETTINGS")]
     conf: Option<Settings>,
@@ -36,14 +36,14 @@ fn parse_capacity(text: &str) -> Result<u64, String> {
     }
 }
 
-pub fn main(Arguments { choice, conf, capacity, json }: Arguments) -> Result<ExitCode> {
-    let mut job = choice.read(None)?;
-    let chosen = job.processes.iter_mut().filter(|process| choice.includes(process));
+pub fn main(Arguments { selection, conf, capacity, json }: Arguments) -> Result<ExitCode> {
+    let mut job = selection.read(None)?;
+    let chosen = job.processes.iter_mut().filter(|process| selection.includes(process));
     let answer = Answer::to(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
     ensure!(
         !answer.gpus.is_empty(),
         "there is nothing to replay: no {}process in {} asked for GPU memory.",
-        if choice.rank.or(choice.pid).is_some() { "such " } else { "" },
+        if selection.rank.or(selection.pid).is_some() { "such " } else { "" },
         job.folder.display()
     );
     super::print(|out| {

@@ -10,14 +10,14 @@ const MOST_PAIRS: usize = 1 << 20;
 
 /// A site, with its file named from the working directory or from its package.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
+pub struct SiteKey {
     file: String,
     function: String,
     line: Option<u32>,
     source: Option<String>,
 }
 
-impl Spot {
+impl SiteKey {
     pub fn new(site: &Site, directory: &str) -> Self {
         let in_package = site.file.rsplit_once("-packages/").map(|(_, inside)| inside);
         let file = in_package.or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str());
@@ -31,24 +31,24 @@ impl Spot {
 }
 
 /// Every line of a run that matters, with the bytes that it holds.
-pub type Spots = BTreeMap<Spot, u64>;
+pub type BytesBySite = BTreeMap<SiteKey, u64>;
 
 /// The partner in `after` of each line of `before` that has one.
-pub fn partners(before: &Spots, after: &Spots) -> BTreeMap<Spot, Spot> {
+pub fn partners(before: &BytesBySite, after: &BytesBySite) -> BTreeMap<SiteKey, SiteKey> {
     let files = partner_files(before, after);
     let mut matching =
         Matching { left: [before.keys().collect(), after.keys().collect()], found: BTreeMap::new() };
-    let file = |spot: &Spot, side: usize| match side {
-        0 => files.get(spot.file.as_str()).map(|&file| file.to_owned()),
-        _ => Some(spot.file.clone()),
+    let file = |key: &SiteKey, side: usize| match side {
+        0 => files.get(key.file.as_str()).map(|&file| file.to_owned()),
+        _ => Some(key.file.clone()),
     };
     matching.pair_unique(|it, side| Some((file(it, side)?, it.function.clone(), it.source.clone()?)));
     // The function was renamed, or went to another file.
     matching.pair_unique(|it, side| Some((file(it, side)?, it.source.clone()?)));
     matching.pair_unique(|it, _| Some((it.function.clone(), it.source.clone()?)));
     for [old, new] in matching.group(|it, side| Some((file(it, side)?, it.function.clone()))).into_values() {
-        let score = |one: &Spot, other: &Spot| {
-            likeness(one, other, before[one] == after[other], old.len() == new.len())
+        let score = |one: &SiteKey, other: &SiteKey| {
+            similarity(one, other, before[one] == after[other], old.len() == new.len())
         };
         align(&old, &new, score).into_iter().for_each(|(one, other)| matching.pair(one, other));
     }
@@ -57,28 +57,31 @@ pub fn partners(before: &Spots, after: &Spots) -> BTreeMap<Spot, Spot> {
 
 struct Matching<'a> {
     /// The lines of each run that have no partner yet.
-    left: [BTreeSet<&'a Spot>; 2],
-    found: BTreeMap<Spot, Spot>,
+    left: [BTreeSet<&'a SiteKey>; 2],
+    found: BTreeMap<SiteKey, SiteKey>,
 }
 
 impl<'a> Matching<'a> {
-    fn pair(&mut self, before: &Spot, after: &Spot) {
+    fn pair(&mut self, before: &SiteKey, after: &SiteKey) {
         self.left[0].remove(before);
         self.left[1].remove(after);
         self.found.insert(before.clone(), after.clone());
     }
 
-    fn group<K: Ord>(&self, key: impl Fn(&Spot, usize) -> Option<K>) -> BTreeMap<K, [Vec<&'a Spot>; 2]> {
-        let mut groups = BTreeMap::<K, [Vec<&Spot>; 2]>::new();
-        for (side, spots) in self.left.iter().enumerate() {
-            for (key, spot) in spots.iter().filter_map(|&spot| Some((key(spot, side)?, spot))) {
-                groups.entry(key).or_default()[side].push(spot);
+    fn group<K: Ord>(
+        &self,
+        key: impl Fn(&SiteKey, usize) -> Option<K>,
+    ) -> BTreeMap<K, [Vec<&'a SiteKey>; 2]> {
+        let mut groups = BTreeMap::<K, [Vec<&SiteKey>; 2]>::new();
+        for (side, sites) in self.left.iter().enumerate() {
+            for (key, site) in sites.iter().filter_map(|&site| Some((key(site, side)?, site))) {
+                groups.entry(key).or_default()[side].push(site);
             }
         }
         groups
     }
 
-    fn pair_unique<K: Ord>(&mut self, key: impl Fn(&Spot, usize) -> Option<K>) {
+    fn pair_unique<K: Ord>(&mut self, key: impl Fn(&SiteKey, usize) -> Option<K>) {
         for [before, after] in self.group(key).into_values() {
             if let ([before], [after]) = (&before[..], &after[..]) {
                 self.pair(before, after);
@@ -88,10 +91,10 @@ impl<'a> Matching<'a> {
 }
 
 /// By how much of the path's end is the same, and then by how many lines are.
-fn partner_files<'a>(before: &'a Spots, after: &'a Spots) -> BTreeMap<&'a str, &'a str> {
-    let texts = |spots: &'a Spots| {
+fn partner_files<'a>(before: &'a BytesBySite, after: &'a BytesBySite) -> BTreeMap<&'a str, &'a str> {
+    let texts = |sites: &'a BytesBySite| {
         let mut files = BTreeMap::<&str, BTreeSet<&str>>::new();
-        spots.keys().for_each(|it| files.entry(&it.file).or_default().extend(it.source.as_deref()));
+        sites.keys().for_each(|it| files.entry(&it.file).or_default().extend(it.source.as_deref()));
         files
     };
     let (mut before, mut after, mut candidates) = (texts(before), texts(after), Vec::new());
@@ -118,7 +121,7 @@ fn partner_files<'a>(before: &'a Spots, after: &'a Spots) -> BTreeMap<&'a str, &
 }
 
 /// How good a pair two lines of one function make. 0 is no pair.
-fn likeness(before: &Spot, after: &Spot, same_bytes: bool, same_count: bool) -> u32 {
+fn similarity(before: &SiteKey, after: &SiteKey, same_bytes: bool, same_count: bool) -> u32 {
     let hints = 3 * u32::from(before.line == after.line) + 4 * u32::from(same_bytes);
     match (&before.source, &after.source) {
         (Some(old), Some(new)) if old == new => 1000 + hints,
@@ -140,12 +143,12 @@ fn percent_kept(old: &str, new: &str) -> u32 {
 
 /// The pairs with the highest total score that keep both lists in order.
 fn align<'a>(
-    before: &[&'a Spot],
-    after: &[&'a Spot],
-    score: impl Fn(&Spot, &Spot) -> u32,
-) -> Vec<(&'a Spot, &'a Spot)> {
+    before: &[&'a SiteKey],
+    after: &[&'a SiteKey],
+    score: impl Fn(&SiteKey, &SiteKey) -> u32,
+) -> Vec<(&'a SiteKey, &'a SiteKey)> {
     if before.len() * after.len() > MOST_PAIRS {
-        let unchanged = |&old: &&'a Spot| Some((old, after[after.binary_search(&old).ok()?]));
+        let unchanged = |&old: &&'a SiteKey| Some((old, after[after.binary_search(&old).ok()?]));
         return before.iter().filter_map(unchanged).collect();
     }
     let mut best = vec![vec![0; after.len() + 1]; before.len() + 1];
@@ -175,18 +178,18 @@ mod tests {
 
     /// Each line is `file function line bytes source`, and has no source if that is `?`.
     fn pairs(before: &[&str], after: &[&str]) -> Vec<(u32, u32)> {
-        let spot = |text: &&str| {
+        let key = |text: &&str| {
             let words: Vec<&str> = text.splitn(5, ' ').collect();
             let source = Some(words[4].to_owned()).filter(|source| source != "?");
-            let spot = Spot {
+            let key = SiteKey {
                 file: words[0].into(),
                 function: words[1].into(),
                 line: words[2].parse().ok(),
                 source,
             };
-            (spot, words[3].parse().unwrap())
+            (key, words[3].parse().unwrap())
         };
-        let found = partners(&before.iter().map(spot).collect(), &after.iter().map(spot).collect());
+        let found = partners(&before.iter().map(key).collect(), &after.iter().map(key).collect());
         let mut pairs: Vec<_> =
             found.iter().map(|(old, new)| (old.line.unwrap(), new.line.unwrap())).collect();
         pairs.sort_unstable();

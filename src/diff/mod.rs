@@ -16,8 +16,8 @@ use crate::report::value::{Report, SCHEMA, When};
 use crate::report::{At, Options};
 use crate::trace::Lookup;
 use crate::units::{duration, process_name, seconds};
-use matching::{Spot, Spots};
-use pairing::Unit;
+use matching::{BytesBySite, SiteKey};
+use pairing::GpuMoment;
 use rows::Aliases;
 use value::{Diff, FindingChange, Gpu, Matched, Source};
 
@@ -57,8 +57,8 @@ impl Side {
         }
     }
 
-    fn units(&self) -> Result<Vec<Unit<'_>>> {
-        let (mut units, when, folder) = (Vec::new(), self.when().0, &self.report.folder);
+    fn gpus(&self) -> Result<Vec<GpuMoment<'_>>> {
+        let (mut gpus, when, folder) = (Vec::new(), self.when().0, &self.report.folder);
         for process in &self.report.processes {
             for device in &process.devices {
                 let moment = device.moments.get(&when);
@@ -80,11 +80,11 @@ impl Side {
                     in_use_bytes: moment.map_or(0, |moment| moment.in_use_bytes),
                     process,
                 };
-                units.push(Unit { gpu, moment });
+                gpus.push(GpuMoment { gpu, moment });
             }
         }
-        ensure!(!units.is_empty(), "there is nothing to compare: no GPU memory was allocated in {folder}.");
-        Ok(units)
+        ensure!(!gpus.is_empty(), "there is nothing to compare: no GPU memory was allocated in {folder}.");
+        Ok(gpus)
     }
 
     fn directory(&self, finding: &Finding) -> &str {
@@ -93,21 +93,21 @@ impl Side {
         process.map_or("", |process| &process.directory)
     }
 
-    fn spots(&self, units: &[Unit<'_>]) -> Spots {
-        let mut spots = Spots::new();
-        for Unit { gpu, moment } in units {
+    fn sites(&self, gpus: &[GpuMoment<'_>]) -> BytesBySite {
+        let mut sites = BytesBySite::new();
+        for GpuMoment { gpu, moment } in gpus {
             for row in moment.iter().flat_map(|moment| moment.rows.iter().chain(&moment.apart)) {
                 if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
-                    *spots.entry(Spot::new(site, &gpu.process.directory)).or_default() += row.bytes;
+                    *sites.entry(SiteKey::new(site, &gpu.process.directory)).or_default() += row.bytes;
                 }
             }
         }
         for finding in &self.report.findings {
             for site in &finding.sites {
-                spots.entry(Spot::new(site, self.directory(finding))).or_default();
+                sites.entry(SiteKey::new(site, self.directory(finding))).or_default();
             }
         }
-        spots
+        sites
     }
 
     fn notes(&self) -> Vec<String> {
@@ -130,10 +130,10 @@ impl Side {
 }
 
 pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
-    let mut units = [sides[0].units()?, sides[1].units()?];
-    let partners = || matching::partners(&sides[0].spots(&units[0]), &sides[1].spots(&units[1]));
+    let mut gpus = [sides[0].gpus()?, sides[1].gpus()?];
+    let partners = || matching::partners(&sides[0].sites(&gpus[0]), &sides[1].sites(&gpus[1]));
     let aliases = Aliases { partners: (!is_one_run).then(partners) };
-    let pairs = pairing::pair_off(&mut units);
+    let pairs = pairing::pair_gpus(&mut gpus);
     let mut devices: Vec<_> = pairs.iter().map(|pair| rows::compare(pair, &aliases)).collect();
     devices.sort_by_key(|pair| (Reverse(pair.bytes.change_bytes.abs()), pair.after.rank, pair.after.device));
 
@@ -162,7 +162,7 @@ pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
     let [before, after] = [0, 1].map(|side| Source {
         folder: &sides[side].report.folder,
         moment: sides[side].when().1,
-        unpaired: units[side].iter().map(|unit| unit.gpu.clone()).collect(),
+        unpaired: gpus[side].iter().map(|it| it.gpu.clone()).collect(),
         at: sides[side].at,
     });
     let findings = if is_one_run { Vec::new() } else { compare_findings(sides, &aliases) };

@@ -6,38 +6,41 @@ use super::value::Gpu;
 use crate::report::value::Moment;
 
 /// One GPU of one process. It has no moment if the process had not used it by then.
-pub struct Unit<'a> {
+pub struct GpuMoment<'a> {
     pub gpu: Gpu<'a>,
     pub moment: Option<&'a Moment>,
 }
 
 /// Returns the pairs, and leaves in `sides` those that have no partner.
-pub fn pair_off<'a>(sides: &mut [Vec<Unit<'a>>; 2]) -> Vec<[Unit<'a>; 2]> {
+pub fn pair_gpus<'a>(sides: &mut [Vec<GpuMoment<'a>>; 2]) -> Vec<[GpuMoment<'a>; 2]> {
     // Workers that nothing tells apart start in any order, so the largest is paired with the largest.
-    sides.iter_mut().for_each(|units| units.sort_by_key(|unit| std::cmp::Reverse(unit.gpu.in_use_bytes)));
+    sides.iter_mut().for_each(|gpus| gpus.sort_by_key(|it| std::cmp::Reverse(it.gpu.in_use_bytes)));
     let place = |gpu: &Gpu<'_>| (gpu.rank, gpu.process.is_worker);
     let mut pairs = by(sides, |it| (it.host, it.pid, it.process.started_unix_seconds.to_bits(), it.device));
     pairs.extend(by(sides, |it| (place(it), it.process.attempt, it.device, &it.process.command)));
     pairs.extend(by(sides, |it| (place(it), it.process.attempt, it.device)));
     pairs.extend(by(sides, |it| place(it)));
     if pairs.is_empty() {
-        pairs.push(sides.each_mut().map(|units| units.remove(0)));
+        pairs.push(sides.each_mut().map(|gpus| gpus.remove(0)));
     }
     pairs
 }
 
-fn by<'a, K: Ord>(sides: &mut [Vec<Unit<'a>>; 2], key: impl Fn(&Gpu<'a>) -> K) -> Vec<[Unit<'a>; 2]> {
+fn by<'a, K: Ord>(
+    sides: &mut [Vec<GpuMoment<'a>>; 2],
+    key: impl Fn(&Gpu<'a>) -> K,
+) -> Vec<[GpuMoment<'a>; 2]> {
     let [before, after] = sides;
     let mut waiting = BTreeMap::<K, VecDeque<usize>>::new();
     after
         .iter()
         .enumerate()
-        .for_each(|(index, unit)| waiting.entry(key(&unit.gpu)).or_default().push_back(index));
+        .for_each(|(index, it)| waiting.entry(key(&it.gpu)).or_default().push_back(index));
     let (mut partners, mut pairs): (Vec<_>, _) = (after.drain(..).map(Some).collect(), Vec::new());
-    for unit in std::mem::take(before) {
-        match waiting.get_mut(&key(&unit.gpu)).and_then(|indices| partners[indices.pop_front()?].take()) {
-            Some(partner) => pairs.push([unit, partner]),
-            None => before.push(unit),
+    for it in std::mem::take(before) {
+        match waiting.get_mut(&key(&it.gpu)).and_then(|indices| partners[indices.pop_front()?].take()) {
+            Some(partner) => pairs.push([it, partner]),
+            None => before.push(it),
         }
     }
     after.extend(partners.into_iter().flatten());

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::matching::Spot;
-use super::pairing::Unit;
+use super::matching::SiteKey;
+use super::pairing::GpuMoment;
 use super::value::{Bytes, Class, Line, Matched, Overhead, Pair, RoleChange};
 use crate::model::Site;
 use crate::report::value::{Moment, Owner, Row, RowKind};
@@ -12,16 +12,16 @@ use crate::report::value::{Moment, Owner, Row, RowKind};
 /// Names a line so that it and its partner in the other run have one name.
 pub struct Aliases {
     /// `None` if both sides are of one run.
-    pub partners: Option<BTreeMap<Spot, Spot>>,
+    pub partners: Option<BTreeMap<SiteKey, SiteKey>>,
 }
 
 impl Aliases {
-    /// With the side whose spot it is, since a line that went must not pass for one that took its place.
-    pub fn of(&self, side: usize, site: &Site, directory: &str) -> (usize, Spot) {
-        let spot = Spot::new(site, directory);
+    /// With the side whose key it is, since a line that went must not pass for one that took its place.
+    pub fn of(&self, side: usize, site: &Site, directory: &str) -> (usize, SiteKey) {
+        let key = SiteKey::new(site, directory);
         match self.partners.as_ref().filter(|_| side == 0) {
-            Some(partners) => partners.get(&spot).map_or((0, spot), |partner| (1, partner.clone())),
-            None => (1, spot),
+            Some(partners) => partners.get(&key).map_or((0, key), |partner| (1, partner.clone())),
+            None => (1, key),
         }
     }
 
@@ -38,10 +38,10 @@ impl Aliases {
 
 /// Each row of either side, with its side.
 fn both<'a>(
-    units: &[Unit<'a>; 2],
+    gpus: &[GpuMoment<'a>; 2],
     part: fn(&'a Moment) -> &'a Vec<Row>,
 ) -> impl Iterator<Item = (usize, &'a Row)> {
-    let moments = units.iter().enumerate().filter_map(|(side, unit)| Some((side, unit.moment?)));
+    let moments = gpus.iter().enumerate().filter_map(|(side, it)| Some((side, it.moment?)));
     moments.flat_map(move |(side, moment)| part(moment).iter().map(move |row| (side, row)))
 }
 
@@ -50,21 +50,21 @@ fn owned((side, row): (usize, &Row)) -> Option<(usize, &Row, &Owner)> {
 }
 
 /// The side whose tensors have no roles, though the other's do. A census is not always taken.
-pub fn side_without_roles(units: &[Unit<'_>; 2], aliases: &Aliases) -> Option<usize> {
+pub fn side_without_roles(gpus: &[GpuMoment<'_>; 2], aliases: &Aliases) -> Option<usize> {
     // Two moments of one run share its census.
     aliases.partners.as_ref()?;
     let (mut has_tensors, mut has_roles) = ([false; 2], [false; 2]);
-    for (side, row, owner) in both(units, |it| &it.rows).filter_map(owned) {
+    for (side, row, owner) in both(gpus, |it| &it.rows).filter_map(owned) {
         has_tensors[side] |= row.kind == RowKind::Tensors;
         has_roles[side] |= owner.role.is_some();
     }
     (0..2).find(|&side| has_tensors[side] && !has_roles[side] && has_roles[1 - side])
 }
 
-pub fn compare<'a>(units: &[Unit<'a>; 2], aliases: &Aliases) -> Pair<'a> {
+pub fn compare<'a>(gpus: &[GpuMoment<'a>; 2], aliases: &Aliases) -> Pair<'a> {
     let (mut bytes, mut roles, mut overheads) = (Bytes::default(), BTreeMap::new(), BTreeMap::new());
-    let has_roles = side_without_roles(units, aliases).is_none();
-    for (side, row) in both(units, |it| &it.rows) {
+    let has_roles = side_without_roles(gpus, aliases).is_none();
+    for (side, row) in both(gpus, |it| &it.rows) {
         let class = match (row.kind, row.owner.as_ref().and_then(|owner| owner.role).filter(|_| has_roles)) {
             (RowKind::Tensors, role) => role.map_or(Class::Tensors, Class::Role),
             (RowKind::Driver, _) => Class::Driver,
@@ -81,28 +81,28 @@ pub fn compare<'a>(units: &[Unit<'a>; 2], aliases: &Aliases) -> Pair<'a> {
     let mut roles: Vec<_> = roles.into_iter().map(|(role, bytes)| RoleChange { role, bytes }).collect();
     roles.sort_by_key(|role| Reverse(role.bytes.change_bytes.abs()));
     Pair {
-        before: units[0].gpu.clone(),
-        after: units[1].gpu.clone(),
+        before: gpus[0].gpu.clone(),
+        after: gpus[1].gpu.clone(),
         bytes,
-        lines: lines(units, |it| &it.rows, aliases),
+        lines: lines(gpus, |it| &it.rows, aliases),
         roles,
         overheads: overheads.into_iter().map(|(kind, bytes)| Overhead { kind, bytes }).collect(),
-        apart: lines(units, |it| &it.apart, aliases),
+        apart: lines(gpus, |it| &it.apart, aliases),
     }
 }
 
 /// Roles do not divide a line: one side may know them where the other does not.
 fn lines<'a>(
-    units: &[Unit<'a>; 2],
+    gpus: &[GpuMoment<'a>; 2],
     part: fn(&'a Moment) -> &'a Vec<Row>,
     aliases: &Aliases,
 ) -> Vec<Line<'a>> {
     let (mut lines, mut roles) = (BTreeMap::new(), BTreeMap::<_, u64>::new());
-    for (side, row, owner) in both(units, part).filter_map(owned) {
-        let spot = owner.site.as_ref().map(|site| aliases.of(side, site, &units[side].gpu.process.directory));
+    for (side, row, owner) in both(gpus, part).filter_map(owned) {
+        let site = owner.site.as_ref().map(|site| aliases.of(side, site, &gpus[side].gpu.process.directory));
         // A C program's library is its own file name, which may differ between two builds.
-        let library = Some(&owner.library).filter(|_| spot.is_none() || !is_own_binary(owner, &units[side]));
-        let key = (spot, row.kind, &owner.api, owner.memory, library);
+        let library = Some(&owner.library).filter(|_| site.is_none() || !is_own_binary(owner, &gpus[side]));
+        let key = (site, row.kind, &owner.api, owner.memory, library);
         if let Some(role) = owner.role {
             *roles.entry((key.clone(), side, role)).or_default() += row.bytes;
         }
@@ -135,6 +135,6 @@ fn lines<'a>(
     lines
 }
 
-fn is_own_binary(owner: &Owner, unit: &Unit<'_>) -> bool {
-    unit.gpu.process.command.first().is_some_and(|program| program.rsplit('/').next() == Some(&owner.library))
+fn is_own_binary(owner: &Owner, gpu: &GpuMoment<'_>) -> bool {
+    gpu.gpu.process.command.first().is_some_and(|program| program.rsplit('/').next() == Some(&owner.library))
 }

@@ -48,10 +48,10 @@ fn sum(all: impl Iterator<Item = Bytes>) -> Bytes {
 }
 
 pub fn render(diff: &Diff<'_>) -> String {
-    let (mut page, chief) = (Page::default(), &diff.devices[0]);
+    let (mut page, largest) = (Page::default(), &diff.devices[0]);
     let is_job = diff.devices.len() + diff.before.unpaired.len() + diff.after.unpaired.len() > 1;
-    let Bytes { before_bytes, after_bytes, change_bytes } = chief.bytes;
-    let whose = if is_job { format!(" ({})", gpu_name(&chief.after)) } else { String::new() };
+    let Bytes { before_bytes, after_bytes, change_bytes } = largest.bytes;
+    let whose = if is_job { format!(" ({})", gpu_name(&largest.after)) } else { String::new() };
     let (amount, from, to) = (size(change_bytes.unsigned_abs()), size(before_bytes), size(after_bytes));
     page.paragraph(
         0,
@@ -62,7 +62,7 @@ pub fn render(diff: &Diff<'_>) -> String {
         },
     );
     for (label, source, gpu) in
-        [(SIDES[0], &diff.before, &chief.before), (SIDES[1], &diff.after, &chief.after)]
+        [(SIDES[0], &diff.before, &largest.before), (SIDES[1], &diff.after, &largest.after)]
     {
         page.paragraph(2, &format!("{:7} {} {}", format!("{label}:"), source.folder, moment(source, gpu)));
     }
@@ -70,7 +70,7 @@ pub fn render(diff: &Diff<'_>) -> String {
     if is_job {
         gpus(&mut page, diff);
     }
-    details(&mut page, chief, &whose);
+    details(&mut page, largest, &whose);
     page.gap();
     if diff.devices.len() > 1 {
         page.line(0, "For the lines of another, add --rank or --pid. --json has them all.");

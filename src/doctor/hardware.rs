@@ -3,8 +3,8 @@
 use anyhow::Result;
 
 use super::checklist::{Checklist, Status};
-use super::lab::Lab;
-use super::probe::{Card, Driver, Gpu, Management, Question};
+use super::probe::{Card, Driver, Gpu, NvmlInfo, Probe};
+use super::runner::Runner;
 use crate::units::{cuda_version, size};
 
 const NO_DEVICE: u32 = 100;
@@ -13,16 +13,16 @@ const OLDEST_TESTABLE_DRIVER: u32 = 11_020;
 /// A context takes hundreds of MiB, and must not be what makes someone's job run out.
 const ROOM_FOR_A_TEST: u64 = 1 << 30;
 
-pub struct Survey {
+pub struct Hardware {
     pub gpu_count: usize,
     pub test_gpu: Option<u32>,
 }
 
-pub fn survey(lab: &Lab, list: &mut Checklist<'_>) -> Result<Survey> {
-    let Some((version, gpus)) = check_driver(lab, list)? else {
-        return Ok(Survey { gpu_count: 0, test_gpu: None });
+pub fn check(runner: &Runner, list: &mut Checklist<'_>) -> Result<Hardware> {
+    let Some((version, gpus)) = check_driver(runner, list)? else {
+        return Ok(Hardware { gpu_count: 0, test_gpu: None });
     };
-    let cards = check_nvml(lab, &gpus, list)?;
+    let cards = check_nvml(runner, &gpus, list)?;
     let free: Vec<Option<u64>> = gpus.iter().map(|gpu| free_bytes(gpu, &cards)).collect();
     for (index, (gpu, free)) in gpus.iter().zip(&free).enumerate() {
         let free = free.map(|bytes| format!(", {} free", size(bytes))).unwrap_or_default();
@@ -45,15 +45,15 @@ pub fn survey(lab: &Lab, list: &mut Checklist<'_>) -> Result<Survey> {
     if let Some(obstacle) = &obstacle {
         list.add(Status::Absent, "Tracing", &format!("not tested: {obstacle}"))?;
     }
-    Ok(Survey {
+    Ok(Hardware {
         gpu_count: gpus.len(),
         test_gpu: emptiest.filter(|_| obstacle.is_none()).map(|index| index as u32),
     })
 }
 
 /// The driver's CUDA version and its GPUs, if it has any.
-fn check_driver(lab: &Lab, list: &mut Checklist<'_>) -> Result<Option<(Option<u32>, Vec<Gpu>)>> {
-    let driver = match lab.ask::<Option<Driver>>(lab.probe(&Question::Driver)?, None)? {
+fn check_driver(runner: &Runner, list: &mut Checklist<'_>) -> Result<Option<(Option<u32>, Vec<Gpu>)>> {
+    let driver = match runner.run::<Option<Driver>>(runner.probe(&Probe::Driver)?, None)? {
         Ok(Some(driver)) => driver,
         Ok(None) => {
             let text = "none: NVIDIA's libcuda.so.1 was not found\n\
@@ -65,9 +65,9 @@ fn check_driver(lab: &Lab, list: &mut Checklist<'_>) -> Result<Option<(Option<u3
     let supports = driver.cuda_version.map(|it| format!("supports CUDA {}\n", cuda_version(it)));
     let about = supports.unwrap_or_default() + &driver.file;
     let gpus = match driver.gpus {
-        Err(refusal) if refusal.code != NO_DEVICE => {
+        Err(error) if error.code != NO_DEVICE => {
             let text =
-                format!("CUDA does not start, even without vramwhy: {}\n{}", refusal.words, driver.file);
+                format!("CUDA does not start, even without vramwhy: {}\n{}", error.message, driver.file);
             return list.add(Status::Failed, "Driver", &text).map(|()| None);
         }
         gpus => gpus.unwrap_or_default(),
@@ -84,9 +84,9 @@ fn check_driver(lab: &Lab, list: &mut Checklist<'_>) -> Result<Option<(Option<u3
     Ok(Some((driver.cuda_version, gpus)))
 }
 
-fn check_nvml(lab: &Lab, gpus: &[Gpu], list: &mut Checklist<'_>) -> Result<Vec<Card>> {
-    let (problem, cards) = match lab.ask::<Option<Management>>(lab.probe(&Question::Nvml)?, None)? {
-        Ok(Some(Management { driver_release, cards })) => {
+fn check_nvml(runner: &Runner, gpus: &[Gpu], list: &mut Checklist<'_>) -> Result<Vec<Card>> {
+    let (problem, cards) = match runner.run::<Option<NvmlInfo>>(runner.probe(&Probe::Nvml)?, None)? {
+        Ok(Some(NvmlInfo { driver_release, cards })) => {
             let is_listed =
                 |gpu: &Gpu| cards.iter().any(|card| card.uuid == gpu.uuid && card.lists_processes);
             if gpus.iter().all(is_listed) {

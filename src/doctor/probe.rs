@@ -10,7 +10,7 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 use serde::{Deserialize, Serialize};
 
-use super::lab::Answer;
+use super::runner::Answer;
 use crate::sys;
 
 /// The subcommand that runs [`answer`]. It is not for users.
@@ -22,11 +22,11 @@ pub const ALLOCATIONS: [u64; 3] = [4 << 20, 8 << 20, 2 << 20];
 const DRIVER_LINK_FOLDER: &str = "VRAMWHY_INTERNAL_DRIVER_LINK";
 
 #[derive(Serialize, Deserialize)]
-pub enum Question {
+pub enum Probe {
     IsShimLoaded,
     /// Answered with a [`Driver`], if there is one.
     Driver,
-    /// Answered with a [`Management`], if there is one.
+    /// Answered with an [`NvmlInfo`], if there is one.
     Nvml,
     /// Answered with what the driver refused, if anything.
     Allocate {
@@ -38,7 +38,7 @@ pub enum Question {
 pub struct Driver {
     pub file: String,
     pub cuda_version: Option<u32>,
-    pub gpus: Result<Vec<Gpu>, Refusal>,
+    pub gpus: Result<Vec<Gpu>, CudaError>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,13 +50,13 @@ pub struct Gpu {
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Refusal {
+pub struct CudaError {
     pub code: u32,
-    pub words: String,
+    pub message: String,
 }
 
 #[derive(Serialize, Deserialize)]
-pub struct Management {
+pub struct NvmlInfo {
     pub driver_release: Option<String>,
     pub cards: Vec<Card>,
 }
@@ -68,7 +68,7 @@ pub struct Card {
     pub lists_processes: bool,
 }
 
-pub fn answer(question: &str) -> Result<()> {
+pub fn answer(probe: &str) -> Result<()> {
     fn say(answer: Answer<impl Serialize>) {
         println!("{ANSWER_PREFIX}{}", serde_json::to_string(&answer).unwrap_or_default());
     }
@@ -83,11 +83,11 @@ pub fn answer(question: &str) -> Result<()> {
         }));
         std::process::exit(1);
     }));
-    match serde_json::from_str(question)? {
-        Question::IsShimLoaded => say(is_shim_loaded()),
-        Question::Driver => say(describe_driver()),
-        Question::Nvml => say(describe_nvml()),
-        Question::Allocate { gpu } => say(load_driver().map(|_| allocate(gpu).err().map(Refusal::from))),
+    match serde_json::from_str(probe)? {
+        Probe::IsShimLoaded => say(is_shim_loaded()),
+        Probe::Driver => say(describe_driver()),
+        Probe::Nvml => say(describe_nvml()),
+        Probe::Allocate { gpu } => say(load_driver().map(|_| allocate(gpu).err().map(CudaError::from))),
     }
     Ok(())
 }
@@ -138,11 +138,11 @@ fn describe_driver() -> Answer<Option<Driver>> {
         cuda_version: sys::cuda_driver_version().ok(),
         gpus: CudaContext::device_count()
             .and_then(|count| (0..count).map(describe).collect())
-            .map_err(Refusal::from),
+            .map_err(CudaError::from),
     }))
 }
 
-fn describe_nvml() -> Answer<Option<Management>> {
+fn describe_nvml() -> Answer<Option<NvmlInfo>> {
     let nvml = match Nvml::init() {
         Err(NvmlError::LibloadingError(error))
             if error.to_string().ends_with("No such file or directory") =>
@@ -162,7 +162,7 @@ fn describe_nvml() -> Answer<Option<Management>> {
         })
     };
     let cards = (0..count).filter_map(card).collect();
-    Ok(Some(Management { driver_release: nvml.sys_driver_version().ok(), cards }))
+    Ok(Some(NvmlInfo { driver_release: nvml.sys_driver_version().ok(), cards }))
 }
 
 fn allocate(gpu: u32) -> Result<(), DriverError> {
@@ -174,14 +174,14 @@ fn allocate(gpu: u32) -> Result<(), DriverError> {
     stream.synchronize()
 }
 
-impl From<DriverError> for Refusal {
+impl From<DriverError> for CudaError {
     /// By number, since a newer driver has codes that cudarc has no name for.
     fn from(error: DriverError) -> Self {
         let code = error.0 as u32;
-        let words = match error.error_string() {
+        let message = match error.error_string() {
             Ok(meaning) => format!("{} (CUDA error {code})", meaning.to_string_lossy()),
             Err(_) => format!("CUDA error {code}"),
         };
-        Self { code, words }
+        Self { code, message }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use vramwhy_format::fact;
 
-use super::lab::Answer;
+use super::runner::Answer;
 use crate::model::{Job, Process, Site};
 use crate::report::{self, At, Options};
 use crate::trace::Lookup;
@@ -18,16 +18,16 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub fn must_equal(self, truth: Self) -> Answer<()> {
+    pub fn ensure_equals(self, expected: Self) -> Answer<()> {
         let words = |it: Self| {
             let (count, peak, live) =
                 (counted(it.allocations, "allocation"), size(it.peak_bytes), size(it.live_bytes));
             format!("{count}, a peak of {peak} and {live} left")
         };
-        if self == truth {
+        if self == expected {
             return Ok(());
         }
-        Err(format!("the recording has {}, and should have {}", words(self), words(truth)))
+        Err(format!("the recording has {}, and should have {}", words(self), words(expected)))
     }
 }
 

@@ -30,19 +30,19 @@ const WRITABLE_BY_OTHERS: u32 = 0o022;
 
 /// The path of the shim, written out first if need be.
 pub fn install_library() -> Result<PathBuf> {
-    in_first_usable_place(|place| {
-        place.nearest_usable_folder()?;
-        let base = make_private_folder(&place.base)?;
-        if place.is_in_shared_folder {
+    in_first_usable_location(|location| {
+        location.nearest_usable_folder()?;
+        let base = make_private_folder(&location.base)?;
+        if location.is_in_shared_folder {
             make_private_folder(&base.join(LINKS))?;
-            link_to_secret_name(&place.folder(), &base)?;
+            link_to_secret_name(&location.folder(), &base)?;
         }
-        let folder = make_private_folder(&place.folder())?;
+        let folder = make_private_folder(&location.folder())?;
         let path = write_in(&folder)?;
         if sys::user_id() == 0 {
-            for (step, mode) in [(&base, PASSABLE), (&folder, PASSABLE), (&path, READABLE)] {
+            for (target, mode) in [(&base, PASSABLE), (&folder, PASSABLE), (&path, READABLE)] {
                 // It may be there already on a filesystem that is read-only now.
-                let _ = fs::set_permissions(step, fs::Permissions::from_mode(mode));
+                let _ = fs::set_permissions(target, fs::Permissions::from_mode(mode));
             }
         }
         Ok(path)
@@ -50,38 +50,38 @@ pub fn install_library() -> Result<PathBuf> {
 }
 
 /// The shim for a moment, with nothing left of it afterwards that was not there before.
-pub struct BorrowedLibrary {
+pub struct TemporaryLibrary {
     pub path: PathBuf,
     /// The folder under which [`install_library`] keeps it.
     pub base: PathBuf,
     _copy: Option<TempDir>,
 }
 
-pub fn borrow_library() -> Result<BorrowedLibrary> {
-    in_first_usable_place(|place| {
-        let (nearest, base) = (place.nearest_usable_folder()?, place.base.clone());
-        let installed = check_private_folder(&place.folder()).map(|folder| folder.join(FILE_NAME));
+pub fn temporary_library() -> Result<TemporaryLibrary> {
+    in_first_usable_location(|location| {
+        let (nearest, base) = (location.nearest_usable_folder()?, location.base.clone());
+        let installed = check_private_folder(&location.folder()).map(|folder| folder.join(FILE_NAME));
         if let Some(path) = installed.ok().filter(|path| is_intact(path)) {
-            return Ok(BorrowedLibrary { path, base, _copy: None });
+            return Ok(TemporaryLibrary { path, base, _copy: None });
         }
         let copy = temporary_folder("vramwhy-", &nearest)?;
-        Ok(BorrowedLibrary { path: write_in(&check_private_folder(copy.path())?)?, base, _copy: Some(copy) })
+        Ok(TemporaryLibrary { path: write_in(&check_private_folder(copy.path())?)?, base, _copy: Some(copy) })
     })
 }
 
-struct Place {
+struct Location {
     base: PathBuf,
     is_in_shared_folder: bool,
 }
 
 /// The best comes first.
-fn places() -> Vec<Place> {
-    let own = |base| Place { base, is_in_shared_folder: false };
+fn locations() -> Vec<Location> {
+    let own = |base| Location { base, is_in_shared_folder: false };
     let home = in_home("XDG_CACHE_HOME", ".cache");
     let shared =
         from_environment("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
     let name = format!("vramwhy-{}", sys::user_id());
-    let shared = shared.map(|folder| Place { base: folder.join(&name), is_in_shared_folder: true });
+    let shared = shared.map(|folder| Location { base: folder.join(&name), is_in_shared_folder: true });
     let avoids_home = sys::user_id() == 0
         && from_environment("XDG_CACHE_HOME").is_none()
         && !home.as_deref().and_then(Path::parent).is_some_and(others_can_reach);
@@ -92,29 +92,29 @@ fn places() -> Vec<Place> {
     }
 }
 
-fn in_first_usable_place<T>(attempt: impl Fn(&Place) -> Result<T>) -> Result<T> {
-    let mut refusals = String::new();
-    for place in places() {
-        match attempt(&place) {
+fn in_first_usable_location<T>(attempt: impl Fn(&Location) -> Result<T>) -> Result<T> {
+    let mut errors = String::new();
+    for location in locations() {
+        match attempt(&location) {
             Ok(outcome) => return Ok(outcome),
-            Err(error) => refusals += &format!("\n  {}: {error:#}.", place.base.display()),
+            Err(error) => errors += &format!("\n  {}: {error:#}.", location.base.display()),
         }
     }
-    bail!("there is nowhere to put {FILE_NAME}. Set XDG_CACHE_HOME to a folder of your own.{refusals}")
+    bail!("there is nowhere to put {FILE_NAME}. Set XDG_CACHE_HOME to a folder of your own.{errors}")
 }
 
 fn others_can_reach(folder: &Path) -> bool {
-    folder.ancestors().all(|step| step.metadata().is_ok_and(|about| about.mode() & 0o001 != 0))
+    folder.ancestors().all(|path| path.metadata().is_ok_and(|about| about.mode() & 0o001 != 0))
 }
 
-impl Place {
+impl Location {
     /// Named by content, so that a running job's children never meet another release's library.
     fn folder(&self) -> PathBuf {
         let parent = if self.is_in_shared_folder { self.base.join(LINKS) } else { self.base.clone() };
         parent.join(format!("{}-{}", env!("CARGO_PKG_VERSION"), digest(LIBRARY)))
     }
 
-    /// Checks as much of the place as exists, so that nothing is made where it would be refused.
+    /// Checks as much of the location as exists, so that nothing is made where it would be refused.
     fn nearest_usable_folder(&self) -> Result<PathBuf> {
         let nearest = self.base.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(&self.base);
         if nearest == self.base {
@@ -123,7 +123,7 @@ impl Place {
             return check_private_folder(nearest);
         }
         ensure_fit_for_preload(self.base.strip_prefix(nearest)?)?;
-        check_route(nearest)
+        check_ancestors(nearest)
     }
 }
 
@@ -183,23 +183,23 @@ fn make_private_folder(folder: &Path) -> Result<PathBuf> {
 }
 
 fn check_private_folder(folder: &Path) -> Result<PathBuf> {
-    let folder = check_route(folder)?;
+    let folder = check_ancestors(folder)?;
     ensure!(is_ours_alone(&folder.metadata()?), "another user can write in {}", folder.display());
     Ok(folder)
 }
 
 /// Returns the folder's real path, if a library under it can be loaded and cannot be swapped.
-fn check_route(folder: &Path) -> Result<PathBuf> {
+fn check_ancestors(folder: &Path) -> Result<PathBuf> {
     const STICKY: u32 = 0o1000;
     let folder = folder.canonicalize()?;
     ensure_fit_for_preload(&folder)?;
     ensure!(!sys::forbids_execution(&folder), "it is mounted noexec");
     // From the root down, since a folder stays as it was found only if its parent is safe.
-    for step in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
-        let about = step.symlink_metadata()?;
-        ensure!(about.is_dir(), "{} is not a folder", step.display());
+    for path in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
+        let about = path.symlink_metadata()?;
+        ensure!(about.is_dir(), "{} is not a folder", path.display());
         let others_can_rename = about.mode() & WRITABLE_BY_OTHERS != 0 && about.mode() & STICKY == 0;
-        ensure!(is_trusted(about.uid()) && !others_can_rename, "another user can change {}", step.display());
+        ensure!(is_trusted(about.uid()) && !others_can_rename, "another user can change {}", path.display());
     }
     Ok(folder)
 }

@@ -1,15 +1,15 @@
 //! Starts a command with the shim preloaded, and records how it ended.
 
 mod folders;
-mod host_kills;
 mod library;
 mod local_process;
+mod oom_kills;
 mod orphans;
+mod proc_status;
 mod sampler;
+mod sentinel;
 mod signals;
-mod status;
 mod tasks;
-mod witness;
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -23,11 +23,11 @@ use crate::clock::now_us;
 use crate::trace::RunRecord;
 
 pub use folders::{discard_if_empty, large_runs_folder, latest_run, prepare_folder};
-pub use library::{borrow_library, install_library};
+pub use library::{install_library, temporary_library};
 pub use sampler::{SUBCOMMAND as SAMPLER_SUBCOMMAND, sample_until_input_ends};
+pub use sentinel::{SUBCOMMAND as SENTINEL_SUBCOMMAND, run_sentinel};
 pub use signals::{Outcome, in_child};
-pub use tasks::{Turn, whose_turn};
-pub use witness::{SUBCOMMAND as WITNESS_SUBCOMMAND, stand_witness};
+pub use tasks::{Turn, claim_report};
 
 pub fn new_record(command: &[OsString]) -> RunRecord {
     let now_us = now_us();
@@ -71,7 +71,7 @@ pub fn run(
     if !find_holders {
         command.env(variable::HOLDERS, "0");
     }
-    let kills_before = host_kills::count();
+    let kills_before = oom_kills::count();
     let mut sampler = None;
     let status = signals::supervise(command, |pid| {
         sampler = sampler::Sampler::start(folder);
@@ -81,7 +81,7 @@ pub fn run(
     })?;
     (record.status, record.ended_us) = (Some(status.into()), Some(now_us()));
     record.host_kills =
-        host_kills::count().zip(kills_before).map(|(after, before)| after.saturating_sub(before));
+        oom_kills::count().zip(kills_before).map(|(after, before)| after.saturating_sub(before));
     drop(sampler);
     Ok(status)
 }

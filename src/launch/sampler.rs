@@ -81,9 +81,9 @@ pub fn sample_until_input_ends(folder: &Path) -> anyhow::Result<()> {
     loop {
         let began = Instant::now();
         let sample = take(&nvml, last.as_ref());
-        let is_news =
+        let has_changed =
             |last: &Sample| last.cards != sample.cards || sample.time_us > last.time_us + LONGEST_SILENCE_US;
-        if is_last || last.as_ref().is_none_or(is_news) {
+        if is_last || last.as_ref().is_none_or(has_changed) {
             let largest = LARGEST_FILE.min(sys::free_space(folder).unwrap_or(u64::MAX) / PARTS_OF_FREE_SPACE);
             if fs::metadata(&path).is_ok_and(|about| about.len() > largest) {
                 fs::rename(&path, folder.join(file_name::older_samples(&host)))?;

@@ -3,7 +3,7 @@
 //! The job stays in our process group, so it keeps the terminal. A signal sent to us alone must be
 //! passed on. One sent to the whole group (Ctrl-C, `timeout`, a scheduler) has reached the job
 //! already, and a second would cut its clean-up short. Nothing in a signal says which it was, so an
-//! idle witness process stands in the group, with these signals blocked, and we look at what it got.
+//! idle sentinel process stands in the group, with these signals blocked, and we look at what it got.
 
 use std::ffi::c_int;
 use std::io;
@@ -16,15 +16,15 @@ use libc::{
     SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH, SIGXCPU,
 };
 
-use super::status::{bit, ignored_signals, is_stopped, pending_signals};
-use super::witness::Witness;
+use super::proc_status::{bit, ignored_signals, is_stopped, pending_signals};
+use super::sentinel::Sentinel;
 use crate::sys::{self, SignalSet};
 
 /// These ask a program to end.
 const INTERRUPTS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 const STOPS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
-/// Time for a sender that signals the processes of a job one by one to reach the witness.
+/// Time for a sender that signals the processes of a job one by one to reach the sentinel.
 const SETTLING_TIME: Duration = Duration::from_millis(30);
 
 /// Every signal that would end us, and that is not a fault of our own.
@@ -33,7 +33,7 @@ fn fatal() -> Vec<c_int> {
     INTERRUPTS.into_iter().chain(others).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).collect()
 }
 
-fn passed_on() -> Vec<c_int> {
+fn forwarded() -> Vec<c_int> {
     [&fatal()[..], &STOPS, &[SIGCONT, SIGWINCH]].concat()
 }
 
@@ -48,7 +48,7 @@ pub fn replace_self(mut command: Command) -> io::Error {
 ///
 /// The signals that would end us stay blocked afterwards, so that none can change the exit status.
 pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
-    let awaited = SignalSet::of(&[&passed_on()[..], &[SIGCHLD]].concat());
+    let awaited = SignalSet::of(&[&forwarded()[..], &[SIGCHLD]].concat());
     let original_mask = awaited.block();
     // While SIGCHLD is ignored, the kernel discards the status that we are here to collect.
     let ignored = if sys::reset_signal(SIGCHLD) { vec![SIGCHLD] } else { Vec::new() };
@@ -59,9 +59,9 @@ pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<
 fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
     let mut job = command.spawn()?;
     let pid = job.id();
-    let mut witness = Witness::start(&command, pid, &passed_on());
+    let mut sentinel = Sentinel::start(&command, pid, &forwarded());
     started(pid);
-    // Signals that the witness has seen, and that we have yet to take from our own queue.
+    // Signals that the sentinel has seen, and that we have yet to take from our own queue.
     let mut sent_to_group = 0;
     // A job may handle or ignore a stop signal, so we stop only once it has.
     let mut awaited_stop = None;
@@ -75,17 +75,17 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
         }
         let Some(signal) = awaited.wait().filter(|signal| signal.number != SIGCHLD) else { continue };
         std::thread::sleep(SETTLING_TIME);
-        let seen = witness.as_ref().and_then(Witness::seen);
+        let seen = sentinel.as_ref().and_then(Sentinel::seen);
         if seen.is_some_and(|seen| seen != 0) {
-            // A pending signal cannot be cleared from outside, so the next one needs a new witness.
-            witness = Witness::start(&command, pid, &passed_on());
+            // A pending signal cannot be cleared from outside, so the next one needs a new sentinel.
+            sentinel = Sentinel::start(&command, pid, &forwarded());
         }
         sent_to_group |= seen.unwrap_or(0);
         let was_sent_to_group =
             if seen.is_some() { sent_to_group & bit(signal.number) != 0 } else { signal.from_kernel };
         sent_to_group &= !bit(signal.number);
         if STOPS.contains(&signal.number) {
-            // The kernel drops a pending stop when SIGCONT comes, and the witness has lost it too.
+            // The kernel drops a pending stop when SIGCONT comes, and the sentinel has lost it too.
             if is_pending(SIGCONT) {
                 continue;
             }
@@ -96,7 +96,7 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
                 continue;
             }
         }
-        // When the processes are continued one by one and we come last, the witness stops the job again.
+        // When the processes are continued one by one and we come last, the sentinel stops the job again.
         let has_had_no_effect = signal.number == SIGCONT && is_stopped(pid);
         // The same signal again within the settling time, as `timeout` sends, is part of this one.
         if was_sent_to_group && sys::shares_our_group(pid) && !has_had_no_effect {
@@ -118,12 +118,12 @@ pub enum Outcome {
 /// end this one, and a signal that asks us to end, such as Ctrl-C, ends the child.
 pub fn in_child(work: impl Fn()) -> Outcome {
     // A signal that arrived as the job ended was the job's own.
-    passed_on().into_iter().for_each(take_if_pending);
+    forwarded().into_iter().for_each(take_if_pending);
     SignalSet::of(&[&fatal()[..], &[SIGCHLD]].concat()).make_the_mask();
     // A blocked signal is kept even if it is ignored, as SIGHUP is under nohup.
     let ignored = ignored_signals(std::process::id()).unwrap_or(0);
-    let heeded = INTERRUPTS.into_iter().filter(|&signal| ignored & bit(signal) == 0);
-    let awaited = SignalSet::of(&heeded.chain([SIGCHLD]).collect::<Vec<_>>());
+    let not_ignored = INTERRUPTS.into_iter().filter(|&signal| ignored & bit(signal) == 0);
+    let awaited = SignalSet::of(&not_ignored.chain([SIGCHLD]).collect::<Vec<_>>());
     let Ok(child) = sys::fork(&work) else {
         // At a limit on processes, the report is still worth having.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));

@@ -37,7 +37,7 @@ pub enum Turn {
 }
 
 /// To be called once `own` has been saved with its status, with every record in the folder.
-pub fn whose_turn(folder: &Path, own: &RunRecord, all: Vec<RunRecord>) -> Turn {
+pub fn claim_report(folder: &Path, own: &RunRecord, all: Vec<RunRecord>) -> Turn {
     let mut job = vec![own.clone()];
     let (mut others, mut next) = (all, 0);
     others.retain(|run| run.id != own.id);

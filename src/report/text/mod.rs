@@ -28,16 +28,16 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
     let mut page = Page::new(palette);
     findings::write_verdict(&mut page, report);
     match (&report.job, report.processes.iter().min_by_key(|process| lack_of_interest(process))) {
-        (Some(job), Some(chief)) => {
+        (Some(job), Some(first)) => {
             job::write(&mut page, job, report);
             if length == Length::Full || report.processes.len() <= SMALL_JOB {
-                process::write(&mut page, chief, length);
-            } else if chief.fate == Fate::FailedFirst {
-                process::write_failure(&mut page, chief);
+                process::write(&mut page, first, length);
+            } else if first.fate == Fate::FailedFirst {
+                process::write_failure(&mut page, first);
             }
             page.gap();
             let option =
-                chief.rank.map_or_else(|| format!("--pid {}", chief.pid), |rank| format!("--rank {rank}"));
+                first.rank.map_or_else(|| format!("--pid {}", first.pid), |rank| format!("--rank {rank}"));
             let noted = report.processes.iter().filter(|process| !process.notes.is_empty()).count();
             let notes = if noted > 0 {
                 format!(" The reports of {noted} have notes on what was not seen.")
@@ -53,8 +53,8 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
     // A launcher's own status is news only when no process above has failed.
     let is_explained =
         report.processes.iter().any(|process| process.exit.is_failure || process.fate == Fate::FailedFirst);
-    let is_news = |run: &&Run| report.processes.is_empty() || (run.exit.is_failure && !is_explained);
-    if let Some(run) = report.runs.iter().find(is_news) {
+    let needs_mention = |run: &&Run| report.processes.is_empty() || (run.exit.is_failure && !is_explained);
+    if let Some(run) = report.runs.iter().find(needs_mention) {
         page.paragraph(0, &format!("`{}` {}.", page::command(&run.command), run.exit.description));
     }
     report.notes.iter().flat_map(|note| note.lines()).for_each(|line| page.paragraph(0, line));

@@ -46,10 +46,10 @@ pub fn render(answer: &Answer) -> String {
     let mut said = Vec::new();
     for note in known.iter().flat_map(|gpu| &gpu.notes).chain(&answer.notes) {
         // The ranks of a job say the same with other figures.
-        let gist: String = note.chars().filter(char::is_ascii_alphabetic).collect();
-        if !said.contains(&gist) {
+        let letters: String = note.chars().filter(char::is_ascii_alphabetic).collect();
+        if !said.contains(&letters) {
             page.paragraph(0, &format!("- {note}"));
-            said.push(gist);
+            said.push(letters);
         }
     }
     page.finish()
@@ -65,7 +65,7 @@ fn headline(answer: &Answer, gpus: &[&Gpu]) -> String {
     let card = card(gpus);
     let (died_of, first) =
         (gpus.iter().find_map(|gpu| gpu.died_of_bytes), gpus.iter().map(|gpu| &gpu.predictions[0]));
-    let is_fact = first.clone().all(|prediction| prediction.as_recorded);
+    let is_as_recorded = first.clone().all(|prediction| prediction.as_recorded);
     let outcome = match (answer.summary.verdict, died_of) {
         (Some(Verdict::TooClose), _) => {
             let how = if answer.summary.fits == Some(true) { "gets by" } else { "runs out" };
@@ -78,7 +78,7 @@ fn headline(answer: &Answer, gpus: &[&Gpu]) -> String {
         }
         (Some(Verdict::Fits), None) if answer.whole_run => format!("The run fits on {card}{settings}."),
         (Some(Verdict::Fits), None) => format!("What was replayed fits on {card}{settings}."),
-        (_, Some(bytes)) if is_fact => format!("The run died on {card}, asking for {}.", size(bytes)),
+        (_, Some(bytes)) if is_as_recorded => format!("The run died on {card}, asking for {}.", size(bytes)),
         (_, Some(_)) => format!("The run would still have run out of memory on {card}{settings}."),
         (_, None) => format!("The run does not fit on {card}{settings}."),
     };

@@ -9,21 +9,21 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
-use super::status::{is_stopped, pending_signals};
+use super::proc_status::{is_stopped, pending_signals};
 use crate::sys::{self, SignalSet};
 
-/// The subcommand that runs [`stand_witness`]. It is not for users.
-pub const SUBCOMMAND: &str = "internal-witness";
+/// The subcommand that runs [`run_sentinel`]. It is not for users.
+pub const SUBCOMMAND: &str = "internal-sentinel";
 const PERIOD: Duration = Duration::from_millis(100);
 
 /// It waits on a pipe from us, and so ends when we do. It has the job's arguments and not our name,
 /// so `pkill` picks it exactly when it picks the job.
-pub struct Witness(Child);
+pub struct Sentinel(Child);
 
-impl Witness {
+impl Sentinel {
     pub fn start(job: &Command, job_pid: u32, signals: &[c_int]) -> Option<Self> {
         let mut command = Command::new("/proc/self/exe");
-        command.arg0("witness").args([SUBCOMMAND, &job_pid.to_string(), "--"]);
+        command.arg0("sentinel").args([SUBCOMMAND, &job_pid.to_string(), "--"]);
         command.arg(job.get_program()).args(job.get_args());
         command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         SignalSet::of(signals).give_to(&mut command, Vec::new());
@@ -36,14 +36,14 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for Sentinel {
     fn drop(&mut self) {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
 }
 
-pub fn stand_witness(job: u32) {
+pub fn run_sentinel(job: u32) {
     let launcher = std::os::unix::process::parent_id();
     // At a limit on threads it still does its other work.
     let _ = std::thread::Builder::new().spawn(move || stop_and_continue_together(launcher, job));

@@ -11,19 +11,19 @@ use crate::units::ranges;
 
 const UNFINISHED: &str = "so it may not have done all its work";
 
-pub fn of(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String> {
-    let mut doubts = job.problems.clone();
+pub fn reasons(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String> {
+    let mut reasons = job.problems.clone();
     if chosen.is_empty() {
-        doubts.push("No process was recorded using CUDA.".to_owned());
+        reasons.push("No process was recorded using CUDA.".to_owned());
     }
     let is_relevant = |id: &str| is_whole_job || chosen.iter().any(|process| process.run() == id);
     for run in job.runs.iter().filter(|run| !run.succeeded() && is_relevant(&run.id)) {
         let ending = exit(run.status.map_or(Ending::Unknown, Ending::from), None).description;
-        doubts.push(format!("`{}` {ending}, {UNFINISHED}.", page::command(&run.command)));
+        reasons.push(format!("`{}` {ending}, {UNFINISHED}.", page::command(&run.command)));
     }
-    doubts.extend(missing_ranks(chosen).filter(|_| is_whole_job));
-    doubts.extend(chosen.iter().flat_map(|process| of_process(process, job)));
-    doubts
+    reasons.extend(missing_ranks(chosen).filter(|_| is_whole_job));
+    reasons.extend(chosen.iter().flat_map(|process| of_process(process, job)));
+    reasons
 }
 
 fn missing_ranks(processes: &[&Process]) -> Option<String> {
@@ -39,23 +39,23 @@ fn missing_ranks(processes: &[&Process]) -> Option<String> {
 }
 
 fn of_process(process: &Process, job: &Job) -> Vec<String> {
-    let mut doubts: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
+    let mut reasons: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
     let who = name(process);
     if let Some(reason) = &process.stopped {
-        doubts.push(format!("The recording of {who} stopped early: {reason}."));
+        reasons.push(format!("The recording of {who} stopped early: {reason}."));
     } else if process.ending == Ending::Running {
-        doubts.push(format!("The process ({who}) is still running."));
+        reasons.push(format!("The process ({who}) is still running."));
     } else if process.lacks_tail || (process.unreached_spool.is_some() && !process.recorded_exit) {
-        doubts.push(format!("The last events of {who} are missing."));
+        reasons.push(format!("The last events of {who} are missing."));
     } else if has_unexplained_end(process, job) {
         let ending = exit(process.ending, process.exception.as_ref()).description;
-        doubts.push(format!("The process ({who}) {ending}, {UNFINISHED}."));
+        reasons.push(format!("The process ({who}) {ending}, {UNFINISHED}."));
     }
     let is_unsized = |device: &Device| device.total().is_none() && device.peak().bytes > 0;
     if process.devices.values().any(is_unsized) {
-        doubts.push(format!("The size of a GPU of {who} is unknown, so its growth cannot be weighed."));
+        reasons.push(format!("The size of a GPU of {who} is unknown, so its growth cannot be weighed."));
     }
-    doubts
+    reasons
 }
 
 /// The status of the whole command is not enough: `python train.py | tee log` succeeds regardless.
@@ -64,7 +64,7 @@ fn has_unexplained_end(process: &Process, job: &Job) -> bool {
     let is_its_restart =
         |other: &Process| other.rank() == process.rank() && other.place.attempt > process.place.attempt;
     match process.ending {
-        // A command that failed is a doubt already.
+        // A command that failed is among the reasons already.
         _ if run.is_some_and(|run| !run.succeeded()) || job.processes.iter().any(is_its_restart) => false,
         // Pools end their workers by signals when all has gone well.
         Ending::Vanished | Ending::Unknown => !is_worker(process, run, job),

@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::checklist::{Checklist, Status};
-use super::lab::{Answer, Lab};
-use super::probe::{ALLOCATIONS, Question, Refusal};
+use super::probe::{ALLOCATIONS, CudaError, Probe};
 use super::recording::{Recording, Totals};
+use super::runner::{Answer, Runner};
 use crate::model::Site;
 use crate::report::At;
 
@@ -20,25 +20,25 @@ const HOLDER: &str = "kept";
 
 /// The shim to test, and where.
 #[derive(Clone, Copy)]
-pub struct Subject<'a> {
+pub struct Target<'a> {
     pub library: &'a Path,
     pub gpu: u32,
 }
 
 /// Returns whether the allocations were recorded exactly.
 pub fn trace_driver(
-    lab: &Lab,
-    Subject { library, gpu }: Subject<'_>,
+    runner: &Runner,
+    Target { library, gpu }: Target<'_>,
     list: &mut Checklist<'_>,
 ) -> Result<bool> {
     let [first, freed, last] = ALLOCATIONS;
-    let truth = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
-    let answer = lab.ask::<Option<Refusal>>(lab.probe(&Question::Allocate { gpu })?, Some(library))?;
-    let recording = answer.and_then(|refusal| match refusal {
-        Some(refusal) => Err(format!("the driver refused the test on GPU {gpu}: {}", refusal.words)),
-        None => Recording::read(&lab.recording(), gpu, At::End),
+    let expected = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
+    let answer = runner.run::<Option<CudaError>>(runner.probe(&Probe::Allocate { gpu })?, Some(library))?;
+    let recording = answer.and_then(|error| match error {
+        Some(error) => Err(format!("the driver refused the test on GPU {gpu}: {}", error.message)),
+        None => Recording::read(&runner.recording(), gpu, At::End),
     });
-    let recording = recording.and_then(|it| it.driver.must_equal(truth).map(|()| it));
+    let recording = recording.and_then(|it| it.driver.ensure_equals(expected).map(|()| it));
     let exact = format!("3 allocations and a free on GPU {gpu} were recorded exactly");
     match &recording {
         Ok(it) if it.allocation_frames.iter().any(|frame| frame.function.contains("doctor::probe")) => {
@@ -73,29 +73,31 @@ enum TorchOutcome {
     NoGpu(String),
 }
 
-/// With no `subject`, Python and PyTorch are only described.
-pub fn trace_python(lab: &Lab, subject: Option<Subject<'_>>, list: &mut Checklist<'_>) -> Result<()> {
+/// With no `target`, Python and PyTorch are only described.
+pub fn trace_python(runner: &Runner, target: Option<Target<'_>>, list: &mut Checklist<'_>) -> Result<()> {
     let Some(interpreter) = find_python() else {
         return list.add(Status::Absent, "Python", "none on PATH. Other programs are traced without it.");
     };
-    std::fs::write(lab.path(SCRIPT_NAME), SCRIPT)?;
+    std::fs::write(runner.path(SCRIPT_NAME), SCRIPT)?;
     let script = |task: &str| {
         let mut command = Command::new(&interpreter);
         command
             .arg("-B")
-            .arg(lab.path(SCRIPT_NAME))
+            .arg(runner.path(SCRIPT_NAME))
             .arg(task)
-            .arg(subject.map_or(0, |it| it.gpu).to_string());
+            .arg(target.map_or(0, |it| it.gpu).to_string());
         command
     };
-    let python = match lab.ask::<Python>(script("describe"), None)? {
+    let python = match runner.run::<Python>(script("describe"), None)? {
         Ok(python) => python,
         Err(why) => return list.add(Status::Failed, "Python", &format!("{why}\n{}", interpreter.display())),
     };
 
-    let (status, verdict) = match subject {
-        Some(it) => judged(
-            lab.ask(script("allocate"), Some(it.library))?.and_then(|line| judge_lines(lab, it.gpu, line)),
+    let (status, verdict) = match target {
+        Some(it) => or_failure(
+            runner
+                .run(script("allocate"), Some(it.library))?
+                .and_then(|line| check_lines(runner, it.gpu, line)),
         ),
         None => (Status::Absent, "not tested".to_owned()),
     };
@@ -104,9 +106,11 @@ pub fn trace_python(lab: &Lab, subject: Option<Subject<'_>>, list: &mut Checklis
     let Some(version) = python.torch else {
         return list.add(Status::Absent, "PyTorch", "not installed for this Python");
     };
-    let (status, verdict) = match subject {
-        Some(it) => judged(
-            lab.ask(script("tensors"), Some(it.library))?.and_then(|ran| judge_tensors(lab, it.gpu, ran)),
+    let (status, verdict) = match target {
+        Some(it) => or_failure(
+            runner
+                .run(script("tensors"), Some(it.library))?
+                .and_then(|ran| check_tensors(runner, it.gpu, ran)),
         ),
         None => (Status::Absent, "not tested".to_owned()),
     };
@@ -121,7 +125,7 @@ fn find_python() -> Option<PathBuf> {
     find("python3").or_else(|| find("python"))
 }
 
-fn judged(verdict: Answer<(Status, String)>) -> (Status, String) {
+fn or_failure(verdict: Answer<(Status, String)>) -> (Status, String) {
     verdict.unwrap_or_else(|why| (Status::Failed, why))
 }
 
@@ -130,34 +134,34 @@ fn has_line(frames: &[Site], line: u32) -> bool {
 }
 
 /// A shortfall that the report itself would explain is a limit. Any other is a fault.
-fn shortfall(what: &str, recording: &Recording) -> Answer<(Status, String)> {
+fn limit_or_failure(what: &str, recording: &Recording) -> Answer<(Status, String)> {
     if recording.notes.is_empty() {
         return Err(what.to_owned());
     }
     Ok((Status::Limited, format!("{what}\n{}", recording.notes.join("\n"))))
 }
 
-fn judge_lines(lab: &Lab, gpu: u32, line: u32) -> Answer<(Status, String)> {
-    let recording = Recording::read(&lab.recording(), gpu, At::End)?;
+fn check_lines(runner: &Runner, gpu: u32, line: u32) -> Answer<(Status, String)> {
+    let recording = Recording::read(&runner.recording(), gpu, At::End)?;
     if !has_line(&recording.allocation_frames, line) {
-        return shortfall("an allocation was not traced to its line", &recording);
+        return limit_or_failure("an allocation was not traced to its line", &recording);
     }
     Ok((Status::Works, "an allocation was traced to its line".to_owned()))
 }
 
-fn judge_tensors(lab: &Lab, gpu: u32, outcome: TorchOutcome) -> Answer<(Status, String)> {
-    let truth = match outcome {
-        TorchOutcome::Ran(truth) => truth,
+fn check_tensors(runner: &Runner, gpu: u32, outcome: TorchOutcome) -> Answer<(Status, String)> {
+    let expected = match outcome {
+        TorchOutcome::Ran(expected) => expected,
         TorchOutcome::NoGpu(why) => return Ok((Status::Limited, why)),
     };
-    let recording = Recording::read(&lab.recording(), gpu, At::Oom)?;
+    let recording = Recording::read(&runner.recording(), gpu, At::Oom)?;
     if recording.tensors.allocations == 0 {
-        return shortfall("its tensors were not seen", &recording);
+        return limit_or_failure("its tensors were not seen", &recording);
     }
-    recording.tensors.must_equal(truth.totals)?;
+    recording.tensors.ensure_equals(expected.totals)?;
     let counted = "the recorded tensors equal memory_stats()";
-    if !has_line(&recording.tensor_frames, truth.line) {
-        return shortfall(&format!("{counted}, but they have no lines"), &recording);
+    if !has_line(&recording.tensor_frames, expected.line) {
+        return limit_or_failure(&format!("{counted}, but they have no lines"), &recording);
     }
     if !recording.holders.iter().any(|holder| holder.ends_with(HOLDER)) {
         let unnamed = format!("{counted} and have lines, but no variable was named");

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use vramwhy_format::variable;
 
-use super::probe::{self, ANSWER_PREFIX, Question};
+use super::probe::{self, ANSWER_PREFIX, Probe};
 use crate::launch::preload_list;
 use crate::sys::{self, SignalSet};
 use crate::trace::{Chunk, Folder};
@@ -40,15 +40,15 @@ impl std::fmt::Display for Interrupted {
 
 impl std::error::Error for Interrupted {}
 
-pub struct Lab {
+pub struct Runner {
     scratch: TempDir,
-    patience: Duration,
+    timeout: Duration,
     signals: Receiver<c_int>,
     original_mask: SignalSet,
 }
 
-impl Lab {
-    pub fn open(patience: Duration) -> Result<Self> {
+impl Runner {
+    pub fn new(timeout: Duration) -> Result<Self> {
         let endings = SignalSet::of(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]);
         let original_mask = endings.block();
         // While SIGCHLD is ignored, the kernel discards how a child ended.
@@ -64,7 +64,7 @@ impl Lab {
         let scratch = tempfile::TempDir::with_prefix("vramwhy-doctor-")
             .or_else(|error| make_in("/tmp").or_else(|_| make_in("/dev/shm")).map_err(|_| error))
             .context("there is no temporary folder to work in. Set TMPDIR to one")?;
-        Ok(Self { scratch, patience, signals, original_mask })
+        Ok(Self { scratch, timeout, signals, original_mask })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -76,15 +76,15 @@ impl Lab {
         self.path("recording")
     }
 
-    pub fn probe(&self, question: &Question) -> Result<Command> {
+    pub fn probe(&self, probe: &Probe) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe().context("cannot find our own file")?);
-        command.arg(probe::SUBCOMMAND).arg(serde_json::to_string(question)?);
+        command.arg(probe::SUBCOMMAND).arg(serde_json::to_string(probe)?);
         probe::reserve_driver_name(&mut command, &self.path("driver"))?;
         Ok(command)
     }
 
     /// Runs `command`, under `shim` if there is one, and reads its answer.
-    pub fn ask<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
+    pub fn run<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
         let _ = fs::remove_dir_all(self.recording());
         // Without the second, the driver makes a folder in the user's home.
         command.env(variable::DIR, self.recording()).env("CUDA_CACHE_DISABLE", "1");
@@ -103,7 +103,7 @@ impl Lab {
         let status = self.wait_for(&mut child);
         self.empty_the_spool();
         let Some(status) = status? else {
-            let waited = duration(self.patience.as_secs_f64());
+            let waited = duration(self.timeout.as_secs_f64());
             return Ok(Err(format!("no answer in {waited}. If it is only slow, raise --timeout.")));
         };
 
@@ -117,9 +117,9 @@ impl Lab {
             _ if status.success() => "the check gave no answer".to_owned(),
             _ => format!("the check exited with status {}", status.code().unwrap_or_default()),
         };
-        let last_words =
+        let last_line =
             end_of(err)?.trim_end().lines().last().map(|line| format!(": {}", shorten(line, LONGEST_QUOTE)));
-        Ok(Err(ending + &last_words.unwrap_or_default()))
+        Ok(Err(ending + &last_line.unwrap_or_default()))
     }
 
     /// A child that was killed may have left its open chunk outside our folder.
@@ -134,7 +134,7 @@ impl Lab {
     fn wait_for(&self, child: &mut Child) -> Result<Option<ExitStatus>> {
         let started = Instant::now();
         let mut signal = None;
-        while signal.is_none() && started.elapsed() < self.patience {
+        while signal.is_none() && started.elapsed() < self.timeout {
             if let Some(status) = child.try_wait()? {
                 return Ok(Some(status));
             }

@@ -10,7 +10,7 @@ use crate::model::{Job, Process};
 use crate::report::At;
 
 #[derive(clap::Args)]
-pub struct Choice {
+pub struct Selection {
     /// The run's folder [default: $VRAMWHY_DIR, or the latest run made from this folder]
     #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
     pub folder: Option<PathBuf>,
@@ -22,13 +22,13 @@ pub struct Choice {
     pub pid: Option<u32>,
 }
 
-impl Choice {
+impl Selection {
     /// Reads the whole job, since one rank is explained by the others. `at` is a moment to mark.
     pub fn read(&self, at: Option<At>) -> Result<Job> {
         let folder = self.folder.clone().map_or_else(latest_run, Ok)?;
         let job = Job::read(&folder, if let Some(At::Time(time)) = at { Some(time) } else { None })?;
-        check_choice(&job, "rank", self.rank, Process::rank)?;
-        check_choice(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
+        ensure_present(&job, "rank", self.rank, Process::rank)?;
+        ensure_present(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
         ensure!(
             job.processes.is_empty() || job.processes.iter().any(|process| self.includes(process)),
             "no process has both that rank and that pid."
@@ -47,7 +47,7 @@ impl Choice {
 }
 
 /// Checks that some process's `what` is `wanted`.
-fn check_choice(
+fn ensure_present(
     job: &Job,
     what: &str,
     wanted: Option<u32>,
