@@ -1,5 +1,6 @@
 //! Sizes, times, counts and codes in words.
 
+use nix::sys::signal::Signal;
 use unicode_width::UnicodeWidthChar;
 
 /// Three significant digits, in binary units.
@@ -97,14 +98,12 @@ pub fn cuda_version(encoded: u32) -> String {
     format!("{}.{}", encoded / 1000, encoded % 1000 / 10)
 }
 
+/// Signals past SIGTERM are given by number.
 pub fn signal_name(signal: u32) -> String {
-    const NAMES: [&str; 15] = [
-        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
-        "ALRM", "TERM",
-    ];
-    NAMES
-        .get((signal as usize).wrapping_sub(1))
-        .map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+    match Signal::try_from(signal as i32) {
+        Ok(known) if known <= Signal::SIGTERM => known.to_string(),
+        _ => format!("signal {signal}"),
+    }
 }
 
 #[cfg(test)]

@@ -101,19 +101,19 @@ fn is_of_a_recording(path: &Path) -> bool {
 
 /// A new file beside `path`. It is removed when dropped, or if a signal ends the process.
 fn draft(path: &Path, replaced: Option<Permissions>) -> io::Result<NamedTempFile> {
-    let endings = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+    let interrupts = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
     // With SIGXFSZ blocked, a limit on file size is an error like any other.
-    SignalSet::of(&[&endings[..], &[libc::SIGXFSZ]].concat()).block();
-    let heeded: Vec<_> = endings.into_iter().filter(|&signal| !sys::reset_signal(signal)).collect();
+    SignalSet::of(&[&interrupts[..], &[libc::SIGXFSZ]].concat()).block();
+    let not_ignored: Vec<_> = interrupts.into_iter().filter(|&signal| !sys::reset_signal(signal)).collect();
 
     let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
     let permissions = replaced.unwrap_or(Permissions::from_mode(0o666));
     let draft = tempfile::Builder::new().prefix(".vramwhy-").permissions(permissions).tempfile_in(folder)?;
-    let litter = draft.path().to_owned();
+    let draft_path = draft.path().to_owned();
     std::thread::Builder::new().spawn(move || {
-        let signal = std::iter::repeat_with(|| SignalSet::of(&heeded).wait()).flatten().next();
-        let _ = fs::remove_file(litter);
-        signal.inspect(|signal| sys::die_of(signal.number));
+        let signal = SignalSet::of(&not_ignored).wait();
+        let _ = fs::remove_file(draft_path);
+        sys::die_of(signal);
     })?;
     Ok(draft)
 }

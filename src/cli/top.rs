@@ -7,11 +7,11 @@ use std::io::{self, IsTerminal};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyEvent, KeyModifiers};
 
@@ -53,7 +53,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
     let mut screen = Screen::new(&folder, std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
 
     // Blocked before any thread starts, so that none of them can end us with the terminal still raw.
-    let signals = SignalSet::of(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]);
+    let signals = SignalSet::of(&sys::INTERRUPTS);
     signals.block();
     let mut terminal = ratatui::try_init()
         .inspect_err(|_| drop(ratatui::try_restore()))
@@ -110,8 +110,8 @@ fn movement(key: KeyEvent) -> Option<Move> {
 }
 
 fn start_threads(folder: PathBuf, signals: SignalSet) -> Receiver<Message> {
-    let (screen, messages) = mpsc::channel();
-    let (diagnoser, progress) = mpsc::channel();
+    let (screen, messages) = crossbeam_channel::unbounded();
+    let (diagnoser, progress) = crossbeam_channel::unbounded();
     let same_folder = folder.clone();
     spawn(&screen, move |screen| follow(&folder, screen, &diagnoser));
     spawn(&screen, move |screen| keep_diagnosing(&same_folder, screen, &progress));
@@ -121,10 +121,7 @@ fn start_threads(folder: PathBuf, signals: SignalSet) -> Receiver<Message> {
             screen.send(input.map_or_else(Message::Failed, Message::Input)).ok()?;
         }
     });
-    spawn(&screen, move |screen| {
-        let signal = std::iter::repeat_with(|| signals.wait()).flatten().next()?;
-        screen.send(Message::Signal(signal.number)).ok()
-    });
+    spawn(&screen, move |screen| screen.send(Message::Signal(signals.wait())).ok());
     messages
 }
 
@@ -164,7 +161,7 @@ fn keep_diagnosing(folder: &Path, screen: &Sender<Message>, progress: &Receiver<
     loop {
         let mut latest = progress.recv().ok()?;
         while !latest.has_turned_since(&diagnosed) {
-            match progress.recv_timeout(due.saturating_duration_since(Instant::now())) {
+            match progress.recv_deadline(due) {
                 Ok(later) => latest = later,
                 Err(RecvTimeoutError::Timeout) => break,
                 Err(RecvTimeoutError::Disconnected) => return None,

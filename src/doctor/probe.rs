@@ -113,7 +113,7 @@ pub fn reserve_driver_name(child: &mut Command, folder: &Path) -> Result<()> {
 
 /// `None` if there is no driver.
 fn load_driver() -> Answer<Option<PathBuf>> {
-    match sys::load_cuda_driver() {
+    match sys::cuda::load_driver() {
         Ok(file) => {
             if let Some(folder) = env::var_os(DRIVER_LINK_FOLDER) {
                 let _ = std::os::unix::fs::symlink(&file, Path::new(&folder).join("libcuda.so"));
@@ -131,11 +131,11 @@ fn describe_driver() -> Answer<Option<Driver>> {
     let describe = |ordinal| {
         let device = cuda::device::get(ordinal)?;
         let uuid = cuda::device::get_uuid(device)?.bytes.map(|byte| format!("{byte:02x}")).concat();
-        Ok(Gpu { name: cuda::device::get_name(device)?, uuid, total: sys::cuda_total_bytes(ordinal)? })
+        Ok(Gpu { name: cuda::device::get_name(device)?, uuid, total: sys::cuda::total_bytes(ordinal)? })
     };
     Ok(load_driver()?.map(|file| Driver {
         file: file.canonicalize().unwrap_or(file).display().to_string(),
-        cuda_version: sys::cuda_driver_version().ok(),
+        cuda_version: sys::cuda::driver_version().ok(),
         gpus: CudaContext::device_count()
             .and_then(|count| (0..count).map(describe).collect())
             .map_err(CudaError::from),

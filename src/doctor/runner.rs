@@ -6,10 +6,12 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use crossbeam_channel::Receiver;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use vramwhy_format::variable;
@@ -49,16 +51,12 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(timeout: Duration) -> Result<Self> {
-        let endings = SignalSet::of(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]);
-        let original_mask = endings.block();
+        let interrupts = SignalSet::of(&sys::INTERRUPTS);
+        let original_mask = interrupts.block();
         // While SIGCHLD is ignored, the kernel discards how a child ended.
         sys::reset_signal(libc::SIGCHLD);
-        let (sender, signals) = mpsc::channel();
-        std::thread::spawn(
-            move || {
-                while endings.wait().is_none_or(|signal| sender.send(signal.number).is_ok()) {}
-            },
-        );
+        let (sender, signals) = crossbeam_channel::unbounded();
+        std::thread::spawn(move || while sender.send(interrupts.wait()).is_ok() {});
 
         let make_in = |parent: &str| tempfile::Builder::new().prefix("vramwhy-doctor-").tempdir_in(parent);
         let scratch = tempfile::TempDir::with_prefix("vramwhy-doctor-")
@@ -95,7 +93,7 @@ impl Runner {
         let [out, err] = [(); 2].map(|()| tempfile::tempfile_in(self.scratch.path()));
         let (out, err) = (out?, err?);
         command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?).process_group(0);
-        self.original_mask.give_to(&mut command, Vec::new());
+        self.original_mask.set_as_mask_of(&mut command, None);
         let mut child = match command.spawn() {
             Ok(child) => child,
             Err(error) => return Ok(Err(format!("cannot run {}: {error}", command.get_program().display()))),
@@ -140,7 +138,8 @@ impl Runner {
             }
             signal = self.signals.recv_timeout(POLLING_PERIOD).ok();
         }
-        sys::kill_group(child.id());
+        // The child has not been waited for, so the group of that number is still its own.
+        let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
         let killed = Instant::now();
         while child.try_wait()?.is_none() && killed.elapsed() < TIME_TO_DIE {
             std::thread::sleep(POLLING_PERIOD);

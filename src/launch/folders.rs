@@ -81,7 +81,7 @@ pub fn large_runs_folder(folder: &Path) -> Option<(&Path, u64)> {
     let runs_folder = runs_folder_of(folder)?;
     let files = entries(runs_folder).flat_map(|run| entries(&run.path()));
     let size: u64 = files.filter_map(|file| file.metadata().ok()).map(|about| about.len()).sum();
-    let free = sys::free_space(runs_folder).unwrap_or(u64::MAX);
+    let free = sys::free_space(runs_folder);
     (size >= LARGE_RUNS_FOLDER.min(free / 10)).then_some((runs_folder, size))
 }
 

@@ -10,10 +10,11 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::geteuid;
 use tempfile::TempDir;
 
 use super::folders::{digest, from_environment, in_home};
-use crate::sys;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libvramwhy.so"));
 const FILE_NAME: &str = "libvramwhy.so";
@@ -39,7 +40,7 @@ pub fn install_library() -> Result<PathBuf> {
         }
         let folder = make_private_folder(&location.folder())?;
         let path = write_in(&folder)?;
-        if sys::user_id() == 0 {
+        if geteuid().is_root() {
             for (target, mode) in [(&base, PASSABLE), (&folder, PASSABLE), (&path, READABLE)] {
                 // It may be there already on a filesystem that is read-only now.
                 let _ = fs::set_permissions(target, fs::Permissions::from_mode(mode));
@@ -80,9 +81,9 @@ fn locations() -> Vec<Location> {
     let home = in_home("XDG_CACHE_HOME", ".cache");
     let shared =
         from_environment("TMPDIR").into_iter().chain(["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from));
-    let name = format!("vramwhy-{}", sys::user_id());
+    let name = format!("vramwhy-{}", geteuid());
     let shared = shared.map(|folder| Location { base: folder.join(&name), is_in_shared_folder: true });
-    let avoids_home = sys::user_id() == 0
+    let avoids_home = geteuid().is_root()
         && from_environment("XDG_CACHE_HOME").is_none()
         && !home.as_deref().and_then(Path::parent).is_some_and(others_can_reach);
     if avoids_home {
@@ -174,7 +175,7 @@ fn is_intact(path: &Path) -> bool {
 }
 
 fn is_ours_alone(about: &Metadata) -> bool {
-    about.uid() == sys::user_id() && about.mode() & WRITABLE_BY_OTHERS == 0
+    about.uid() == geteuid().as_raw() && about.mode() & WRITABLE_BY_OTHERS == 0
 }
 
 fn make_private_folder(folder: &Path) -> Result<PathBuf> {
@@ -193,7 +194,8 @@ fn check_ancestors(folder: &Path) -> Result<PathBuf> {
     const STICKY: u32 = 0o1000;
     let folder = folder.canonicalize()?;
     ensure_fit_for_preload(&folder)?;
-    ensure!(!sys::forbids_execution(&folder), "it is mounted noexec");
+    let is_noexec = statvfs(&folder).is_ok_and(|about| about.flags().contains(FsFlags::ST_NOEXEC));
+    ensure!(!is_noexec, "it is mounted noexec");
     // From the root down, since a folder stays as it was found only if its parent is safe.
     for path in folder.ancestors().collect::<Vec<_>>().into_iter().rev() {
         let about = path.symlink_metadata()?;
@@ -220,5 +222,5 @@ fn is_trusted(owner: u32) -> bool {
         fs::read_to_string("/proc/self/uid_map")
             .is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]))
     };
-    owner == 0 || owner == sys::user_id() || (owner == UNMAPPED && is_in_container())
+    owner == 0 || owner == geteuid().as_raw() || (owner == UNMAPPED && is_in_container())
 }

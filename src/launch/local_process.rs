@@ -32,7 +32,7 @@ pub fn describe(pid: u32, before: Option<&LocalProcess>) -> Option<LocalProcess>
         command,
         start_ticks,
         started_us: now_us().saturating_sub((uptime * 1e6) as u64) + start_ticks * TICK_US,
-        is_same_user: fs::metadata(format!("/proc/{pid}")).ok()?.uid() == crate::sys::user_id(),
+        is_same_user: fs::metadata(format!("/proc/{pid}")).ok()?.uid() == nix::unistd::geteuid().as_raw(),
         run: run.map(|id| String::from_utf8_lossy(id).into_owned()),
     })
 }

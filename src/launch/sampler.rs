@@ -7,9 +7,9 @@ use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use crossbeam_channel::RecvTimeoutError;
 use nvml_wrapper::enums::device::UsedGpuMemory;
 use nvml_wrapper::{Device, Nvml};
 use vramwhy_format::{file_name, identity};
@@ -56,7 +56,7 @@ impl Drop for Sampler {
 }
 
 pub fn sample_until_input_ends(folder: &Path) -> anyhow::Result<()> {
-    let (ended, has_ended) = mpsc::channel::<()>();
+    let (ended, has_ended) = crossbeam_channel::unbounded::<()>();
     std::thread::spawn(move || {
         let _ = io::stdin().read(&mut [0]);
         drop(ended);
@@ -84,7 +84,7 @@ pub fn sample_until_input_ends(folder: &Path) -> anyhow::Result<()> {
         let has_changed =
             |last: &Sample| last.cards != sample.cards || sample.time_us > last.time_us + LONGEST_SILENCE_US;
         if is_last || last.as_ref().is_none_or(has_changed) {
-            let largest = LARGEST_FILE.min(sys::free_space(folder).unwrap_or(u64::MAX) / PARTS_OF_FREE_SPACE);
+            let largest = LARGEST_FILE.min(sys::free_space(folder) / PARTS_OF_FREE_SPACE);
             if fs::metadata(&path).is_ok_and(|about| about.len() > largest) {
                 fs::rename(&path, folder.join(file_name::older_samples(&host)))?;
             }

@@ -26,7 +26,7 @@ impl Sentinel {
         command.arg0("sentinel").args([SUBCOMMAND, &job_pid.to_string(), "--"]);
         command.arg(job.get_program()).args(job.get_args());
         command.env_remove("LD_PRELOAD").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        SignalSet::of(signals).give_to(&mut command, Vec::new());
+        SignalSet::of(signals).set_as_mask_of(&mut command, None);
         command.spawn().ok().map(Self)
     }
 

@@ -12,16 +12,15 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 use libc::{
-    SIGABRT, SIGALRM, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGKILL, SIGPROF, SIGPWR, SIGQUIT, SIGTERM,
-    SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGVTALRM, SIGWINCH, SIGXCPU,
+    SIGABRT, SIGALRM, SIGCHLD, SIGCONT, SIGIO, SIGKILL, SIGPROF, SIGPWR, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
+    SIGUSR2, SIGVTALRM, SIGWINCH, SIGXCPU,
 };
+use nix::unistd::{Pid, getpgid, getpgrp};
 
 use super::proc_status::{bit, ignored_signals, is_stopped, pending_signals};
 use super::sentinel::Sentinel;
-use crate::sys::{self, SignalSet};
+use crate::sys::{self, INTERRUPTS, SignalSet};
 
-/// These ask a program to end.
-const INTERRUPTS: [c_int; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
 const STOPS: [c_int; 3] = [SIGTSTP, SIGTTIN, SIGTTOU];
 
 /// Time for a sender that signals the processes of a job one by one to reach the sentinel.
@@ -40,7 +39,7 @@ fn forwarded() -> Vec<c_int> {
 /// Becomes `command`, and returns only if that cannot be started.
 pub fn replace_self(mut command: Command) -> io::Error {
     let mask = SignalSet::of(&[]).block();
-    mask.give_to(&mut command, Vec::new());
+    mask.set_as_mask_of(&mut command, None);
     command.exec()
 }
 
@@ -51,8 +50,8 @@ pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<
     let awaited = SignalSet::of(&[&forwarded()[..], &[SIGCHLD]].concat());
     let original_mask = awaited.block();
     // While SIGCHLD is ignored, the kernel discards the status that we are here to collect.
-    let ignored = if sys::reset_signal(SIGCHLD) { vec![SIGCHLD] } else { Vec::new() };
-    original_mask.give_to(&mut command, ignored);
+    let ignored = if sys::reset_signal(SIGCHLD) { Some(SIGCHLD) } else { None };
+    original_mask.set_as_mask_of(&mut command, ignored);
     wait_for(command, awaited, started)
 }
 
@@ -73,7 +72,9 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
         if let Some(signal) = awaited_stop.take_if(|_| is_stopped(pid) && !is_pending(SIGCONT)) {
             sys::stop_self(signal);
         }
-        let Some(signal) = awaited.wait().filter(|signal| signal.number != SIGCHLD) else { continue };
+        let Some(signal) = awaited.wait_interruptibly().filter(|signal| signal.number != SIGCHLD) else {
+            continue;
+        };
         std::thread::sleep(SETTLING_TIME);
         let seen = sentinel.as_ref().and_then(Sentinel::seen);
         if seen.is_some_and(|seen| seen != 0) {
@@ -98,8 +99,9 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
         }
         // When the processes are continued one by one and we come last, the sentinel stops the job again.
         let has_had_no_effect = signal.number == SIGCONT && is_stopped(pid);
+        let shares_our_group = getpgid(Some(Pid::from_raw(pid as i32))) == Ok(getpgrp());
         // The same signal again within the settling time, as `timeout` sends, is part of this one.
-        if was_sent_to_group && sys::shares_our_group(pid) && !has_had_no_effect {
+        if was_sent_to_group && shares_our_group && !has_had_no_effect {
             take_if_pending(signal.number);
         } else {
             sys::send_signal(pid, signal.number);
@@ -119,7 +121,7 @@ pub enum Outcome {
 pub fn in_child(work: impl Fn()) -> Outcome {
     // A signal that arrived as the job ended was the job's own.
     forwarded().into_iter().for_each(take_if_pending);
-    SignalSet::of(&[&fatal()[..], &[SIGCHLD]].concat()).make_the_mask();
+    SignalSet::of(&[&fatal()[..], &[SIGCHLD]].concat()).set_as_mask();
     // A blocked signal is kept even if it is ignored, as SIGHUP is under nohup.
     let ignored = ignored_signals(std::process::id()).unwrap_or(0);
     let not_ignored = INTERRUPTS.into_iter().filter(|&signal| ignored & bit(signal) == 0);
@@ -137,7 +139,7 @@ pub fn in_child(work: impl Fn()) -> Outcome {
             Some(status) => return Outcome::Failed(status),
             None => {}
         }
-        if awaited.wait().is_some_and(|signal| signal.number != SIGCHLD) {
+        if awaited.wait_interruptibly().is_some_and(|signal| signal.number != SIGCHLD) {
             sys::send_signal(child, SIGKILL);
             is_interrupted = true;
         }
