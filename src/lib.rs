@@ -16,6 +16,7 @@ mod export;
 mod frameworks;
 mod launch;
 mod model;
+mod output;
 mod parallel;
 mod progress;
 mod report;

@@ -3,7 +3,7 @@
 mod inconclusive;
 
 use crate::explain::{Finding, Question, Severity, findings};
-use crate::model::{Device, Job, Process};
+use crate::model::{Device, Job, Process, ProcessFilter};
 use crate::report::text::page::{self, Page};
 use crate::trace::Lookup;
 use crate::units::{counted, number, process_name, size};
@@ -53,14 +53,9 @@ fn name(process: &Process) -> String {
     process_name(process.rank(), process.identity.pid)
 }
 
-/// `is_chosen` is `None` to judge the whole job.
-pub fn check(
-    job: &mut Job,
-    is_chosen: Option<&dyn Fn(&Process) -> bool>,
-    max_peak: Option<u64>,
-) -> (Outcome, String) {
+pub fn check(job: &mut Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcome, String) {
     let findings = findings(job, &mut Lookup::new(&job.folder), Question::None);
-    let chosen: Vec<&Process> = job.processes.iter().filter(|it| is_chosen.is_none_or(|is| is(it))).collect();
+    let chosen: Vec<&Process> = job.processes.iter().filter(|it| filter.includes(it)).collect();
     let serious = findings.iter().filter(|finding| finding.severity != Severity::Note);
     let owner = |finding: &Finding| {
         chosen.iter().copied().find(|it| (it.identity.pid, it.rank()) == (finding.pid, finding.rank))
@@ -76,7 +71,7 @@ pub fn check(
     let limit = max_peak.unwrap_or(u64::MAX);
     let over = &peaks[..peaks.partition_point(|peak| peak.at_least > limit)];
 
-    let mut reasons = inconclusive::reasons(job, &chosen, is_chosen.is_none());
+    let mut reasons = inconclusive::reasons(job, &chosen, filter.is_whole_job());
     if peaks.is_empty() && !chosen.is_empty() {
         reasons.push("No GPU memory was allocated.".to_owned());
     }
@@ -169,7 +164,7 @@ mod tests {
             let (devices, ending) = ([(0, device)].into(), crate::model::Ending::Exited(0));
             let processes = vec![Process { devices, ending, gaps: gaps.into(), ..Process::default() }];
             let mut job = Job { folder: "run".into(), runs: Vec::new(), processes, problems: Vec::new() };
-            check(&mut job, None, Some(limit)).0
+            check(&mut job, ProcessFilter::default(), Some(limit)).0
         };
         let (limits, [failed, passed, inconclusive]) =
             ([109, 110, 149, 150], [Outcome::Failed, Outcome::Passed, Outcome::Inconclusive]);

@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::selection::{Selection, parse_size};
+use super::selection::Selection;
+use super::values::parse_size;
 use crate::check::{Outcome, check};
-use crate::model::Process;
+use crate::output::{BAD_USE, print_text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status:
@@ -30,12 +31,11 @@ pub struct Arguments {
 
 pub fn main(Arguments { selection, max_peak }: Arguments) -> Result<ExitCode> {
     let mut job = selection.read(None)?;
-    let is_chosen: &dyn Fn(&Process) -> bool = &|process| selection.includes(process);
-    let (outcome, text) = check(&mut job, selection.rank.or(selection.pid).map(|_| is_chosen), max_peak);
+    let (outcome, text) = check(&mut job, selection.filter(), max_peak);
     if outcome == Outcome::Inconclusive {
         let _ = io::stderr().write_all(text.as_bytes());
-        return Ok(ExitCode::from(super::BAD_USE));
+        return Ok(ExitCode::from(BAD_USE));
     }
-    super::print(|out| out.write_all(text.as_bytes()))?;
+    print_text(text)?;
     Ok(if outcome == Outcome::Passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,8 +1,6 @@
 //! `vramwhy completions`
 
-use std::process::ExitCode;
-
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 
 #[derive(clap::Args)]
@@ -15,14 +13,13 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn main(arguments: Arguments, whole: &Command) -> anyhow::Result<()> {
     // The generators offer hidden subcommands like any other.
-    let whole = super::Arguments::command();
     let mut public = Command::new(env!("CARGO_PKG_NAME"))
         .version(env!("CARGO_PKG_VERSION"))
         .subcommands(whole.get_subcommands().filter(|it| !it.is_hide_set()).cloned());
     // They also panic on a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut public, env!("CARGO_PKG_NAME"), &mut script);
-    super::print(|out| out.write_all(&script))
+    crate::output::print_text(script)
 }

@@ -3,13 +3,14 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-use super::selection::{Selection, parse_moment};
+use super::selection::Selection;
+use super::values::parse_moment;
 use crate::diff::{self, Side};
 use crate::launch::latest_run;
+use crate::output::{print, print_text};
 use crate::report::{At, json};
 
 #[derive(clap::Args)]
@@ -52,10 +53,11 @@ pub struct Arguments {
 fn split(argument: Option<PathBuf>, flag: Option<At>) -> Result<(Option<PathBuf>, Option<At>)> {
     let Some(argument) = argument else { return Ok((None, flag)) };
     let bytes = argument.as_os_str().as_bytes();
-    let Some(at) = bytes.iter().rposition(|&byte| byte == b'@').filter(|_| !argument.exists()) else {
-        return Ok((Some(argument), flag));
+    let at = match bytes.iter().rposition(|&byte| byte == b'@') {
+        Some(at) if !argument.exists() => at,
+        _ => return Ok((Some(argument), flag)),
     };
-    let folder = Some(Path::new(OsStr::from_bytes(&bytes[..at]))).filter(|_| at > 0);
+    let folder = if at > 0 { Some(Path::new(OsStr::from_bytes(&bytes[..at]))) } else { None };
     let moment = match parse_moment(&String::from_utf8_lossy(&bytes[at + 1..])) {
         Err(_) if folder.is_some_and(|folder| !folder.exists()) => return Ok((Some(argument), flag)),
         moment => moment.map_err(|why| anyhow!("after the @ in {}: {why}.", argument.display()))?,
@@ -64,7 +66,7 @@ fn split(argument: Option<PathBuf>, flag: Option<At>) -> Result<(Option<PathBuf>
     Ok((folder.map(Path::to_owned), Some(moment)))
 }
 
-pub fn main(arguments: Arguments) -> Result<ExitCode> {
+pub fn main(arguments: Arguments) -> Result<()> {
     let Arguments { at, rank, pid, json, .. } = arguments;
     let names_two = arguments.after.is_some();
     let (before, from) = split(arguments.before, arguments.from)?;
@@ -73,21 +75,22 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         names_two || (from.is_some() && at.is_none()),
         "name two runs, as in `vramwhy diff old new`, or two moments, as in `vramwhy diff DIR --from 60s --to peak`."
     );
-    let usual = at.unwrap_or(if names_two { At::Peak } else { At::End });
+    let default_at = at.unwrap_or(if names_two { At::Peak } else { At::End });
     let before = before.map_or_else(latest_run, Ok)?;
     let after = after.unwrap_or_else(|| before.clone());
     let is_one_run =
         before.canonicalize().is_ok_and(|one| after.canonicalize().is_ok_and(|other| one == other));
 
-    let read = |folder: PathBuf, at: Option<At>| {
-        let (at, context) = (at.unwrap_or(usual), format!("cannot compare {}", folder.display()));
-        let job = Selection { folder: Some(folder), rank, pid }.read(Some(at)).context(context)?;
-        anyhow::Ok(Side::new(job, at, rank, pid))
+    let read = |folder: PathBuf, at: At| {
+        let context = format!("cannot compare {}", folder.display());
+        let selection = Selection { folder: Some(folder), rank, pid };
+        let job = selection.read(Some(at)).context(context)?;
+        anyhow::Ok(Side::new(job, at, selection.filter()))
     };
-    let sides = [read(before, from)?, read(after, to)?];
+    let sides = [read(before, from.unwrap_or(default_at))?, read(after, to.unwrap_or(default_at))?];
     let diff = diff::compare(&sides, is_one_run)?;
-    super::print(|out| match json {
-        true => json::write(out, &diff),
-        false => out.write_all(diff::text::render(&diff).as_bytes()),
-    })
+    if json {
+        return print(|out| json::write(out, &diff));
+    }
+    print_text(diff::text::render(&diff))
 }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use super::selection::parse_time;
+use super::values::parse_time;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -19,7 +19,6 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let mut show = |text: &str| super::print(|out| out.write_all(text.as_bytes())).map(drop);
-    let has_passed = crate::doctor::check_machine(Duration::from_micros(arguments.timeout), &mut show)?;
+    let has_passed = crate::doctor::check_machine(Duration::from_micros(arguments.timeout))?;
     Ok(if has_passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

@@ -1,13 +1,13 @@
 //! `vramwhy export`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::output::Output;
-use super::selection::{Selection, parse_moment};
+use super::selection::Selection;
+use super::values::parse_moment;
 use crate::export::{Export, Format};
+use crate::output::{Output, complain};
 use crate::report::At;
 use crate::trace::Lookup;
 
@@ -34,7 +34,7 @@ pub struct Arguments {
     to: Option<At>,
 }
 
-pub fn main(arguments: Arguments) -> Result<ExitCode> {
+pub fn main(arguments: Arguments) -> Result<()> {
     let Arguments { selection, format, output, from, to } = arguments;
     let is_binary = format != Format::Jsonl;
     let output = Output::open(&output)?;
@@ -53,10 +53,10 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         job.folder.display()
     );
     let mut lookup = Lookup::new(&job.folder);
-    let chosen = job.processes.iter_mut().filter(|process| selection.includes(process)).collect();
+    let chosen = job.processes.iter_mut().filter(|process| selection.filter().includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();
     output.write(|out| export.write(&mut lookup, out).map(|found| notes = found))?;
-    job.problems.iter().chain(&notes).for_each(|note| super::complain(note));
-    Ok(ExitCode::SUCCESS)
+    job.problems.iter().chain(&notes).for_each(|note| complain(note));
+    Ok(())
 }

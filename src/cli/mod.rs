@@ -1,27 +1,26 @@
-//! The command line: a file for each subcommand.
+//! The command line: a file for the arguments of each subcommand.
 
 mod check;
 mod completions;
 mod diff;
 mod doctor;
 mod export;
-mod library;
-mod output;
 mod report;
 mod run;
 mod selection;
 mod top;
+mod values;
 mod whatif;
 
-use std::io::{self, Write};
+use std::ffi::OsString;
+use std::io::Write;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::launch;
+use crate::output::{BAD_USE, complain, print_text};
 use crate::report::text::page::printable;
-
-/// Bad use, or input that cannot be read. clap exits with it too.
-const BAD_USE: u8 = 2;
 
 /// Tells you where your GPU memory went, with no change to your program.
 #[derive(Parser)]
@@ -81,10 +80,10 @@ enum Command {
   LD_PRELOAD=$(vramwhy lib) VRAMWHY_DIR=DIR python train.py
   vramwhy report DIR")]
     Lib,
-    #[command(hide = true, name = crate::launch::SAMPLER_SUBCOMMAND)]
+    #[command(hide = true, name = launch::SAMPLER_SUBCOMMAND)]
     Sample { folder: std::path::PathBuf },
-    #[command(hide = true, name = crate::launch::SENTINEL_SUBCOMMAND)]
-    Sentinel { pid: u32, job: Vec<std::ffi::OsString> },
+    #[command(hide = true, name = launch::SENTINEL_SUBCOMMAND)]
+    Sentinel { pid: u32, job: Vec<OsString> },
     #[command(hide = true, name = crate::doctor::PROBE_SUBCOMMAND)]
     Probe { probe: String },
 }
@@ -93,8 +92,8 @@ pub fn main() -> ExitCode {
     main_with(std::env::args_os())
 }
 
-pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + Clone>) -> ExitCode {
-    let arguments: Vec<std::ffi::OsString> = arguments.into_iter().map(Into::into).collect();
+pub fn main_with(arguments: impl IntoIterator<Item: Into<OsString> + Clone>) -> ExitCode {
+    let arguments: Vec<OsString> = arguments.into_iter().map(Into::into).collect();
     let parsed = Arguments::try_parse_from(&arguments).unwrap_or_else(|error| refuse(error, &arguments));
     if parsed.verbose {
         let mut logger = env_logger::Builder::new();
@@ -103,43 +102,35 @@ pub fn main_with(arguments: impl IntoIterator<Item: Into<std::ffi::OsString> + C
         // The fuzzer calls this more than once.
         let _ = logger.try_init();
     }
-    let outcome = match parsed.command {
-        Command::Run(arguments) => run::main(arguments),
-        Command::Report(arguments) => report::main(arguments),
-        Command::Sample { folder } => {
-            crate::launch::sample_until_input_ends(&folder).map(|()| ExitCode::SUCCESS)
-        }
-        Command::Sentinel { pid, .. } => {
-            crate::launch::run_sentinel(pid);
-            Ok(ExitCode::SUCCESS)
-        }
-        Command::Probe { probe } => crate::doctor::answer(&probe).map(|()| ExitCode::SUCCESS),
-        Command::Top(arguments) => top::main(arguments),
-        Command::Whatif(arguments) => whatif::main(arguments),
-        Command::Diff(arguments) => diff::main(arguments),
-        Command::Check(arguments) => check::main(arguments),
-        Command::Export(arguments) => export::main(arguments),
-        Command::Doctor(arguments) => doctor::main(arguments),
-        Command::Completions(arguments) => completions::main(arguments),
-        Command::Lib => library::main(),
-    };
-    outcome.unwrap_or_else(|error| {
+    dispatch(parsed.command).unwrap_or_else(|error| {
         complain(&format!("{error:#}"));
         ExitCode::from(BAD_USE)
     })
 }
 
-/// Unlike `eprintln!`, this does not panic when the terminal has gone.
-fn complain(message: &str) {
-    let _ = writeln!(io::stderr(), "vramwhy: {}", printable_lines(message));
-}
-
-fn printable_lines(text: &str) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Run(arguments) => return Ok(run::main(arguments)),
+        Command::Check(arguments) => return check::main(arguments),
+        Command::Doctor(arguments) => return doctor::main(arguments),
+        Command::Report(arguments) => report::main(arguments)?,
+        Command::Top(arguments) => top::main(arguments)?,
+        Command::Whatif(arguments) => whatif::main(arguments)?,
+        Command::Diff(arguments) => diff::main(arguments)?,
+        Command::Export(arguments) => export::main(arguments)?,
+        Command::Completions(arguments) => completions::main(arguments, &Arguments::command())?,
+        Command::Lib => {
+            print_text([launch::install_library()?.as_os_str().as_encoded_bytes(), b"\n"].concat())?
+        }
+        Command::Sample { folder } => launch::sample_until_input_ends(&folder)?,
+        Command::Sentinel { pid, .. } => launch::run_sentinel(pid),
+        Command::Probe { probe } => crate::doctor::answer(&probe)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// clap quotes a bad argument as it is, so one with control characters is refused as it will be shown.
-fn refuse(error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
+fn refuse(error: clap::Error, arguments: &[OsString]) -> ! {
     let shown = arguments.iter().map(|argument| printable(&argument.to_string_lossy()));
     match Arguments::try_parse_from(shown) {
         Err(harmless) => harmless.exit(),
@@ -147,16 +138,5 @@ fn refuse(error: clap::Error, arguments: &[std::ffi::OsString]) -> ! {
             complain(&error.to_string());
             std::process::exit(BAD_USE.into())
         }
-    }
-}
-
-/// A reader that has seen enough, as `head` does, is no error.
-fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<ExitCode> {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| out.flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-            anyhow::bail!("cannot write the output: {error}")
-        }
-        _ => Ok(ExitCode::SUCCESS),
     }
 }

@@ -2,12 +2,12 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::output::Output;
-use super::selection::{Selection, parse_moment};
+use super::selection::Selection;
+use super::values::parse_moment;
+use crate::output::{Output, print, print_text};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, At, Options};
 use crate::trace::Lookup;
@@ -30,22 +30,20 @@ pub struct Arguments {
     at: Option<At>,
 }
 
-pub fn main(arguments: Arguments) -> Result<ExitCode> {
+pub fn main(arguments: Arguments) -> Result<()> {
     let Arguments { selection, json, html, details, at } = arguments;
     let html = html.as_deref().map(Output::open).transpose()?;
     let mut job = selection.read(at)?;
     let mut lookup = Lookup::new(&job.folder);
-    let options = Options { at, details, rank: selection.rank, pid: selection.pid };
+    let options = Options { at, details, filter: selection.filter() };
     let report = report::build(&mut job, &mut lookup, options);
     if let Some(output) = html {
         let page = report::html::render(&mut job, &mut lookup, &report, options);
-        return output.write(|out| out.write_all(page.as_bytes())).map(|()| ExitCode::SUCCESS);
+        return output.write(|out| out.write_all(page.as_bytes()));
     }
-    super::print(|out| {
-        if json {
-            return report::json::write(out, &report);
-        }
-        let length = if at.is_some() { Length::Full } else { Length::Summary };
-        out.write_all(text::render(&report, length, Palette::of(&io::stdout())).as_bytes())
-    })
+    if json {
+        return print(|out| report::json::write(out, &report));
+    }
+    let length = if at.is_some() { Length::Full } else { Length::Summary };
+    print_text(text::render(&report, length, Palette::of(&io::stdout())))
 }

@@ -1,4 +1,4 @@
-//! What several subcommands let the user choose: a run, its processes, and a time.
+//! What several subcommands let the user choose: a run, and some of its processes.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 use crate::launch::latest_run;
-use crate::model::{Job, Process};
+use crate::model::{Job, Process, ProcessFilter};
 use crate::report::At;
 
 #[derive(clap::Args)]
@@ -23,14 +23,22 @@ pub struct Selection {
 }
 
 impl Selection {
+    pub fn filter(&self) -> ProcessFilter {
+        ProcessFilter { rank: self.rank, pid: self.pid }
+    }
+
     /// Reads the whole job, since one rank is explained by the others. `at` is a moment to mark.
     pub fn read(&self, at: Option<At>) -> Result<Job> {
         let folder = self.folder.clone().map_or_else(latest_run, Ok)?;
-        let job = Job::read(&folder, if let Some(At::Time(time)) = at { Some(time) } else { None })?;
+        let time = match at {
+            Some(At::Time(time)) => Some(time),
+            _ => None,
+        };
+        let job = Job::read(&folder, time)?;
         ensure_present(&job, "rank", self.rank, Process::rank)?;
         ensure_present(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
         ensure!(
-            job.processes.is_empty() || job.processes.iter().any(|process| self.includes(process)),
+            job.processes.is_empty() || job.processes.iter().any(|process| self.filter().includes(process)),
             "no process has both that rank and that pid."
         );
         ensure!(
@@ -38,11 +46,6 @@ impl Selection {
             "no process ran out of GPU memory. Try --at peak."
         );
         Ok(job)
-    }
-
-    pub fn includes(&self, process: &Process) -> bool {
-        self.rank.is_none_or(|rank| process.rank() == Some(rank))
-            && self.pid.is_none_or(|pid| process.identity.pid == pid)
     }
 }
 
@@ -57,7 +60,9 @@ fn ensure_present(
     let Some(wanted) = wanted else { return Ok(()) };
     let present: BTreeSet<u32> = job.processes.iter().filter_map(&of).collect();
     let mut listed: Vec<String> = present.iter().take(LISTED).map(u32::to_string).collect();
-    listed.extend((present.len() > LISTED).then(|| "…".to_owned()));
+    if present.len() > LISTED {
+        listed.push("…".to_owned());
+    }
     ensure!(!present.is_empty(), "no process in {} has a {what}.", job.folder.display());
     ensure!(
         present.contains(&wanted),
@@ -65,44 +70,4 @@ fn ensure_present(
         listed.join(", ")
     );
     Ok(())
-}
-
-/// In microseconds.
-pub fn parse_time(text: &str) -> Result<u64, String> {
-    let seconds =
-        text.parse::<f64>().ok().or_else(|| Some(text.parse::<jiff::SignedDuration>().ok()?.as_secs_f64()));
-    seconds
-        .filter(|&seconds| seconds >= 0.0)
-        .map(|seconds| (seconds * 1e6).round() as u64)
-        .ok_or_else(|| "expected a time such as 2.5, 90s or 1h30m".to_owned())
-}
-
-pub fn parse_moment(text: &str) -> Result<At, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "oom" => Ok(At::Oom),
-        "peak" => Ok(At::Peak),
-        "end" => Ok(At::End),
-        _ => parse_time(text)
-            .map(At::Time)
-            .map_err(|_| "expected oom, peak, end, or a time such as 2.5, 90s or 1h30m".to_owned()),
-    }
-}
-
-pub fn parse_size(text: &str) -> Result<u64, String> {
-    vramwhy_format::parse_size(text)
-        .ok_or_else(|| "expected a size such as 24G, \"24 GiB\" or 24576MiB".to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn moments_are_read_as_people_type_them() {
-        assert_eq!(parse_moment("OOM"), Ok(At::Oom));
-        for text in ["90", "90s", "90.0 s", "1m30s", "1 min 30 s"] {
-            assert_eq!(parse_moment(text), Ok(At::Time(90_000_000)), "{text}");
-        }
-        assert!(["-1", "nan", "soon"].iter().all(|text| parse_moment(text).is_err()));
-    }
 }

@@ -1,10 +1,10 @@
 //! `vramwhy whatif`
 
-use std::process::ExitCode;
-
 use anyhow::{Result, ensure};
 
-use super::selection::{Selection, parse_size};
+use super::selection::Selection;
+use super::values::parse_size;
+use crate::output::{print, print_text};
 use crate::report::text;
 use crate::units::size;
 use crate::whatif::{Answer, LARGEST_CARD, Question, Settings};
@@ -36,20 +36,18 @@ fn parse_capacity(text: &str) -> Result<u64, String> {
     }
 }
 
-pub fn main(Arguments { selection, conf, capacity, json }: Arguments) -> Result<ExitCode> {
+pub fn main(Arguments { selection, conf, capacity, json }: Arguments) -> Result<()> {
     let mut job = selection.read(None)?;
-    let chosen = job.processes.iter_mut().filter(|process| selection.includes(process));
+    let chosen = job.processes.iter_mut().filter(|process| selection.filter().includes(process));
     let answer = Answer::to(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
     ensure!(
         !answer.gpus.is_empty(),
         "there is nothing to replay: no {}process in {} asked for GPU memory.",
-        if selection.rank.or(selection.pid).is_some() { "such " } else { "" },
+        if selection.filter().is_whole_job() { "" } else { "such " },
         job.folder.display()
     );
-    super::print(|out| {
-        if json {
-            return crate::report::json::write(out, &answer);
-        }
-        out.write_all(text::whatif::render(&answer).as_bytes())
-    })
+    if json {
+        return print(|out| crate::report::json::write(out, &answer));
+    }
+    print_text(text::whatif::render(&answer))
 }

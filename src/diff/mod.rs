@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, ensure};
 
 use crate::explain::Finding;
-use crate::model::{Fate, Job};
+use crate::model::{Fate, Job, ProcessFilter};
 use crate::report::value::{Report, SCHEMA, When};
 use crate::report::{At, Options};
 use crate::trace::Lookup;
@@ -32,12 +32,12 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn new(mut job: Job, at: At, rank: Option<u32>, pid: Option<u32>) -> Self {
+    pub fn new(mut job: Job, at: At, filter: ProcessFilter) -> Self {
         let mut lookup = Lookup::new(&job.folder);
         let report = crate::report::build(
             &mut job,
             &mut lookup,
-            Options { at: Some(at), rank, pid, ..Options::default() },
+            Options { at: Some(at), filter, ..Options::default() },
         );
         let shown = job
             .processes

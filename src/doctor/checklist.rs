@@ -2,13 +2,15 @@
 
 use anyhow::Result;
 
+use crate::output::print_text;
 use crate::report::text::page::Page;
 
 const MARGIN: usize = 16;
 
 /// From the best to the worst.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
+    #[default]
     Works,
     /// Not here, or not tested. Neither is a fault.
     Absent,
@@ -16,19 +18,15 @@ pub enum Status {
     Failed,
 }
 
-pub struct Checklist<'a> {
-    show: &'a mut dyn FnMut(&str) -> Result<()>,
+#[derive(Default)]
+pub struct Checklist {
     worst: Status,
 }
 
-impl<'a> Checklist<'a> {
-    pub fn new(show: &'a mut dyn FnMut(&str) -> Result<()>) -> Self {
-        Self { show, worst: Status::Works }
-    }
-
+impl Checklist {
     pub fn add(&mut self, status: Status, subject: &str, text: &str) -> Result<()> {
         self.worst = self.worst.max(status);
-        (self.show)(&row(status, subject, text))
+        print_text(row(status, subject, text))
     }
 
     pub fn worst(&self) -> Status {
@@ -39,7 +37,7 @@ impl<'a> Checklist<'a> {
     pub fn conclude(self, text: &str) -> Result<bool> {
         let mut page = Page::default();
         page.paragraph(0, text);
-        (self.show)(&format!("\n{}", page.finish()))?;
+        print_text(format!("\n{}", page.finish()))?;
         Ok(self.worst != Status::Failed)
     }
 }

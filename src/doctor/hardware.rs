@@ -18,7 +18,7 @@ pub struct Hardware {
     pub test_gpu: Option<u32>,
 }
 
-pub fn check(runner: &Runner, list: &mut Checklist<'_>) -> Result<Hardware> {
+pub fn check(runner: &Runner, list: &mut Checklist) -> Result<Hardware> {
     let Some((version, gpus)) = check_driver(runner, list)? else {
         return Ok(Hardware { gpu_count: 0, test_gpu: None });
     };
@@ -52,7 +52,7 @@ pub fn check(runner: &Runner, list: &mut Checklist<'_>) -> Result<Hardware> {
 }
 
 /// The driver's CUDA version and its GPUs, if it has any.
-fn check_driver(runner: &Runner, list: &mut Checklist<'_>) -> Result<Option<(Option<u32>, Vec<Gpu>)>> {
+fn check_driver(runner: &Runner, list: &mut Checklist) -> Result<Option<(Option<u32>, Vec<Gpu>)>> {
     let driver = match runner.run::<Option<Driver>>(runner.probe(&Probe::Driver)?, None)? {
         Ok(Some(driver)) => driver,
         Ok(None) => {
@@ -84,7 +84,7 @@ fn check_driver(runner: &Runner, list: &mut Checklist<'_>) -> Result<Option<(Opt
     Ok(Some((driver.cuda_version, gpus)))
 }
 
-fn check_nvml(runner: &Runner, gpus: &[Gpu], list: &mut Checklist<'_>) -> Result<Vec<Card>> {
+fn check_nvml(runner: &Runner, gpus: &[Gpu], list: &mut Checklist) -> Result<Vec<Card>> {
     let (problem, cards) = match runner.run::<Option<NvmlInfo>>(runner.probe(&Probe::Nvml)?, None)? {
         Ok(Some(NvmlInfo { driver_release, cards })) => {
             let is_listed =

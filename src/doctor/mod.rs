@@ -21,9 +21,9 @@ use runner::{Interrupted, Runner};
 use crate::launch::temporary_library;
 use crate::sys;
 
-/// Gives `show` each line as soon as it is known. Returns whether no check failed.
-pub fn check_machine(timeout: Duration, show: &mut dyn FnMut(&str) -> Result<()>) -> Result<bool> {
-    let outcome = Runner::new(timeout).and_then(|runner| check_everything(&runner, Checklist::new(show)));
+/// Prints each line as soon as it is known. Returns whether no check failed.
+pub fn check_machine(timeout: Duration) -> Result<bool> {
+    let outcome = Runner::new(timeout).and_then(|runner| check_everything(&runner, Checklist::default()));
     if let Err(error) = &outcome
         && let Some(Interrupted(signal)) = error.downcast_ref()
     {
@@ -33,7 +33,7 @@ pub fn check_machine(timeout: Duration, show: &mut dyn FnMut(&str) -> Result<()>
     outcome
 }
 
-fn check_everything(runner: &Runner, mut list: Checklist<'_>) -> Result<bool> {
+fn check_everything(runner: &Runner, mut list: Checklist) -> Result<bool> {
     let kernel = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
     let system =
         format!("vramwhy {}, glibc {}, Linux {kernel}", env!("CARGO_PKG_VERSION"), sys::glibc_version());

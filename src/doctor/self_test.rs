@@ -29,7 +29,7 @@ pub struct Target<'a> {
 pub fn trace_driver(
     runner: &Runner,
     Target { library, gpu }: Target<'_>,
-    list: &mut Checklist<'_>,
+    list: &mut Checklist,
 ) -> Result<bool> {
     let [first, freed, last] = ALLOCATIONS;
     let expected = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
@@ -74,7 +74,7 @@ enum TorchOutcome {
 }
 
 /// With no `target`, Python and PyTorch are only described.
-pub fn trace_python(runner: &Runner, target: Option<Target<'_>>, list: &mut Checklist<'_>) -> Result<()> {
+pub fn trace_python(runner: &Runner, target: Option<Target<'_>>, list: &mut Checklist) -> Result<()> {
     let Some(interpreter) = find_python() else {
         return list.add(Status::Absent, "Python", "none on PATH. Other programs are traced without it.");
     };

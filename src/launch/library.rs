@@ -3,6 +3,7 @@
 //! Whoever can replace the library can run code in the user's job. So every folder on the way to it
 //! is checked, and the path that is handed out has no link in it.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, Metadata};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -223,4 +224,25 @@ fn is_trusted(owner: u32) -> bool {
             .is_ok_and(|map| !map.split_whitespace().eq(["0", "0", "4294967295"]))
     };
     owner == 0 || owner == geteuid().as_raw() || (owner == UNMAPPED && is_in_container())
+}
+
+/// Ours goes last: sanitizers and some allocators insist on being first, and calls that an earlier
+/// interposer passes on still reach us.
+pub fn preload_list(library: &Path, existing: Option<&OsStr>) -> OsString {
+    let existing = existing.unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
+    let others = existing.filter(|entry| !entry.is_empty() && !entry.ends_with(b"/libvramwhy.so"));
+    others.map(OsStr::from_bytes).chain([library.as_os_str()]).collect::<Vec<_>>().join(OsStr::new(":"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_preloads_are_kept_and_ours_is_listed_once() {
+        let list =
+            |existing: Option<&str>| preload_list(Path::new("/new/libvramwhy.so"), existing.map(OsStr::new));
+        assert_eq!(list(None), "/new/libvramwhy.so");
+        assert_eq!(list(Some("a.so /old/libvramwhy.so:b.so:")), "a.so:b.so:/new/libvramwhy.so");
+    }
 }

@@ -37,7 +37,7 @@ pub struct Sampler(Child);
 impl Sampler {
     pub fn start(folder: &Path) -> Option<Self> {
         let mut command = Command::new(std::env::current_exe().ok()?);
-        command.arg(SUBCOMMAND).arg(folder).env_remove("LD_PRELOAD");
+        command.arg(SUBCOMMAND).arg(std::path::absolute(folder).ok()?).env_remove("LD_PRELOAD");
         // It holds none of the job's pipes, and Ctrl-C does not reach it.
         command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         command.spawn().ok().map(Self)

@@ -30,19 +30,14 @@ pub fn job_step() -> Option<JobStep> {
     Some(step(format!("slurm-{}-{}", get("SLURM_JOB_ID")?, get("SLURM_STEP_ID")?), tasks))
 }
 
-pub enum Turn {
-    /// Print the report of these runs.
-    Report(Vec<RunRecord>),
-    LeaveToAnother,
-}
-
-/// To be called once `own` has been saved with its status, with every record in the folder.
-pub fn claim_report(folder: &Path, own: &RunRecord, all: Vec<RunRecord>) -> Turn {
-    let mut job = vec![own.clone()];
-    let (mut others, mut next) = (all, 0);
+/// The runs of the job, if this task is the one to print their report. To be called once `own` has been
+/// saved with its status. `others` is every record in the folder.
+pub fn claim_report(folder: &Path, own: &RunRecord, mut others: Vec<RunRecord>) -> Option<Vec<RunRecord>> {
     others.retain(|run| run.id != own.id);
-    // Tasks that overlap a task of the job are of the job, even if they missed us.
-    while let Some(member) = job.get(next).cloned().filter(|_| !others.is_empty()) {
+    let mut job = vec![own.clone()];
+    // A task that overlaps any task of the job belongs to it, even if it did not overlap this one.
+    let mut next = 0;
+    while let Some(member) = job.get(next).cloned() {
         job.extend(others.extract_if(.., |other| are_one_job(&member, other)));
         next += 1;
     }
@@ -50,16 +45,17 @@ pub fn claim_report(folder: &Path, own: &RunRecord, all: Vec<RunRecord>) -> Turn
     // A step's tasks need not all be traced, so a failure is never left for a task that may not come.
     let more_are_coming = job.len() < expected && own.succeeded();
     if more_are_coming || job.iter().any(is_running) {
-        return Turn::LeaveToAnother;
+        return None;
     }
-    // Two that end together have both got this far.
-    let marker =
-        job.iter().map(|run| &run.id).max().map(|id| folder.join(file_name::reported(id, job.len())));
-    let claim = |path| OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
-    match marker.filter(|_| job.len() > 1).map(claim) {
-        Some(Err(error)) if error.kind() == std::io::ErrorKind::AlreadyExists => Turn::LeaveToAnother,
-        _ => Turn::Report(job),
+    if job.len() > 1 {
+        // Two tasks that end together both get this far, and only one can create the marker.
+        let marker = folder.join(file_name::reported(job.iter().map(|run| &run.id).max()?, job.len()));
+        let created = OpenOptions::new().write(true).create_new(true).mode(0o600).open(marker);
+        if created.is_err_and(|error| error.kind() == std::io::ErrorKind::AlreadyExists) {
+            return None;
+        }
     }
+    Some(job)
 }
 
 fn is_running(run: &RunRecord) -> bool {

@@ -8,7 +8,8 @@ use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::explain::{Question, findings};
 use crate::model::{
-    Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, explain_code, is_out_of_memory,
+    Breakdown, Device, Ending, Failed, Job, Moment, Names, Process, ProcessFilter, explain_code,
+    is_out_of_memory,
 };
 use crate::parallel;
 use crate::trace::{Exception, Lookup};
@@ -29,8 +30,7 @@ pub struct Options {
     pub at: Option<At>,
     /// Whether to list every live allocation and block, with whole stacks.
     pub details: bool,
-    pub rank: Option<u32>,
-    pub pid: Option<u32>,
+    pub filter: ProcessFilter,
 }
 
 impl Options {
@@ -43,8 +43,7 @@ impl Options {
     }
 
     pub(super) fn includes(&self, process: &Process) -> bool {
-        self.rank.is_none_or(|rank| process.rank() == Some(rank))
-            && self.pid.is_none_or(|pid| process.identity.pid == pid)
+        self.filter.includes(process)
             && (self.at != Some(At::Oom) || process.failures.last_out_of_memory().is_some())
     }
 }

@@ -1,12 +1,11 @@
-//! The live screen. [`Viewer`] and [`Diagnoser`] read files, and may be slow; [`Screen`] only draws.
+//! The live screen. `Viewer` and `Diagnoser` read files, and may be slow; `Screen` only draws.
 
 mod detail;
 mod findings;
 mod list;
 mod paint;
 mod screen;
+mod terminal;
 mod view;
 
-pub use findings::{Diagnoser, Findings};
-pub use screen::{Move, Screen};
-pub use view::{View, Viewer};
+pub use terminal::watch;

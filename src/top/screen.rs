@@ -6,9 +6,10 @@ use ratatui::Frame;
 use ratatui::style::{Color, Stylize};
 use ratatui::text::{Line, Text};
 
+use super::findings::Findings;
 use super::paint::{self, text};
 use super::view::{Entry, Gpu, Key, View};
-use super::{Findings, detail, list};
+use super::{detail, list};
 use crate::units::number;
 
 #[derive(Clone, Copy)]

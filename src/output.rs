@@ -9,9 +9,41 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 use vramwhy_format::{HEADER_LEN, Header, HeaderError, file_name};
 
+use crate::report::text::page::printable;
 use crate::sys::{self, SignalSet};
 
+/// The exit status for bad use, or input that cannot be read. clap exits with it too.
+pub const BAD_USE: u8 = 2;
 const BUFFER: usize = 1 << 16;
+
+/// Unlike `eprintln!`, this does not panic when the terminal has gone.
+pub fn complain(message: &str) {
+    let lines: Vec<String> = message.lines().map(printable).collect();
+    let _ = writeln!(io::stderr(), "vramwhy: {}", lines.join("\n"));
+}
+
+pub fn print(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    allow_broken_pipe(fill(io::stdout().lock(), content))
+        .map_err(|error| anyhow!("cannot write the output: {error}"))
+}
+
+pub fn print_text(text: impl AsRef<[u8]>) -> Result<()> {
+    print(|out| out.write_all(text.as_ref()))
+}
+
+fn fill(sink: impl Write, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER, sink);
+    content(&mut out)?;
+    out.flush()
+}
+
+/// A reader that has seen enough, as `head` does, is no error.
+fn allow_broken_pipe(written: io::Result<()>) -> io::Result<()> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
 
 pub struct Output {
     /// As the user gave it.
@@ -52,14 +84,9 @@ impl Output {
             draft(&path, existing.map(|about| about.permissions())).map(|draft| Sink::Draft(draft, path))
         };
         // The kind alone, since the whole error names the draft, which the user never asked for.
-        let sink = sink.map_err(|error| {
-            anyhow!(
-                "cannot write {shown}: {}",
-                match error.kind() {
-                    io::ErrorKind::NotFound => "its folder does not exist".to_owned(),
-                    kind => kind.to_string(),
-                }
-            )
+        let sink = sink.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => anyhow!("cannot write {shown}: its folder does not exist"),
+            kind => anyhow!("cannot write {shown}: {kind}"),
         })?;
         Ok(Self { name: name.to_owned(), sink })
     }
@@ -72,15 +99,10 @@ impl Output {
         }
     }
 
-    pub fn write<F: FnOnce(&mut dyn Write) -> io::Result<()>>(self, content: F) -> Result<()> {
-        let fill = |file: &File, content: F| {
-            let mut out = BufWriter::with_capacity(BUFFER, file);
-            content(&mut out).and_then(|()| out.flush())
-        };
+    pub fn write(self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let outcome = match self.sink {
-            Sink::Stdout => return super::print(content).map(drop),
-            Sink::Stream(file) => fill(&file, content)
-                .or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }),
+            Sink::Stdout => return print(content),
+            Sink::Stream(file) => allow_broken_pipe(fill(file, content)),
             // A network filesystem may report that it is full only when asked to sync.
             Sink::Draft(draft, path) => fill(draft.as_file(), content)
                 .and_then(|()| draft.as_file().sync_data())

@@ -1,0 +1,87 @@
+//! Once the command has ended, completes its recording and prints its report.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use super::folders::large_runs_folder;
+use super::signals::{Outcome, in_child};
+use super::tasks::claim_report;
+use crate::model::{Ending, Job, Names};
+use crate::output::complain;
+use crate::report::text::{self, Length, Palette};
+use crate::report::{self, Options};
+use crate::trace::{Chunk, Folder, Lookup, RunRecord, census};
+use crate::units::size;
+
+/// Whatever becomes of the report, the caller gets the job's own status, and the folder has it.
+pub fn print_in_child(folder: &Path, record: &RunRecord) {
+    let outcome = in_child(|| {
+        if let Err(error) = complete_and_print(folder, record) {
+            complain(&format!("{error:#}"));
+        }
+        if let Some((runs_folder, bytes)) = large_runs_folder(folder) {
+            let name = runs_folder.display();
+            complain(&format!(
+                "{name} has grown to {}. Remove the runs that you no longer need.",
+                size(bytes)
+            ));
+        }
+    });
+    if !matches!(outcome, Outcome::Done) {
+        let _ = record.save(folder);
+    }
+    if let Outcome::Failed(status) = outcome {
+        complain(&format!("the report failed ({status}). Try `vramwhy report {}`.", folder.display()));
+    }
+}
+
+fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
+    let name = text::page::printable(&folder.to_string_lossy());
+    let mut listing = Folder::open(folder)?;
+    listing.narrow_to_this_node();
+    let mut job = Job::read_runs(listing, vec![record.clone()])?;
+    let mut lookup = Lookup::new(folder);
+    // The status is saved last: it tells the job's other launchers that our files are ready.
+    let completed = complete(&job, &mut lookup, record).and(record.save(folder));
+
+    let listing = Folder::open(folder)?;
+    let mut text = String::new();
+    if let Some(runs) = claim_report(folder, record, listing.runs.clone()) {
+        if runs.len() > 1 {
+            job = Job::read_runs(listing, runs)?;
+        }
+        let report = report::build(&mut job, &mut lookup, Options::default());
+        text += &format!("\n{:─<80}\n", "── vramwhy ");
+        text += &text::render(&report, Length::Summary, Palette::of(&io::stderr()));
+        if !job.processes.is_empty() {
+            text += &format!("\nEvery row: vramwhy report {name} --at peak\n");
+            text += &format!("Pictures:  vramwhy report {name} --html report.html\n");
+        }
+    } else if !record.succeeded() {
+        // A launcher may kill the other tasks before any of them can print.
+        if let Some(headline) = text::headline(&report::build(&mut job, &mut lookup, Options::default())) {
+            text += &format!("vramwhy: {headline}");
+        }
+        text += &format!("vramwhy: for the whole job, see `vramwhy report {name}`\n");
+    }
+    let _ = io::stderr().write_all(text.as_bytes());
+    completed.with_context(|| format!("cannot finish the recording in {name}"))
+}
+
+/// Puts in the folder all that is needed to read it on another machine.
+fn complete(job: &Job, lookup: &mut Lookup, record: &RunRecord) -> io::Result<()> {
+    for process in &job.processes {
+        Names::new(process, lookup).look_up_everything();
+        let Some(last) = process.chunks.last() else { continue };
+        if !matches!(process.ending, Ending::Running | Ending::Unknown) {
+            Chunk::collect_from_spool(&job.folder, last)?;
+        }
+        // The end of a container or a scheduler's step would take an unfinished census with it.
+        for &(number, _) in &process.censuses {
+            census::wait_for(&job.folder.join(last.of_census(number)));
+        }
+    }
+    lookup.save(&record.id)
+}
