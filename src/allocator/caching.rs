@@ -1,35 +1,37 @@
 //! The rules by which PyTorch's caching allocator serves one GPU.
 
-use super::addresses::{Addresses, Ties};
-use super::blocks::{Blocks, Id, State};
-use super::opening::HeldSegment;
-use super::step::Pool;
-use super::{MIB, Settings};
+use super::addresses::{Addresses, TieBreak};
+use super::blocks::{BlockState, Blocks};
+use super::free_list::BlockId;
+use super::settings::Settings;
+use super::sizes::{BlockPool, LARGEST_SMALL_BLOCK, segment_size};
 
-pub const SMALLEST_BLOCK: u64 = 512;
-pub const LARGEST_SMALL_BLOCK: u64 = MIB;
-pub const SMALL_SEGMENT: u64 = 2 * MIB;
-pub const LARGE_SEGMENT: u64 = 20 * MIB;
-const SMALLEST_WITH_OWN_SEGMENT: u64 = 10 * MIB;
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct BlockLayout {
+    pub size: u64,
+    pub state: BlockState,
+    /// The caller's number for the tensor, if the block is live.
+    pub slot: u32,
+}
 
-/// The segment that is made for a block of this size.
-pub fn segment_size(block: u64) -> u64 {
-    match block {
-        ..=LARGEST_SMALL_BLOCK => SMALL_SEGMENT,
-        _ if block < SMALLEST_WITH_OWN_SEGMENT => LARGE_SEGMENT,
-        _ => block.next_multiple_of(SMALL_SEGMENT),
-    }
+/// A segment as it was found, for [`Allocator::restore`].
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct SegmentLayout {
+    pub address: u64,
+    pub pool: BlockPool,
+    pub blocks: Vec<BlockLayout>,
 }
 
 pub struct Allocator {
     settings: Settings,
-    ties: Ties,
+    tie_break: TieBreak,
     pub(super) card: u64,
     pub blocks: Blocks,
     addresses: Addresses,
     next_rank: u64,
-    /// The most that the driver, and that the process's own limit, would let it reserve.
-    pub room: u64,
+    /// The most that the driver would let it reserve.
+    pub driver_limit: u64,
+    /// The most that the process's memory fraction would let it reserve.
     pub limit: u64,
     /// Where the driver put the next segment in the recording.
     pub recorded_address: Option<u64>,
@@ -38,19 +40,20 @@ pub struct Allocator {
     pub peak: u64,
     /// How often it has taken memory from the driver or given some back.
     pub changes: u64,
+    /// Whether it has ever had to give back cached memory to serve a request.
     pub was_refused: bool,
 }
 
 impl Allocator {
-    pub fn new(settings: Settings, ties: Ties, card: u64) -> Self {
+    pub fn new(settings: Settings, tie_break: TieBreak, card: u64) -> Self {
         Self {
             settings,
-            ties,
+            tie_break,
             card,
             blocks: Blocks::default(),
-            addresses: Addresses::new(ties),
+            addresses: Addresses::new(tie_break),
             next_rank: 0,
-            room: card,
+            driver_limit: card,
             limit: u64::MAX,
             recorded_address: None,
             reserved: 0,
@@ -62,7 +65,7 @@ impl Allocator {
 
     /// `size` is a multiple of the smallest block. `None` is an out-of-memory error.
     #[inline]
-    pub fn allocate(&mut self, pool: Pool, size: u64) -> Option<Id> {
+    pub fn allocate(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
         self.blocks.open(pool);
         let id = self.best_fit(pool, size).or_else(|| self.make_room(pool, size))?;
         self.blocks.take(id);
@@ -71,14 +74,14 @@ impl Allocator {
             || self.settings.expandable
             || (rest > LARGEST_SMALL_BLOCK && size < self.settings.max_split())
         {
-            self.blocks.trim(id, size, State::Free);
+            self.blocks.trim(id, size, BlockState::Free);
         }
         Some(id)
     }
 
     #[inline]
-    pub fn free(&mut self, id: Id) {
-        self.blocks.settle(id, State::Free);
+    pub fn free(&mut self, id: BlockId) {
+        self.blocks.put_back(id, BlockState::Free);
     }
 
     pub fn empty_cache(&mut self) {
@@ -92,33 +95,38 @@ impl Allocator {
     }
 
     /// Adds a segment as the recording has it, and calls `hold` with each tensor's slot and block.
-    pub fn restore(&mut self, segment: &HeldSegment, mut hold: impl FnMut(u32, Id)) {
-        let known: u64 = segment.pieces.iter().map(|piece| piece.size).sum();
+    pub fn restore(&mut self, segment: &SegmentLayout, mut hold: impl FnMut(u32, BlockId)) {
+        let known: u64 = segment.blocks.iter().map(|block| block.size).sum();
         let size = if self.settings.expandable { self.range_size(segment.pool).max(known) } else { known };
         self.recorded_address = Some(segment.address);
         let mut rest = Some(self.add_segment(segment.pool, size));
-        for piece in &segment.pieces {
+        for block in &segment.blocks {
             let Some(id) = rest else { break };
-            rest = (self.blocks[id].size > piece.size).then(|| self.blocks.split(id, piece.size));
-            self.note_reserved(self.reserved + if piece.state == State::Unmapped { 0 } else { piece.size });
-            match piece.state {
-                State::Live => hold(piece.slot, id),
-                state => _ = self.blocks.settle(id, state),
+            rest = None;
+            if self.blocks[id].size > block.size {
+                rest = Some(self.blocks.split(id, block.size));
+            }
+            let mapped = if block.state == BlockState::Unmapped { 0 } else { block.size };
+            self.note_reserved(self.reserved + mapped);
+            match block.state {
+                BlockState::Live => hold(block.slot, id),
+                state => _ = self.blocks.put_back(id, state),
             }
         }
         if let Some(tail) = rest {
-            self.blocks.settle(tail, State::Unmapped);
+            self.blocks.put_back(tail, BlockState::Unmapped);
         }
     }
 
     #[inline]
-    fn best_fit(&self, pool: Pool, size: u64) -> Option<Id> {
+    fn best_fit(&self, pool: BlockPool, size: u64) -> Option<BlockId> {
         let mut candidates = self.blocks.free_in(pool, size);
         let mut best = candidates.next()?;
         // A block that can grow counts as large as it could become.
         while self.settings.expandable
-            && self.reach(best) > self.blocks[best].size
-            && let Some(next) = candidates.next().filter(|&next| self.reach(next) < self.reach(best))
+            && self.expandable_size(best) > self.blocks[best].size
+            && let Some(next) =
+                candidates.next().filter(|&next| self.expandable_size(next) < self.expandable_size(best))
         {
             best = next;
         }
@@ -126,39 +134,45 @@ impl Allocator {
     }
 
     #[cold]
-    fn make_room(&mut self, pool: Pool, size: u64) -> Option<Id> {
-        self.grow(pool, size).or_else(|| {
-            self.was_refused = true;
-            let after_some = if self.release_oversize(pool, size) { self.grow(pool, size) } else { None };
-            after_some.or_else(|| {
-                self.empty_cache();
-                self.grow(pool, size)
-            })
-        })
+    fn make_room(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
+        if let Some(id) = self.grow(pool, size) {
+            return Some(id);
+        }
+        self.was_refused = true;
+        if self.release_oversize(pool, size)
+            && let Some(id) = self.grow(pool, size)
+        {
+            return Some(id);
+        }
+        self.empty_cache();
+        self.grow(pool, size)
     }
 
-    fn grow(&mut self, pool: Pool, size: u64) -> Option<Id> {
+    fn grow(&mut self, pool: BlockPool, size: u64) -> Option<BlockId> {
         // The limit is tested against a whole segment even where a few pages would do.
         let wanted = self.reserved + segment_size(size);
         if wanted > self.limit {
             None
         } else if self.settings.expandable {
             self.expand(pool, size)
+        } else if self.reserve(wanted) {
+            Some(self.add_segment(pool, segment_size(size)))
         } else {
-            self.reserve(wanted).then(|| self.add_segment(pool, segment_size(size)))
+            None
         }
     }
 
     /// Gives back just enough blocks that are too large to split. Returns whether there were enough.
-    fn release_oversize(&mut self, pool: Pool, size: u64) -> bool {
+    fn release_oversize(&mut self, pool: BlockPool, size: u64) -> bool {
         if self.settings.expandable {
             return false;
         }
-        let (oversize, blocks) = (self.settings.max_split(), &self.blocks);
+        let oversize = self.settings.max_split();
+        let blocks = &self.blocks;
         let mut wanted = size.max(oversize);
         let whole = |least| blocks.free_in(pool, least).filter(|&id| blocks[id].is_whole_segment());
         // One that is large enough, or else the largest first.
-        let candidates: Vec<Id> =
+        let candidates: Vec<BlockId> =
             whole(wanted).next().map_or_else(|| whole(oversize).collect(), |id| vec![id]);
         for id in candidates.into_iter().rev() {
             wanted = wanted.saturating_sub(self.blocks[id].size);
@@ -172,7 +186,7 @@ impl Allocator {
 
     /// Asks the driver for what it takes to have reserved `total`.
     pub(super) fn reserve(&mut self, total: u64) -> bool {
-        let is_granted = total <= self.room;
+        let is_granted = total <= self.driver_limit;
         if is_granted {
             self.note_reserved(total);
         }
@@ -180,23 +194,24 @@ impl Allocator {
     }
 
     pub(super) fn note_reserved(&mut self, total: u64) {
-        (self.reserved, self.peak) = (total, self.peak.max(total));
+        self.reserved = total;
+        self.peak = self.peak.max(total);
         self.changes += 1;
     }
 
-    pub(super) fn add_segment(&mut self, pool: Pool, size: u64) -> Id {
+    pub(super) fn add_segment(&mut self, pool: BlockPool, size: u64) -> BlockId {
         let base = self.addresses.take(size, self.recorded_address.take());
-        let rank = if self.ties == Ties::Oldest { self.next_rank } else { base };
+        let rank = if self.tie_break == TieBreak::OldestSegment { self.next_rank } else { base };
         self.next_rank = self.next_rank.wrapping_add(size);
         self.blocks.add_segment(pool, base, rank, size)
     }
 
-    pub(super) fn remove_segment(&mut self, id: Id) {
+    pub(super) fn remove_segment(&mut self, id: BlockId) {
         self.addresses.give_back(self.blocks[id].base, self.blocks[id].size);
         self.blocks.remove_segment(id);
     }
 
-    fn release(&mut self, id: Id) {
+    fn release(&mut self, id: BlockId) {
         self.note_reserved(self.reserved - self.blocks[id].size);
         self.remove_segment(id);
     }

@@ -9,16 +9,17 @@ const MIDDLE: u64 = 1 << 60;
 
 /// Which of two equal free blocks PyTorch takes.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Ties {
+pub enum TieBreak {
     /// The one at the lower address, where the driver hands out ever higher ones.
-    Rising,
+    RisingAddresses,
     /// The one at the lower address, where the driver hands out ever lower ones.
-    Falling,
+    FallingAddresses,
     /// The one in the older segment, as in PyTorch 2.16.
-    Oldest,
+    OldestSegment,
 }
 
 /// Reuses the tightest range that a segment has left, or else takes new addresses.
+#[derive(Default)]
 pub struct Addresses {
     is_falling: bool,
     used: Option<Range<u64>>,
@@ -29,13 +30,12 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(ties: Ties) -> Self {
-        let (segments, holes, holes_by_size) = Default::default();
-        Self { is_falling: ties == Ties::Falling, used: None, segments, holes, holes_by_size }
+    pub fn new(tie_break: TieBreak) -> Self {
+        Self { is_falling: tie_break == TieBreak::FallingAddresses, ..Self::default() }
     }
 
-    /// `recorded` is what the driver really answered. It may be taken here, by a segment that the
-    /// recording had just given back.
+    /// `recorded` is what the driver really answered. It is not used if the model has a segment there, as
+    /// when the recorded run had just given that one back.
     pub fn take(&mut self, size: u64, recorded: Option<u64>) -> u64 {
         let is_vacant =
             |start: &u64| self.segments.range(..start + size).next_back().is_none_or(|(_, end)| end <= start);
@@ -53,7 +53,7 @@ impl Addresses {
         start
     }
 
-    /// The recording's name for an address that `take` was told.
+    /// Undoes the shift that `take` gives to a recorded address.
     #[inline]
     pub fn as_recorded(address: u64) -> u64 {
         address.wrapping_sub(MIDDLE)
@@ -103,11 +103,11 @@ mod tests {
 
     #[test]
     fn guesses_go_on_from_recorded_addresses_and_reuse_what_was_given_back() {
-        for (ties, recorded, expected) in [
-            (Ties::Rising, [1000, 1010, 1020], [1030, 1000]),
-            (Ties::Falling, [1020, 1010, 1000], [970, 1015]),
+        for (tie_break, recorded, expected) in [
+            (TieBreak::RisingAddresses, [1000, 1010, 1020], [1030, 1000]),
+            (TieBreak::FallingAddresses, [1020, 1010, 1000], [970, 1015]),
         ] {
-            let mut addresses = Addresses::new(ties);
+            let mut addresses = Addresses::new(tie_break);
             let taken = recorded.map(|address| addresses.take(10, Some(address)));
             taken[..2].iter().for_each(|&address| addresses.give_back(address, 10));
             assert_eq!([30, 15].map(|size| Addresses::as_recorded(addresses.take(size, None))), expected);
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_recorded_address_is_not_given_twice() {
-        let mut addresses = Addresses::new(Ties::Rising);
+        let mut addresses = Addresses::new(TieBreak::RisingAddresses);
         let taken = [1000, 1005].map(|address| Addresses::as_recorded(addresses.take(10, Some(address))));
         assert_eq!(taken, [1000, 1010]);
     }

@@ -1,0 +1,19 @@
+//! Which part of a recording to replay, and what must be known to read it.
+
+use crate::allocator::Settings;
+use crate::trace::Failure;
+
+#[derive(Clone)]
+pub struct Source {
+    pub device: u32,
+    pub total: u64,
+    /// When the last gap ends.
+    pub resumes_at: Option<u64>,
+    /// The refusal at which to stop, which may be on another GPU.
+    pub last_request: Option<Failure>,
+    pub died_here: bool,
+    pub settings: Settings,
+    pub limit: Option<u64>,
+    /// What contexts and other processes are taken to use until the first reading of free memory.
+    pub unexplained: u64,
+}
