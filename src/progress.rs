@@ -18,7 +18,7 @@ pub fn hide_always() {
 
 pub struct Progress {
     bar: ProgressBar,
-    /// Settled once it has taken long enough.
+    /// Decided once the work has taken [`DELAY`].
     is_shown: OnceLock<bool>,
 }
 

@@ -52,7 +52,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", number(count))
 }
 
-/// Terminals disagree on emoji sequences, so each part of one counts, as on those that draw them widest.
+/// Terminals disagree on the width of an emoji sequence. Counting each of its parts gives the widest.
 fn columns_of(character: char) -> usize {
     const AS_EMOJI: char = '\u{fe0f}';
     if character == AS_EMOJI { 1 } else { character.width().unwrap_or(1) }
@@ -80,6 +80,11 @@ pub fn shorten(text: &str, width: usize) -> String {
     } else {
         format!("{}…", split_at_column(text, width.saturating_sub(1)).0)
     }
+}
+
+/// The last part of a path.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 pub fn process_name(rank: Option<u32>, pid: u32) -> String {

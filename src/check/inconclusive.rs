@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::name;
 use crate::model::{Device, Ending, Job, Process};
 use crate::report::build::exit;
 use crate::report::text::page;
 use crate::trace::RunRecord;
-use crate::units::ranges;
+use crate::units::{process_name, ranges};
 
 const UNFINISHED: &str = "so it may not have done all its work";
 
@@ -21,7 +20,9 @@ pub fn reasons(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String
         let ending = exit(run.status.map_or(Ending::Unknown, Ending::from), None).description;
         reasons.push(format!("`{}` {ending}, {UNFINISHED}.", page::command(&run.command)));
     }
-    reasons.extend(missing_ranks(chosen).filter(|_| is_whole_job));
+    if is_whole_job {
+        reasons.extend(missing_ranks(chosen));
+    }
     reasons.extend(chosen.iter().flat_map(|process| of_process(process, job)));
     reasons
 }
@@ -32,15 +33,15 @@ fn missing_ranks(processes: &[&Process]) -> Option<String> {
     let ranks: BTreeSet<u32> = processes.iter().filter_map(|process| process.rank()).collect();
     let world: usize = sizes.max().filter(|&world| (1..world).contains(&ranks.len()))?;
     Some(format!(
-        "WORLD_SIZE is {world}, and only these ranks were recorded: {}. Copy in the others' files, or judge one \
-         with --rank.",
+        "WORLD_SIZE is {world}, and only these ranks were recorded: {}. Copy in the others' files, or \
+         judge one with --rank.",
         ranges(ranks.into_iter())
     ))
 }
 
 fn of_process(process: &Process, job: &Job) -> Vec<String> {
     let mut reasons: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
-    let who = name(process);
+    let who = process_name(process.rank(), process.identity.pid);
     if let Some(reason) = &process.stopped {
         reasons.push(format!("The recording of {who} stopped early: {reason}."));
     } else if process.ending == Ending::Running {
@@ -66,7 +67,7 @@ fn has_unexplained_end(process: &Process, job: &Job) -> bool {
     match process.ending {
         // A command that failed is among the reasons already.
         _ if run.is_some_and(|run| !run.succeeded()) || job.processes.iter().any(is_its_restart) => false,
-        // Pools end their workers by signals when all has gone well.
+        // Worker pools end their workers by signals when all has gone well.
         Ending::Vanished | Ending::Unknown => !is_worker(process, run, job),
         ending => ending.is_failure(),
     }

@@ -1,9 +1,10 @@
 //! Tells which line of one run is which line of another, though the code has been edited or moved.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
+use super::value::{AFTER, BEFORE};
 use crate::model::Site;
+use crate::report::text::page::relative_file;
 
 /// A function with more candidate pairs than this is generated code, and is not aligned.
 const MOST_PAIRS: usize = 1 << 20;
@@ -19,10 +20,8 @@ pub struct SiteKey {
 
 impl SiteKey {
     pub fn new(site: &Site, directory: &str) -> Self {
-        let in_package = site.file.rsplit_once("-packages/").map(|(_, inside)| inside);
-        let file = in_package.or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str());
         Self {
-            file: file.unwrap_or(&site.file).to_owned(),
+            file: relative_file(site, directory).to_owned(),
             function: site.function.clone(),
             line: site.line,
             source: site.source.clone(),
@@ -37,9 +36,9 @@ pub type BytesBySite = BTreeMap<SiteKey, u64>;
 pub fn partners(before: &BytesBySite, after: &BytesBySite) -> BTreeMap<SiteKey, SiteKey> {
     let files = partner_files(before, after);
     let mut matching =
-        Matching { left: [before.keys().collect(), after.keys().collect()], found: BTreeMap::new() };
+        Matching { unpaired: [before.keys().collect(), after.keys().collect()], found: BTreeMap::new() };
     let file = |key: &SiteKey, side: usize| match side {
-        0 => files.get(key.file.as_str()).map(|&file| file.to_owned()),
+        BEFORE => files.get(key.file.as_str()).map(|&file| file.to_owned()),
         _ => Some(key.file.clone()),
     };
     matching.pair_unique(|it, side| Some((file(it, side)?, it.function.clone(), it.source.clone()?)));
@@ -57,14 +56,14 @@ pub fn partners(before: &BytesBySite, after: &BytesBySite) -> BTreeMap<SiteKey, 
 
 struct Matching<'a> {
     /// The lines of each run that have no partner yet.
-    left: [BTreeSet<&'a SiteKey>; 2],
+    unpaired: [BTreeSet<&'a SiteKey>; 2],
     found: BTreeMap<SiteKey, SiteKey>,
 }
 
 impl<'a> Matching<'a> {
     fn pair(&mut self, before: &SiteKey, after: &SiteKey) {
-        self.left[0].remove(before);
-        self.left[1].remove(after);
+        self.unpaired[BEFORE].remove(before);
+        self.unpaired[AFTER].remove(after);
         self.found.insert(before.clone(), after.clone());
     }
 
@@ -73,7 +72,7 @@ impl<'a> Matching<'a> {
         key: impl Fn(&SiteKey, usize) -> Option<K>,
     ) -> BTreeMap<K, [Vec<&'a SiteKey>; 2]> {
         let mut groups = BTreeMap::<K, [Vec<&SiteKey>; 2]>::new();
-        for (side, sites) in self.left.iter().enumerate() {
+        for (side, sites) in self.unpaired.iter().enumerate() {
             for (key, site) in sites.iter().filter_map(|&site| Some((key(site, side)?, site))) {
                 groups.entry(key).or_default()[side].push(site);
             }
@@ -90,20 +89,24 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// By how much of the path's end is the same, and then by how many lines are.
+/// Pairs files by how much of the end of their paths is the same, and then by how many of their lines are.
 fn partner_files<'a>(before: &'a BytesBySite, after: &'a BytesBySite) -> BTreeMap<&'a str, &'a str> {
     let texts = |sites: &'a BytesBySite| {
         let mut files = BTreeMap::<&str, BTreeSet<&str>>::new();
         sites.keys().for_each(|it| files.entry(&it.file).or_default().extend(it.source.as_deref()));
         files
     };
-    let (mut before, mut after, mut candidates) = (texts(before), texts(after), Vec::new());
+    let mut before = texts(before);
+    let mut after = texts(after);
+    let mut candidates = Vec::new();
     for (&old, old_lines) in &before {
         for (&new, new_lines) in &after {
             let same_end =
                 old.rsplit('/').zip(new.rsplit('/')).take_while(|(one, other)| one == other).count();
             let score = (old == new, same_end, old_lines.intersection(new_lines).count());
-            candidates.extend((score > (false, 0, 0)).then_some((score, old, new)));
+            if score > (false, 0, 0) {
+                candidates.push((score, old, new));
+            }
         }
     }
     candidates.sort_unstable();
@@ -125,9 +128,10 @@ fn similarity(before: &SiteKey, after: &SiteKey, same_bytes: bool, same_count: b
     let hints = 3 * u32::from(before.line == after.line) + 4 * u32::from(same_bytes);
     match (&before.source, &after.source) {
         (Some(old), Some(new)) if old == new => 1000 + hints,
-        (Some(old), Some(new)) => {
-            Some(percent_kept(old, new)).filter(|&kept| kept >= 50).map_or(0, |kept| kept + hints)
-        }
+        (Some(old), Some(new)) => match percent_kept(old, new) {
+            ..50 => 0,
+            kept => kept + hints,
+        },
         _ => hints + 4 * u32::from(same_count),
     }
 }
@@ -135,9 +139,13 @@ fn similarity(before: &SiteKey, after: &SiteKey, same_bytes: bool, same_count: b
 /// How much of their text two lines share, counted in pairs of neighbouring bytes.
 fn percent_kept(old: &str, new: &str) -> u32 {
     let mut unused: Vec<&[u8]> = old.as_bytes().windows(2).collect();
-    let is_shared =
-        |piece: &&[u8]| unused.iter().position(|it| it == piece).map(|at| unused.swap_remove(at)).is_some();
-    let shared = new.as_bytes().windows(2).filter(is_shared).count();
+    let mut shared = 0;
+    for piece in new.as_bytes().windows(2) {
+        if let Some(index) = unused.iter().position(|&it| it == piece) {
+            unused.swap_remove(index);
+            shared += 1;
+        }
+    }
     (200 * shared / (old.len() + new.len()).max(1)) as u32
 }
 
@@ -158,14 +166,17 @@ fn align<'a>(
             best[row + 1][column + 1] = unpaired.max(best[row][column] + score(old, new));
         }
     }
-    let (mut row, mut column, mut pairs) = (before.len(), after.len(), Vec::new());
+    let mut row = before.len();
+    let mut column = after.len();
+    let mut pairs = Vec::new();
     while best[row][column] > 0 {
         if best[row][column] == best[row - 1][column] {
             row -= 1;
         } else if best[row][column] == best[row][column - 1] {
             column -= 1;
         } else {
-            (row, column) = (row - 1, column - 1);
+            row -= 1;
+            column -= 1;
             pairs.push((before[row], after[column]));
         }
     }

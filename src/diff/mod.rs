@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, ensure};
 
 use crate::explain::Finding;
-use crate::model::{Fate, Job, ProcessFilter};
+use crate::model::{Ending, Fate, Job, ProcessFilter};
 use crate::report::value::{Report, SCHEMA, When};
 use crate::report::{At, Options};
 use crate::trace::Lookup;
@@ -19,10 +19,7 @@ use crate::units::{duration, process_name, seconds};
 use matching::{BytesBySite, SiteKey};
 use pairing::GpuMoment;
 use rows::Aliases;
-use value::{Diff, FindingChange, Gpu, Matched, Source};
-
-/// What the two sides are called.
-const SIDES: [&str; 2] = ["Before", "After"];
+use value::{AFTER, BEFORE, Change, Diff, FindingChange, Gpu, Matched, SIDES, Source};
 
 /// One moment of one run.
 pub struct Side {
@@ -34,11 +31,8 @@ pub struct Side {
 impl Side {
     pub fn new(mut job: Job, at: At, filter: ProcessFilter) -> Self {
         let mut lookup = Lookup::new(&job.folder);
-        let report = crate::report::build(
-            &mut job,
-            &mut lookup,
-            Options { at: Some(at), filter, ..Options::default() },
-        );
+        let options = Options { at: Some(at), filter, ..Options::default() };
+        let report = crate::report::build(&mut job, &mut lookup, options);
         let shown = job
             .processes
             .iter()
@@ -48,22 +42,25 @@ impl Side {
         Self { report, at, is_in_gap }
     }
 
-    fn when(&self) -> (When, &'static str) {
+    fn when(&self) -> When {
         match self.at {
-            At::Oom => (When::Oom, "oom"),
-            At::Peak => (When::Peak, "peak"),
-            At::End => (When::End, "end"),
-            At::Time(_) => (When::Time, "time"),
+            At::Oom => When::Oom,
+            At::Peak => When::Peak,
+            At::End => When::End,
+            At::Time(_) => When::Time,
         }
     }
 
     fn gpus(&self) -> Result<Vec<GpuMoment<'_>>> {
-        let (mut gpus, when, folder) = (Vec::new(), self.when().0, &self.report.folder);
+        let when = self.when();
+        let folder = &self.report.folder;
+        let mut gpus = Vec::new();
         for process in &self.report.processes {
             for device in &process.devices {
                 let moment = device.moments.get(&when);
                 let is_used = device.peak_in_use_bytes > 0 || moment.is_some_and(|it| !it.apart.is_empty());
-                if !(if when == When::Oom { moment.is_some() } else { is_used }) {
+                let is_compared = if when == When::Oom { moment.is_some() } else { is_used };
+                if !is_compared {
                     continue;
                 }
                 ensure!(
@@ -111,28 +108,32 @@ impl Side {
     }
 
     fn notes(&self) -> Vec<String> {
-        let of_processes = self.report.processes.iter().flat_map(|process| {
-            let is_unfinished = process.fate == Fate::FailedFirst || process.exit.kind == "running";
-            let ending = is_unfinished.then(|| {
-                format!("{} {}.", process_name(process.rank, process.pid), process.exit.description)
-            });
-            ending.into_iter().chain(process.notes.iter().cloned())
-        });
-        let in_gap = match self.at {
-            At::Time(time) if self.is_in_gap => Some(format!(
-                "The events around {} are missing, so the figures are from before then.",
-                duration(seconds(time))
-            )),
-            _ => None,
-        };
-        in_gap.into_iter().chain(self.report.notes.iter().cloned()).chain(of_processes).collect()
+        let mut notes = Vec::new();
+        if let At::Time(time) = self.at
+            && self.is_in_gap
+        {
+            let time = duration(seconds(time));
+            notes.push(format!("The events around {time} are missing, so the figures are from before then."));
+        }
+        notes.extend_from_slice(&self.report.notes);
+        for process in &self.report.processes {
+            if process.fate == Fate::FailedFirst || process.exit.ending == Ending::Running {
+                let name = process_name(process.rank, process.pid);
+                notes.push(format!("{name} {}.", process.exit.description));
+            }
+            notes.extend_from_slice(&process.notes);
+        }
+        notes
     }
 }
 
 pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
-    let mut gpus = [sides[0].gpus()?, sides[1].gpus()?];
-    let partners = || matching::partners(&sides[0].sites(&gpus[0]), &sides[1].sites(&gpus[1]));
-    let aliases = Aliases { partners: (!is_one_run).then(partners) };
+    let [before, after] = sides;
+    let mut gpus = [before.gpus()?, after.gpus()?];
+    let mut aliases = Aliases { partners: None };
+    if !is_one_run {
+        aliases.partners = Some(matching::partners(&before.sites(&gpus[BEFORE]), &after.sites(&gpus[AFTER])));
+    }
     let pairs = pairing::pair_gpus(&mut gpus);
     let mut devices: Vec<_> = pairs.iter().map(|pair| rows::compare(pair, &aliases)).collect();
     devices.sort_by_key(|pair| (Reverse(pair.bytes.change_bytes.abs()), pair.after.rank, pair.after.device));
@@ -140,28 +141,30 @@ pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
     let mut notes = Vec::new();
     if let Some(side) = pairs.iter().find_map(|pair| rows::side_without_roles(pair, &aliases)) {
         notes.push(format!(
-            "Roles are not compared, since none are known {}. They come from a census, which a run takes when it \
-             runs out of memory, or ends with 5% of the card in tensors.",
+            "Roles are not compared, since none are known {}. They come from a census, which a run takes \
+             when it runs out of memory, or ends with 5% of the card in tensors.",
             SIDES[side].to_lowercase()
         ));
     }
     if devices.iter().flat_map(|pair| &pair.lines).any(|line| line.matched == Some(Matched::Guessed)) {
         notes.push(
-            "The text of some lines is unknown, so they were paired by order and size. `vramwhy run` saves the text \
-             of your own lines."
+            "The text of some lines is unknown, so they were paired by order and size. `vramwhy run` \
+             saves the text of your own lines."
                 .to_owned(),
         );
     }
     for (side, name) in sides.iter().zip(SIDES) {
         for note in side.notes() {
             let note = if is_one_run { note } else { format!("{name}: {note}") };
-            notes.extend((!notes.contains(&note)).then_some(note));
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
         }
     }
 
-    let [before, after] = [0, 1].map(|side| Source {
+    let [before, after] = [BEFORE, AFTER].map(|side| Source {
         folder: &sides[side].report.folder,
-        moment: sides[side].when().1,
+        moment: sides[side].when(),
         unpaired: gpus[side].iter().map(|it| it.gpu.clone()).collect(),
         at: sides[side].at,
     });
@@ -188,9 +191,9 @@ fn compare_findings<'a>(sides: &'a [Side; 2], aliases: &Aliases) -> Vec<FindingC
     }
     let describe = |(_, _, [before, after]): (_, _, [Option<&'a Finding>; 2])| {
         let change = match (before, after) {
-            (None, _) => "appeared",
-            (_, None) => "went",
-            _ => "stayed",
+            (None, _) => Change::Appeared,
+            (_, None) => Change::Went,
+            _ => Change::Stayed,
         };
         FindingChange { change, before, after }
     };

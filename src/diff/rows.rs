@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 
 use super::matching::SiteKey;
 use super::pairing::GpuMoment;
-use super::value::{Bytes, Class, Line, Matched, Overhead, Pair, RoleChange};
+use super::value::{AFTER, BEFORE, Bytes, Class, Gpu, Line, Matched, Overhead, Pair, RoleChange};
 use crate::model::Site;
 use crate::report::value::{Moment, Owner, Row, RowKind};
+use crate::units::base_name;
 
 /// Names a line so that it and its partner in the other run have one name.
 pub struct Aliases {
@@ -16,12 +17,14 @@ pub struct Aliases {
 }
 
 impl Aliases {
-    /// With the side whose key it is, since a line that went must not pass for one that took its place.
+    /// The name includes a side, or a line that was removed could pass for one that took its place.
     pub fn of(&self, side: usize, site: &Site, directory: &str) -> (usize, SiteKey) {
         let key = SiteKey::new(site, directory);
-        match self.partners.as_ref().filter(|_| side == 0) {
-            Some(partners) => partners.get(&key).map_or((0, key), |partner| (1, partner.clone())),
-            None => (1, key),
+        match &self.partners {
+            Some(partners) if side == BEFORE => {
+                partners.get(&key).map_or((BEFORE, key), |partner| (AFTER, partner.clone()))
+            }
+            _ => (AFTER, key),
         }
     }
 
@@ -53,7 +56,8 @@ fn owned((side, row): (usize, &Row)) -> Option<(usize, &Row, &Owner)> {
 pub fn side_without_roles(gpus: &[GpuMoment<'_>; 2], aliases: &Aliases) -> Option<usize> {
     // Two moments of one run share its census.
     aliases.partners.as_ref()?;
-    let (mut has_tensors, mut has_roles) = ([false; 2], [false; 2]);
+    let mut has_tensors = [false; 2];
+    let mut has_roles = [false; 2];
     for (side, row, owner) in both(gpus, |it| &it.rows).filter_map(owned) {
         has_tensors[side] |= row.kind == RowKind::Tensors;
         has_roles[side] |= owner.role.is_some();
@@ -62,27 +66,31 @@ pub fn side_without_roles(gpus: &[GpuMoment<'_>; 2], aliases: &Aliases) -> Optio
 }
 
 pub fn compare<'a>(gpus: &[GpuMoment<'a>; 2], aliases: &Aliases) -> Pair<'a> {
-    let (mut bytes, mut roles, mut overheads) = (Bytes::default(), BTreeMap::new(), BTreeMap::new());
+    let mut bytes = Bytes::default();
+    let mut roles = BTreeMap::<Class, Bytes>::new();
+    let mut overheads = BTreeMap::<RowKind, Bytes>::new();
     let has_roles = side_without_roles(gpus, aliases).is_none();
     for (side, row) in both(gpus, |it| &it.rows) {
-        let class = match (row.kind, row.owner.as_ref().and_then(|owner| owner.role).filter(|_| has_roles)) {
-            (RowKind::Tensors, role) => role.map_or(Class::Tensors, Class::Role),
+        let role = row.owner.as_ref().and_then(|owner| owner.role);
+        let class = match (row.kind, role) {
+            (RowKind::Tensors, Some(role)) if has_roles => Class::Role(role),
+            (RowKind::Tensors, _) => Class::Tensors,
             (RowKind::Driver, _) => Class::Driver,
             (RowKind::IdleCache | RowKind::GraphPools | RowKind::PoolReserve | RowKind::Rounding, _) => {
-                overheads.entry(row.kind).or_insert(Bytes::default()).add(side, row.bytes);
+                overheads.entry(row.kind).or_default().add(side, row.bytes);
                 continue;
             }
             // The rest are measurements, which depend on the machine and on when they were taken.
             _ => continue,
         };
-        roles.entry(class).or_insert(Bytes::default()).add(side, row.bytes);
+        roles.entry(class).or_default().add(side, row.bytes);
         bytes.add(side, row.bytes);
     }
     let mut roles: Vec<_> = roles.into_iter().map(|(role, bytes)| RoleChange { role, bytes }).collect();
     roles.sort_by_key(|role| Reverse(role.bytes.change_bytes.abs()));
     Pair {
-        before: gpus[0].gpu.clone(),
-        after: gpus[1].gpu.clone(),
+        before: gpus[BEFORE].gpu.clone(),
+        after: gpus[AFTER].gpu.clone(),
         bytes,
         lines: lines(gpus, |it| &it.rows, aliases),
         roles,
@@ -91,17 +99,19 @@ pub fn compare<'a>(gpus: &[GpuMoment<'a>; 2], aliases: &Aliases) -> Pair<'a> {
     }
 }
 
-/// Roles do not divide a line: one side may know them where the other does not.
+/// A line is not split by role, since one side may know roles where the other does not.
 fn lines<'a>(
     gpus: &[GpuMoment<'a>; 2],
     part: fn(&'a Moment) -> &'a Vec<Row>,
     aliases: &Aliases,
 ) -> Vec<Line<'a>> {
-    let (mut lines, mut roles) = (BTreeMap::new(), BTreeMap::<_, u64>::new());
+    let mut lines = BTreeMap::new();
+    let mut roles = BTreeMap::<_, u64>::new();
     for (side, row, owner) in both(gpus, part).filter_map(owned) {
         let site = owner.site.as_ref().map(|site| aliases.of(side, site, &gpus[side].gpu.process.directory));
         // A C program's library is its own file name, which may differ between two builds.
-        let library = Some(&owner.library).filter(|_| site.is_none() || !is_own_binary(owner, &gpus[side]));
+        let is_program = site.is_some() && is_own_binary(owner, &gpus[side].gpu);
+        let library = if is_program { None } else { Some(&owner.library) };
         let key = (site, row.kind, &owner.api, owner.memory, library);
         if let Some(role) = owner.role {
             *roles.entry((key.clone(), side, role)).or_default() += row.bytes;
@@ -135,6 +145,6 @@ fn lines<'a>(
     lines
 }
 
-fn is_own_binary(owner: &Owner, gpu: &GpuMoment<'_>) -> bool {
-    gpu.gpu.process.command.first().is_some_and(|program| program.rsplit('/').next() == Some(&owner.library))
+fn is_own_binary(owner: &Owner, gpu: &Gpu<'_>) -> bool {
+    gpu.process.command.first().is_some_and(|program| base_name(program) == owner.library)
 }

@@ -1,14 +1,16 @@
 //! A comparison for a terminal.
 
-use super::SIDES;
-use super::value::{Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, Source};
+use super::value::{
+    AFTER, BEFORE, Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, SIDES, Source,
+};
 use crate::explain::Severity;
 use crate::frameworks::Role;
 use crate::model::Site;
 use crate::report::At;
+use crate::report::fold::group_by;
 use crate::report::text::page::{self, Page, WIDTH, printable};
 use crate::report::value::RowKind;
-use crate::units::{counted, duration, number, process_name, ranges, seconds, shorten, size};
+use crate::units::{base_name, counted, duration, number, process_name, ranges, seconds, shorten, size};
 
 const LINES: usize = 10;
 const GPUS: usize = 8;
@@ -28,41 +30,40 @@ fn signed(change: i64) -> String {
     }
 }
 
-/// Escapes first, since they take room.
+/// Control characters are escaped before the cut, since an escape is wider.
 fn clipped(page: &mut Page, indent: usize, text: &str) {
     page.line(indent, &shorten(&printable(text), WIDTH - indent));
 }
 
 fn row(page: &mut Page, bytes: Bytes, label: &str) {
-    let (change, before, after) =
-        (signed(bytes.change_bytes), size(bytes.before_bytes), size(bytes.after_bytes));
+    let change = signed(bytes.change_bytes);
+    let [before, after] = [bytes.before_bytes, bytes.after_bytes].map(size);
     clipped(page, 2, &format!("{change:>9}  {before:>8} → {after:>8}  {label}"));
 }
 
 fn sum(all: impl Iterator<Item = Bytes>) -> Bytes {
     all.fold(Bytes::default(), |mut sum, each| {
-        sum.add(0, each.before_bytes);
-        sum.add(1, each.after_bytes);
+        sum.add(BEFORE, each.before_bytes);
+        sum.add(AFTER, each.after_bytes);
         sum
     })
 }
 
 pub fn render(diff: &Diff<'_>) -> String {
-    let (mut page, largest) = (Page::default(), &diff.devices[0]);
+    let mut page = Page::default();
+    let largest = &diff.devices[0];
     let is_job = diff.devices.len() + diff.before.unpaired.len() + diff.after.unpaired.len() > 1;
     let Bytes { before_bytes, after_bytes, change_bytes } = largest.bytes;
     let whose = if is_job { format!(" ({})", gpu_name(&largest.after)) } else { String::new() };
-    let (amount, from, to) = (size(change_bytes.unsigned_abs()), size(before_bytes), size(after_bytes));
-    page.paragraph(
-        0,
-        &match change_bytes {
-            0 => format!("The same amount is in use: {to}{whose}"),
-            1.. => format!("{amount} more is in use: {from} → {to}{whose}"),
-            _ => format!("{amount} less is in use: {from} → {to}{whose}"),
-        },
-    );
+    let [amount, from, to] = [change_bytes.unsigned_abs(), before_bytes, after_bytes].map(size);
+    let headline = match change_bytes {
+        0 => format!("The same amount is in use: {to}{whose}"),
+        1.. => format!("{amount} more is in use: {from} → {to}{whose}"),
+        _ => format!("{amount} less is in use: {from} → {to}{whose}"),
+    };
+    page.paragraph(0, &headline);
     for (label, source, gpu) in
-        [(SIDES[0], &diff.before, &largest.before), (SIDES[1], &diff.after, &largest.after)]
+        [(SIDES[BEFORE], &diff.before, &largest.before), (SIDES[AFTER], &diff.after, &largest.after)]
     {
         page.paragraph(2, &format!("{:7} {} {}", format!("{label}:"), source.folder, moment(source, gpu)));
     }
@@ -96,38 +97,28 @@ fn moment(source: &Source<'_>, gpu: &Gpu<'_>) -> String {
 }
 
 fn findings(page: &mut Page, diff: &Diff<'_>) {
-    let word = |severity| match severity {
-        Severity::Cause => "cause",
-        Severity::Warning => "warning",
-        Severity::Note => "note",
-    };
     let is_serious = |it: &&FindingChange<'_>| {
         it.before.iter().chain(&it.after).any(|finding| finding.severity != Severity::Note)
     };
     page.gap();
+    let Pair { before: old_gpu, after: new_gpu, .. } = &diff.devices[0];
     for FindingChange { before, after, .. } in diff.findings.iter().filter(is_serious) {
         let (heading, finding, gpu) = match (before, after) {
-            (None, Some(new)) => (format!("New {}", word(new.severity)), new, &diff.devices[0].after),
-            (Some(old), None) => {
-                (format!("No longer a {}", word(old.severity)), old, &diff.devices[0].before)
-            }
+            (None, Some(new)) => (format!("New {}", new.severity), new, new_gpu),
+            (Some(old), None) => (format!("No longer a {}", old.severity), old, old_gpu),
             (Some(old), Some(new)) if old.severity == new.severity => {
-                (format!("Still a {}", word(new.severity)), new, &diff.devices[0].after)
+                (format!("Still a {}", new.severity), new, new_gpu)
             }
             (Some(old), Some(new)) => {
-                let heading = format!("Was a {}, now a {}", word(old.severity), word(new.severity));
-                (heading, new, &diff.devices[0].after)
+                (format!("Was a {}, now a {}", old.severity, new.severity), new, new_gpu)
             }
             (None, None) => continue,
         };
         let whose = finding.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
         page.paragraph(0, &format!("{heading}: {}{whose}", finding.title));
         if let Some(site) = finding.sites.first() {
-            clipped(
-                page,
-                4,
-                &format!("{}  {}", page::place(site, &gpu.process.directory), page::gloss(site)),
-            );
+            let place = page::place(site, &gpu.process.directory);
+            clipped(page, 4, &format!("{place}  {}", page::gloss(site)));
         }
     }
 }
@@ -142,18 +133,13 @@ fn gpus(page: &mut Page, diff: &Diff<'_>) {
         ),
         _ => format!("{} and {} more", gpu_name(gpus[0]), gpus.len() - 1),
     };
-    let figures = |pair: &Pair<'_>| (pair.bytes.before_bytes, pair.bytes.after_bytes);
-    let mut groups = Vec::<(&Pair<'_>, Vec<&Gpu<'_>>)>::new();
-    for pair in &diff.devices {
-        match groups.iter_mut().find(|(first, _)| figures(first) == figures(pair)) {
-            Some((_, gpus)) => gpus.push(&pair.after),
-            None => groups.push((pair, vec![&pair.after])),
-        }
-    }
+    let groups = group_by(&diff.devices, |pair| (pair.bytes.before_bytes, pair.bytes.after_bytes));
     page.gap();
     page.line(0, "On each GPU");
-    groups.iter().take(GPUS).for_each(|(pair, gpus)| row(page, pair.bytes, &describe(gpus)));
-    if let rest @ 1.. = groups.iter().skip(GPUS).map(|(_, gpus)| gpus.len() as u64).sum() {
+    for pairs in groups.iter().take(GPUS) {
+        row(page, pairs[0].bytes, &describe(&pairs.iter().map(|pair| &pair.after).collect::<Vec<_>>()));
+    }
+    if let rest @ 1.. = groups.iter().skip(GPUS).map(|pairs| pairs.len() as u64).sum() {
         page.line(MARGIN, &format!("and {} that changed no more", counted(rest, "GPU")));
     }
     for (label, source) in SIDES.iter().zip([&diff.before, &diff.after]) {
@@ -229,17 +215,15 @@ fn lines(page: &mut Page, lines: &[Line<'_>], pair: &Pair<'_>) {
 
 fn line(page: &mut Page, line: &Line<'_>, pair: &Pair<'_>) {
     let place = |site: &Site, gpu: &Gpu<'_>| page::place(site, &gpu.process.directory);
-    let (old, new) = (
-        line.before_site.map(|it| place(it, &pair.before)),
-        line.after_site.map(|it| place(it, &pair.after)),
-    );
+    let old = line.before_site.map(|it| place(it, &pair.before));
+    let new = line.after_site.map(|it| place(it, &pair.after));
     let mut label = new.clone().or(old.clone()).unwrap_or("(no stack)".to_owned());
     if let Some((old, new)) = old.as_deref().zip(new.as_deref()).filter(|(old, new)| old != new) {
-        // Another checkout is no news, and another file is.
-        let file_name =
-            |site: Option<&Site>| site.and_then(|it| it.file.rsplit('/').next()).map(str::to_owned);
+        // A change of folder alone, as between two checkouts, is not mentioned.
+        let [old_file, new_file] =
+            [line.before_site, line.after_site].map(|site| Some(base_name(&site?.file)));
         let numbers = [old, new].map(|place| place.rsplit(':').next().unwrap_or_default());
-        if file_name(line.before_site) != file_name(line.after_site) {
+        if old_file != new_file {
             label += &format!(" (was {old})");
         } else if numbers[0] != numbers[1] {
             label += &format!(" (was line {})", numbers[0]);
@@ -264,7 +248,9 @@ fn line(page: &mut Page, line: &Line<'_>, pair: &Pair<'_>) {
     let code = line.after_site.or(line.before_site).map(page::gloss).unwrap_or_default();
     let room = (WIDTH - CODE_MARGIN).saturating_sub(what.chars().count() + 4);
     clipped(page, CODE_MARGIN, format!("{}  ({what})", shorten(&printable(&code), room)).trim_start());
-    if let Some(site) = line.before_site.filter(|_| line.matched == Some(Matched::Edited)) {
+    if line.matched == Some(Matched::Edited)
+        && let Some(site) = line.before_site
+    {
         clipped(page, CODE_MARGIN - 5, &format!("was: {}", page::gloss(site)));
     }
 }

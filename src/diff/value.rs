@@ -7,7 +7,12 @@ use crate::explain::Finding;
 use crate::frameworks::Role;
 use crate::model::Site;
 use crate::report::At;
-use crate::report::value::RowKind;
+use crate::report::value::{RowKind, When};
+
+/// Indices of the arrays that have an element for each side.
+pub const BEFORE: usize = 0;
+pub const AFTER: usize = 1;
+pub const SIDES: [&str; 2] = ["Before", "After"];
 
 #[derive(Serialize)]
 pub struct Diff<'a> {
@@ -23,8 +28,7 @@ pub struct Diff<'a> {
 #[derive(Serialize)]
 pub struct Source<'a> {
     pub folder: &'a str,
-    /// `oom`, `peak`, `end` or `time`.
-    pub moment: &'static str,
+    pub moment: When,
     /// The GPUs that the other side has no partner for.
     pub unpaired: Vec<Gpu<'a>>,
     #[serde(skip)]
@@ -52,7 +56,6 @@ pub struct Bytes {
 }
 
 impl Bytes {
-    /// `side` is 0 for before, and 1 for after.
     pub fn add(&mut self, side: usize, bytes: u64) {
         *[&mut self.before_bytes, &mut self.after_bytes][side] += bytes;
         self.change_bytes = self.after_bytes as i64 - self.before_bytes as i64;
@@ -125,9 +128,16 @@ pub struct Overhead {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Change {
+    Appeared,
+    Went,
+    Stayed,
+}
+
+#[derive(Serialize)]
 pub struct FindingChange<'a> {
-    /// `appeared`, `went` or `stayed`.
-    pub change: &'static str,
+    pub change: Change,
     pub before: Option<&'a Finding>,
     pub after: Option<&'a Finding>,
 }

@@ -20,17 +20,13 @@ pub enum Status {
 
 #[derive(Default)]
 pub struct Checklist {
-    worst: Status,
+    pub worst: Status,
 }
 
 impl Checklist {
     pub fn add(&mut self, status: Status, subject: &str, text: &str) -> Result<()> {
         self.worst = self.worst.max(status);
         print_text(row(status, subject, text))
-    }
-
-    pub fn worst(&self) -> Status {
-        self.worst
     }
 
     /// Returns whether no check failed.

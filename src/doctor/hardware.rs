@@ -8,7 +8,7 @@ use super::runner::Runner;
 use crate::units::{cuda_version, size};
 
 const NO_DEVICE: u32 = 100;
-/// cudarc asks every device about memory pools, which older drivers have not heard of.
+/// cudarc asks every device about memory pools, which older drivers lack.
 const OLDEST_TESTABLE_DRIVER: u32 = 11_020;
 /// A context takes hundreds of MiB, and must not be what makes someone's job run out.
 const ROOM_FOR_A_TEST: u64 = 1 << 30;
@@ -26,34 +26,26 @@ pub fn check(runner: &Runner, list: &mut Checklist) -> Result<Hardware> {
     let free: Vec<Option<u64>> = gpus.iter().map(|gpu| free_bytes(gpu, &cards)).collect();
     for (index, (gpu, free)) in gpus.iter().zip(&free).enumerate() {
         let free = free.map(|bytes| format!(", {} free", size(bytes))).unwrap_or_default();
-        list.add(
-            Status::Works,
-            &format!("GPU {index}"),
-            &format!("{}, {}{free}", gpu.name, size(gpu.total)),
-        )?;
+        let about = format!("{}, {}{free}", gpu.name, size(gpu.total));
+        list.add(Status::Works, &format!("GPU {index}"), &about)?;
     }
 
     let has_room = |&index: &usize| free[index].is_none_or(|bytes| bytes >= ROOM_FOR_A_TEST);
     let emptiest = (0..gpus.len()).rev().filter(has_room).max_by_key(|&index| free[index]);
     let obstacle = if version.is_some_and(|version| version < OLDEST_TESTABLE_DRIVER) {
-        Some(format!("the test needs a driver for CUDA {} or later", cuda_version(OLDEST_TESTABLE_DRIVER)))
+        format!("the test needs a driver for CUDA {} or later", cuda_version(OLDEST_TESTABLE_DRIVER))
+    } else if let Some(index) = emptiest {
+        return Ok(Hardware { gpu_count: gpus.len(), test_gpu: Some(index as u32) });
     } else {
-        emptiest
-            .is_none()
-            .then(|| format!("no GPU has {} free, and a job may need the rest", size(ROOM_FOR_A_TEST)))
+        format!("no GPU has {} free, and a job may need the rest", size(ROOM_FOR_A_TEST))
     };
-    if let Some(obstacle) = &obstacle {
-        list.add(Status::Absent, "Tracing", &format!("not tested: {obstacle}"))?;
-    }
-    Ok(Hardware {
-        gpu_count: gpus.len(),
-        test_gpu: emptiest.filter(|_| obstacle.is_none()).map(|index| index as u32),
-    })
+    list.add(Status::Absent, "Tracing", &format!("not tested: {obstacle}"))?;
+    Ok(Hardware { gpu_count: gpus.len(), test_gpu: None })
 }
 
 /// The driver's CUDA version and its GPUs, if it has any.
 fn check_driver(runner: &Runner, list: &mut Checklist) -> Result<Option<(Option<u32>, Vec<Gpu>)>> {
-    let driver = match runner.run::<Option<Driver>>(runner.probe(&Probe::Driver)?, None)? {
+    let driver = match runner.probe::<Option<Driver>>(&Probe::Driver, None)? {
         Ok(Some(driver)) => driver,
         Ok(None) => {
             let text = "none: NVIDIA's libcuda.so.1 was not found\n\
@@ -85,7 +77,7 @@ fn check_driver(runner: &Runner, list: &mut Checklist) -> Result<Option<(Option<
 }
 
 fn check_nvml(runner: &Runner, gpus: &[Gpu], list: &mut Checklist) -> Result<Vec<Card>> {
-    let (problem, cards) = match runner.run::<Option<NvmlInfo>>(runner.probe(&Probe::Nvml)?, None)? {
+    let (problem, cards) = match runner.probe::<Option<NvmlInfo>>(&Probe::Nvml, None)? {
         Ok(Some(NvmlInfo { driver_release, cards })) => {
             let is_listed =
                 |gpu: &Gpu| cards.iter().any(|card| card.uuid == gpu.uuid && card.lists_processes);

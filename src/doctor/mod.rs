@@ -27,7 +27,7 @@ pub fn check_machine(timeout: Duration) -> Result<bool> {
     if let Err(error) = &outcome
         && let Some(Interrupted(signal)) = error.downcast_ref()
     {
-        // Only now, with our files removed.
+        // The runner has been dropped by now, so its folder is gone.
         sys::die_of(*signal);
     }
     outcome
@@ -41,9 +41,7 @@ fn check_everything(runner: &Runner, mut list: Checklist) -> Result<bool> {
 
     let library = temporary_library();
     let loads = match &library {
-        Ok(library) => {
-            runner.run::<()>(runner.probe(&Probe::IsShimLoaded)?, Some(&library.path))?.map(|_| library)
-        }
+        Ok(library) => runner.probe::<()>(&Probe::IsShimLoaded, Some(&library.path))?.map(|_| library),
         Err(error) => Err(format!("{error:#}")),
     };
     match &loads {
@@ -60,13 +58,15 @@ fn check_everything(runner: &Runner, mut list: Checklist) -> Result<bool> {
         .ok()
         .zip(hardware.test_gpu)
         .map(|(library, gpu)| self_test::Target { library: &library.path, gpu });
-    let working = match target {
-        Some(target) => self_test::trace_driver(runner, target, &mut list)?.then_some(target),
-        None => None,
-    };
+    let mut working = None;
+    if let Some(target) = target
+        && self_test::trace_driver(runner, target, &mut list)?
+    {
+        working = Some(target);
+    }
     self_test::trace_python(runner, working, &mut list)?;
 
-    let conclusion = match list.worst() {
+    let conclusion = match list.worst {
         Status::Failed => "A check failed. The first line marked FAIL is the place to start.",
         _ if hardware.gpu_count == 0 => {
             "There is no GPU to use here, so nothing was traced. vramwhy can still read runs that were \

@@ -10,7 +10,6 @@ use nvml_wrapper::Nvml;
 use nvml_wrapper::error::NvmlError;
 use serde::{Deserialize, Serialize};
 
-use super::runner::Answer;
 use crate::sys;
 
 /// The subcommand that runs [`answer`]. It is not for users.
@@ -20,6 +19,9 @@ pub const ANSWER_PREFIX: &str = "vramwhy answer: ";
 /// Allocated in this order. The middle one is freed before the last is made.
 pub const ALLOCATIONS: [u64; 3] = [4 << 20, 8 << 20, 2 << 20];
 const DRIVER_LINK_FOLDER: &str = "VRAMWHY_INTERNAL_DRIVER_LINK";
+
+/// What a child found, or in words why it found nothing.
+pub type Answer<T> = Result<T, String>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Probe {
@@ -96,7 +98,7 @@ fn is_shim_loaded() -> Answer<()> {
     let maps =
         fs::read("/proc/self/maps").map_err(|error| format!("cannot read /proc/self/maps: {error}"))?;
     let is_loaded = String::from_utf8_lossy(&maps).contains("/libvramwhy.so");
-    is_loaded.then_some(()).ok_or_else(|| "the loader would not preload libvramwhy.so".to_owned())
+    if is_loaded { Ok(()) } else { Err("the loader would not preload libvramwhy.so".to_owned()) }
 }
 
 /// cudarc tries `libcuda.so` first, which is often the toolkit's stub, while CUDA programs load

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use vramwhy_format::fact;
 
-use super::runner::Answer;
+use super::probe::Answer;
 use crate::model::{Job, Process, Site};
 use crate::report::{self, At, Options};
 use crate::trace::Lookup;
@@ -20,9 +20,8 @@ pub struct Totals {
 impl Totals {
     pub fn ensure_equals(self, expected: Self) -> Answer<()> {
         let words = |it: Self| {
-            let (count, peak, live) =
-                (counted(it.allocations, "allocation"), size(it.peak_bytes), size(it.live_bytes));
-            format!("{count}, a peak of {peak} and {live} left")
+            let count = counted(it.allocations, "allocation");
+            format!("{count}, a peak of {} and {} left", size(it.peak_bytes), size(it.live_bytes))
         };
         if self == expected {
             return Ok(());
@@ -51,12 +50,12 @@ impl Recording {
         let mut job = Job::read(folder, None).map_err(|error| format!("{error:#}"))?;
         let options = Options { details: true, ..Options::default() };
         let mut build = |options| report::build(&mut job, &mut Lookup::new(folder), options).processes.pop();
-        let (process, then) = (build(options), build(Options { at: Some(at), ..options }));
-        let process = process.ok_or("no process was recorded")?;
+        let process = build(options).ok_or("no process was recorded")?;
+        let at_moment = build(Options { at: Some(at), ..options });
         let Some(device) = process.devices.iter().find(|device| device.index == gpu) else {
             return Err(format!("nothing was recorded on GPU {gpu}. {}", process.notes.join(" ")));
         };
-        let devices = then.iter().flat_map(|it| &it.devices).filter(|device| device.index == gpu);
+        let devices = at_moment.iter().flat_map(|it| &it.devices).filter(|device| device.index == gpu);
         let moments = devices.flat_map(|device| device.moments.values());
         let stacks = moments.clone().flat_map(|it| it.allocations.iter().flatten()).map(|it| &it.stacks);
         let blocks = moments.flat_map(|it| it.segments.iter().flatten()).flat_map(|segment| &segment.blocks);

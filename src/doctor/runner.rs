@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use vramwhy_format::variable;
 
-use super::probe::{self, ANSWER_PREFIX, Probe};
+use super::probe::{self, ANSWER_PREFIX, Answer, Probe};
 use crate::launch::preload_list;
 use crate::sys::{self, SignalSet};
 use crate::trace::{Chunk, Folder};
@@ -27,9 +27,6 @@ const POLLING_PERIOD: Duration = Duration::from_millis(5);
 const TIME_TO_DIE: Duration = Duration::from_secs(1);
 const LONGEST_OUTPUT: u64 = 1 << 20;
 const LONGEST_QUOTE: usize = 240;
-
-/// What a child found, or in words why it found nothing.
-pub type Answer<T> = Result<T, String>;
 
 #[derive(Debug)]
 pub struct Interrupted(pub c_int);
@@ -74,24 +71,25 @@ impl Runner {
         self.path("recording")
     }
 
-    pub fn probe(&self, probe: &Probe) -> Result<Command> {
+    /// Runs one of our own probes.
+    pub fn probe<T: DeserializeOwned>(&self, probe: &Probe, shim: Option<&Path>) -> Result<Answer<T>> {
         let mut command = Command::new(std::env::current_exe().context("cannot find our own file")?);
         command.arg(probe::SUBCOMMAND).arg(serde_json::to_string(probe)?);
         probe::reserve_driver_name(&mut command, &self.path("driver"))?;
-        Ok(command)
+        self.run(command, shim)
     }
 
     /// Runs `command`, under `shim` if there is one, and reads its answer.
     pub fn run<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
         let _ = fs::remove_dir_all(self.recording());
-        // Without the second, the driver makes a folder in the user's home.
+        // Unless its cache is disabled, the driver makes a folder in the user's home.
         command.env(variable::DIR, self.recording()).env("CUDA_CACHE_DISABLE", "1");
         if let Some(shim) = shim {
             command.env("LD_PRELOAD", preload_list(shim, std::env::var_os("LD_PRELOAD").as_deref()));
         }
         // Files and not pipes, which a grandchild could hold open for ever.
-        let [out, err] = [(); 2].map(|()| tempfile::tempfile_in(self.scratch.path()));
-        let (out, err) = (out?, err?);
+        let out = tempfile::tempfile_in(self.scratch.path())?;
+        let err = tempfile::tempfile_in(self.scratch.path())?;
         command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?).process_group(0);
         self.original_mask.set_as_mask_of(&mut command, None);
         let mut child = match command.spawn() {

@@ -1,4 +1,4 @@
-//! Traces programs whose allocations are known, and holds their recordings against that.
+//! Traces programs whose allocations are known, and checks their recordings.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::checklist::{Checklist, Status};
-use super::probe::{ALLOCATIONS, CudaError, Probe};
+use super::probe::{ALLOCATIONS, Answer, CudaError, Probe};
 use super::recording::{Recording, Totals};
-use super::runner::{Answer, Runner};
+use super::runner::Runner;
 use crate::model::Site;
 use crate::report::At;
 
@@ -18,7 +18,7 @@ const SCRIPT_NAME: &str = "check.py";
 /// The variable that holds the script's tensor.
 const HOLDER: &str = "kept";
 
-/// The shim to test, and where.
+/// The shim to test, and the GPU to test it on.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub library: &'a Path,
@@ -33,7 +33,7 @@ pub fn trace_driver(
 ) -> Result<bool> {
     let [first, freed, last] = ALLOCATIONS;
     let expected = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
-    let answer = runner.run::<Option<CudaError>>(runner.probe(&Probe::Allocate { gpu })?, Some(library))?;
+    let answer = runner.probe::<Option<CudaError>>(&Probe::Allocate { gpu }, Some(library))?;
     let recording = answer.and_then(|error| match error {
         Some(error) => Err(format!("the driver refused the test on GPU {gpu}: {}", error.message)),
         None => Recording::read(&runner.recording(), gpu, At::End),
@@ -81,11 +81,8 @@ pub fn trace_python(runner: &Runner, target: Option<Target<'_>>, list: &mut Chec
     std::fs::write(runner.path(SCRIPT_NAME), SCRIPT)?;
     let script = |task: &str| {
         let mut command = Command::new(&interpreter);
-        command
-            .arg("-B")
-            .arg(runner.path(SCRIPT_NAME))
-            .arg(task)
-            .arg(target.map_or(0, |it| it.gpu).to_string());
+        command.arg("-B").arg(runner.path(SCRIPT_NAME));
+        command.arg(task).arg(target.map_or(0, |it| it.gpu).to_string());
         command
     };
     let python = match runner.run::<Python>(script("describe"), None)? {
@@ -133,7 +130,7 @@ fn has_line(frames: &[Site], line: u32) -> bool {
     frames.iter().any(|frame| frame.file.ends_with(SCRIPT_NAME) && frame.line == Some(line))
 }
 
-/// A shortfall that the report itself would explain is a limit. Any other is a fault.
+/// Something missing is a limit if the report has a note that explains it, and otherwise a failure.
 fn limit_or_failure(what: &str, recording: &Recording) -> Answer<(Status, String)> {
     if recording.notes.is_empty() {
         return Err(what.to_owned());

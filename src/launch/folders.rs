@@ -58,7 +58,7 @@ pub fn prepare_folder(chosen: Option<PathBuf>) -> Result<PathBuf> {
     if let Some(runs_folder) = runs_folder_of(&folder) {
         hide_from_git(runs_folder);
     }
-    // This is a convenience, and no reason to record nothing.
+    // The pointer is a convenience, so a failure to write it is ignored.
     if chosen.is_some()
         && let Some(pointer) = pointer_file()
     {

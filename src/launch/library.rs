@@ -51,7 +51,7 @@ pub fn install_library() -> Result<PathBuf> {
     })
 }
 
-/// The shim for a moment, with nothing left of it afterwards that was not there before.
+/// The installed shim if there is one, and otherwise a copy that is removed when this is dropped.
 pub struct TemporaryLibrary {
     pub path: PathBuf,
     /// The folder under which [`install_library`] keeps it.
@@ -61,7 +61,8 @@ pub struct TemporaryLibrary {
 
 pub fn temporary_library() -> Result<TemporaryLibrary> {
     in_first_usable_location(|location| {
-        let (nearest, base) = (location.nearest_usable_folder()?, location.base.clone());
+        let nearest = location.nearest_usable_folder()?;
+        let base = location.base.clone();
         let installed = check_private_folder(&location.folder()).map(|folder| folder.join(FILE_NAME));
         if let Some(path) = installed.ok().filter(|path| is_intact(path)) {
             return Ok(TemporaryLibrary { path, base, _copy: None });
@@ -76,7 +77,7 @@ struct Location {
     is_in_shared_folder: bool,
 }
 
-/// The best comes first.
+/// In order of preference.
 fn locations() -> Vec<Location> {
     let own = |base| Location { base, is_in_shared_folder: false };
     let home = in_home("XDG_CACHE_HOME", ".cache");

@@ -19,7 +19,7 @@ pub fn describe(pid: u32, before: Option<&LocalProcess>) -> Option<LocalProcess>
     }
     let file = |name: &str| fs::read(format!("/proc/{pid}/{name}"));
     let mentions = |maps: &[u8], name: &[u8]| maps.windows(name.len()).any(|window| window == name);
-    // Another user's maps cannot be read, so that one is given the benefit of the doubt.
+    // Another user's maps cannot be read, so that process is assumed to use a GPU.
     if file("maps").is_ok_and(|maps| !mentions(&maps, b"libcuda") && !mentions(&maps, b"nvidia")) {
         return None;
     }

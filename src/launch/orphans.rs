@@ -1,4 +1,4 @@
-//! As process 1 of a container we adopt each census, which would stay a zombie until the job ends.
+//! As process 1 of a container we adopt each census process, which would stay a zombie until the job ends.
 
 use std::fs;
 

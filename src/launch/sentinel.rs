@@ -52,7 +52,8 @@ pub fn run_sentinel(job: u32) {
 
 /// The job's pid cannot pass to another process while the launcher, its parent, is stopped.
 fn stop_and_continue_together(launcher: u32, job: u32) {
-    let (mut were_both_stopped, mut has_stopped_job) = (false, false);
+    let mut were_both_stopped = false;
+    let mut has_stopped_job = false;
     loop {
         std::thread::sleep(PERIOD);
         if !is_stopped(launcher) {
@@ -60,13 +61,15 @@ fn stop_and_continue_together(launcher: u32, job: u32) {
             if has_stopped_job && is_stopped(job) {
                 sys::send_signal(job, libc::SIGCONT);
             }
-            (were_both_stopped, has_stopped_job) = (false, false);
+            were_both_stopped = false;
+            has_stopped_job = false;
         } else if is_stopped(job) {
             were_both_stopped = true;
         } else if were_both_stopped {
             // Someone has continued or killed the job by its own pid.
             sys::send_signal(launcher, libc::SIGCONT);
-            (were_both_stopped, has_stopped_job) = (false, false);
+            were_both_stopped = false;
+            has_stopped_job = false;
         } else {
             sys::send_signal(job, libc::SIGSTOP);
             has_stopped_job = true;

@@ -69,7 +69,11 @@ fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32))
         if let Some(status) = job.try_wait()? {
             return Ok(status);
         }
-        if let Some(signal) = awaited_stop.take_if(|_| is_stopped(pid) && !is_pending(SIGCONT)) {
+        if let Some(signal) = awaited_stop
+            && is_stopped(pid)
+            && !is_pending(SIGCONT)
+        {
+            awaited_stop = None;
             sys::stop_self(signal);
         }
         let Some(signal) = awaited.wait_interruptibly().filter(|signal| signal.number != SIGCHLD) else {

@@ -261,5 +261,6 @@ pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
         message: exception.map(|exception| exception.message.clone()).filter(|message| !message.is_empty()),
         description,
         is_failure: ending.is_failure(),
+        ending,
     }
 }

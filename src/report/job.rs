@@ -45,7 +45,7 @@ fn fold(processes: &[Process]) -> Vec<Group> {
         if !groups.last().is_some_and(|(first, _)| {
             key(first) == key(process) && peak(first) as f64 <= ALIKE * peak(process) as f64
         }) {
-            let (attempt, fate, is_worker, _, exit) = key(process);
+            let (attempt, fate, is_worker, ..) = key(process);
             groups.push((
                 process,
                 Group {
@@ -54,7 +54,7 @@ fn fold(processes: &[Process]) -> Vec<Group> {
                     attempt,
                     fate,
                     is_worker,
-                    exit,
+                    exit: process.exit.clone(),
                     peak_bytes: peak(process),
                 },
             ));

@@ -1,6 +1,7 @@
 //! One report value, and the forms that it is shown in.
 
 pub mod build;
+pub mod fold;
 pub mod html;
 mod job;
 pub mod json;

@@ -3,11 +3,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::explain::Finding;
 use crate::frameworks::Role;
-use crate::model::{Fate, Site};
+use crate::model::{Ending, Fate, Site};
 
 pub const SCHEMA: u32 = 1;
 
@@ -37,7 +37,8 @@ pub struct Group {
     pub attempt: u32,
     pub fate: Fate,
     pub is_worker: bool,
-    pub exit: String,
+    #[serde(serialize_with = "description_only")]
+    pub exit: Exit,
     /// The highest of their peaks.
     pub peak_bytes: u64,
 }
@@ -63,7 +64,7 @@ pub struct Run {
     pub exit: Exit,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Clone)]
 pub struct Exit {
     pub kind: &'static str,
     pub status: Option<u32>,
@@ -73,6 +74,12 @@ pub struct Exit {
     pub description: String,
     #[serde(skip)]
     pub is_failure: bool,
+    #[serde(skip)]
+    pub ending: Ending,
+}
+
+fn description_only<S: Serializer>(exit: &Exit, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&exit.description)
 }
 
 #[derive(Serialize)]

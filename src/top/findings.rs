@@ -11,6 +11,7 @@ use super::view::Entry;
 use crate::clock::now_us;
 use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Ending, Job};
+use crate::report::fold::{Severities, alike_findings};
 use crate::report::text::page;
 use crate::trace::Lookup;
 use crate::units::{counted, process_name};
@@ -47,17 +48,13 @@ impl Diagnoser {
         let as_of = now_us();
         let Some(mut job) = self.read() else { return Findings::default() };
         let mut items = Vec::<Item>::new();
-        for finding in findings(&mut job, &mut self.lookup, Question::None) {
-            let likeness = |it: &Finding| (it.kind, it.severity, it.sites.first().cloned());
-            if let Some(item) = items.iter_mut().find(|item| likeness(&item.finding) == likeness(&finding)) {
-                item.alike += 1;
-                continue;
-            }
+        let findings = findings(&mut job, &mut self.lookup, Question::None);
+        for (finding, alike) in alike_findings(&findings, Severities::Apart) {
             let process = job.processes.iter().find(|process| process.identity.pid == finding.pid);
             let directory = process.map_or("", |process| &process.identity.directory);
             let site = finding.sites.first().filter(|_| finding.culprit_sites > 0);
             let culprit = site.map(|site| format!("{}  {}", page::place(site, directory), page::gloss(site)));
-            items.push(Item { finding, culprit, alike: 0 });
+            items.push(Item { finding: finding.clone(), culprit, alike });
         }
         Findings { items, as_of }
     }

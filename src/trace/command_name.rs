@@ -2,6 +2,8 @@
 
 use vramwhy_format::mask_arguments;
 
+use crate::units::base_name;
+
 const LONGEST_WORD: usize = 60;
 const SCRIPT_ENDINGS: &[&str] = &[".py", ".sh", ".jl", ".R", ".js", ".jar"];
 
@@ -11,17 +13,17 @@ pub fn command_name(command_line: &str) -> String {
     let words = mask_arguments(command_line.split(['\0', ' ', '\n']).filter(|word| !word.is_empty()));
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let Some((program, arguments)) = words.split_first() else { return String::new() };
-    let mut kept = vec![file_name(program)];
+    let mut kept = vec![base_name(program)];
     let is_python = kept[0].starts_with("python");
     // Python's own switches come first, as in `python -u train.py`.
     let is_switch =
         |word: &&&str| is_python && word.len() == 2 && word.starts_with('-') && !word.ends_with(['c', 'm']);
     match arguments[arguments.iter().take_while(is_switch).count()..] {
         ["-m", module, ..] if is_python => kept.extend(["-m", module]),
-        [script, ..] if is_script(script) => kept.push(file_name(script)),
+        [script, ..] if is_script(script) => kept.push(base_name(script)),
         // A package's command, as in `python /env/bin/vllm serve`.
         [command, ref rest @ ..] if is_python && !command.starts_with('-') => {
-            kept.push(file_name(command));
+            kept.push(base_name(command));
             kept.extend(rest.first().filter(|word| is_subcommand(word)));
         }
         [word, ..] if is_subcommand(word) => kept.push(word),
@@ -29,10 +31,6 @@ pub fn command_name(command_line: &str) -> String {
     }
     let cut = |word: &&str| word.chars().take(LONGEST_WORD).collect::<String>();
     kept.iter().map(cut).collect::<Vec<_>>().join(" ")
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn is_script(word: &str) -> bool {

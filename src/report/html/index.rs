@@ -78,7 +78,7 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
     }
     processes.sort_by_cached_key(|(_, it)| {
         let who = Some((it.pid, it.rank));
-        (who != blamed.map(|(pid, rank, _)| (pid, rank)), who != odd, text::lack_of_interest(it))
+        (who != blamed.map(|(pid, rank, _)| (pid, rank)), who != odd, text::display_order(it))
     });
     let (mut entries, mut taken) = (Vec::new(), HashMap::<String, u32>::new());
     for (place, process) in processes {
@@ -151,7 +151,7 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&m
                 process.pid,
                 entry.ordinal(),
             ),
-            outcome: text::job::outcome(process.fate, &process.exit.description),
+            outcome: text::job::outcome(process.fate, &process.exit),
             has_failed: process.fate <= Fate::FailedLater,
             intrusion: entry.blame.intrusion,
             peak: entry.peak(),

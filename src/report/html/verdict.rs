@@ -2,6 +2,7 @@
 
 use super::document::escape;
 use crate::explain::{Finding, Severity};
+use crate::report::fold::{Severities, alike_findings};
 use crate::report::text::{findings, page};
 use crate::report::value::{Process, Report};
 use crate::units::{counted, size};
@@ -44,7 +45,7 @@ fn prose(text: &str) -> String {
 }
 
 fn explanation(finding: &Finding, report: &Report) -> String {
-    let directory = findings::directory(finding, report);
+    let directory = findings::directory(finding.pid, report);
     let sites: String = finding.sites[..finding.culprit_sites.min(SITES)]
         .iter()
         .map(|site| {
@@ -109,9 +110,9 @@ fn without_finding(report: &Report) -> String {
 pub fn markup(report: &Report) -> String {
     let mut markup = format!("<p class=\"command\">{}</p>", escape(&command(report)));
     markup += &chief(report).map_or_else(|| without_finding(report), |finding| of_finding(finding, report));
-    let distinct = findings::distinct(report.findings.iter());
+    let distinct = alike_findings(&report.findings, Severities::Together);
     let shown = &distinct[..distinct.len().min(LESSER_FINDINGS + 1)];
-    for finding in shown.iter().skip(usize::from(chief(report).is_some())) {
+    for (finding, _) in shown.iter().skip(usize::from(chief(report).is_some())) {
         let heading = escape(&findings::heading(finding, report));
         markup += &format!("<details><summary>{heading}</summary>{}</details>", explanation(finding, report));
     }

@@ -2,19 +2,18 @@
 
 use super::page::{self, Page, Tone};
 use crate::explain::{Finding, Severity};
+use crate::report::fold::{Severities, alike_findings};
 use crate::report::value::Report;
-use crate::units::counted;
+use crate::units::{counted, process_name};
 
 const IN_FULL: usize = 3;
 const NOTES: usize = 3;
 
 pub fn heading(finding: &Finding, report: &Report) -> String {
     let gpu = finding.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
-    let whose = match finding.rank {
-        _ if report.processes.len() < 2 => String::new(),
-        Some(rank) => format!(" (rank {rank})"),
-        None => format!(" (pid {})", finding.pid),
-    };
+    let is_job = report.processes.len() > 1;
+    let whose =
+        if is_job { format!(" ({})", process_name(finding.rank, finding.pid)) } else { String::new() };
     match finding.severity {
         Severity::Cause if finding.is_out_of_memory => {
             format!("{gpu} ran out of memory: {}{whose}", finding.title)
@@ -25,39 +24,21 @@ pub fn heading(finding: &Finding, report: &Report) -> String {
     }
 }
 
-/// The working directory of the finding's process.
-pub fn directory<'a>(finding: &Finding, report: &'a Report) -> &'a str {
-    report
-        .processes
-        .iter()
-        .find(|process| process.pid == finding.pid)
-        .map_or("", |process| &process.directory)
+/// The working directory of a process.
+pub fn directory(pid: u32, report: &Report) -> &str {
+    report.processes.iter().find(|process| process.pid == pid).map_or("", |process| &process.directory)
 }
 
 fn culprit(page: &mut Page, finding: &Finding, report: &Report, most: usize) {
     let sites = &finding.sites[..finding.culprit_sites.min(most)];
-    page.in_tone(Tone::Code, |page| page::sites(page, 6, sites, directory(finding, report)));
-}
-
-/// The first of each kind and line, since the ranks of a job often all say the same.
-pub fn distinct<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<&'a Finding> {
-    let mut distinct = Vec::<&Finding>::new();
-    for finding in findings {
-        if !distinct
-            .iter()
-            .any(|seen| (seen.kind, seen.sites.first()) == (finding.kind, finding.sites.first()))
-        {
-            distinct.push(finding);
-        }
-    }
-    distinct
+    page.in_tone(Tone::Code, |page| page::sites(page, 6, sites, directory(finding.pid, report)));
 }
 
 pub fn write_verdict(page: &mut Page, report: &Report) {
     let serious: Vec<&Finding> =
         report.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
-    let distinct = distinct(serious.iter().copied());
-    for finding in distinct.iter().take(IN_FULL) {
+    let distinct = alike_findings(serious.iter().copied(), Severities::Together);
+    for (finding, _) in distinct.iter().take(IN_FULL) {
         page.gap();
         let tone = if finding.severity == Severity::Cause { Tone::Failure } else { Tone::Warning };
         page.in_tone(tone, |page| page.paragraph(0, &heading(finding, report)));

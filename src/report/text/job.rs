@@ -1,8 +1,12 @@
 //! The table of a job's processes.
 
+use std::collections::BTreeSet;
+
+use super::findings;
 use super::page::{self, Page, Tone};
-use crate::model::Fate;
-use crate::report::value::{Group, Job, OddRank, Report};
+use crate::model::{Ending, Fate};
+use crate::report::build;
+use crate::report::value::{Exit, Group, Job, OddRank, Report};
 use crate::units::{counted, ranges, size};
 
 const GROUPS: usize = 8;
@@ -17,19 +21,26 @@ fn name(group: &Group) -> String {
     if name.len() <= LONGEST_NAME { name } else { counted(group.pids.len() as u64, counted_as) }
 }
 
-pub fn outcome(fate: Fate, exit: &str) -> String {
-    let exit = exit
-        .replace("exited with status", "status")
-        .replace(", after an uncaught", ",")
-        .replace("is still running", "still running");
+/// How a process ended, in few enough words for a table.
+pub fn outcome(fate: Fate, exit: &Exit) -> String {
+    let mut brief = match exit.ending {
+        Ending::Exited(status @ 1..) => format!("status {status}"),
+        Ending::Running => "still running".to_owned(),
+        other => build::exit(other, None).description,
+    };
+    if let Some(exception) = &exit.exception {
+        brief += &format!(", {exception}");
+    }
     match fate {
-        Fate::FailedFirst if exit.starts_with("ended without") => "vanished, and probably first".to_owned(),
-        Fate::FailedFirst if exit == "exited normally" => "failed first, and handled the error".to_owned(),
-        Fate::FailedFirst => format!("failed first: {exit}"),
-        Fate::FailedLater => format!("failed later: {exit}"),
+        Fate::FailedFirst => match exit.ending {
+            Ending::Vanished => "vanished, and probably first".to_owned(),
+            Ending::Exited(0) => "failed first, and handled the error".to_owned(),
+            _ => format!("failed first: {brief}"),
+        },
+        Fate::FailedLater => format!("failed later: {brief}"),
         Fate::Followed => "only followed".to_owned(),
         Fate::Ended => "vanished, probably ended by the job".to_owned(),
-        Fate::DidNotFail => exit,
+        Fate::DidNotFail => brief,
     }
 }
 
@@ -43,8 +54,7 @@ pub fn odd_one_out(odd: &OddRank) -> String {
 }
 
 pub fn write(page: &mut Page, job: &Job, report: &Report) {
-    let hosts: std::collections::BTreeSet<&str> =
-        report.processes.iter().map(|process| process.host.as_str()).collect();
+    let hosts: BTreeSet<&str> = report.processes.iter().map(|process| process.host.as_str()).collect();
     page.gap();
 
     // A launcher that only asked how many GPUs there are is not worth a row.
@@ -56,26 +66,18 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
     };
     let groups: Vec<&Group> = job.groups.iter().filter(|group| !is_launcher(group)).collect();
     let count = groups.iter().map(|group| group.pids.len() as u64).sum();
-    page.line(
-        0,
-        &format!(
-            "{} used CUDA, on {}. Their peaks:",
-            counted(count, "process"),
-            counted(hosts.len() as u64, "host")
-        ),
-    );
+    let processes = counted(count, "process");
+    page.line(0, &format!("{processes} used CUDA, on {}. Their peaks:", counted(hosts.len() as u64, "host")));
     let shown = &groups[..groups.len().min(GROUPS)];
     let width = shown.iter().map(|group| name(group).len()).max().unwrap_or(0);
     let mut attempt = 0;
     for group in shown {
-        if group.attempt != std::mem::replace(&mut attempt, group.attempt) {
+        if group.attempt != attempt {
+            attempt = group.attempt;
             page.line(2, &format!("After restart {attempt}:"));
         }
-        page.line_with_extra(
-            2,
-            &format!("{:>9}  {:width$}", size(group.peak_bytes), name(group)),
-            &outcome(group.fate, &group.exit),
-        );
+        let row = format!("{:>9}  {:width$}", size(group.peak_bytes), name(group));
+        page.line_with_extra(2, &row, &outcome(group.fate, &group.exit));
     }
     if let more @ 1.. = groups[shown.len()..].iter().map(|group| group.pids.len() as u64).sum() {
         page.line(13, &format!("and {}", counted(more, "more process")));
@@ -84,17 +86,10 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
     let Some(odd) = &job.odd_rank else { return };
     page.gap();
     page.in_tone(Tone::Heading, |page| page.paragraph(0, &odd_one_out(odd)));
-    let directory = report
-        .processes
-        .iter()
-        .find(|process| process.pid == odd.pid)
-        .map_or("", |process| &process.directory);
+    let directory = findings::directory(odd.pid, report);
     for line in &odd.lines {
         let extra = format!("+{}", size(line.extra_bytes));
-        page.line_with_extra(
-            2,
-            &format!("{extra:>9}  {}", page::place(&line.site, directory)),
-            &page::gloss(&line.site),
-        );
+        let row = format!("{extra:>9}  {}", page::place(&line.site, directory));
+        page.line_with_extra(2, &row, &page::gloss(&line.site));
     }
 }

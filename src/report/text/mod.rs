@@ -9,25 +9,19 @@ pub mod timeline;
 pub mod whatif;
 
 use super::value::{Process, Report, Run};
+use crate::explain::Severity;
 use crate::model::Fate;
+pub use moment::Length;
 use page::Page;
 pub use page::Palette;
 
 /// Of a job with more processes than this, the summary shows the table alone.
 const SMALL_JOB: usize = 3;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Length {
-    /// The largest rows of each moment.
-    Summary,
-    /// Every row.
-    Full,
-}
-
 pub fn render(report: &Report, length: Length, palette: Palette) -> String {
     let mut page = Page::new(palette);
     findings::write_verdict(&mut page, report);
-    match (&report.job, report.processes.iter().min_by_key(|process| lack_of_interest(process))) {
+    match (&report.job, report.processes.iter().min_by_key(|process| display_order(process))) {
         (Some(job), Some(first)) => {
             job::write(&mut page, job, report);
             if length == Length::Full || report.processes.len() <= SMALL_JOB {
@@ -38,19 +32,18 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
             page.gap();
             let option =
                 first.rank.map_or_else(|| format!("--pid {}", first.pid), |rank| format!("--rank {rank}"));
+            let mut hint = format!("For one process in full, add an option such as {option}.");
             let noted = report.processes.iter().filter(|process| !process.notes.is_empty()).count();
-            let notes = if noted > 0 {
-                format!(" The reports of {noted} have notes on what was not seen.")
-            } else {
-                String::new()
-            };
-            page.paragraph(0, &format!("For one process in full, add an option such as {option}.{notes}"));
+            if noted > 0 {
+                hint += &format!(" The reports of {noted} have notes on what was not seen.");
+            }
+            page.paragraph(0, &hint);
         }
         _ => report.processes.iter().for_each(|process| process::write(&mut page, process, length)),
     }
     findings::write_notes(&mut page, report);
     page.gap();
-    // A launcher's own status is news only when no process above has failed.
+    // A launcher's own status is worth saying only when no process above has failed.
     let is_explained =
         report.processes.iter().any(|process| process.exit.is_failure || process.fate == Fate::FailedFirst);
     let needs_mention = |run: &&Run| report.processes.is_empty() || (run.exit.is_failure && !is_explained);
@@ -63,21 +56,14 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
 
 /// The headline of the verdict, if there is one.
 pub fn headline(report: &Report) -> Option<String> {
+    let cause = report.findings.first().filter(|finding| finding.severity == Severity::Cause)?;
     let mut page = Page::default();
-    page.line(
-        0,
-        &findings::heading(
-            report.findings.first().filter(|it| it.severity == crate::explain::Severity::Cause)?,
-            report,
-        ),
-    );
+    page.line(0, &findings::heading(cause, report));
     Some(page.finish())
 }
 
-pub(super) fn lack_of_interest(process: &Process) -> impl Ord + use<> {
-    (
-        process.fate,
-        process.attempt,
-        std::cmp::Reverse(process.devices.iter().map(|device| device.peak_in_use_bytes).sum::<u64>()),
-    )
+/// A sort key that puts first the process that most needs showing.
+pub(super) fn display_order(process: &Process) -> impl Ord + use<> {
+    let peak: u64 = process.devices.iter().map(|device| device.peak_in_use_bytes).sum();
+    (process.fate, process.attempt, std::cmp::Reverse(peak))
 }

@@ -1,6 +1,5 @@
 //! The table of one moment.
 
-use super::Length;
 use super::page::{self, Page};
 use crate::frameworks::Role;
 use crate::report::value::{Moment, Owner, Row, RowKind};
@@ -8,11 +7,18 @@ use crate::units::{counted, number, size};
 
 const ROWS_IN_SUMMARY: usize = 6;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Length {
+    /// The largest rows of each moment.
+    Summary,
+    /// Every row.
+    Full,
+}
+
 pub fn what(row: &Row, owner: &Owner) -> String {
     match (&owner.api, row.kind) {
         (Some(api), _) => format!("{} × {api}", number(owner.count)),
         (None, RowKind::UnbackedTensors) => counted(owner.count, "unmapped tensor"),
-
         (None, _) => match owner.role {
             Some(Role::Weight) => "weights".to_owned(),
             Some(Role::Gradient) => "gradients".to_owned(),
@@ -68,7 +74,8 @@ fn owned_rows(
     let label_width = page::widest(cells.iter().map(|(label, _)| label));
     let place_width = page::widest(cells.iter().map(|(_, place)| place));
     for ((row, owner), (label, place)) in shown.iter().zip(&cells) {
-        let (label, place) = (page::pad(label, label_width), page::pad(place, place_width));
+        let label = page::pad(label, label_width);
+        let place = page::pad(place, place_width);
         let text = format!("{:>9}  {label}  {place}", size(row.bytes));
         page.line_with_extra(2, &text, &owner.site.as_ref().map(page::gloss).unwrap_or_default());
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::model::Site;
 pub use crate::units::shorten;
-use crate::units::{columns, split_at_column};
+use crate::units::{base_name, columns, split_at_column};
 
 pub const WIDTH: usize = 80;
 const LONGEST_COMMAND: usize = 50;
@@ -106,14 +106,17 @@ impl Page {
 
     fn fold(&mut self, indent: usize, hanging: usize, text: &str) {
         let text = printable(text);
-        let (mut rest, mut margin) = (text.trim_end(), indent);
+        let mut rest = text.trim_end();
+        let mut margin = indent;
         loop {
             let line;
             (line, rest) = break_line(rest, WIDTH.saturating_sub(margin).max(2));
             let line = line.trim_end();
-            self.text += &match self.tone.filter(|_| self.palette == Palette::Colour) {
-                Some(tone) => format!("{:margin$}\x1b[{}m{line}\x1b[0m\n", "", tone.code()),
-                None => format!("{:margin$}{line}\n", ""),
+            self.text += &match self.tone {
+                Some(tone) if self.palette == Palette::Colour => {
+                    format!("{:margin$}\x1b[{}m{line}\x1b[0m\n", "", tone.code())
+                }
+                _ => format!("{:margin$}{line}\n", ""),
             };
             margin = hanging;
             if rest.is_empty() {
@@ -153,26 +156,27 @@ impl Page {
 }
 
 pub fn command(arguments: &[String]) -> String {
-    let program = arguments.first().map(|path| path.rsplit('/').next().unwrap_or(path));
+    let program = arguments.first().map(|path| base_name(path));
     let words: Vec<&str> =
         program.into_iter().chain(arguments.iter().skip(1).flat_map(|it| it.split_whitespace())).collect();
     shorten(&words.join(" "), LONGEST_COMMAND)
 }
 
-/// `file:line`, with the file relative to `directory` or to its package.
+/// The site's file, named from its package or from `directory`.
+pub fn relative_file<'a>(site: &'a Site, directory: &str) -> &'a str {
+    let in_package = site.file.rsplit_once("-packages/").map(|(_, inside)| inside);
+    in_package.or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str()).unwrap_or(&site.file)
+}
+
+/// `file:line`, shortened to fit a table.
 pub fn place(site: &Site, directory: &str) -> String {
     let Some(line) = site.line else {
-        return format!(
-            "{} in {}",
-            shorten(&site.function, LONGEST_PATH),
-            site.file.rsplit('/').next().unwrap_or_default()
-        );
+        return format!("{} in {}", shorten(&site.function, LONGEST_PATH), base_name(&site.file));
     };
-    let in_package = site.file.rsplit_once("-packages/").map(|(_, inside)| inside);
-    let mut file = in_package
-        .or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str())
-        .unwrap_or(&site.file);
-    while let Some((_, rest)) = file.split_once('/').filter(|_| columns(file) > LONGEST_PATH) {
+    let mut file = relative_file(site, directory);
+    while columns(file) > LONGEST_PATH
+        && let Some((_, rest)) = file.split_once('/')
+    {
         file = rest;
     }
     let shown = printable(file);

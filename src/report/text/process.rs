@@ -1,7 +1,9 @@
 //! The section of one process: how it ended, what failed, and its moments.
 
+use super::moment::{self, Length};
 use super::page::{self, Page, Tone};
-use super::{Length, moment, timeline};
+use super::timeline;
+use crate::report::fold::group_by;
 use crate::report::value::{Device, FailedCall, Moment, OutOfMemory, Process, When};
 use crate::units::{counted, duration, size};
 
@@ -17,11 +19,10 @@ fn name(process: &Process) -> String {
 pub fn write_failure(page: &mut Page, process: &Process) {
     page.gap();
     page.paragraph(0, &format!("{} {}.", name(process), process.exit.description));
-    if let Some(message) = process.exit.message.as_ref().filter(|_| process.oom.is_none()) {
-        page.paragraph(2, message);
-    }
     if let Some(oom) = &process.oom {
         out_of_memory(page, oom, process);
+    } else if let Some(message) = &process.exit.message {
+        page.paragraph(2, message);
     }
     write_other_failures(page, process);
 }
@@ -74,23 +75,16 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     page.paragraph(2, &format!("Failed: {}{by}, {room}.", request(call)));
     call_sites(page, call, SITES_OF_A_FAILURE, process);
     if oom.allocations_after > 0 {
-        page.paragraph(
-            2,
-            &format!("The program went on, and made {}.", counted(oom.allocations_after, "more allocation")),
-        );
+        let more = counted(oom.allocations_after, "more allocation");
+        page.paragraph(2, &format!("The program went on, and made {more}."));
     }
 }
 
 /// The first few failures of other sorts, in order, with repeats folded.
 pub fn other_failures(process: &Process) -> Vec<&FailedCall> {
-    let mut distinct = Vec::<&FailedCall>::new();
-    for call in process.failed_calls.iter().filter(|call| !call.out_of_memory) {
-        if !distinct.iter().any(|seen| (&seen.api, seen.code) == (&call.api, call.code)) {
-            distinct.push(call);
-        }
-    }
-    distinct.truncate(OTHER_FAILURES);
-    distinct
+    let calls = process.failed_calls.iter().filter(|call| !call.out_of_memory);
+    let groups = group_by(calls, |&call| (&call.api, call.code));
+    groups.iter().take(OTHER_FAILURES).map(|group| group[0]).collect()
 }
 
 pub fn complaint(call: &FailedCall) -> String {
@@ -102,10 +96,8 @@ fn write_other_failures(page: &mut Page, process: &Process) {
     let calls = other_failures(process);
     if !calls.is_empty() {
         page.gap();
-        page.line(
-            0,
-            if process.oom.is_some() { "Other CUDA calls that failed:" } else { "CUDA calls that failed:" },
-        );
+        let other = if process.oom.is_some() { "Other " } else { "" };
+        page.line(0, &format!("{other}CUDA calls that failed:"));
     }
     for call in calls {
         page.paragraph(2, &complaint(call));
@@ -125,7 +117,8 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
     }
     let mut shown: Vec<(When, &Moment)> = Vec::new();
     for (&when, moment) in &device.moments {
-        let (time, in_use) = (duration(moment.time_seconds), size(moment.in_use_bytes));
+        let time = duration(moment.time_seconds);
+        let in_use = size(moment.in_use_bytes);
         let heading = match when {
             When::Oom => format!("{gpu} at that moment: {in_use} in use"),
             When::Peak => format!("{gpu} at its peak ({time}): {in_use} in use"),
@@ -154,7 +147,7 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
                 shown.push((when, moment));
             }
         }
-        // After the first table, which a heading such as "at that moment" ties to what went before.
+        // The timeline follows the first table, whose heading "at that moment" refers to the text above.
         if device.moments.keys().next() == Some(&when) {
             timeline::write(page, device, process);
         }

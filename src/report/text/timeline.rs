@@ -35,8 +35,13 @@ pub fn write(page: &mut Page, device: &Device, process: &Process) {
         return;
     };
     let oom = process.oom.as_ref().filter(|oom| oom.call.device == Some(device.index));
-    let keys = [(oom.is_some(), "× out of memory"), (outline.highs.contains(&None), "? not recorded")];
-    let keys: Vec<&str> = keys.into_iter().filter_map(|(is_used, key)| is_used.then_some(key)).collect();
+    let mut keys = Vec::new();
+    if oom.is_some() {
+        keys.push("× out of memory");
+    }
+    if outline.highs.contains(&None) {
+        keys.push("? not recorded");
+    }
     let keys = if keys.is_empty() { String::new() } else { format!(" ({})", keys.join(", ")) };
     page.gap();
     let heading = format!("GPU {} in use over {}{keys}", device.index, duration(outline.seconds));

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use super::page::{Page, WIDTH};
 use crate::allocator::Settings;
+use crate::report::fold::group_by;
 use crate::units::{counted, process_name, size};
 use crate::whatif::{Answer, Gpu, Summary, Verdict};
 
@@ -27,15 +28,9 @@ pub fn render(answer: &Answer) -> String {
     }
 
     // GPUs with the same recorded settings were asked the same questions.
-    let mut groups = Vec::<Vec<&Gpu>>::new();
-    for &gpu in &known {
-        let key = |gpu: &Gpu| (gpu.uses_pytorch, gpu.recorded_conf);
-        match groups.iter_mut().find(|group| key(group[0]) == key(gpu)) {
-            Some(group) => group.push(gpu),
-            None => groups.push(vec![gpu]),
-        }
+    for group in group_by(known.iter().copied(), |gpu| (gpu.uses_pytorch, gpu.recorded_conf)) {
+        write_settings(&mut page, &group, answer.gpus.len() > 1);
     }
-    groups.iter().for_each(|group| write_settings(&mut page, group, answer.gpus.len() > 1));
     if known.len() > 1 {
         write_gpus(&mut page, &known);
     }
@@ -44,14 +39,10 @@ pub fn render(answer: &Answer) -> String {
     if !known.is_empty() {
         page.paragraph(0, &basis(&known, answer.whole_run));
     }
-    let mut said = Vec::new();
-    for note in known.iter().flat_map(|gpu| &gpu.notes).chain(&answer.notes) {
-        // The ranks of a job say the same with other figures.
-        let letters: String = note.chars().filter(char::is_ascii_alphabetic).collect();
-        if !said.contains(&letters) {
-            page.paragraph(0, &format!("- {note}"));
-            said.push(letters);
-        }
+    let notes = known.iter().flat_map(|gpu| &gpu.notes).chain(&answer.notes);
+    // The ranks of a job say the same with other figures, so only the letters are compared.
+    for alike in group_by(notes, |note| note.chars().filter(char::is_ascii_alphabetic).collect::<String>()) {
+        page.paragraph(0, &format!("- {}", alike[0]));
     }
     page.finish()
 }
@@ -64,9 +55,8 @@ fn headline(answer: &Answer, gpus: &[&Gpu]) -> String {
         None => " with its own settings".to_owned(),
     };
     let card = card(gpus);
-    let (died_of, first) =
-        (gpus.iter().find_map(|gpu| gpu.died_of_bytes), gpus.iter().map(|gpu| &gpu.predictions[0]));
-    let is_as_recorded = first.clone().all(|prediction| prediction.as_recorded);
+    let died_of = gpus.iter().find_map(|gpu| gpu.died_of_bytes);
+    let is_as_recorded = gpus.iter().all(|gpu| gpu.predictions[0].as_recorded);
     let outcome = match (answer.summary.verdict, died_of) {
         (Some(Verdict::TooClose), _) => {
             let how = if answer.summary.fits == Some(true) { "gets by" } else { "runs out" };
@@ -124,28 +114,20 @@ fn write_settings(page: &mut Page, gpus: &[&Gpu], is_part_of_job: bool) {
         1 => name(first),
         count => format!("The worst of {count}"),
     };
-    let mut rows: Vec<(bool, String, [String; 3])> = Vec::new();
-    for (index, prediction) in first.predictions.iter().enumerate() {
-        let is_recorded = prediction.conf == first.recorded_conf;
-        let conf = if prediction.conf == Settings::default() {
-            "default".to_owned()
-        } else {
-            prediction.conf.to_string()
-        };
-        let label = match is_recorded {
-            _ if !first.uses_pytorch => "no PyTorch".to_owned(),
-            true => format!("{conf} (recorded)"),
-            false => conf,
-        };
-        rows.push((is_recorded, label, figures(gpus, index)));
+    let mut predictions: Vec<_> = first.predictions.iter().enumerate().collect();
+    predictions.sort_by_key(|(_, prediction)| prediction.conf != first.recorded_conf);
+    let mut rows = Vec::new();
+    for (index, prediction) in predictions {
+        let conf = prediction.conf;
+        let mut label = if conf == Settings::default() { "default".to_owned() } else { conf.to_string() };
+        if !first.uses_pytorch {
+            label = "no PyTorch".to_owned();
+        } else if conf == first.recorded_conf {
+            label += " (recorded)";
+        }
+        rows.push((label, figures(gpus, index)));
     }
-    rows.sort_by_key(|(is_recorded, ..)| !is_recorded);
-    write_table(
-        page,
-        &title,
-        &card(gpus),
-        rows.into_iter().map(|(_, label, figures)| (label, figures)).collect(),
-    );
+    write_table(page, &title, &card(gpus), rows);
 }
 
 fn write_gpus(page: &mut Page, gpus: &[&Gpu]) {
@@ -170,7 +152,7 @@ fn figures(gpus: &[&Gpu], index: usize) -> [String; 3] {
         Some(Verdict::TooClose) => "too close to call",
         _ => "runs out",
     };
-    let peak = summary.peak_reserved_bytes.filter(|_| gpus[0].uses_pytorch);
+    let peak = if gpus[0].uses_pytorch { summary.peak_reserved_bytes } else { None };
     let at_least = if is_whole { "" } else { "≥ " };
     let smallest =
         summary.smallest_card_bytes.map_or("none".to_owned(), |bytes| format!("{at_least}{}", size(bytes)));
@@ -194,13 +176,14 @@ fn write_table(page: &mut Page, title: &str, card: &str, rows: Vec<(String, [Str
 fn basis(gpus: &[&Gpu], is_whole: bool) -> String {
     let allocations: u64 = gpus.iter().map(|gpu| gpu.allocations).sum();
     let outside = size(gpus.iter().map(|gpu| gpu.outside_bytes).max().unwrap_or(0));
-    let check = match gpus.iter().any(|gpu| gpu.uses_pytorch) {
-        true => format!(
+    let check = if gpus.iter().any(|gpu| gpu.uses_pytorch) {
+        format!(
             "A replay of {} with the recorded settings matches the recording. Each card includes what was \
              outside PyTorch's cache, up to {outside}.",
             counted(allocations, "allocation")
-        ),
-        false => "The card includes its context and any other processes.".to_owned(),
+        )
+    } else {
+        "The card includes its context and any other processes.".to_owned()
     };
     check + if is_whole { " Allow 5% above a smallest card." } else { "" }
 }

@@ -1,0 +1,36 @@
+//! The peak that `--max-peak` limits, as a range where events are missing.
+
+use crate::model::{Device, Process};
+use crate::units::{process_name, size};
+
+/// The most that one process had in use on one GPU.
+pub struct Peak<'a> {
+    process: &'a Process,
+    device: u32,
+    pub at_least: u64,
+    pub at_most: u64,
+}
+
+impl<'a> Peak<'a> {
+    /// Each chunk restates the peaks of tensors and of the driver, so a gap in the events does not lose
+    /// them. It can lose the peak of the two together.
+    pub fn of(process: &'a Process, ordinal: u32, device: &Device) -> Self {
+        let seen = device.peak().bytes;
+        let has_tensors = device.tensor_allocations > 0;
+        let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
+        let at_most = match device.segments_peak {
+            _ if process.gaps.is_empty() => at_least,
+            0 => device.driver_peak + device.tensor_peak,
+            _ => device.driver_peak,
+        };
+        Self { process, device: ordinal, at_least, at_most: at_most.max(at_least) }
+    }
+
+    pub fn place(&self) -> String {
+        format!("GPU {} of {}", self.device, process_name(self.process.rank(), self.process.identity.pid))
+    }
+
+    pub fn in_words(&self) -> String {
+        format!("{}{}", if self.at_most > self.at_least { "at least " } else { "" }, size(self.at_least))
+    }
+}
