@@ -73,7 +73,8 @@ pub fn main(arguments: Arguments) -> Result<()> {
     let (after, to) = split(arguments.after, arguments.to)?;
     ensure!(
         names_two || (from.is_some() && at.is_none()),
-        "name two runs, as in `vramwhy diff old new`, or two moments, as in `vramwhy diff DIR --from 60s --to peak`."
+        "name two runs, as in `vramwhy diff old new`, \
+         or two moments, as in `vramwhy diff DIR --from 60s --to peak`."
     );
     let default_at = at.unwrap_or(if names_two { At::Peak } else { At::End });
     let before = before.map_or_else(latest_run, Ok)?;
