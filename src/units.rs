@@ -1,5 +1,6 @@
 //! Sizes, times, counts and codes in words.
 
+use nix::sys::signal::Signal;
 use unicode_width::UnicodeWidthChar;
 
 pub const MIB: u64 = 1 << 20;
@@ -51,7 +52,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{ending}", number(count))
 }
 
-/// Terminals disagree on emoji sequences, so each part of one counts, as on those that draw them widest.
+/// Terminals disagree on the width of an emoji sequence. Counting each of its parts gives the widest.
 fn columns_of(character: char) -> usize {
     const AS_EMOJI: char = '\u{fe0f}';
     if character == AS_EMOJI { 1 } else { character.width().unwrap_or(1) }
@@ -81,6 +82,11 @@ pub fn shorten(text: &str, width: usize) -> String {
     }
 }
 
+/// The last part of a path.
+pub fn base_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
+
 pub fn process_name(rank: Option<u32>, pid: u32) -> String {
     rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
 }
@@ -99,14 +105,12 @@ pub fn cuda_version(encoded: u32) -> String {
     format!("{}.{}", encoded / 1000, encoded % 1000 / 10)
 }
 
+/// Signals past SIGTERM are given by number.
 pub fn signal_name(signal: u32) -> String {
-    const NAMES: [&str; 15] = [
-        "HUP", "INT", "QUIT", "ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "USR1", "SEGV", "USR2", "PIPE",
-        "ALRM", "TERM",
-    ];
-    NAMES
-        .get((signal as usize).wrapping_sub(1))
-        .map_or_else(|| format!("signal {signal}"), |name| format!("SIG{name}"))
+    match Signal::try_from(signal as i32) {
+        Ok(known) if known <= Signal::SIGTERM => known.to_string(),
+        _ => format!("signal {signal}"),
+    }
 }
 
 #[cfg(test)]

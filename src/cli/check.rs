@@ -5,9 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::choice::{Choice, parse_size};
+use super::selection::Selection;
+use super::values::parse_size;
 use crate::check::{Outcome, check};
-use crate::model::Process;
+use crate::output::{BAD_USE, print_text};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status:
@@ -21,21 +22,20 @@ Examples:
   vramwhy check memory --max-peak 20GiB")]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Fail if any one process ever had more than this in use on any one GPU: its tensors and its other
     /// driver memory, without PyTorch's idle cache or the CUDA context
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_peak: Option<u64>,
 }
 
-pub fn main(Arguments { choice, max_peak }: Arguments) -> Result<ExitCode> {
-    let job = choice.read(None)?;
-    let is_chosen: &dyn Fn(&Process) -> bool = &|process| choice.includes(process);
-    let (outcome, text) = check(&job, choice.rank.or(choice.pid).map(|_| is_chosen), max_peak);
-    if outcome == Outcome::Unjudged {
+pub fn main(Arguments { selection, max_peak }: Arguments) -> Result<ExitCode> {
+    let job = selection.read(None)?;
+    let (outcome, text) = check(&job, selection.filter(), max_peak);
+    if outcome == Outcome::Inconclusive {
         let _ = io::stderr().write_all(text.as_bytes());
-        return Ok(ExitCode::from(super::BAD_USE));
+        return Ok(ExitCode::from(BAD_USE));
     }
-    super::print(|out| out.write_all(text.as_bytes()))?;
+    print_text(text)?;
     Ok(if outcome == Outcome::Passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

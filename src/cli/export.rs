@@ -1,13 +1,13 @@
 //! `vramwhy export`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use super::choice::{Choice, parse_moment};
-use super::output::Output;
+use super::selection::Selection;
+use super::values::parse_moment;
 use crate::export::{Export, Format};
+use crate::output::{Output, complain};
 use crate::report::At;
 use crate::trace::Lookup;
 
@@ -19,7 +19,7 @@ use crate::trace::Lookup;
   vramwhy export DIR --format jsonl --rank 0 --from 60s --to 90s -o -")]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// The viewer to write for
     #[arg(long)]
     format: Format,
@@ -34,8 +34,8 @@ pub struct Arguments {
     to: Option<At>,
 }
 
-pub fn main(arguments: Arguments) -> Result<ExitCode> {
-    let Arguments { choice, format, output, from, to } = arguments;
+pub fn main(arguments: Arguments) -> Result<()> {
+    let Arguments { selection, format, output, from, to } = arguments;
     let is_binary = format != Format::Jsonl;
     let output = Output::open(&output)?;
     ensure!(
@@ -43,7 +43,7 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         "this format is binary, and would garble the terminal. Name a file with -o, or use a pipe."
     );
 
-    let job = choice.read(None)?;
+    let job = selection.read(None)?;
     if output.is_terminal() {
         crate::progress::hide_always();
     }
@@ -53,10 +53,10 @@ pub fn main(arguments: Arguments) -> Result<ExitCode> {
         job.folder.display()
     );
     let mut lookup = Lookup::new(&job.folder);
-    let chosen = job.processes.iter().filter(|process| choice.includes(process)).collect();
+    let chosen = job.processes.iter().filter(|process| selection.filter().includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();
     output.write(|out| export.write(&mut lookup, out).map(|found| notes = found))?;
-    job.problems.iter().chain(&notes).for_each(|note| super::complain(note));
-    Ok(ExitCode::SUCCESS)
+    job.problems.iter().chain(&notes).for_each(|note| complain(note));
+    Ok(())
 }

@@ -1,11 +1,11 @@
 //! `vramwhy whatif`
 
-use std::process::ExitCode;
-
 use anyhow::{Result, ensure};
 
-use super::choice::{Choice, parse_size};
+use super::selection::Selection;
+use super::values::parse_size;
 use crate::allocator::Settings;
+use crate::output::{print, print_text};
 use crate::report::text;
 use crate::units::size;
 use crate::whatif::{LARGEST_CARD, Question, ask};
@@ -17,7 +17,7 @@ use crate::whatif::{LARGEST_CARD, Question, ask};
   vramwhy whatif DIR --capacity 24G                 would it fit on a 24 GiB card?")]
 pub struct Arguments {
     #[command(flatten)]
-    choice: Choice,
+    selection: Selection,
     /// Allocator settings to use instead of the recorded ones, as in PYTORCH_CUDA_ALLOC_CONF
     #[arg(long, value_name = "SETTINGS")]
     conf: Option<Settings>,
@@ -37,20 +37,18 @@ fn parse_capacity(text: &str) -> Result<u64, String> {
     }
 }
 
-pub fn main(Arguments { choice, conf, capacity, json }: Arguments) -> Result<ExitCode> {
-    let job = choice.read(None)?;
-    let chosen = job.processes.iter().filter(|process| choice.includes(process));
+pub fn main(Arguments { selection, conf, capacity, json }: Arguments) -> Result<()> {
+    let job = selection.read(None)?;
+    let chosen = job.processes.iter().filter(|process| selection.filter().includes(process));
     let answer = ask(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
     ensure!(
         !answer.gpus.is_empty(),
         "there is nothing to replay: no {}process in {} asked for GPU memory.",
-        if choice.rank.or(choice.pid).is_some() { "such " } else { "" },
+        if selection.filter().is_whole_job() { "" } else { "such " },
         job.folder.display()
     );
-    super::print(|out| {
-        if json {
-            return crate::report::json::write(out, &answer);
-        }
-        out.write_all(text::whatif::render(&answer).as_bytes())
-    })
+    if json {
+        return print(|out| crate::report::json::write(out, &answer));
+    }
+    print_text(text::whatif::render(&answer))
 }

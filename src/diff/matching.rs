@@ -1,28 +1,27 @@
 //! Tells which line of one run is which line of another, though the code has been edited or moved.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 
+use super::value::{AFTER, BEFORE};
 use crate::model::Site;
+use crate::report::text::page::relative_file;
 
 /// A function with more candidate pairs than this is generated code, and is not aligned.
 const MOST_PAIRS: usize = 1 << 20;
 
 /// A site, with its file named from the working directory or from its package.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Spot {
+pub struct SiteKey {
     file: String,
     function: String,
     line: Option<u32>,
     source: Option<String>,
 }
 
-impl Spot {
+impl SiteKey {
     pub fn new(site: &Site, directory: &str) -> Self {
-        let in_package = site.file.rsplit_once("-packages/").map(|(_, inside)| inside);
-        let file = in_package.or_else(|| Path::new(&site.file).strip_prefix(directory).ok()?.to_str());
         Self {
-            file: file.unwrap_or(&site.file).to_owned(),
+            file: relative_file(site, directory).to_owned(),
             function: site.function.clone(),
             line: site.line,
             source: site.source.clone(),
@@ -31,24 +30,24 @@ impl Spot {
 }
 
 /// Every line of a run that matters, with the bytes that it holds.
-pub type Spots = BTreeMap<Spot, u64>;
+pub type BytesBySite = BTreeMap<SiteKey, u64>;
 
 /// The partner in `after` of each line of `before` that has one.
-pub fn partners(before: &Spots, after: &Spots) -> BTreeMap<Spot, Spot> {
+pub fn partners(before: &BytesBySite, after: &BytesBySite) -> BTreeMap<SiteKey, SiteKey> {
     let files = partner_files(before, after);
     let mut matching =
-        Matching { left: [before.keys().collect(), after.keys().collect()], found: BTreeMap::new() };
-    let file = |spot: &Spot, side: usize| match side {
-        0 => files.get(spot.file.as_str()).map(|&file| file.to_owned()),
-        _ => Some(spot.file.clone()),
+        Matching { unpaired: [before.keys().collect(), after.keys().collect()], found: BTreeMap::new() };
+    let file = |key: &SiteKey, side: usize| match side {
+        BEFORE => files.get(key.file.as_str()).map(|&file| file.to_owned()),
+        _ => Some(key.file.clone()),
     };
     matching.pair_unique(|it, side| Some((file(it, side)?, it.function.clone(), it.source.clone()?)));
     // The function was renamed, or went to another file.
     matching.pair_unique(|it, side| Some((file(it, side)?, it.source.clone()?)));
     matching.pair_unique(|it, _| Some((it.function.clone(), it.source.clone()?)));
     for [old, new] in matching.group(|it, side| Some((file(it, side)?, it.function.clone()))).into_values() {
-        let score = |one: &Spot, other: &Spot| {
-            likeness(one, other, before[one] == after[other], old.len() == new.len())
+        let score = |one: &SiteKey, other: &SiteKey| {
+            similarity(one, other, before[one] == after[other], old.len() == new.len())
         };
         align(&old, &new, score).into_iter().for_each(|(one, other)| matching.pair(one, other));
     }
@@ -57,28 +56,31 @@ pub fn partners(before: &Spots, after: &Spots) -> BTreeMap<Spot, Spot> {
 
 struct Matching<'a> {
     /// The lines of each run that have no partner yet.
-    left: [BTreeSet<&'a Spot>; 2],
-    found: BTreeMap<Spot, Spot>,
+    unpaired: [BTreeSet<&'a SiteKey>; 2],
+    found: BTreeMap<SiteKey, SiteKey>,
 }
 
 impl<'a> Matching<'a> {
-    fn pair(&mut self, before: &Spot, after: &Spot) {
-        self.left[0].remove(before);
-        self.left[1].remove(after);
+    fn pair(&mut self, before: &SiteKey, after: &SiteKey) {
+        self.unpaired[BEFORE].remove(before);
+        self.unpaired[AFTER].remove(after);
         self.found.insert(before.clone(), after.clone());
     }
 
-    fn group<K: Ord>(&self, key: impl Fn(&Spot, usize) -> Option<K>) -> BTreeMap<K, [Vec<&'a Spot>; 2]> {
-        let mut groups = BTreeMap::<K, [Vec<&Spot>; 2]>::new();
-        for (side, spots) in self.left.iter().enumerate() {
-            for (key, spot) in spots.iter().filter_map(|&spot| Some((key(spot, side)?, spot))) {
-                groups.entry(key).or_default()[side].push(spot);
+    fn group<K: Ord>(
+        &self,
+        key: impl Fn(&SiteKey, usize) -> Option<K>,
+    ) -> BTreeMap<K, [Vec<&'a SiteKey>; 2]> {
+        let mut groups = BTreeMap::<K, [Vec<&SiteKey>; 2]>::new();
+        for (side, sites) in self.unpaired.iter().enumerate() {
+            for (key, site) in sites.iter().filter_map(|&site| Some((key(site, side)?, site))) {
+                groups.entry(key).or_default()[side].push(site);
             }
         }
         groups
     }
 
-    fn pair_unique<K: Ord>(&mut self, key: impl Fn(&Spot, usize) -> Option<K>) {
+    fn pair_unique<K: Ord>(&mut self, key: impl Fn(&SiteKey, usize) -> Option<K>) {
         for [before, after] in self.group(key).into_values() {
             if let ([before], [after]) = (&before[..], &after[..]) {
                 self.pair(before, after);
@@ -87,20 +89,24 @@ impl<'a> Matching<'a> {
     }
 }
 
-/// By how much of the path's end is the same, and then by how many lines are.
-fn partner_files<'a>(before: &'a Spots, after: &'a Spots) -> BTreeMap<&'a str, &'a str> {
-    let texts = |spots: &'a Spots| {
+/// Pairs files by how much of the end of their paths is the same, and then by how many of their lines are.
+fn partner_files<'a>(before: &'a BytesBySite, after: &'a BytesBySite) -> BTreeMap<&'a str, &'a str> {
+    let texts = |sites: &'a BytesBySite| {
         let mut files = BTreeMap::<&str, BTreeSet<&str>>::new();
-        spots.keys().for_each(|it| files.entry(&it.file).or_default().extend(it.source.as_deref()));
+        sites.keys().for_each(|it| files.entry(&it.file).or_default().extend(it.source.as_deref()));
         files
     };
-    let (mut before, mut after, mut candidates) = (texts(before), texts(after), Vec::new());
+    let mut before = texts(before);
+    let mut after = texts(after);
+    let mut candidates = Vec::new();
     for (&old, old_lines) in &before {
         for (&new, new_lines) in &after {
             let same_end =
                 old.rsplit('/').zip(new.rsplit('/')).take_while(|(one, other)| one == other).count();
             let score = (old == new, same_end, old_lines.intersection(new_lines).count());
-            candidates.extend((score > (false, 0, 0)).then_some((score, old, new)));
+            if score > (false, 0, 0) {
+                candidates.push((score, old, new));
+            }
         }
     }
     candidates.sort_unstable();
@@ -118,13 +124,14 @@ fn partner_files<'a>(before: &'a Spots, after: &'a Spots) -> BTreeMap<&'a str, &
 }
 
 /// How good a pair two lines of one function make. 0 is no pair.
-fn likeness(before: &Spot, after: &Spot, same_bytes: bool, same_count: bool) -> u32 {
+fn similarity(before: &SiteKey, after: &SiteKey, same_bytes: bool, same_count: bool) -> u32 {
     let hints = 3 * u32::from(before.line == after.line) + 4 * u32::from(same_bytes);
     match (&before.source, &after.source) {
         (Some(old), Some(new)) if old == new => 1000 + hints,
-        (Some(old), Some(new)) => {
-            Some(percent_kept(old, new)).filter(|&kept| kept >= 50).map_or(0, |kept| kept + hints)
-        }
+        (Some(old), Some(new)) => match percent_kept(old, new) {
+            ..50 => 0,
+            kept => kept + hints,
+        },
         _ => hints + 4 * u32::from(same_count),
     }
 }
@@ -132,20 +139,24 @@ fn likeness(before: &Spot, after: &Spot, same_bytes: bool, same_count: bool) -> 
 /// How much of their text two lines share, counted in pairs of neighbouring bytes.
 fn percent_kept(old: &str, new: &str) -> u32 {
     let mut unused: Vec<&[u8]> = old.as_bytes().windows(2).collect();
-    let is_shared =
-        |piece: &&[u8]| unused.iter().position(|it| it == piece).map(|at| unused.swap_remove(at)).is_some();
-    let shared = new.as_bytes().windows(2).filter(is_shared).count();
+    let mut shared = 0;
+    for piece in new.as_bytes().windows(2) {
+        if let Some(index) = unused.iter().position(|&it| it == piece) {
+            unused.swap_remove(index);
+            shared += 1;
+        }
+    }
     (200 * shared / (old.len() + new.len()).max(1)) as u32
 }
 
 /// The pairs with the highest total score that keep both lists in order.
 fn align<'a>(
-    before: &[&'a Spot],
-    after: &[&'a Spot],
-    score: impl Fn(&Spot, &Spot) -> u32,
-) -> Vec<(&'a Spot, &'a Spot)> {
+    before: &[&'a SiteKey],
+    after: &[&'a SiteKey],
+    score: impl Fn(&SiteKey, &SiteKey) -> u32,
+) -> Vec<(&'a SiteKey, &'a SiteKey)> {
     if before.len() * after.len() > MOST_PAIRS {
-        let unchanged = |&old: &&'a Spot| Some((old, after[after.binary_search(&old).ok()?]));
+        let unchanged = |&old: &&'a SiteKey| Some((old, after[after.binary_search(&old).ok()?]));
         return before.iter().filter_map(unchanged).collect();
     }
     let mut best = vec![vec![0; after.len() + 1]; before.len() + 1];
@@ -155,14 +166,17 @@ fn align<'a>(
             best[row + 1][column + 1] = unpaired.max(best[row][column] + score(old, new));
         }
     }
-    let (mut row, mut column, mut pairs) = (before.len(), after.len(), Vec::new());
+    let mut row = before.len();
+    let mut column = after.len();
+    let mut pairs = Vec::new();
     while best[row][column] > 0 {
         if best[row][column] == best[row - 1][column] {
             row -= 1;
         } else if best[row][column] == best[row][column - 1] {
             column -= 1;
         } else {
-            (row, column) = (row - 1, column - 1);
+            row -= 1;
+            column -= 1;
             pairs.push((before[row], after[column]));
         }
     }
@@ -175,18 +189,18 @@ mod tests {
 
     /// Each line is `file function line bytes source`, and has no source if that is `?`.
     fn pairs(before: &[&str], after: &[&str]) -> Vec<(u32, u32)> {
-        let spot = |text: &&str| {
+        let key = |text: &&str| {
             let words: Vec<&str> = text.splitn(5, ' ').collect();
             let source = Some(words[4].to_owned()).filter(|source| source != "?");
-            let spot = Spot {
+            let key = SiteKey {
                 file: words[0].into(),
                 function: words[1].into(),
                 line: words[2].parse().ok(),
                 source,
             };
-            (spot, words[3].parse().unwrap())
+            (key, words[3].parse().unwrap())
         };
-        let found = partners(&before.iter().map(spot).collect(), &after.iter().map(spot).collect());
+        let found = partners(&before.iter().map(key).collect(), &after.iter().map(key).collect());
         let mut pairs: Vec<_> =
             found.iter().map(|(old, new)| (old.line.unwrap(), new.line.unwrap())).collect();
         pairs.sort_unstable();

@@ -11,18 +11,15 @@ use std::cmp::Reverse;
 use anyhow::{Result, ensure};
 
 use crate::explain::Finding;
-use crate::model::{Fate, Job};
+use crate::model::{Ending, Fate, Job, ProcessFilter};
 use crate::report::value::{Report, SCHEMA, When};
 use crate::report::{At, Options};
 use crate::trace::Lookup;
 use crate::units::{duration, process_name, seconds};
-use matching::{Spot, Spots};
-use pairing::Unit;
+use matching::{BytesBySite, SiteKey};
+use pairing::GpuMoment;
 use rows::Aliases;
-use value::{Diff, FindingChange, Gpu, Matched, Source};
-
-/// What the two sides are called.
-const SIDES: [&str; 2] = ["Before", "After"];
+use value::{AFTER, BEFORE, Change, Diff, FindingChange, Gpu, Matched, SIDES, Source};
 
 /// One moment of one run.
 pub struct Side {
@@ -32,13 +29,10 @@ pub struct Side {
 }
 
 impl Side {
-    pub fn new(job: Job, at: At, rank: Option<u32>, pid: Option<u32>) -> Self {
+    pub fn new(job: Job, at: At, filter: ProcessFilter) -> Self {
         let mut lookup = Lookup::new(&job.folder);
-        let report = crate::report::build(
-            &job,
-            &mut lookup,
-            Options { at: Some(at), rank, pid, ..Options::default() },
-        );
+        let options = Options { at: Some(at), filter, ..Options::default() };
+        let report = crate::report::build(&job, &mut lookup, options);
         let shown = job
             .processes
             .iter()
@@ -48,22 +42,25 @@ impl Side {
         Self { report, at, is_in_gap }
     }
 
-    fn when(&self) -> (When, &'static str) {
+    fn when(&self) -> When {
         match self.at {
-            At::Oom => (When::Oom, "oom"),
-            At::Peak => (When::Peak, "peak"),
-            At::End => (When::End, "end"),
-            At::Time(_) => (When::Time, "time"),
+            At::Oom => When::Oom,
+            At::Peak => When::Peak,
+            At::End => When::End,
+            At::Time(_) => When::Time,
         }
     }
 
-    fn units(&self) -> Result<Vec<Unit<'_>>> {
-        let (mut units, when, folder) = (Vec::new(), self.when().0, &self.report.folder);
+    fn gpus(&self) -> Result<Vec<GpuMoment<'_>>> {
+        let when = self.when();
+        let folder = &self.report.folder;
+        let mut gpus = Vec::new();
         for process in &self.report.processes {
             for device in &process.devices {
                 let moment = device.moments.get(&when);
                 let is_used = device.peak_in_use_bytes > 0 || moment.is_some_and(|it| !it.apart.is_empty());
-                if !(if when == When::Oom { moment.is_some() } else { is_used }) {
+                let is_compared = if when == When::Oom { moment.is_some() } else { is_used };
+                if !is_compared {
                     continue;
                 }
                 ensure!(
@@ -80,11 +77,11 @@ impl Side {
                     in_use_bytes: moment.map_or(0, |moment| moment.in_use_bytes),
                     process,
                 };
-                units.push(Unit { gpu, moment });
+                gpus.push(GpuMoment { gpu, moment });
             }
         }
-        ensure!(!units.is_empty(), "there is nothing to compare: no GPU memory was allocated in {folder}.");
-        Ok(units)
+        ensure!(!gpus.is_empty(), "there is nothing to compare: no GPU memory was allocated in {folder}.");
+        Ok(gpus)
     }
 
     fn directory(&self, finding: &Finding) -> &str {
@@ -93,76 +90,82 @@ impl Side {
         process.map_or("", |process| &process.directory)
     }
 
-    fn spots(&self, units: &[Unit<'_>]) -> Spots {
-        let mut spots = Spots::new();
-        for Unit { gpu, moment } in units {
+    fn sites(&self, gpus: &[GpuMoment<'_>]) -> BytesBySite {
+        let mut sites = BytesBySite::new();
+        for GpuMoment { gpu, moment } in gpus {
             for row in moment.iter().flat_map(|moment| moment.rows.iter().chain(&moment.apart)) {
                 if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
-                    *spots.entry(Spot::new(site, &gpu.process.directory)).or_default() += row.bytes;
+                    *sites.entry(SiteKey::new(site, &gpu.process.directory)).or_default() += row.bytes;
                 }
             }
         }
         for finding in &self.report.findings {
             for site in &finding.sites {
-                spots.entry(Spot::new(site, self.directory(finding))).or_default();
+                sites.entry(SiteKey::new(site, self.directory(finding))).or_default();
             }
         }
-        spots
+        sites
     }
 
     fn notes(&self) -> Vec<String> {
-        let of_processes = self.report.processes.iter().flat_map(|process| {
-            let is_unfinished = process.fate == Fate::FailedFirst || process.exit.kind == "running";
-            let ending = is_unfinished.then(|| {
-                format!("{} {}.", process_name(process.rank, process.pid), process.exit.description)
-            });
-            ending.into_iter().chain(process.notes.iter().cloned())
-        });
-        let in_gap = match self.at {
-            At::Time(time) if self.is_in_gap => Some(format!(
-                "The events around {} are missing, so the figures are from before then.",
-                duration(seconds(time))
-            )),
-            _ => None,
-        };
-        in_gap.into_iter().chain(self.report.notes.iter().cloned()).chain(of_processes).collect()
+        let mut notes = Vec::new();
+        if let At::Time(time) = self.at
+            && self.is_in_gap
+        {
+            let time = duration(seconds(time));
+            notes.push(format!("The events around {time} are missing, so the figures are from before then."));
+        }
+        notes.extend_from_slice(&self.report.notes);
+        for process in &self.report.processes {
+            if process.fate == Fate::FailedFirst || process.exit.ending == Ending::Running {
+                let name = process_name(process.rank, process.pid);
+                notes.push(format!("{name} {}.", process.exit.description));
+            }
+            notes.extend_from_slice(&process.notes);
+        }
+        notes
     }
 }
 
 pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
-    let mut units = [sides[0].units()?, sides[1].units()?];
-    let partners = || matching::partners(&sides[0].spots(&units[0]), &sides[1].spots(&units[1]));
-    let aliases = Aliases { partners: (!is_one_run).then(partners) };
-    let pairs = pairing::pair_off(&mut units);
+    let [before, after] = sides;
+    let mut gpus = [before.gpus()?, after.gpus()?];
+    let mut aliases = Aliases { partners: None };
+    if !is_one_run {
+        aliases.partners = Some(matching::partners(&before.sites(&gpus[BEFORE]), &after.sites(&gpus[AFTER])));
+    }
+    let pairs = pairing::pair_gpus(&mut gpus);
     let mut devices: Vec<_> = pairs.iter().map(|pair| rows::compare(pair, &aliases)).collect();
     devices.sort_by_key(|pair| (Reverse(pair.bytes.change_bytes.abs()), pair.after.rank, pair.after.device));
 
     let mut notes = Vec::new();
     if let Some(side) = pairs.iter().find_map(|pair| rows::side_without_roles(pair, &aliases)) {
         notes.push(format!(
-            "Roles are not compared, since none are known {}. They come from a census, which a run takes when it \
-             runs out of memory, or ends with 5% of the card in tensors.",
+            "Roles are not compared, since none are known {}. They come from a census, which a run takes \
+             when it runs out of memory, or ends with 5% of the card in tensors.",
             SIDES[side].to_lowercase()
         ));
     }
     if devices.iter().flat_map(|pair| &pair.lines).any(|line| line.matched == Some(Matched::Guessed)) {
         notes.push(
-            "The text of some lines is unknown, so they were paired by order and size. `vramwhy run` saves the text \
-             of your own lines."
+            "The text of some lines is unknown, so they were paired by order and size. `vramwhy run` \
+             saves the text of your own lines."
                 .to_owned(),
         );
     }
     for (side, name) in sides.iter().zip(SIDES) {
         for note in side.notes() {
             let note = if is_one_run { note } else { format!("{name}: {note}") };
-            notes.extend((!notes.contains(&note)).then_some(note));
+            if !notes.contains(&note) {
+                notes.push(note);
+            }
         }
     }
 
-    let [before, after] = [0, 1].map(|side| Source {
+    let [before, after] = [BEFORE, AFTER].map(|side| Source {
         folder: &sides[side].report.folder,
-        moment: sides[side].when().1,
-        unpaired: units[side].iter().map(|unit| unit.gpu.clone()).collect(),
+        moment: sides[side].when(),
+        unpaired: gpus[side].iter().map(|it| it.gpu.clone()).collect(),
         at: sides[side].at,
     });
     let findings = if is_one_run { Vec::new() } else { compare_findings(sides, &aliases) };
@@ -188,9 +191,9 @@ fn compare_findings<'a>(sides: &'a [Side; 2], aliases: &Aliases) -> Vec<FindingC
     }
     let describe = |(_, _, [before, after]): (_, _, [Option<&'a Finding>; 2])| {
         let change = match (before, after) {
-            (None, _) => "appeared",
-            (_, None) => "went",
-            _ => "stayed",
+            (None, _) => Change::Appeared,
+            (_, None) => Change::Went,
+            _ => Change::Stayed,
         };
         FindingChange { change, before, after }
     };

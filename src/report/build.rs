@@ -8,7 +8,8 @@ use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::explain::{Question, findings};
 use crate::model::{
-    Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, explain_code, is_out_of_memory,
+    Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, ProcessFilter, explain_code,
+    is_out_of_memory,
 };
 use crate::parallel;
 use crate::trace::{Exception, Lookup};
@@ -29,8 +30,7 @@ pub struct Options {
     pub at: Option<At>,
     /// Whether to list every live allocation and block, with whole stacks.
     pub details: bool,
-    pub rank: Option<u32>,
-    pub pid: Option<u32>,
+    pub filter: ProcessFilter,
 }
 
 impl Options {
@@ -43,8 +43,7 @@ impl Options {
     }
 
     pub(super) fn includes(&self, process: &Process) -> bool {
-        self.rank.is_none_or(|rank| process.rank() == Some(rank))
-            && self.pid.is_none_or(|pid| process.identity.pid == pid)
+        self.filter.includes(process)
             && (self.at != Some(At::Oom) || process.failures.last_out_of_memory().is_some())
     }
 }
@@ -244,5 +243,6 @@ pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
         message: exception.map(|exception| exception.message.clone()).filter(|message| !message.is_empty()),
         description,
         is_failure: ending.is_failure(),
+        ending,
     }
 }

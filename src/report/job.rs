@@ -43,7 +43,8 @@ fn fold(processes: &[Process]) -> Vec<Group> {
         let mut ranks: Vec<u32> = alike.iter().filter_map(|process| process.rank).collect();
         ranks.sort_unstable();
         let pids = alike.iter().map(|process| process.pid).collect();
-        let (attempt, fate, is_worker, _, exit) = key(first);
+        let (attempt, fate, is_worker, ..) = key(first);
+        let exit = first.exit.clone();
         groups.push(Group { ranks, pids, attempt, fate, is_worker, exit, peak_bytes: peak(first) });
     }
     groups

@@ -78,7 +78,7 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
     }
     processes.sort_by_cached_key(|(_, it)| {
         let who = Some((it.pid, it.rank));
-        (who != blamed.map(|(pid, rank, _)| (pid, rank)), who != odd, text::lack_of_interest(it))
+        (who != blamed.map(|(pid, rank, _)| (pid, rank)), who != odd, text::display_order(it))
     });
     let mut entries = Vec::new();
     let mut taken = HashMap::<String, u32>::new();
@@ -155,7 +155,7 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&P
             rank: process.rank,
             pid: process.pid,
             order: (process.attempt, rank, process.is_worker, process.pid, entry.ordinal()),
-            outcome: text::job::outcome(process.fate, &process.exit.description),
+            outcome: text::job::outcome(process.fate, &process.exit),
             has_failed: process.fate <= Fate::FailedLater,
             intrusion: entry.blame.intrusion,
             peak: entry.peak(),

@@ -6,15 +6,17 @@ use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use crossbeam_channel::Receiver;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 use vramwhy_format::variable;
 
-use super::probe::{self, ANSWER_PREFIX, Question};
+use super::probe::{self, ANSWER_PREFIX, Answer, Probe};
 use crate::launch::preload_list;
 use crate::sys::{self, SignalSet};
 use crate::trace::{Chunk, Folder};
@@ -25,9 +27,6 @@ const POLLING_PERIOD: Duration = Duration::from_millis(5);
 const TIME_TO_DIE: Duration = Duration::from_secs(1);
 const LONGEST_OUTPUT: u64 = 1 << 20;
 const LONGEST_QUOTE: usize = 240;
-
-/// What a child found, or in words why it found nothing.
-pub type Answer<T> = Result<T, String>;
 
 #[derive(Debug)]
 pub struct Interrupted(pub c_int);
@@ -40,31 +39,27 @@ impl std::fmt::Display for Interrupted {
 
 impl std::error::Error for Interrupted {}
 
-pub struct Lab {
+pub struct Runner {
     scratch: TempDir,
-    patience: Duration,
+    timeout: Duration,
     signals: Receiver<c_int>,
     original_mask: SignalSet,
 }
 
-impl Lab {
-    pub fn open(patience: Duration) -> Result<Self> {
-        let endings = SignalSet::of(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]);
-        let original_mask = endings.block();
+impl Runner {
+    pub fn new(timeout: Duration) -> Result<Self> {
+        let interrupts = SignalSet::of(&sys::INTERRUPTS);
+        let original_mask = interrupts.block();
         // While SIGCHLD is ignored, the kernel discards how a child ended.
         sys::reset_signal(libc::SIGCHLD);
-        let (sender, signals) = mpsc::channel();
-        std::thread::spawn(
-            move || {
-                while endings.wait().is_none_or(|signal| sender.send(signal.number).is_ok()) {}
-            },
-        );
+        let (sender, signals) = crossbeam_channel::unbounded();
+        std::thread::spawn(move || while sender.send(interrupts.wait()).is_ok() {});
 
         let make_in = |parent: &str| tempfile::Builder::new().prefix("vramwhy-doctor-").tempdir_in(parent);
         let scratch = tempfile::TempDir::with_prefix("vramwhy-doctor-")
             .or_else(|error| make_in("/tmp").or_else(|_| make_in("/dev/shm")).map_err(|_| error))
             .context("there is no temporary folder to work in. Set TMPDIR to one")?;
-        Ok(Self { scratch, patience, signals, original_mask })
+        Ok(Self { scratch, timeout, signals, original_mask })
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -76,26 +71,27 @@ impl Lab {
         self.path("recording")
     }
 
-    pub fn probe(&self, question: &Question) -> Result<Command> {
+    /// Runs one of our own probes.
+    pub fn probe<T: DeserializeOwned>(&self, probe: &Probe, shim: Option<&Path>) -> Result<Answer<T>> {
         let mut command = Command::new(std::env::current_exe().context("cannot find our own file")?);
-        command.arg(probe::SUBCOMMAND).arg(serde_json::to_string(question)?);
+        command.arg(probe::SUBCOMMAND).arg(serde_json::to_string(probe)?);
         probe::reserve_driver_name(&mut command, &self.path("driver"))?;
-        Ok(command)
+        self.run(command, shim)
     }
 
     /// Runs `command`, under `shim` if there is one, and reads its answer.
-    pub fn ask<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
+    pub fn run<T: DeserializeOwned>(&self, mut command: Command, shim: Option<&Path>) -> Result<Answer<T>> {
         let _ = fs::remove_dir_all(self.recording());
-        // Without the second, the driver makes a folder in the user's home.
+        // Unless its cache is disabled, the driver makes a folder in the user's home.
         command.env(variable::DIR, self.recording()).env("CUDA_CACHE_DISABLE", "1");
         if let Some(shim) = shim {
             command.env("LD_PRELOAD", preload_list(shim, std::env::var_os("LD_PRELOAD").as_deref()));
         }
         // Files and not pipes, which a grandchild could hold open for ever.
-        let [out, err] = [(); 2].map(|()| tempfile::tempfile_in(self.scratch.path()));
-        let (out, err) = (out?, err?);
+        let out = tempfile::tempfile_in(self.scratch.path())?;
+        let err = tempfile::tempfile_in(self.scratch.path())?;
         command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(err.try_clone()?).process_group(0);
-        self.original_mask.give_to(&mut command, Vec::new());
+        self.original_mask.set_as_mask_of(&mut command, None);
         let mut child = match command.spawn() {
             Ok(child) => child,
             Err(error) => return Ok(Err(format!("cannot run {}: {error}", command.get_program().display()))),
@@ -103,7 +99,7 @@ impl Lab {
         let status = self.wait_for(&mut child);
         self.empty_the_spool();
         let Some(status) = status? else {
-            let waited = duration(self.patience.as_secs_f64());
+            let waited = duration(self.timeout.as_secs_f64());
             return Ok(Err(format!("no answer in {waited}. If it is only slow, raise --timeout.")));
         };
 
@@ -117,9 +113,9 @@ impl Lab {
             _ if status.success() => "the check gave no answer".to_owned(),
             _ => format!("the check exited with status {}", status.code().unwrap_or_default()),
         };
-        let last_words =
+        let last_line =
             end_of(err)?.trim_end().lines().last().map(|line| format!(": {}", shorten(line, LONGEST_QUOTE)));
-        Ok(Err(ending + &last_words.unwrap_or_default()))
+        Ok(Err(ending + &last_line.unwrap_or_default()))
     }
 
     /// A child that was killed may have left its open chunk outside our folder.
@@ -134,13 +130,14 @@ impl Lab {
     fn wait_for(&self, child: &mut Child) -> Result<Option<ExitStatus>> {
         let started = Instant::now();
         let mut signal = None;
-        while signal.is_none() && started.elapsed() < self.patience {
+        while signal.is_none() && started.elapsed() < self.timeout {
             if let Some(status) = child.try_wait()? {
                 return Ok(Some(status));
             }
             signal = self.signals.recv_timeout(POLLING_PERIOD).ok();
         }
-        sys::kill_group(child.id());
+        // The child has not been waited for, so the group of that number is still its own.
+        let _ = killpg(Pid::from_raw(child.id() as i32), Signal::SIGKILL);
         let killed = Instant::now();
         while child.try_wait()?.is_none() && killed.elapsed() < TIME_TO_DIE {
             std::thread::sleep(POLLING_PERIOD);

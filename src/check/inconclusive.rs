@@ -2,28 +2,29 @@
 
 use std::collections::BTreeSet;
 
-use super::name;
 use crate::model::{Device, Ending, Job, Process};
 use crate::report::build::exit;
 use crate::report::text::page;
 use crate::trace::RunRecord;
-use crate::units::ranges;
+use crate::units::{process_name, ranges};
 
 const UNFINISHED: &str = "so it may not have done all its work";
 
-pub fn of(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String> {
-    let mut doubts = job.problems.clone();
+pub fn reasons(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String> {
+    let mut reasons = job.problems.clone();
     if chosen.is_empty() {
-        doubts.push("No process was recorded using CUDA.".to_owned());
+        reasons.push("No process was recorded using CUDA.".to_owned());
     }
     let is_relevant = |id: &str| is_whole_job || chosen.iter().any(|process| process.run() == id);
     for run in job.runs.iter().filter(|run| !run.succeeded() && is_relevant(&run.id)) {
         let ending = exit(run.status.map_or(Ending::Unknown, Ending::from), None).description;
-        doubts.push(format!("`{}` {ending}, {UNFINISHED}.", page::command(&run.command)));
+        reasons.push(format!("`{}` {ending}, {UNFINISHED}.", page::command(&run.command)));
     }
-    doubts.extend(missing_ranks(chosen).filter(|_| is_whole_job));
-    doubts.extend(chosen.iter().flat_map(|process| of_process(process, job)));
-    doubts
+    if is_whole_job {
+        reasons.extend(missing_ranks(chosen));
+    }
+    reasons.extend(chosen.iter().flat_map(|process| of_process(process, job)));
+    reasons
 }
 
 fn missing_ranks(processes: &[&Process]) -> Option<String> {
@@ -32,30 +33,30 @@ fn missing_ranks(processes: &[&Process]) -> Option<String> {
     let ranks: BTreeSet<u32> = processes.iter().filter_map(|process| process.rank()).collect();
     let world: usize = sizes.max().filter(|&world| (1..world).contains(&ranks.len()))?;
     Some(format!(
-        "WORLD_SIZE is {world}, and only these ranks were recorded: {}. Copy in the others' files, or judge one \
-         with --rank.",
+        "WORLD_SIZE is {world}, and only these ranks were recorded: {}. Copy in the others' files, or \
+         judge one with --rank.",
         ranges(ranks.into_iter())
     ))
 }
 
 fn of_process(process: &Process, job: &Job) -> Vec<String> {
-    let mut doubts: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
-    let who = name(process);
+    let mut reasons: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
+    let who = process_name(process.rank(), process.identity.pid);
     if let Some(reason) = &process.stopped {
-        doubts.push(format!("The recording of {who} stopped early: {reason}."));
+        reasons.push(format!("The recording of {who} stopped early: {reason}."));
     } else if process.ending == Ending::Running {
-        doubts.push(format!("The process ({who}) is still running."));
+        reasons.push(format!("The process ({who}) is still running."));
     } else if process.lacks_tail || (process.unreached_spool.is_some() && process.exit_status.is_none()) {
-        doubts.push(format!("The last events of {who} are missing."));
+        reasons.push(format!("The last events of {who} are missing."));
     } else if has_unexplained_end(process, job) {
         let ending = exit(process.ending, process.exception.as_ref()).description;
-        doubts.push(format!("The process ({who}) {ending}, {UNFINISHED}."));
+        reasons.push(format!("The process ({who}) {ending}, {UNFINISHED}."));
     }
     let is_unsized = |device: &Device| device.total().is_none() && device.peak().bytes > 0;
     if process.devices.values().any(is_unsized) {
-        doubts.push(format!("The size of a GPU of {who} is unknown, so its growth cannot be weighed."));
+        reasons.push(format!("The size of a GPU of {who} is unknown, so its growth cannot be weighed."));
     }
-    doubts
+    reasons
 }
 
 /// The status of the whole command is not enough: `python train.py | tee log` succeeds regardless.
@@ -64,9 +65,9 @@ fn has_unexplained_end(process: &Process, job: &Job) -> bool {
     let is_its_restart =
         |other: &Process| other.rank() == process.rank() && other.place.attempt > process.place.attempt;
     match process.ending {
-        // A command that failed is a doubt already.
+        // A command that failed is among the reasons already.
         _ if run.is_some_and(|run| !run.succeeded()) || job.processes.iter().any(is_its_restart) => false,
-        // Pools end their workers by signals when all has gone well.
+        // Worker pools end their workers by signals when all has gone well.
         Ending::Vanished | Ending::Unknown => !is_worker(process, run, job),
         ending => ending.is_failure(),
     }
