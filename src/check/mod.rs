@@ -7,7 +7,6 @@ use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Job, Process, ProcessFilter};
 use crate::report::fold::{Severities, alike_findings};
 use crate::report::text::page::{self, Page};
-use crate::trace::Lookup;
 use crate::units::{counted, number, process_name, size};
 use peak::Peak;
 
@@ -23,7 +22,7 @@ pub enum Outcome {
 }
 
 pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcome, String) {
-    let findings = findings(job, &mut Lookup::new(&job.folder), Question::None);
+    let findings = findings(job, Question::None);
     let chosen: Vec<&Process> = job.processes.iter().filter(|it| filter.includes(it)).collect();
     let serious: Vec<&Finding> =
         findings.iter().filter(|it| it.severity != Severity::Note && owner(it, &chosen).is_some()).collect();
@@ -133,9 +132,11 @@ mod tests {
                 ..Device::default()
             };
             device.most_in_use.bytes = 110;
-            let devices = [(0, device)].into();
-            let ending = Ending::Exited(0);
-            let processes = vec![Process { devices, ending, gaps: gaps.into(), ..Process::default() }];
+            let mut process = Process::default();
+            process.devices.insert(0, device);
+            process.ending = Ending::Exited(0);
+            process.gaps = gaps.into();
+            let processes = vec![process];
             let job = Job { folder: "run".into(), runs: Vec::new(), processes, problems: Vec::new() };
             check(&job, ProcessFilter::default(), Some(limit)).0
         };

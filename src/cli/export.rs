@@ -9,7 +9,6 @@ use super::values::parse_moment;
 use crate::export::{Export, Format};
 use crate::output::{Output, complain};
 use crate::report::At;
-use crate::trace::Lookup;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -52,11 +51,10 @@ pub fn main(arguments: Arguments) -> Result<()> {
         "there is nothing to export: no process in {} used CUDA.",
         job.folder.display()
     );
-    let mut lookup = Lookup::new(&job.folder);
     let chosen = job.processes.iter().filter(|process| selection.filter().includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();
-    output.write(|out| export.write(&mut lookup, out).map(|found| notes = found))?;
+    output.write(|out| export.write(out).map(|found| notes = found))?;
     job.problems.iter().chain(&notes).for_each(|note| complain(note));
     Ok(())
 }

@@ -10,7 +10,6 @@ use super::values::parse_moment;
 use crate::output::{Output, print, print_text};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, At, Options};
-use crate::trace::Lookup;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -34,11 +33,10 @@ pub fn main(arguments: Arguments) -> Result<()> {
     let Arguments { selection, json, html, details, at } = arguments;
     let html = html.as_deref().map(Output::open).transpose()?;
     let job = selection.read(at)?;
-    let mut lookup = Lookup::new(&job.folder);
     let options = Options { at, details, filter: selection.filter() };
-    let report = report::build(&job, &mut lookup, options);
+    let report = report::build(&job, options);
     if let Some(output) = html {
-        let page = report::html::render(&job, &mut lookup, &report, options);
+        let page = report::html::render(&job, &report, options);
         return output.write(|out| out.write_all(page.as_bytes()));
     }
     if json {

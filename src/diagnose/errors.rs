@@ -8,7 +8,6 @@ use super::out_of_memory;
 use super::rules::concurrency::Concurrency;
 use crate::frameworks::{Activity, Task};
 use crate::model::{Failed, Fate, Neighbour, Process};
-use crate::trace::Lookup;
 
 /// What the user wants explained, beyond what is always diagnosed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -21,12 +20,7 @@ pub enum Question {
 }
 
 /// The last error is always explained, and before it an earlier one that was asked about.
-pub fn diagnose(
-    process: &Process,
-    neighbours: &[Neighbour],
-    question: Question,
-    lookup: &mut Lookup,
-) -> Vec<Diagnosis> {
+pub fn diagnose(process: &Process, neighbours: &[Neighbour], question: Question) -> Vec<Diagnosis> {
     let Some(last) = process.failures.last_out_of_memory().cloned() else { return Vec::new() };
     let asked = match question {
         Question::None => None,
@@ -36,14 +30,14 @@ pub fn diagnose(
     let mut found = Vec::new();
     if let Some(earlier) = asked.as_ref().filter(|it| it.moment.position != last.moment.position) {
         // The neighbours are those of the last error.
-        found = out_of_memory::diagnose(process, earlier, Outcome::Resumed, &[], lookup);
+        found = out_of_memory::diagnose(process, earlier, Outcome::Resumed, &[]);
     }
     let outcome = match process.fatal_failure() {
         Some(_) => Outcome::Fatal,
         None if process.failures.has_resumed() => Outcome::Resumed,
         None => Outcome::Abandoned,
     };
-    let mut of_last = out_of_memory::diagnose(process, &last, outcome, neighbours, lookup);
+    let mut of_last = out_of_memory::diagnose(process, &last, outcome, neighbours);
     let is_asked = asked.is_some() && found.is_empty();
     if !is_asked && let Some(verdict) = of_last.first_mut() {
         let severity = severity(process, &last, verdict);

@@ -6,7 +6,6 @@ use super::rate::{Forecast, HOUR_US};
 use super::rules::{self, native_leak, retained_graph};
 use crate::frameworks::Activity;
 use crate::model::{History, Holders, LoopFinder, Names, Process};
-use crate::trace::Lookup;
 
 /// Growth is a warning if the card would be full within this many times the run so far.
 const HORIZON: u64 = 10;
@@ -15,18 +14,18 @@ const HORIZON_OF_GRAPHS: u64 = 200;
 /// Growth of an hour or more is also a warning if the card would be full within a week.
 const HORIZON_SECONDS: u64 = 7 * 24 * 3600;
 
-pub fn at_the_end(process: &Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
+pub fn at_the_end(process: &Process) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     for (&ordinal, device) in &process.devices {
         let history = History::read(process, ordinal, process.last_position);
         let holders = process.holders_at(device.end.position);
-        found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), device.peak().bytes, lookup));
+        found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), device.peak().bytes));
     }
     found
 }
 
 /// As if the run had ended at the time that the user asked about.
-pub fn at_the_marked_time(process: &Process, lookup: &mut Lookup) -> Vec<Diagnosis> {
+pub fn at_the_marked_time(process: &Process) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     for (&ordinal, device) in &process.devices {
         let Some(moment) = device.at_time else { continue };
@@ -36,7 +35,7 @@ pub fn at_the_marked_time(process: &Process, lookup: &mut Lookup) -> Vec<Diagnos
         let in_use = state.ledger.usage(ordinal).in_use();
         let peak =
             history.recent().iter().map(|life| life.live_before + life.tensor.size).fold(in_use, u64::max);
-        found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), peak, lookup));
+        found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), peak));
     }
     found
 }
@@ -48,7 +47,6 @@ fn find_leaks(
     history: &History,
     holders: Option<&Holders>,
     peak: u64,
-    lookup: &mut Lookup,
 ) -> Vec<Diagnosis> {
     let device = &process.devices[&ordinal];
     let Some(total) = device.total() else { return Vec::new() };
@@ -56,7 +54,7 @@ fn find_leaks(
     let activities = Activity::of_all(&process.stacks);
     let context = RuleContext {
         process,
-        names: Names::new(process, lookup),
+        names: Names::new(process),
         loops: LoopFinder::new(history, &process.stacks, &activities, None),
         activities: &activities,
         device: ordinal,

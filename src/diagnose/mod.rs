@@ -28,29 +28,25 @@ pub use rate::Unit;
 use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
 use crate::parallel;
 use crate::progress::Progress;
-use crate::trace::Lookup;
 
 /// The diagnoses of every process, the verdict first.
-pub fn diagnose(job: &Job, lookup: &mut Lookup, question: Question) -> Vec<Diagnosis> {
+pub fn diagnose(job: &Job, question: Question) -> Vec<Diagnosis> {
     let tenancy = Tenancy::of(job);
-    let neighbours: Vec<_> = (0..job.processes.len())
-        .map(|index| tenancy.neighbours_at_failure(index, lookup).unwrap_or_default())
-        .collect();
-    let progress = Progress::new("Diagnosing", neighbours.len());
-    let examine = |lookup: &mut Lookup, (process, neighbours): (&Process, Vec<Neighbour>)| {
+    let progress = Progress::new("Diagnosing", job.processes.len());
+    let examine = |(index, process): (usize, &Process)| {
+        let neighbours = tenancy.neighbours_at_failure(index).unwrap_or_default();
         let host_kills = job.runs.iter().find(|run| run.id == process.run()).and_then(|run| run.host_kills);
-        let own = of_process(process, &neighbours, host_kills, question, lookup);
+        let own = of_process(process, &neighbours, host_kills, question);
         progress.advance();
         let order = (process.fate, process.place.attempt);
         let pid = process.identity.pid;
         let rank = process.rank();
         own.into_iter().map(move |diagnosis| (order, Diagnosis { pid, rank, ..diagnosis }))
     };
-    let each =
-        parallel::map(job.processes.iter().zip(neighbours), lookup, || Lookup::new(&job.folder), examine);
-    let mut all: Vec<_> = each.into_iter().flatten().collect();
+    let mut all: Vec<_> =
+        parallel::map(job.processes.iter().enumerate(), examine).into_iter().flatten().collect();
     if all.iter().all(|(_, diagnosis)| diagnosis.kind != rules::wrong_gpu::KIND) {
-        let strays = rules::wrong_gpu::find_in_job(job, &tenancy, lookup);
+        let strays = rules::wrong_gpu::find_in_job(job, &tenancy);
         all.extend(strays.map(|diagnosis| ((Fate::DidNotFail, 0), diagnosis)));
     }
     // The process that failed first explains the others. Where none had an error, the worst leak leads.
@@ -66,22 +62,21 @@ fn of_process(
     neighbours: &[Neighbour],
     host_kills: Option<u64>,
     question: Question,
-    lookup: &mut Lookup,
 ) -> Vec<Diagnosis> {
     let mut found = Vec::new();
     if process.fatal_failure().is_none() {
         let pid = process.identity.pid;
-        let other_error = rules::logged(pid, "not-memory", rules::not_memory::find(process, lookup));
+        let other_error = rules::logged(pid, "not-memory", rules::not_memory::find(process));
         found.extend(
             other_error.or_else(|| rules::logged(pid, "killed", rules::killed::find(process, host_kills))),
         );
     }
-    found.extend(errors::diagnose(process, neighbours, question, lookup));
+    found.extend(errors::diagnose(process, neighbours, question));
     if process.fatal_failure().is_none() {
-        add_new(&mut found, forecast::at_the_end(process, lookup));
+        add_new(&mut found, forecast::at_the_end(process));
     }
     if let Question::Time(_) = question {
-        add_new(&mut found, forecast::at_the_marked_time(process, lookup));
+        add_new(&mut found, forecast::at_the_marked_time(process));
     }
     found
 }

@@ -9,7 +9,6 @@ use super::rules::{self, memory_limit, outlier_request};
 use super::{allocator_settings, ranking};
 use crate::frameworks::Activity;
 use crate::model::{Failed, History, Holders, LoopFinder, Names, Neighbour, Process, State};
-use crate::trace::Lookup;
 use crate::units::size;
 
 /// The cause comes first.
@@ -18,7 +17,6 @@ pub fn diagnose(
     failed: &Failed,
     outcome: Outcome,
     neighbours: &[Neighbour],
-    lookup: &mut Lookup,
 ) -> Vec<Diagnosis> {
     let device = failed.failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
     let position = failed.moment.position;
@@ -57,7 +55,7 @@ pub fn diagnose(
     let refused_at = refusal.by_torch.then_some((refusal.stack(), failure.thread));
     let mut context = RuleContext {
         process,
-        names: Names::new(process, lookup),
+        names: Names::new(process),
         loops: LoopFinder::new(&history, &process.stacks, &activities, refused_at),
         activities: &activities,
         device,

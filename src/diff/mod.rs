@@ -14,7 +14,6 @@ use crate::explain::Finding;
 use crate::model::{Ending, Fate, Job, ProcessFilter};
 use crate::report::value::{Report, SCHEMA, When};
 use crate::report::{At, Options};
-use crate::trace::Lookup;
 use crate::units::{duration, process_name, seconds};
 use matching::{BytesBySite, SiteKey};
 use pairing::GpuMoment;
@@ -30,9 +29,8 @@ pub struct Side {
 
 impl Side {
     pub fn new(job: Job, at: At, filter: ProcessFilter) -> Self {
-        let mut lookup = Lookup::new(&job.folder);
         let options = Options { at: Some(at), filter, ..Options::default() };
-        let report = crate::report::build(&job, &mut lookup, options);
+        let report = crate::report::build(&job, options);
         let shown = job
             .processes
             .iter()

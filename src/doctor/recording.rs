@@ -7,7 +7,6 @@ use vramwhy_format::fact;
 use super::probe::Answer;
 use crate::model::{Job, Process, Site};
 use crate::report::{self, At, Options};
-use crate::trace::Lookup;
 use crate::units::{counted, size};
 
 #[derive(Clone, Copy, PartialEq, serde::Deserialize)]
@@ -49,7 +48,7 @@ impl Recording {
         }
         let job = Job::read(folder, None).map_err(|error| format!("{error:#}"))?;
         let options = Options { details: true, ..Options::default() };
-        let build = |options| report::build(&job, &mut Lookup::new(folder), options).processes.pop();
+        let build = |options| report::build(&job, options).processes.pop();
         let process = build(options).ok_or("no process was recorded")?;
         let at_moment = build(Options { at: Some(at), ..options });
         let Some(device) = process.devices.iter().find(|device| device.index == gpu) else {

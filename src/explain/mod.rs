@@ -28,7 +28,6 @@ pub use finding::Finding;
 use crate::diagnose::{Diagnosis, Evidence, Outcome, diagnose};
 pub use crate::diagnose::{Family, Question, Severity};
 use crate::model::Job;
-use crate::trace::Lookup;
 use crate::units::{duration, seconds};
 use wording::Wording;
 
@@ -60,8 +59,8 @@ fn apply<E: Evidence>(words: fn(&Diagnosis, &E) -> Wording, diagnosis: &Diagnosi
 }
 
 /// The findings of every process, the verdict first.
-pub fn findings(job: &Job, lookup: &mut Lookup, question: Question) -> Vec<Finding> {
-    diagnose(job, lookup, question).into_iter().map(explain).collect()
+pub fn findings(job: &Job, question: Question) -> Vec<Finding> {
+    diagnose(job, question).into_iter().map(explain).collect()
 }
 
 fn explain(diagnosis: Diagnosis) -> Finding {

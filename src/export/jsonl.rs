@@ -11,7 +11,7 @@ use super::subject::Subject;
 use crate::model::{Names, Site};
 use crate::report::json;
 use crate::report::rows::memory_name;
-use crate::trace::{Lookup, Origin};
+use crate::trace::Origin;
 use crate::units::seconds;
 
 #[derive(Serialize, Default)]
@@ -125,13 +125,13 @@ fn describe<'a>(action: Action) -> Option<(Row<'a>, Option<Origin>)> {
     })
 }
 
-pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut sequence = 0;
     let mut line = Vec::new();
     for subject in subjects {
         let process = subject.process;
         let who = &process.identity;
-        let names = Names::new(process, lookup);
+        let names = Names::new(process);
         let mut callers = FxHashMap::default();
         subject.read(|Entry { action, time, is_restated, .. }| {
             let Some((row, origin)) = describe(action) else { return Ok(()) };

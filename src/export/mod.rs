@@ -17,7 +17,6 @@ use anyhow::{Result, ensure};
 
 use crate::model::Process;
 use crate::report::At;
-use crate::trace::Lookup;
 use crate::units::counted;
 
 use subject::Subject;
@@ -85,13 +84,13 @@ impl<'a> Export<'a> {
     }
 
     /// Returns what the user should know about the result.
-    pub fn write(mut self, lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<Vec<String>> {
+    pub fn write(mut self, out: &mut dyn Write) -> io::Result<Vec<String>> {
         let subjects = &mut self.subjects[..];
         match self.format {
-            Format::Pytorch => pytorch::write(&mut subjects[0], lookup, out),
-            Format::Perfetto => perfetto::write(subjects, lookup, out),
-            Format::Pprof => pprof::write(subjects, lookup, out),
-            Format::Jsonl => jsonl::write(subjects, lookup, out),
+            Format::Pytorch => pytorch::write(&mut subjects[0], out),
+            Format::Perfetto => perfetto::write(subjects, out),
+            Format::Pprof => pprof::write(subjects, out),
+            Format::Jsonl => jsonl::write(subjects, out),
         }?;
         self.notes.extend(subjects.iter().filter_map(|subject| subject.late_note.clone()));
         Ok(self.notes.iter().map(|note| crate::report::text::page::printable(note)).collect())

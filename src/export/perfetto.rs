@@ -12,7 +12,7 @@ use super::wire::perfetto::*;
 use crate::model::{Device, Ending, Names, Process, explain_code};
 use crate::report::build::exit;
 use crate::report::text::page::{self, printable};
-use crate::trace::{Failure, Lookup, Origin};
+use crate::trace::{Failure, Origin};
 use crate::units::size;
 
 /// No real pid is as high.
@@ -56,7 +56,7 @@ struct Group<'a, 'b> {
     time: u64,
 }
 
-pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut writer = Writer { out, buffer: Vec::new(), last_track: 0 };
     let mut pids = BTreeSet::new();
     for (spare_pid, subject) in (FIRST_SPARE_PID..).zip(subjects) {
@@ -73,7 +73,7 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
             marks: BTreeMap::new(),
             time: 0,
         };
-        group.write(subject, &Names::new(process, lookup))?;
+        group.write(subject, &Names::new(process))?;
     }
     Ok(())
 }

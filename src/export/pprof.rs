@@ -16,7 +16,7 @@ use super::wire::pprof::*;
 use crate::frameworks::Role;
 use crate::model::{Breakdown, Moment, Names, Site, Use};
 use crate::report::text::page::{self, printable};
-use crate::trace::{Lookup, Origin};
+use crate::trace::Origin;
 
 /// The names that Go's heap profiles use, so that pprof's own options work.
 const VALUES: [(&str, &str); 4] = [
@@ -178,7 +178,7 @@ impl Builder {
     }
 }
 
-pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut builder = Builder::default();
     let mut out = GzEncoder::new(out, Compression::default());
     builder.string("");
@@ -202,7 +202,7 @@ pub fn write(subjects: &mut [Subject<'_>], lookup: &mut Lookup, out: &mut dyn Wr
     for subject in subjects {
         let sums = Sums::of(subject)?;
         let process = subject.process;
-        let names = Names::new(process, lookup);
+        let names = Names::new(process);
         for (Key { origin, device, is_tensor, role }, values) in sums.0 {
             let mut label = Vec::new();
             for (key, number) in

@@ -11,7 +11,7 @@ use super::range::{Action, Entry};
 use super::subject::{Subject, name};
 use crate::model::{Cache, CacheSegment, Names, Process, Site};
 use crate::report::text::page::printable;
-use crate::trace::{Lookup, StackId};
+use crate::trace::StackId;
 use crate::units::{ranges, shorten};
 
 /// PyTorch keeps a device's index in a signed byte.
@@ -51,10 +51,10 @@ pub fn ask_to_choose(subjects: &[Subject<'_>]) -> String {
     )
 }
 
-pub fn write(subject: &mut Subject<'_>, lookup: &mut Lookup, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(subject: &mut Subject<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut snapshot = Snapshot {
         pickle: Pickle::new(),
-        names: Names::new(subject.process, lookup),
+        names: Names::new(subject.process),
         started_us: subject.process.identity.started_us,
     };
     snapshot.pickle.dict().word("device_traces").list();

@@ -18,6 +18,11 @@ pub enum Phase {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Task {
     Backward,
+    CallModule,
+    /// One of PyTorch's own modules making or converting its weights.
+    BuildModule,
+    /// Any code of `torch.optim`.
+    Optimize,
     Import,
     /// Reading tensors from a checkpoint.
     LoadFile,
@@ -47,6 +52,10 @@ pub enum Task {
 
 /// A part of a file's path, the start of a function's name, and what that function does.
 const TASKS: &[(&str, &str, Task)] = &[
+    ("/torch/nn/modules/module.py", "_call_impl", Task::CallModule),
+    ("/torch/nn/modules/", "__init__", Task::BuildModule),
+    ("/torch/nn/modules/", "_apply", Task::BuildModule),
+    ("/torch/optim/", "", Task::Optimize),
     ("<frozen importlib", "", Task::Import),
     ("/torch/serialization.py", "", Task::LoadFile),
     ("/safetensors/", "", Task::LoadFile),

@@ -12,7 +12,7 @@ use crate::model::{Ending, Job, Names};
 use crate::output::complain;
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, Options};
-use crate::trace::{Chunk, Folder, Lookup, RunRecord, census};
+use crate::trace::{Chunk, Folder, RunRecord, census};
 use crate::units::size;
 
 /// Whatever becomes of the report, the caller gets the job's own status, and the folder has it.
@@ -42,9 +42,8 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
     let mut listing = Folder::open(folder)?;
     listing.narrow_to_this_node();
     let mut job = Job::read_runs(listing, vec![record.clone()])?;
-    let mut lookup = Lookup::new(folder);
     // The status is saved last: it tells the job's other launchers that our files are ready.
-    let completed = complete(&job, &mut lookup, record).and(record.save(folder));
+    let completed = complete(&job, record).and(record.save(folder));
 
     let listing = Folder::open(folder)?;
     let mut text = String::new();
@@ -52,7 +51,7 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
         if runs.len() > 1 {
             job = Job::read_runs(listing, runs)?;
         }
-        let report = report::build(&job, &mut lookup, Options::default());
+        let report = report::build(&job, Options::default());
         text += &format!("\n{:─<80}\n", "── vramwhy ");
         text += &text::render(&report, Length::Summary, Palette::of(&io::stderr()));
         if !job.processes.is_empty() {
@@ -61,7 +60,7 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
         }
     } else if !record.succeeded() {
         // A launcher may kill the other tasks before any of them can print.
-        if let Some(headline) = text::headline(&report::build(&job, &mut lookup, Options::default())) {
+        if let Some(headline) = text::headline(&report::build(&job, Options::default())) {
             text += &format!("vramwhy: {headline}");
         }
         text += &format!("vramwhy: for the whole job, see `vramwhy report {name}`\n");
@@ -71,9 +70,9 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
 }
 
 /// Puts in the folder all that is needed to read it on another machine.
-fn complete(job: &Job, lookup: &mut Lookup, record: &RunRecord) -> io::Result<()> {
+fn complete(job: &Job, record: &RunRecord) -> io::Result<()> {
     for process in &job.processes {
-        Names::new(process, lookup).look_up_everything();
+        Names::new(process).look_up_everything();
         let Some(last) = process.chunks.last() else { continue };
         if !matches!(process.ending, Ending::Running | Ending::Unknown) {
             Chunk::collect_from_spool(&job.folder, last)?;
@@ -83,5 +82,5 @@ fn complete(job: &Job, lookup: &mut Lookup, record: &RunRecord) -> io::Result<()
             census::wait_for(&job.folder.join(last.of_census(number)));
         }
     }
-    lookup.save(&record.id)
+    job.processes.first().map_or(Ok(()), |process| process.lookup().save(&record.id))
 }

@@ -1,12 +1,10 @@
 //! Puts names to a process's stacks, and picks out the line that is the user's own.
 
-use std::cell::RefCell;
-
 use serde::Serialize;
 
 use super::Process;
 use crate::frameworks::{self, Owner, PYTORCH, is_runtime_function, is_system_binary, library_of};
-use crate::trace::{Frame, Lookup, Origin, StackId};
+use crate::trace::{Frame, Origin, StackId};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Site {
@@ -35,17 +33,15 @@ impl Site {
 
 pub struct Names<'a> {
     process: &'a Process,
-    lookup: RefCell<&'a mut Lookup>,
 }
 
 impl<'a> Names<'a> {
-    pub fn new(process: &'a Process, lookup: &'a mut Lookup) -> Self {
-        Self { process, lookup: RefCell::new(lookup) }
+    pub fn new(process: &'a Process) -> Self {
+        Self { process }
     }
 
     fn owner_of_python(&self, file: &str) -> Owner {
-        let by_metadata =
-            || self.lookup.borrow_mut().package(self.process.run(), &self.process.identity, file);
+        let by_metadata = || self.process.lookup().package(self.process.run(), &self.process.identity, file);
         frameworks::owner_of_python(file, || {
             frameworks::site_package(file).map(str::to_owned).or_else(by_metadata)
         })
@@ -54,7 +50,7 @@ impl<'a> Names<'a> {
     fn with_source(&self, mut site: Site) -> Site {
         let Process { identity, .. } = self.process;
         site.source = site.line.and_then(|line| {
-            self.lookup.borrow_mut().source_line(self.process.run(), identity, &site.file, line)
+            self.process.lookup().source_line(self.process.run(), identity, &site.file, line)
         });
         site
     }
@@ -77,7 +73,7 @@ impl<'a> Names<'a> {
             Frame::Native { module: Some(module), offset } => {
                 let path = module.path.to_string_lossy();
                 let binary = Some(format!("{}+{offset:#x}", module.file_name()));
-                let mut lookup = self.lookup.borrow_mut();
+                let mut lookup = self.process.lookup();
                 match lookup.symbols(self.process.run(), &self.process.identity, module, *offset) {
                     [] => vec![site(&path, None, &format!("{offset:#x}"), binary)],
                     symbols => symbols

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use vramwhy_format::{ChunkName, parse_size, variable};
 
@@ -15,7 +15,7 @@ use super::interpreter::Interpreter;
 use super::ledger::Ledger;
 use super::memo::Memo;
 use super::moment::{Moment, Position};
-use crate::trace::{Chunk, Exception, Identity, Series, Stacks, census};
+use crate::trace::{Chunk, Exception, Identity, Lookup, Series, Stacks, census};
 
 /// One device at one moment.
 pub struct State {
@@ -73,6 +73,7 @@ pub struct Process {
     pub unreached_spool: Option<PathBuf>,
     /// How many blocks and objects each of these two may keep.
     pub(super) memo_room: usize,
+    lookup: Arc<Mutex<Lookup>>,
     states: Memo<(u32, Moment), State>,
     /// By the number of the census, and whether it was taken before the moment in question.
     holders: Memo<(u32, bool), Holders>,
@@ -80,7 +81,7 @@ pub struct Process {
 
 impl Process {
     pub fn new(series: Series) -> Self {
-        Self { folder: series.folder, chunks: series.chunks, ..Self::default() }
+        Self { folder: series.folder, chunks: series.chunks, lookup: series.lookup, ..Self::default() }
     }
 
     /// The id of the `vramwhy run` that started it; empty if none did.
@@ -115,6 +116,10 @@ impl Process {
         let has_no_cache =
             self.has_allocator_option("backend", "cudaMallocAsync") || self.has_cache_turned_off();
         has_no_cache && self.devices.get(&ordinal).is_some_and(|device| !device.has_tensors())
+    }
+
+    pub fn lookup(&self) -> MutexGuard<'_, Lookup> {
+        self.lookup.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A fact that is a number.

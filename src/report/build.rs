@@ -12,7 +12,7 @@ use crate::model::{
     is_out_of_memory,
 };
 use crate::parallel;
-use crate::trace::{Exception, Lookup};
+use crate::trace::Exception;
 use crate::units::{cuda_version, seconds, signal_name};
 
 /// The moment that the user asked about.
@@ -48,7 +48,7 @@ impl Options {
     }
 }
 
-pub fn build(job: &Job, lookup: &mut Lookup, options: Options) -> Report {
+pub fn build(job: &Job, options: Options) -> Report {
     let run = |run: &crate::trace::RunRecord| value::Run {
         command: run.command.clone(),
         exit: exit(run.status.map_or(Ending::Unknown, Ending::from), None),
@@ -58,14 +58,9 @@ pub fn build(job: &Job, lookup: &mut Lookup, options: Options) -> Report {
         notes.push(notes::NO_CUDA.to_owned());
     }
     // A process's neighbours are evidence, even where the user has asked about it alone.
-    let mut findings = findings(job, lookup, options.question());
+    let mut findings = findings(job, options.question());
     let chosen = job.processes.iter().filter(|each| options.includes(each));
-    let processes = parallel::map(
-        chosen,
-        lookup,
-        || Lookup::new(&job.folder),
-        |lookup, each| process(each, lookup, options),
-    );
+    let processes = parallel::map(chosen, |each| process(each, options));
     let shown: BTreeSet<_> = processes.iter().map(|each| (each.pid, each.rank)).collect();
     findings.retain(|finding| shown.contains(&(finding.pid, finding.rank)));
     Report {
@@ -79,9 +74,8 @@ pub fn build(job: &Job, lookup: &mut Lookup, options: Options) -> Report {
     }
 }
 
-fn process(process: &Process, lookup: &mut Lookup, options: Options) -> value::Process {
-    let devices: Vec<_> =
-        process.devices.keys().map(|&ordinal| device(process, ordinal, lookup, options)).collect();
+fn process(process: &Process, options: Options) -> value::Process {
+    let devices: Vec<_> = process.devices.keys().map(|&ordinal| device(process, ordinal, options)).collect();
 
     let mut notes = notes::of_process(process);
     let moments = devices.iter().flat_map(|device| device.moments.values());
@@ -92,7 +86,7 @@ fn process(process: &Process, lookup: &mut Lookup, options: Options) -> value::P
         notes.push(notes::ESTIMATED_ARRAYS.to_owned());
     }
 
-    let names = Names::new(process, lookup);
+    let names = Names::new(process);
     let who = &process.identity;
     let failures = &process.failures;
     value::Process {
@@ -154,9 +148,9 @@ fn outline(process: &Process, device: &Device) -> value::Outline {
     value::Outline { highs: trend.highs(COLUMNS), seconds: seconds(end) }
 }
 
-fn device(process: &Process, ordinal: u32, lookup: &mut Lookup, options: Options) -> value::Device {
+fn device(process: &Process, ordinal: u32, options: Options) -> value::Device {
     let device = &process.devices[&ordinal];
-    let names = Names::new(process, lookup);
+    let names = Names::new(process);
     let mut moments = BTreeMap::new();
     for (when, moment) in moments_of(process, ordinal, options) {
         let Some(state) = process.state_at(ordinal, moment) else { continue };

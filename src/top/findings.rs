@@ -13,7 +13,6 @@ use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Ending, Job};
 use crate::report::fold::{Severities, alike_findings};
 use crate::report::text::page;
-use crate::trace::Lookup;
 use crate::units::{counted, process_name};
 
 #[derive(Default)]
@@ -34,13 +33,12 @@ struct Item {
 
 pub struct Diagnoser {
     folder: PathBuf,
-    lookup: Lookup,
     vanished: HashSet<(u32, u64)>,
 }
 
 impl Diagnoser {
     pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), lookup: Lookup::new(folder), vanished: HashSet::new() }
+        Self { folder: folder.to_owned(), vanished: HashSet::new() }
     }
 
     /// Reads the whole job, so the caller must set a pace.
@@ -48,7 +46,7 @@ impl Diagnoser {
         let as_of = now_us();
         let Some(job) = self.read() else { return Findings::default() };
         let mut items = Vec::<Item>::new();
-        let findings = findings(&job, &mut self.lookup, Question::None);
+        let findings = findings(&job, Question::None);
         for (finding, alike) in alike_findings(&findings, Severities::Apart) {
             let process = job.processes.iter().find(|process| process.identity.pid == finding.pid);
             let directory = process.map_or("", |process| &process.identity.directory);

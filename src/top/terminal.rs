@@ -131,7 +131,7 @@ fn pause((least, factor): (Duration, u32), began: Instant) -> Duration {
 
 fn follow(folder: &Path, screen: &Sender<Message>, diagnoser: &Sender<Progress>) -> Option<()> {
     let mut job = LiveJob::new(folder);
-    let mut viewer = Viewer::new(folder);
+    let mut viewer = Viewer::default();
     let mut sent = Progress::default();
     loop {
         let began = Instant::now();

@@ -1,7 +1,6 @@
 //! What the screen shows of a job at one instant.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
 use std::sync::Arc;
 
 use crate::model::Course;
@@ -9,7 +8,6 @@ use crate::model::live::{Follower, Growth, LiveJob, Shares};
 use crate::model::{Breakdown, Ending, Moment, Names, Process};
 use crate::report::text::{moment, page};
 use crate::report::{build, rows};
-use crate::trace::Lookup;
 
 pub struct View {
     pub gpus: Vec<Gpu>,
@@ -69,8 +67,8 @@ struct Holdings {
     lines: Arc<[SourceLine]>,
 }
 
+#[derive(Default)]
 pub struct Viewer {
-    lookup: Lookup,
     holdings: HashMap<Key, Holdings>,
 }
 
@@ -78,10 +76,6 @@ pub struct Viewer {
 type Card = (String, String);
 
 impl Viewer {
-    pub fn new(folder: &Path) -> Self {
-        Self { lookup: Lookup::new(folder), holdings: HashMap::new() }
-    }
-
     pub fn view(&mut self, job: &mut LiveJob) -> View {
         let mut view = View { gpus: Vec::new(), running: 0, unknown: 0, ended: 0, waiting: waiting(job) };
         let mut gpus = HashMap::<Card, (Gpu, u64)>::new();
@@ -129,10 +123,8 @@ impl Viewer {
         let is_current = follower.is_current(process);
         let as_of = (follower.revision, is_current);
         if self.holdings.get(&key).is_none_or(|known| known.as_of != as_of) {
-            let (shares, lines) = key
-                .1
-                .and_then(|ordinal| holdings(process, follower, ordinal, &mut self.lookup))
-                .unwrap_or_default();
+            let (shares, lines) =
+                key.1.and_then(|ordinal| holdings(process, follower, ordinal)).unwrap_or_default();
             self.holdings.insert(key, Holdings { as_of, shares, lines: lines.into() });
         }
         let over = match process.ending {
@@ -175,17 +167,12 @@ impl Gpu {
     }
 }
 
-fn holdings(
-    process: &Process,
-    follower: &Follower,
-    ordinal: u32,
-    lookup: &mut Lookup,
-) -> Option<(Shares, Vec<SourceLine>)> {
+fn holdings(process: &Process, follower: &Follower, ordinal: u32) -> Option<(Shares, Vec<SourceLine>)> {
     let ledger = if follower.is_current(process) { follower.ledger() } else { follower.ledger_at_end() }?;
     let device = &process.devices[&ordinal];
     let now = Moment { reading: device.reading, ..Moment::default() };
     let breakdown = Breakdown::of(ledger, ordinal, device, &now, None);
-    let rows = rows::moment(&breakdown, &now, &Names::new(process, lookup)).rows;
+    let rows = rows::moment(&breakdown, &now, &Names::new(process)).rows;
     let lines = rows.iter().filter_map(|row| {
         let owner = row.owner.as_ref()?;
         let site = owner.site.as_ref();

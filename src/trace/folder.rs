@@ -2,18 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::{fs, io};
 
 use anyhow::{Result, anyhow, bail};
 use vramwhy_format::{ChunkName, file_name, identity, variable};
 
 use super::side_file::read_side_file;
-use super::{Chunk, RunRecord, Sample};
+use super::{Chunk, Lookup, RunRecord, Sample};
 
 /// The chunk files of one process, in order. Some may be missing.
 pub struct Series {
     pub folder: PathBuf,
     pub chunks: Vec<ChunkName>,
+    /// One for all the processes of the folder.
+    pub lookup: Arc<Mutex<Lookup>>,
 }
 
 impl Series {
@@ -85,9 +88,10 @@ impl Folder {
                 }
             }
         }
+        let lookup = Arc::new(Mutex::new(Lookup::new(path)));
         let into_series = |mut chunks: Vec<ChunkName>| {
             chunks.sort();
-            Series { folder: path.to_owned(), chunks }
+            Series { folder: path.to_owned(), chunks, lookup: lookup.clone() }
         };
         Self {
             path: path.to_owned(),

@@ -13,7 +13,7 @@ use vramwhy_format::{file_name, mask_string};
 use super::file_age::last_change_us;
 use super::packages::Packages;
 use super::side_file::{read_side_file, write_privately};
-use super::symbols::Symbols;
+use super::symbols::resolve;
 use super::{Identity, Module, Symbol};
 use crate::clock::now_us;
 
@@ -60,24 +60,18 @@ fn quote(line: &str) -> String {
     mask_string(&start).chars().take(LONGEST_LINE).collect()
 }
 
+#[derive(Default)]
 pub struct Lookup {
     folder: PathBuf,
     /// By the id of the run, which is empty for processes started without `vramwhy run`.
     runs: BTreeMap<String, Saved>,
-    symbols: Symbols,
     packages: Packages,
     files: FxHashMap<PathBuf, Option<SourceFile>>,
 }
 
 impl Lookup {
     pub fn new(folder: &Path) -> Self {
-        Self {
-            folder: folder.to_owned(),
-            runs: BTreeMap::new(),
-            symbols: Symbols::default(),
-            packages: Packages::default(),
-            files: FxHashMap::default(),
-        }
+        Self { folder: folder.to_owned(), ..Self::default() }
     }
 
     fn saved<'a>(runs: &'a mut BTreeMap<String, Saved>, folder: &Path, run: &str) -> &'a mut Saved {
@@ -95,10 +89,7 @@ impl Lookup {
         let known = Self::saved(&mut self.runs, &self.folder, run)
             .symbols
             .entry(format!("{} {build_id}", module.path.display()));
-        known
-            .or_default()
-            .entry(offset)
-            .or_insert_with(|| self.symbols.resolve(module, offset, process.started_us))
+        known.or_default().entry(offset).or_insert_with(|| resolve(module, offset, process.started_us))
     }
 
     /// People edit a script while it runs, and nothing says when the program read it. So a line is

@@ -2,7 +2,6 @@
 
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolizer};
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Module;
@@ -15,11 +14,9 @@ pub struct Symbol {
     pub line: Option<u32>,
 }
 
-#[derive(Default)]
-pub struct Symbols {
-    symbolizer: Symbolizer,
-    /// Whether the file at each module's path is still that module.
-    matches: FxHashMap<(std::path::PathBuf, Vec<u8>), bool>,
+thread_local! {
+    /// It keeps each binary's parsed tables, and cannot be shared between threads.
+    static SYMBOLIZER: Symbolizer = Symbolizer::new();
 }
 
 fn is_unchanged(module: &Module, started_us: u64) -> bool {
@@ -32,25 +29,23 @@ fn is_unchanged(module: &Module, started_us: u64) -> bool {
     blazesym::helper::read_elf_build_id(&module.path).is_ok_and(|id| id.as_deref() == Some(&module.build_id))
 }
 
-impl Symbols {
-    /// The functions at a return address, innermost first: several where calls were inlined.
-    /// Empty if the binary is missing, or has been rebuilt since `started_us`.
-    pub fn resolve(&mut self, module: &Module, offset: u64, started_us: u64) -> Vec<Symbol> {
-        let key = (module.path.clone(), module.build_id.clone());
-        if !*self.matches.entry(key).or_insert_with(|| is_unchanged(module, started_us)) {
-            return Vec::new();
-        }
-        // A return address is the instruction after the call, which may be on a later line.
-        let call = Input::VirtOffset(offset.saturating_sub(1));
-        let source = Source::Elf(Elf::new(&module.path));
-        let found = self.symbolizer.symbolize_single(&source, call).ok().and_then(|found| found.into_sym());
-        let Some(outer) = found else { return Vec::new() };
-        let symbol = |function: &str, place: Option<&CodeInfo<'_>>| Symbol {
-            function: function.to_owned(),
-            file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
-            line: place.and_then(|place| place.line),
-        };
+/// The functions at a return address, innermost first: several where calls were inlined.
+/// Empty if the binary is missing, or has been rebuilt since `started_us`.
+pub fn resolve(module: &Module, offset: u64, started_us: u64) -> Vec<Symbol> {
+    if !is_unchanged(module, started_us) {
+        return Vec::new();
+    }
+    // A return address is the instruction after the call, which may be on a later line.
+    let call = Input::VirtOffset(offset.saturating_sub(1));
+    let symbol = |function: &str, place: Option<&CodeInfo<'_>>| Symbol {
+        function: function.to_owned(),
+        file: place.map(|place| place.to_path().to_string_lossy().into_owned()),
+        line: place.and_then(|place| place.line),
+    };
+    SYMBOLIZER.with(|symbolizer| {
+        let found = symbolizer.symbolize_single(&Source::Elf(Elf::new(&module.path)), call);
+        let Some(outer) = found.ok().and_then(|found| found.into_sym()) else { return Vec::new() };
         let inlined = outer.inlined.iter().rev().map(|inner| symbol(&inner.name, inner.code_info.as_ref()));
         inlined.chain([symbol(&outer.name, outer.code_info.as_deref())]).collect()
-    }
+    })
 }

@@ -285,5 +285,5 @@ fn hold(slots: &mut Vec<Option<BlockId>>, slot: u32, id: BlockId) {
 }
 
 pub fn play_all(simulations: &mut [Simulation], batch: &Batch) {
-    parallel::map(simulations, &mut (), || (), |(), simulation| simulation.play(batch));
+    parallel::map(simulations, |simulation| simulation.play(batch));
 }

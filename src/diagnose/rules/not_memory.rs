@@ -5,7 +5,7 @@ use vramwhy_format::fact;
 
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::model::{Ending, Failed, Names, Process, is_out_of_memory};
-use crate::trace::{Failure, Lookup};
+use crate::trace::Failure;
 
 pub const KIND: Kind = Kind { name: "not-memory", family: Family::CardHadRoom };
 
@@ -23,7 +23,7 @@ pub enum NotMemory {
     StoppedAtVersion(u32),
 }
 
-pub fn find(process: &Process, lookup: &mut Lookup) -> Result<Diagnosis> {
+pub fn find(process: &Process) -> Result<Diagnosis> {
     let driver_version =
         process.facts.get(fact::DRIVER_VERSION).and_then(|text| text.parse().ok()).filter(|&it| it > 0);
     // The first of the failures after which nothing more succeeded. Earlier ones were survived.
@@ -34,7 +34,7 @@ pub fn find(process: &Process, lookup: &mut Lookup) -> Result<Diagnosis> {
     let failed = if matters { process.failures.kept.iter().find(is_final) } else { None };
     let Some(failed) = failed else { return stopped_at_version(process, driver_version) };
     let failure = &failed.failure;
-    let names = Names::new(process, lookup);
+    let names = Names::new(process);
     let evidence = NotMemory::FailedCall {
         failure: failure.clone(),
         api: names.api(&failure.origin),

@@ -9,7 +9,6 @@ use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::frameworks::Task;
 use crate::model::{Job, Neighbour, Process, Relation, Tenancy};
-use crate::trace::Lookup;
 
 pub const KIND: Kind = Kind { name: "wrong-gpu", family: Family::OtherProcess };
 
@@ -75,7 +74,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
-pub fn find_in_job(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<Diagnosis> {
+pub fn find_in_job(job: &Job, tenancy: &Tenancy) -> Option<Diagnosis> {
     // For each card: its first stray, that one's ordinal for it, and all its strays.
     let mut by_card = BTreeMap::<&str, (&Process, u32, Vec<Neighbour>)>::new();
     for (index, process) in job.processes.iter().enumerate() {
@@ -85,8 +84,7 @@ pub fn find_in_job(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<
             };
             // With nothing but a context, it has no peak.
             let time = if device.peak().bytes > 0 { device.peak().moment.time } else { device.end.time };
-            let stray =
-                tenancy.presence((index, ordinal), process.identity.started_us.saturating_add(time), lookup);
+            let stray = tenancy.presence((index, ordinal), process.identity.started_us.saturating_add(time));
             by_card.entry(&card.uuid).or_insert((process, ordinal, Vec::new())).2.extend(stray);
         }
     }

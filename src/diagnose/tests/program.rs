@@ -7,7 +7,6 @@ use vramwhy_format::{self as format, ChunkName, ChunkWriter, Encode, Kind as Mem
 
 use crate::diagnose::{Diagnosis, Question, diagnose};
 use crate::model::Job;
-use crate::trace::Lookup;
 
 pub const MIB: u64 = 1 << 20;
 pub const GIB: u64 = 1 << 30;
@@ -274,6 +273,6 @@ impl Program {
         std::fs::write(folder.path().join(name.to_string()), self.chunk.to_bytes(0, 0)).unwrap();
         let lines: Vec<String> = self.census.iter().map(Value::to_string).collect();
         std::fs::write(folder.path().join(name.of_census(1)), lines.join("\n")).unwrap();
-        diagnose(&Job::read(folder.path(), None).unwrap(), &mut Lookup::new(folder.path()), question)
+        diagnose(&Job::read(folder.path(), None).unwrap(), question)
     }
 }

@@ -54,10 +54,10 @@ impl Job {
         let Folder { path: folder, series, runs, mut problems, .. } = folder;
         let mut processes = Vec::new();
         let progress = Progress::new("Reading", series.iter().map(|series| series.chunks.len()).sum());
-        let read = |(): &mut (), series: Series| {
+        let read = |series: Series| {
             (folder.join(series.chunks[0].to_string()), summarize(series, wanted_time, &progress))
         };
-        for (first, outcome) in parallel::map(series, &mut (), || (), read) {
+        for (first, outcome) in parallel::map(series, read) {
             match outcome? {
                 Ok(process) => processes.push(process),
                 Err(losses) if losses.is_empty() => problems.push(format!("{} is empty.", first.display())),

@@ -11,7 +11,6 @@ use vramwhy_format::fact;
 use super::Job;
 use super::presence::Presences;
 use crate::model::{Ending, Process, Site};
-use crate::trace::Lookup;
 use crate::trace::{GpuProcess, command_name};
 use crate::units::seconds;
 
@@ -131,17 +130,12 @@ impl<'a> Tenancy<'a> {
     }
 
     /// What process `index` had on its device `ordinal` at `time_us` of Unix time.
-    pub fn presence(
-        &self,
-        (index, ordinal): (usize, u32),
-        time_us: u64,
-        lookup: &mut Lookup,
-    ) -> Option<Neighbour> {
-        self.portrait((index, ordinal), &[time_us], lookup).describe(&self.job.processes[index], time_us)
+    pub fn presence(&self, (index, ordinal): (usize, u32), time_us: u64) -> Option<Neighbour> {
+        self.portrait((index, ordinal), &[time_us]).describe(&self.job.processes[index], time_us)
     }
 
     /// It can describe the process at `times_us`, which are in order.
-    fn portrait(&self, (index, ordinal): (usize, u32), times_us: &[u64], lookup: &mut Lookup) -> Portrait {
+    fn portrait(&self, (index, ordinal): (usize, u32), times_us: &[u64]) -> Portrait {
         let meant_device = self.meant_device(index, ordinal);
         let process = &self.job.processes[index];
         let started_us = process.identity.started_us;
@@ -149,13 +143,13 @@ impl<'a> Tenancy<'a> {
             let next = times_us.partition_point(|&time_us| time_us < started_us.saturating_add(from));
             times_us.get(next).is_some_and(|&time_us| time_us < started_us.saturating_add(until))
         };
-        let presences = Presences::read(process, ordinal, is_wanted, lookup);
+        let presences = Presences::read(process, ordinal, is_wanted);
         Portrait { command: process.identity.command.join(" "), meant_device, presences }
     }
 
     /// The others on the card when process `index` last ran out of memory, the largest first. The
     /// process is itself among them if it had strayed there.
-    pub fn neighbours_at_failure(&self, index: usize, lookup: &mut Lookup) -> Option<Vec<Neighbour>> {
+    pub fn neighbours_at_failure(&self, index: usize) -> Option<Vec<Neighbour>> {
         let victim = &self.job.processes[index];
         let failed = victim.failures.last_out_of_memory()?;
         let ordinal = failed.failure.device?;
@@ -172,7 +166,7 @@ impl<'a> Tenancy<'a> {
             },
         };
         let mut found = match self.card(victim, ordinal) {
-            Some(card) => self.traced_neighbours(card, &failure, lookup),
+            Some(card) => self.traced_neighbours(card, &failure),
             None => Vec::new(),
         };
 
@@ -188,7 +182,7 @@ impl<'a> Tenancy<'a> {
         Some(found)
     }
 
-    fn traced_neighbours(&self, card: &SharedCard, failure: &Refusal, lookup: &mut Lookup) -> Vec<Neighbour> {
+    fn traced_neighbours(&self, card: &SharedCard, failure: &Refusal) -> Vec<Neighbour> {
         let who = &self.job.processes[failure.index].identity;
         let time_us = failure.time_us;
         let mut unclaimed = failure.outside;
@@ -210,9 +204,9 @@ impl<'a> Tenancy<'a> {
             {
                 continue;
             }
-            let portrait = occupant.at_failures.get_or_init(|| {
-                self.portrait((occupant.index, occupant.ordinal), &card.failure_times, lookup)
-            });
+            let portrait = occupant
+                .at_failures
+                .get_or_init(|| self.portrait((occupant.index, occupant.ordinal), &card.failure_times));
             let Some(mut neighbour) = portrait.describe(process, time_us) else {
                 continue;
             };

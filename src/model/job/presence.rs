@@ -8,7 +8,7 @@ use vramwhy_format::Kind;
 
 use crate::frameworks::{Activity, Task};
 use crate::model::{Change, Ledger, Names, Process, Site};
-use crate::trace::{Lookup, Origin};
+use crate::trace::Origin;
 
 const LINES_KEPT: usize = 3;
 
@@ -41,12 +41,7 @@ pub struct Presences {
 impl Presences {
     /// `is_wanted` says whether any time from its first argument until just before its second will
     /// be asked about. All times are the process's own.
-    pub fn read(
-        process: &Process,
-        ordinal: u32,
-        is_wanted: impl Fn(u64, u64) -> bool,
-        lookup: &mut Lookup,
-    ) -> Self {
+    pub fn read(process: &Process, ordinal: u32, is_wanted: impl Fn(u64, u64) -> bool) -> Self {
         let mut reader = Reader { ordinal, known: Vec::new(), origins: Vec::new(), has_changed: true };
         for (place, &(index, began)) in process.chunk_times.iter().enumerate() {
             let ended = process.chunk_times.get(place + 1).map_or(u64::MAX, |&(_, next)| next);
@@ -70,7 +65,7 @@ impl Presences {
                 reader.known.truncate(known_before);
             }
         }
-        let names = Names::new(process, lookup);
+        let names = Names::new(process);
         let mut sites = HashMap::new();
         let lines = reader.origins.iter().map(|origins| top_lines(origins, process, &names, &mut sites));
         Self { lines: lines.collect(), known: reader.known }

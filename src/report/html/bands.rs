@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::frameworks::Role;
+use crate::frameworks::{Activity, Role, Task};
 use crate::model::{Names, Site};
 use crate::report::text::page;
-use crate::trace::{Frame, Origin, StackId, Stacks};
+use crate::trace::{Origin, StackId};
 
 /// The lines with a band of their own. One more band has all the others.
 pub const LINES: usize = 8;
@@ -19,7 +19,22 @@ const VISIBLE: u64 = 500;
 const RESTLESS: u64 = 4;
 
 /// The first four are what a census found. The others only say where a block was made.
-pub const ROLES: [&str; 10] = [
+#[derive(Clone, Copy)]
+pub enum Purpose {
+    Weight,
+    Gradient,
+    OptimizerState,
+    Activation,
+    SetUp,
+    Backward,
+    Optimizer,
+    Forward,
+    OtherTensor,
+    OutsidePools,
+}
+
+/// In the order of [`Purpose`]. The page's scripts know them by these names.
+pub const PURPOSES: [&str; 10] = [
     "weights",
     "gradients",
     "optimizer state",
@@ -31,6 +46,17 @@ pub const ROLES: [&str; 10] = [
     "other tensors",
     "outside PyTorch's cache",
 ];
+
+impl Purpose {
+    pub fn of(role: Role) -> Self {
+        match role {
+            Role::Weight => Self::Weight,
+            Role::Gradient => Self::Gradient,
+            Role::OptimizerState => Self::OptimizerState,
+            Role::SavedForBackward => Self::Activation,
+        }
+    }
+}
 
 /// The stacks behind a block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,37 +75,17 @@ impl Source {
         Self { python: origin.python, native: origin.native, is_tensor: false }
     }
 
-    /// An index into [`ROLES`], for a block that no census has given a role.
-    pub fn role(self, stacks: &Stacks) -> usize {
-        let is_in = |folder: &str, functions: &[&str]| {
-            stacks.frames(self.python).any(|frame| {
-                matches!(frame, Frame::Python { file, function, .. }
-                    if file.contains(folder) && (functions.is_empty() || functions.contains(&&**function)))
-            })
-        };
+    /// For a block that no census has given a role.
+    pub fn purpose(self, activity: Activity) -> Purpose {
         match () {
-            _ if !self.is_tensor => self.unknown_role(),
-            _ if stacks.frames(self.python).any(|frame| *frame == Frame::Backward) => 5,
+            _ if !self.is_tensor => Purpose::OutsidePools,
+            _ if activity.is_in(Task::Backward) => Purpose::Backward,
             // An optimizer may run the forward pass, through its closure.
-            _ if is_in("/torch/nn/modules/module.py", &["_call_impl"]) => 7,
-            _ if is_in("/torch/optim/", &[]) => 6,
-            _ if is_in("/torch/nn/modules/", &["__init__", "_apply"]) => 4,
-            _ => self.unknown_role(),
+            _ if activity.is_in(Task::CallModule) => Purpose::Forward,
+            _ if activity.is_in(Task::Optimize) => Purpose::Optimizer,
+            _ if activity.is_in(Task::BuildModule) => Purpose::SetUp,
+            _ => Purpose::OtherTensor,
         }
-    }
-
-    pub fn unknown_role(self) -> usize {
-        if self.is_tensor { 8 } else { 9 }
-    }
-}
-
-/// An index into [`ROLES`].
-pub fn of_role(role: Role) -> usize {
-    match role {
-        Role::Weight => 0,
-        Role::Gradient => 1,
-        Role::OptimizerState => 2,
-        Role::SavedForBackward => 3,
     }
 }
 

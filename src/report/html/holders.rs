@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::bands::{self, Bands, Label, ROLES, Source};
+use super::bands::{Bands, Label, PURPOSES, Purpose, Source};
 use crate::frameworks::Role;
 use crate::model::{Breakdown, HolderPath, Holders};
 use crate::report::text;
@@ -91,7 +91,7 @@ impl Table {
         let mut rows = Vec::new();
         for ((_, role), blocks) in groups {
             let source = Source::of_tensor(blocks[0].stack);
-            let what = role.map_or("tensors", |role| ROLES[bands::of_role(role)]);
+            let what = role.map_or("tensors", |role| PURPOSES[Purpose::of(role) as usize]);
             rows.extend(by_path(&blocks, holders).into_iter().map(|(holder, bytes, blocks)| Row {
                 bytes,
                 blocks,

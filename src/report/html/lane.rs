@@ -12,7 +12,6 @@ use crate::model::Process;
 use crate::report::build::{Options, moments_of};
 use crate::report::text::{self, findings, page};
 use crate::report::value::{self, Device, Report};
-use crate::trace::Lookup;
 use crate::units::counted;
 
 pub struct Lane<'a> {
@@ -64,14 +63,13 @@ impl<'a> Lane<'a> {
         entry: &'a Entry<'a>,
         timeline: Option<Timeline>,
         report: &'a Report,
-        lookup: &mut Lookup,
         options: Options,
     ) -> Self {
         let device = entry.device.zip(timeline);
         let mut moments = Vec::new();
         if let Some((device, timeline)) = &device {
             for wanted in moments_of(model, device.index, options) {
-                moments.extend(Moment::gather(model, device, wanted, &timeline.bands, lookup));
+                moments.extend(Moment::gather(model, device, wanted, &timeline.bands));
             }
         }
         Self { report, process: &report.processes[entry.process], device, blame: &entry.blame, moments }

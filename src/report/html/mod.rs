@@ -21,7 +21,6 @@ mod verdict;
 use super::Options;
 use super::value::Report;
 use crate::model::{Job, Process};
-use crate::trace::Lookup;
 use detail::Detail;
 use document::Document;
 use lane::Lane;
@@ -33,7 +32,7 @@ const FAVOURED_PARTS: usize = 12;
 const LEAST_USEFUL: usize = 1000;
 
 /// `report` must have been built from `job` with `options`.
-pub fn render(job: &Job, lookup: &mut Lookup, report: &Report, options: Options) -> String {
+pub fn render(job: &Job, report: &Report, options: Options) -> String {
     let processes: Vec<&Process> = job.processes.iter().filter(|it| options.includes(it)).collect();
     let mut document = Document::new(report);
     let entries = index::write(&mut document, report, &processes);
@@ -45,9 +44,9 @@ pub fn render(job: &Job, lookup: &mut Lookup, report: &Report, options: Options)
         }
         let process = processes[of_process[0].process];
         let devices: Vec<_> = of_process.iter().filter_map(|it| Some((it.device?, it.blame.lines))).collect();
-        let mut timelines = timeline::trace(process, &devices, lookup, options).into_iter();
+        let mut timelines = timeline::trace(process, &devices, options).into_iter();
         for entry in of_process {
-            let lane = Lane::gather(process, entry, timelines.next(), report, lookup, options);
+            let lane = Lane::gather(process, entry, timelines.next(), report, options);
             let sharers = if done < FAVOURED_LANES { FAVOURED_PARTS } else { usize::MAX };
             let share = document.room() / sharers.min(entries.len() - done);
             // Lanes tend to be alike, so the search begins near where the last one ended.

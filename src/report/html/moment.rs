@@ -12,7 +12,6 @@ use super::holders::{self, Table};
 use super::segments::{self, Map};
 use crate::model::{self, Names, Process, State};
 use crate::report::value::{self, When};
-use crate::trace::Lookup;
 
 pub struct Moment<'a> {
     when: When,
@@ -41,7 +40,6 @@ impl<'a> Moment<'a> {
         device: &'a value::Device,
         (when, moment): (When, model::Moment),
         bands: &Bands,
-        lookup: &mut Lookup,
     ) -> Option<Self> {
         let described = device.moments.get(&when)?;
         let state = process.state_at(device.index, moment)?;
@@ -49,7 +47,7 @@ impl<'a> Moment<'a> {
         Some(Self {
             when,
             described,
-            tree: Tree::of(&state.breakdown.groups, bands, &Names::new(process, lookup), directory),
+            tree: Tree::of(&state.breakdown.groups, bands, &Names::new(process), directory),
             table: Table::of(&state.breakdown, described, bands, state.holders.as_deref(), directory),
             state,
         })

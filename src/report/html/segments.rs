@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::bands::{self, Bands, Label, ROLES, Source};
+use super::bands::{Bands, Label, PURPOSES, Purpose, Source};
 use super::detail::Detail;
 use super::holders::path_of;
 use crate::model::{Cache, CacheSegment, Holders};
@@ -87,7 +87,9 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
         band,
         label: bands.label(source),
         born: largest.born,
-        role: holders.and_then(|holders| holders.role(serial)).map(|role| ROLES[bands::of_role(role)]),
+        role: holders
+            .and_then(|holders| holders.role(serial))
+            .map(|role| PURPOSES[Purpose::of(role) as usize]),
         holder: holders.and_then(|holders| path_of(largest, holders)).map(|path| path.to_string()),
         shape: view.and_then(|view| Some(format!("{} {:?}", view.dtype.as_ref()?, view.shape.as_ref()?))),
     }

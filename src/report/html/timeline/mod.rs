@@ -8,13 +8,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::bands::{Bands, LINES, ROLES};
+use super::bands::{Bands, LINES, PURPOSES, Source};
 use super::detail::Detail;
 use crate::frameworks::Activity;
 use crate::model::{Changes, History, LoopFinder, Moment, Names, Position, Process, Site};
 use crate::report::build::{Options, moments_of};
 use crate::report::value::{self, RowKind, When};
-use crate::trace::Lookup;
 use flow::{Flow, Tally};
 use sieve::{Point, Sieve, Span};
 use tallies::{Drawing, Survey};
@@ -84,12 +83,7 @@ fn read<T: Tally>(process: &Process, flows: &mut [Flow<'_, T>], until: Position)
 }
 
 /// One for each of `devices`, from two readings of the process. Each comes with the lines that are blamed.
-pub fn trace(
-    process: &Process,
-    devices: &[(&value::Device, &[Site])],
-    lookup: &mut Lookup,
-    options: Options,
-) -> Vec<Timeline> {
+pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: Options) -> Vec<Timeline> {
     let ordinals: Vec<u32> = devices.iter().map(|(device, _)| device.index).collect();
     let moments: Vec<Vec<(When, Moment)>> =
         ordinals.iter().map(|&it| moments_of(process, it, options)).collect();
@@ -114,13 +108,15 @@ pub fn trace(
     let mut drawings = Vec::new();
     for (place, Flow { tally: survey, .. }) in surveys.into_iter().enumerate() {
         let ordinal = ordinals[place];
-        let bands = choose_bands(&survey, devices[place], process, lookup);
+        let bands = choose_bands(&survey, devices[place], process);
         let clocks: BTreeMap<_, _> =
             moments[place].iter().map(|(when, it)| (*when, survey.clock_at(it.position))).collect();
         let mut focus: Vec<u64> = clocks.values().copied().chain([survey.peak.clock]).collect();
         focus.sort_unstable();
         let span = Span { events: survey.last.clock + 1, time: end.time, focus };
-        let classes = survey.records.keys().map(|&it| (it, (bands.of_source(it), it.role(&process.stacks))));
+        let classify =
+            |it: Source| (bands.of_source(it), it.purpose(Activity::of(&process.stacks, it.python)));
+        let classes = survey.records.keys().map(|&source| (source, classify(source)));
         let sieve = Sieve::new(span.clone(), Detail::FULL.slices());
         let drawing = Drawing::new(classes.collect(), holders[place].as_deref(), sieve);
         drawings.push(Flow::new(process, ordinal, &turns[place], drawing));
@@ -139,12 +135,7 @@ pub fn trace(
     timelines
 }
 
-fn choose_bands(
-    survey: &Survey,
-    (device, culprits): (&value::Device, &[Site]),
-    process: &Process,
-    lookup: &mut Lookup,
-) -> Bands {
+fn choose_bands(survey: &Survey, (device, culprits): (&value::Device, &[Site]), process: &Process) -> Bands {
     let mut held = HashMap::<Option<&Site>, u64>::new();
     for moment in device.moments.values() {
         let mut here = HashMap::<Option<&Site>, u64>::new();
@@ -154,7 +145,7 @@ fn choose_bands(
             held.entry(owner.site.as_ref()).and_modify(|most| *most = (*most).max(*bytes)).or_insert(*bytes);
         }
     }
-    Bands::choose(&survey.records, &held, culprits, &Names::new(process, lookup), &process.identity.directory)
+    Bands::choose(&survey.records, &held, culprits, &Names::new(process), &process.identity.directory)
 }
 
 impl Timeline {
@@ -192,7 +183,7 @@ impl Timeline {
             steps: column(&|point| point.level.steps),
             follows_gap: column(&|point| point.level.follows_gap.into()),
             lines: (0..=LINES).map(|line| column(&|point| point.lines[line])).collect(),
-            roles: ROLES
+            roles: PURPOSES
                 .iter()
                 .enumerate()
                 .map(|(role, &name)| (name, column(&|point| point.roles[role])))

@@ -5,13 +5,13 @@
 //! and the least in use, and the last. So a peak survives however often the points are sifted.
 
 use super::flow::Level;
-use crate::report::html::bands::{LINES, ROLES};
+use crate::report::html::bands::{LINES, PURPOSES};
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Point {
     pub level: Level,
     pub lines: [u64; LINES + 1],
-    pub roles: [u64; ROLES.len()],
+    pub roles: [u64; PURPOSES.len()],
 }
 
 /// The extent of a run, and the clocks of the events that must be kept, in order.

@@ -6,8 +6,9 @@ use rustc_hash::FxHashMap;
 
 use super::flow::{Level, Tally};
 use super::sieve::{Point, Sieve};
+use crate::frameworks::Activity;
 use crate::model::{Holders, Position};
-use crate::report::html::bands::{self, LINES, Record, Source};
+use crate::report::html::bands::{LINES, Purpose, Record, Source};
 
 #[derive(Default)]
 pub struct Survey {
@@ -65,7 +66,7 @@ impl Tally for Survey {
 
 pub struct Drawing<'a> {
     /// The band and the role of each source.
-    classes: FxHashMap<Source, (usize, usize)>,
+    classes: FxHashMap<Source, (usize, Purpose)>,
     holders: Option<&'a Holders>,
     now: Point,
     pub sieve: Sieve,
@@ -73,7 +74,7 @@ pub struct Drawing<'a> {
 
 impl<'a> Drawing<'a> {
     pub fn new(
-        classes: FxHashMap<Source, (usize, usize)>,
+        classes: FxHashMap<Source, (usize, Purpose)>,
         holders: Option<&'a Holders>,
         sieve: Sieve,
     ) -> Self {
@@ -89,9 +90,12 @@ impl Tally for Drawing<'_> {
     #[inline]
     fn count(&mut self, source: Source, serial: Option<u64>, bytes: i64) {
         // The size cap may have cut a chunk since the survey, which then restates a source unseen before.
-        let (line, made_in) = self.classes.get(&source).copied().unwrap_or((LINES, source.unknown_role()));
+        let (line, made_in) =
+            self.classes.get(&source).copied().unwrap_or((LINES, source.purpose(Activity::default())));
         let found = self.holders.zip(serial).and_then(|(holders, serial)| holders.role(serial));
-        for sum in [&mut self.now.lines[line], &mut self.now.roles[found.map_or(made_in, bands::of_role)]] {
+        for sum in
+            [&mut self.now.lines[line], &mut self.now.roles[found.map_or(made_in, Purpose::of) as usize]]
+        {
             *sum = sum.saturating_add_signed(bytes);
         }
     }
