@@ -53,7 +53,6 @@ pub fn diagnose(
         modes: process.stacks.scopes.modes(failure.scope),
         neighbours,
     };
-
     let refused_at = refusal.by_torch.then_some((refusal.stack(), failure.thread));
     let mut context = RuleContext {
         process,

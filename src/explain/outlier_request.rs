@@ -27,7 +27,8 @@ pub fn step(_: &Diagnosis, evidence: &OutlierStep) -> Wording {
 
 pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Wording {
     let mut words = Wording::titled("one request was enormous");
-    let (request, budget) = (diagnosis.bytes, evidence.budget);
+    let request = diagnosis.bytes;
+    let budget = evidence.budget;
     let against =
         if request > budget { format!(", and the whole card has {}", size(budget)) } else { String::new() };
     words.say(format!("It asked for {} at once{against}.", size(request)));

@@ -28,7 +28,6 @@ const SMALL_VIEW_PART: u64 = 4;
 pub struct Appended {
     pub steps: u64,
     pub unit: Unit,
-
     pub are_weights: bool,
     /// If they are views of much larger tensors, the bytes that they show.
     pub visible: Option<u64>,
@@ -193,7 +192,7 @@ pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -
     let is_rolling = history.precedes(repetition.first_serial())
         && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
     // Results that are gathered to be joined into one tensor were wanted, and are complete.
-    let all: u64 = repetition.blocks.iter().map(|block| requested_size(block)).sum();
+    let all: u64 = repetition.blocks.iter().map(requested_size).sum();
     let mut later = history.between(repetition.last_serial(), u64::MAX).iter();
     let was_joined = later.any(|life| life.tensor.requested == Some(all));
     repetition.steps() >= STEPS_OF_A_TREND
@@ -218,12 +217,10 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Resul
         blocks.iter().map(|block| visible(block).map_or(block.size, |it| it.min(block.size))).sum();
     // A scalar in its 512-byte block is not a view of anything.
     let are_views = shown < bytes / SMALL_VIEW_PART && bytes / steps > 4096;
-
     let rate = rate_of(context, largest, bytes / steps);
     let evidence = Appended {
         steps,
         unit: if rate.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
-
         are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),
     };

@@ -124,11 +124,9 @@ fn candidate<'a>(
     }
     // Before the history begins, only time tells a cycle from a burst at start-up.
     let age = context.process.duration.saturating_sub(unreleased[0].allocation.born);
+    let shortest_cycle = age / (8 * unreleased.len() as u64);
     let gaps = unreleased.windows(2).filter(|pair| match pair[1].frees_before {
-        None => {
-            pair[1].allocation.born.saturating_sub(pair[0].allocation.born)
-                > age / (8 * unreleased.len() as u64)
-        }
+        None => pair[1].allocation.born.saturating_sub(pair[0].allocation.born) > shortest_cycle,
         later => pair[0].frees_before != later,
     });
     let has_cycles = gaps.count() + 1 >= CYCLES.max(unreleased.len() / 8);
@@ -166,10 +164,8 @@ fn times(unreleased: &[&DriverLife]) -> (u64, u64) {
 fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
     let history = context.history;
     // The count of frees measures progress better than time does, but is known only within the history.
-    let ((first, last), end) = match unreleased[0]
-        .frees_before
-        .zip(unreleased[unreleased.len() - 1].frees_before)
-    {
+    let frees = unreleased[0].frees_before.zip(unreleased[unreleased.len() - 1].frees_before);
+    let ((first, last), end) = match frees {
         Some(frees) => (frees, history.driver.iter().rev().find_map(|life| life.frees_before).unwrap_or(0)),
         None => (times(unreleased), history.last_time()),
     };

@@ -191,7 +191,7 @@ fn earlier_models(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tenso
     }
 
     let is_another_model = |pair: &[Tensor]| {
-        let (old, new) = (&pair[0], &pair[1]);
+        let [old, new] = pair else { return false };
         let is_same_model =
             holders.model(old.serial).is_some_and(|model| holders.model(new.serial) == Some(model));
         // A cell that runs again has not yet given the new model the old one's name.

@@ -80,9 +80,10 @@ pub fn find_in_job(job: &Job, tenancy: &Tenancy, lookup: &mut Lookup) -> Option<
     let mut by_card = BTreeMap::<&str, (&Process, u32, Vec<Neighbour>)>::new();
     for (index, process) in job.processes.iter().enumerate() {
         for (&ordinal, device) in &process.devices {
-            let (Some(card), Some(_)) = (&device.card, tenancy.meant_device(index, ordinal)) else {
+            let Some(card) = &device.card else { continue };
+            if tenancy.meant_device(index, ordinal).is_none() {
                 continue;
-            };
+            }
             // With nothing but a context, it has no peak.
             let time = if device.peak().bytes > 0 { device.peak().moment.time } else { device.end.time };
             let stray =

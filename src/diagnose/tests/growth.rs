@@ -83,7 +83,8 @@ fn a_models_layers_are_not_turns_of_a_loop() {
 fn a_tensor_is_growing_from_its_fourth_size() {
     let of_sizes = |sizes: u64| {
         on_every_card(|program| {
-            let (step, mut last) = (2000 * MIB / sizes, None);
+            let step = 2000 * MIB / sizes;
+            let mut last = None;
             for turn in 1..=sizes {
                 program.line(10).temporary(MIB);
                 if let Some(old) = last.replace(program.line(11).tensor(turn * step)) {
