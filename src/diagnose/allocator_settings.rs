@@ -6,7 +6,7 @@ use super::diagnosis::Diagnosis;
 use super::error_facts::{AllocatorSettings, Untested};
 use super::rules::{fragmentation, memory_limit, stranded_cache};
 use crate::allocator::Settings;
-use crate::model::{Failed, Fate, Process};
+use crate::model::{Failed, FailureOrder, Process};
 use crate::whatif::{Prediction, Replay, Search, Verdict};
 
 /// A longer run is not replayed unasked. Fragmentation is given more, since the settings are its fix.
@@ -64,7 +64,7 @@ fn predict(
     if !process.gaps.is_empty() {
         return Err(Untested::Gaps);
     }
-    let most = if process.fate == Fate::FailedLater { MOST_IF_NOT_FIRST } else { most };
+    let most = if process.fate == FailureOrder::FailedLater { MOST_IF_NOT_FIRST } else { most };
     if process.devices.values().map(|device| device.tensor_allocations()).sum::<u64>() > most {
         return Err(Untested::LongRun);
     }

@@ -11,7 +11,7 @@ use super::diagnosis::Diagnosis;
 use super::rate::Unit;
 use crate::frameworks::{Activity, Category, Container, Phase, Role, Task};
 use crate::model::{
-    Breakdown, Failed, History, Holder, Holders, Ledger, Life, LoopFinder, Names, Neighbour, Process,
+    Breakdown, Failed, History, Holder, Holders, Ledger, Lifetime, LoopFinder, Names, Neighbour, Process,
     Repetition, Site,
 };
 use crate::trace::census::Sort;
@@ -186,7 +186,7 @@ impl RuleContext<'_> {
     /// The thread whose work was refused. The autograd engine's thread works for the one that called it.
     pub fn refused_thread(&self, refusal: &Refusal<'_>) -> u32 {
         let is_backward = |stack| self.activity(stack).is_in(Task::Backward);
-        let mut earlier = self.history.recent().iter().rev().map(|life| life.tensor);
+        let mut earlier = self.history.recent().iter().rev().map(|lifetime| lifetime.tensor);
         match earlier.find(|block| !is_backward(block.stack)) {
             Some(block) if is_backward(refusal.stack()) => block.thread,
             _ => refusal.failed.failure.thread,
@@ -205,21 +205,23 @@ impl RuleContext<'_> {
 
     /// Whether the program computed between two moments, and did not only build a model or load a file.
     pub fn worked_between(&self, first: u64, last: u64) -> bool {
-        let is_work = |life: &Life| {
-            life.freed.is_some_and(|freed| freed < last) && !self.activity(life.tensor.stack).is_setting_up()
+        let is_work = |lifetime: &Lifetime| {
+            lifetime.freed.is_some_and(|freed| freed < last)
+                && !self.activity(lifetime.tensor.stack).is_setting_up()
         };
         self.is_before_history(first) || self.history.between(first, last).iter().any(is_work)
     }
 
     /// Whether it called a model between two moments. A model's constructor may compute, but calls none.
     pub fn ran_a_model_between(&self, first: u64, last: u64) -> bool {
-        let is_run =
-            |life: &Life| matches!(self.activity(life.tensor.stack).phase, Phase::Forward | Phase::Backward);
+        let is_run = |lifetime: &Lifetime| {
+            matches!(self.activity(lifetime.tensor.stack).phase, Phase::Forward | Phase::Backward)
+        };
         self.is_before_history(first) || self.history.between(first, last).iter().any(is_run)
     }
 
     fn is_before_history(&self, serial: u64) -> bool {
-        self.history.recent().first().is_some_and(|life| life.tensor.serial > serial)
+        self.history.recent().first().is_some_and(|lifetime| lifetime.tensor.serial > serial)
     }
 
     /// What to call one pass of the loop that has been running since `serial`.

@@ -7,7 +7,7 @@ use super::error_facts::Outcome;
 use super::out_of_memory;
 use super::rules::concurrency::Concurrency;
 use crate::frameworks::{Activity, Task};
-use crate::model::{Failed, Fate, Neighbour, Process};
+use crate::model::{Failed, FailureOrder, Neighbour, Process};
 
 /// What the user wants explained, beyond what is always diagnosed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -71,7 +71,7 @@ fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity
         Outcome::Fatal => Severity::Cause,
         _ if is_size && error.ends_a_ramp => Severity::Note,
         // The driver's error is a return value, by which programs routinely find out what fits.
-        _ if is_size && failed.failure.layer != Layer::Pool && process.fate == Fate::DidNotFail => {
+        _ if is_size && failed.failure.layer != Layer::Pool && process.fate == FailureOrder::DidNotFail => {
             Severity::Note
         }
         Outcome::Abandoned => Severity::Cause,

@@ -33,8 +33,11 @@ pub fn at_the_marked_time(process: &Process) -> Vec<Diagnosis> {
         let Some(state) = process.state_at(ordinal, moment) else { continue };
         let holders = state.holders.clone().map(Holders::without_running_code);
         let in_use = state.ledger.usage(ordinal).in_use();
-        let peak =
-            history.recent().iter().map(|life| life.live_before + life.tensor.size).fold(in_use, u64::max);
+        let peak = history
+            .recent()
+            .iter()
+            .map(|lifetime| lifetime.live_before + lifetime.tensor.size)
+            .fold(in_use, u64::max);
         found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), peak));
     }
     found
@@ -61,7 +64,12 @@ fn find_leaks(
         budget: total,
         history,
         holders,
-        tensors: history.all().iter().filter(|life| life.is_live_at(now)).map(|life| life.tensor).collect(),
+        tensors: history
+            .all()
+            .iter()
+            .filter(|lifetime| lifetime.is_live_at(now))
+            .map(|lifetime| lifetime.tensor)
+            .collect(),
         now,
         refusal: None,
         explained: Default::default(),
@@ -82,8 +90,8 @@ fn late_peak(history: &History) -> u64 {
     let last_tenth = &recent[recent.len() - recent.len().div_ceil(10)..];
     last_tenth
         .iter()
-        .max_by_key(|life| life.live_before + life.tensor.size)
-        .map_or(0, |life| life.tensor.serial)
+        .max_by_key(|lifetime| lifetime.live_before + lifetime.tensor.size)
+        .map_or(0, |lifetime| lifetime.tensor.serial)
 }
 
 /// A rule that has found a bound, or cannot tell, has made its diagnosis a note already.

@@ -25,16 +25,16 @@ pub use error_facts::{AllocatorSettings, Outcome, Untested};
 pub use errors::Question;
 pub use rate::Unit;
 
-use crate::model::{Fate, Job, Neighbour, Process, Tenancy};
+use crate::model::{FailureOrder, Job, Neighbour, Process, SharedCards};
 use crate::parallel;
 use crate::progress::Progress;
 
 /// The diagnoses of every process, the verdict first.
 pub fn diagnose(job: &Job, question: Question) -> Vec<Diagnosis> {
-    let tenancy = Tenancy::of(job);
+    let shared_cards = SharedCards::of(job);
     let progress = Progress::new("Diagnosing", job.processes.len());
     let examine = |(index, process): (usize, &Process)| {
-        let neighbours = tenancy.neighbours_at_failure(index).unwrap_or_default();
+        let neighbours = shared_cards.neighbours_at_failure(index).unwrap_or_default();
         let host_kills = job.runs.iter().find(|run| run.id == process.run()).and_then(|run| run.host_kills);
         let own = of_process(process, &neighbours, host_kills, question);
         progress.advance();
@@ -46,12 +46,12 @@ pub fn diagnose(job: &Job, question: Question) -> Vec<Diagnosis> {
     let mut all: Vec<_> =
         parallel::map(job.processes.iter().enumerate(), examine).into_iter().flatten().collect();
     if all.iter().all(|(_, diagnosis)| diagnosis.kind != rules::wrong_gpu::KIND) {
-        let strays = rules::wrong_gpu::find_in_job(job, &tenancy);
-        all.extend(strays.map(|diagnosis| ((Fate::DidNotFail, 0), diagnosis)));
+        let strays = rules::wrong_gpu::find_in_job(job, &shared_cards);
+        all.extend(strays.map(|diagnosis| ((FailureOrder::DidNotFail, 0), diagnosis)));
     }
     // The process that failed first explains the others. Where none had an error, the worst leak leads.
     all.sort_by_key(|&((fate, attempt), ref diagnosis)| {
-        let is_in_order = fate != Fate::DidNotFail || diagnosis.error.is_some();
+        let is_in_order = fate != FailureOrder::DidNotFail || diagnosis.error.is_some();
         (diagnosis.severity, fate, attempt, Reverse(if is_in_order { u64::MAX } else { diagnosis.bytes }))
     });
     all.into_iter().map(|(_, diagnosis)| diagnosis).collect()

@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 
 use super::context::{Refusal, RuleContext, bytes_of};
 use crate::frameworks::{Category, Phase, Task, state_tensors_of_optimizer};
-use crate::model::{HolderPath, Holders, Life};
+use crate::model::{HolderPath, Holders, Lifetime};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
 
@@ -66,7 +66,7 @@ impl Need {
 
 /// The tensors that this very point of the program made in earlier steps: the same stack inside the same
 /// modules, and about as large.
-fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<&'a Life> {
+fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<&'a Lifetime> {
     let scopes = context.scopes();
     let history = context.history;
     let chain = scopes.chain(refusal.scope());
@@ -75,23 +75,23 @@ fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> 
     let is_in_backward = refusal.activity.is_in(Task::Backward);
     let is_training = refusal.modes.is_some_and(|modes| modes.grad)
         && context.holders.and_then(Holders::is_backward_coming) == Some(true);
-    let is_of_earlier_step = |life: &&Life| {
-        let is_over = life.freed.is_some() || explained.contains(&life.tensor.serial);
-        let is_before_this_step = !(is_training || is_in_backward) || life.tensor.serial <= last_backward;
-        is_over && is_before_this_step && !history.precedes(life.tensor.serial)
+    let is_of_earlier_step = |lifetime: &&Lifetime| {
+        let is_over = lifetime.freed.is_some() || explained.contains(&lifetime.tensor.serial);
+        let is_before_this_step = !(is_training || is_in_backward) || lifetime.tensor.serial <= last_backward;
+        is_over && is_before_this_step && !history.precedes(lifetime.tensor.serial)
     };
-    let is_alike = |life: &&Life| {
-        scopes.chain(life.tensor.scope) == chain && life.tensor.size >= refusal.request / 4 * 3
+    let is_alike = |lifetime: &&Lifetime| {
+        scopes.chain(lifetime.tensor.scope) == chain && lifetime.tensor.size >= refusal.request / 4 * 3
     };
     history.made_by(refusal.stack()).filter(is_alike).filter(is_of_earlier_step).collect()
 }
 
-/// How far memory rose above its level just after `life` was made, less what has stayed since.
-fn rise_after(context: &RuleContext<'_>, life: &Life) -> u64 {
-    let level = life.live_before + life.tensor.size;
+/// How far memory rose above its level just after `lifetime` was made, less what has stayed since.
+fn rise_after(context: &RuleContext<'_>, lifetime: &Lifetime) -> u64 {
+    let level = lifetime.live_before + lifetime.tensor.size;
     let mut stayed = 0;
     let mut rise = 0;
-    for later in context.history.between(life.tensor.serial, u64::MAX) {
+    for later in context.history.between(lifetime.tensor.serial, u64::MAX) {
         if later.freed.is_none() {
             stayed += later.tensor.size;
         }

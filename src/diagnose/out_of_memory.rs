@@ -34,7 +34,9 @@ pub fn diagnose(
     let State { ledger, breakdown, .. } = &*state;
     let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
-        tensors.extend(history.all().iter().filter(|life| life.freed.is_none()).map(|life| life.tensor));
+        tensors.extend(
+            history.all().iter().filter(|lifetime| lifetime.freed.is_none()).map(|lifetime| lifetime.tensor),
+        );
     }
     tensors.sort_by_key(|tensor| tensor.serial);
 

@@ -11,7 +11,7 @@ use std::cmp::Reverse;
 use anyhow::{Result, ensure};
 
 use crate::explain::Finding;
-use crate::model::{Ending, Fate, Job, ProcessFilter};
+use crate::model::{Ending, FailureOrder, Job, ProcessFilter};
 use crate::report::value::{Report, SCHEMA, When};
 use crate::report::{At, Options};
 use crate::units::{duration, process_name, seconds};
@@ -115,7 +115,7 @@ impl Side {
         }
         notes.extend_from_slice(&self.report.notes);
         for process in &self.report.processes {
-            if process.fate == Fate::FailedFirst || process.exit.ending == Ending::Running {
+            if process.fate == FailureOrder::FailedFirst || process.exit.ending == Ending::Running {
                 let name = process_name(process.rank, process.pid);
                 notes.push(format!("{name} {}.", process.exit.description));
             }

@@ -24,9 +24,9 @@ pub struct Checklist {
 }
 
 impl Checklist {
-    pub fn add(&mut self, status: Status, subject: &str, text: &str) -> Result<()> {
+    pub fn add(&mut self, status: Status, selection: &str, text: &str) -> Result<()> {
         self.worst = self.worst.max(status);
-        print_text(row(status, subject, text))
+        print_text(row(status, selection, text))
     }
 
     /// Returns whether no check failed.
@@ -38,7 +38,7 @@ impl Checklist {
     }
 }
 
-fn row(status: Status, subject: &str, text: &str) -> String {
+fn row(status: Status, selection: &str, text: &str) -> String {
     let mut page = Page::default();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         page.paragraph(MARGIN, &line.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -49,7 +49,7 @@ fn row(status: Status, subject: &str, text: &str) -> String {
         Status::Limited => "limit",
         Status::Failed => "FAIL",
     };
-    format!("{:MARGIN$}{}\n", format!("{mark:7}{subject}"), page.finish().trim())
+    format!("{:MARGIN$}{}\n", format!("{mark:7}{selection}"), page.finish().trim())
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! Containers that gain tensors, and tensors that grow.
 
-use super::holders::{container, holds, own_fix, subject};
+use super::holders::{container, holds, own_fix, selection};
 use super::library_advice::for_container;
 use super::rate;
 use super::wording::Wording;
@@ -65,7 +65,7 @@ pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Wording {
     let mut words = Wording::titled("a tensor is replaced by a larger one on every step");
     let who = match holder {
         _ if evidence.is_predictions => "The tensor in which Trainer gathers predictions".to_owned(),
-        Some(_) => subject(holder),
+        Some(_) => selection(holder),
         None => "A tensor".to_owned(),
     };
     words.say(format!(

@@ -32,14 +32,14 @@ fn capitalised(text: &str) -> String {
 }
 
 /// A holder at the start of a sentence.
-pub fn subject(holder: Option<&Holder>) -> String {
+pub fn selection(holder: Option<&Holder>) -> String {
     holder.map_or("The program".to_owned(), |holder| capitalised(&noun(&holder.owner)))
 }
 
-/// As [`subject`], with a container's class and length.
+/// As [`selection`], with a container's class and length.
 pub fn container(holder: Option<&Holder>) -> String {
     let about = holder.and_then(|it| Some(format!(" ({}, {})", it.type_name, counted(it.length?, "item"))));
-    subject(holder) + &about.unwrap_or_default()
+    selection(holder) + &about.unwrap_or_default()
 }
 
 /// Such as "holds 2 GiB", or "holds 1 GiB of 2 GiB" if `holder` has only a part of `bytes`.

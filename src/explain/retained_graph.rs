@@ -1,6 +1,6 @@
 //! Autograd graphs of earlier steps.
 
-use super::holders::{is_anonymous, subject};
+use super::holders::{is_anonymous, selection};
 use super::library_advice::for_container;
 use super::rate;
 use super::wording::Wording;
@@ -16,7 +16,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
     let unit = rate::unit_name(evidence.unit);
     let probably = if evidence.is_seen { "" } else { "probably " };
     let mut words = Wording::titled(format!("autograd graphs are {probably}being kept alive"));
-    let who = subject(holder);
+    let who = selection(holder);
     if evidence.iterations > 1 {
         let what = if evidence.is_seen { "graphs" } else { "activations" };
         let iterations = counted(evidence.iterations, &format!("earlier {unit}"));

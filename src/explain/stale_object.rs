@@ -1,6 +1,6 @@
 //! Leftovers.
 
-use super::holders::{holds, noun, own_fix, subject};
+use super::holders::{holds, noun, own_fix, selection};
 use super::library_advice::for_container;
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
@@ -77,7 +77,7 @@ fn autocast_cache(diagnosis: &Diagnosis) -> Wording {
 fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Wording {
     let holder = diagnosis.holders.first();
     let mut words = Wording::titled("an old object is still on the GPU");
-    words.say(format!("{} {}. {reason}", subject(holder), holds(holder, diagnosis.bytes)));
+    words.say(format!("{} {}. {reason}", selection(holder), holds(holder, diagnosis.bytes)));
     let others: Vec<String> = diagnosis.holders.iter().skip(1).take(2).map(|it| noun(&it.owner)).collect();
     if !others.is_empty() {
         words.say(format!("Some or all of it is also held by {}.", others.join(" and ")));

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::block::{Block, Level};
 use super::range::{Action, Entry, Refusal};
-use super::subject::Subject;
+use super::selection::Selection;
 use crate::model::{Names, Site};
 use crate::report::json;
 use crate::report::rows::memory_name;
@@ -125,15 +125,15 @@ fn describe<'a>(action: Action) -> Option<(Row<'a>, Option<Origin>)> {
     })
 }
 
-pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()> {
+pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut sequence = 0;
     let mut line = Vec::new();
-    for subject in subjects {
-        let process = subject.process;
+    for selection in selections {
+        let process = selection.process;
         let who = &process.identity;
         let names = Names::new(process);
         let mut callers = FxHashMap::default();
-        subject.read(|Entry { action, time, is_restated, .. }| {
+        selection.read(|Entry { action, time, is_restated, .. }| {
             let Some((row, origin)) = describe(action) else { return Ok(()) };
             let caller = origin.map(|origin| {
                 &*callers.entry(origin).or_insert_with_key(|origin| Caller::of(&names, origin))

@@ -6,10 +6,10 @@ mod jsonl;
 mod perfetto;
 mod pickle;
 mod pprof;
+mod protobuf;
 mod pytorch;
 mod range;
-mod subject;
-mod wire;
+mod selection;
 
 use std::io::{self, Write};
 
@@ -19,7 +19,7 @@ use crate::model::Process;
 use crate::report::At;
 use crate::units::counted;
 
-use subject::Subject;
+use selection::Selection;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -36,7 +36,7 @@ pub enum Format {
 /// An export that is known to have something in it.
 pub struct Export<'a> {
     format: Format,
-    subjects: Vec<Subject<'a>>,
+    selections: Vec<Selection<'a>>,
     notes: Vec<String>,
 }
 
@@ -55,44 +55,44 @@ impl<'a> Export<'a> {
             processes.retain(did_something);
         }
         processes.sort_by_key(|process| (process.rank().is_none(), process.rank()));
-        let mut subjects = Vec::new();
+        let mut selections = Vec::new();
         let mut left_out = Vec::new();
         let mut notes = Vec::new();
         for process in processes {
-            match Subject::new(process, from, to) {
-                Ok(subject) => subjects.push(subject),
+            match Selection::new(process, from, to) {
+                Ok(selection) => selections.push(selection),
                 Err(why) => left_out.push(why),
             }
         }
         if let Some(why) = left_out.first() {
-            ensure!(!subjects.is_empty(), "there is nothing to export: {why}.");
+            ensure!(!selections.is_empty(), "there is nothing to export: {why}.");
             notes.push(format!("Left out {}: {why}.", counted(left_out.len() as u64, "process")));
         }
         if format == Format::Pytorch {
-            subjects.retain(|subject| pytorch::has_tensors(subject.process));
+            selections.retain(|selection| pytorch::has_tensors(selection.process));
             ensure!(
-                !subjects.is_empty(),
+                !selections.is_empty(),
                 "no PyTorch tensors were recorded, and PyTorch's snapshot holds nothing else. \
                  Try --format perfetto or --format pprof."
             );
-            ensure!(subjects.len() == 1, "{}", pytorch::ask_to_choose(&subjects));
+            ensure!(selections.len() == 1, "{}", pytorch::ask_to_choose(&selections));
         }
-        for subject in &subjects {
-            notes.extend(subject.notes(subjects.len() > 1));
+        for selection in &selections {
+            notes.extend(selection.notes(selections.len() > 1));
         }
-        Ok(Self { format, subjects, notes })
+        Ok(Self { format, selections, notes })
     }
 
     /// Returns what the user should know about the result.
     pub fn write(mut self, out: &mut dyn Write) -> io::Result<Vec<String>> {
-        let subjects = &mut self.subjects[..];
+        let selections = &mut self.selections[..];
         match self.format {
-            Format::Pytorch => pytorch::write(&mut subjects[0], out),
-            Format::Perfetto => perfetto::write(subjects, out),
-            Format::Pprof => pprof::write(subjects, out),
-            Format::Jsonl => jsonl::write(subjects, out),
+            Format::Pytorch => pytorch::write(&mut selections[0], out),
+            Format::Perfetto => perfetto::write(selections, out),
+            Format::Pprof => pprof::write(selections, out),
+            Format::Jsonl => jsonl::write(selections, out),
         }?;
-        self.notes.extend(subjects.iter().filter_map(|subject| subject.late_note.clone()));
+        self.notes.extend(selections.iter().filter_map(|selection| selection.late_note.clone()));
         Ok(self.notes.iter().map(|note| crate::report::text::page::printable(note)).collect())
     }
 }

@@ -6,9 +6,9 @@ use std::io::{self, Write};
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::protobuf::perfetto::*;
 use super::range::{Action, Entry, Refusal};
-use super::subject::Subject;
-use super::wire::perfetto::*;
+use super::selection::Selection;
 use crate::model::{Device, Ending, Names, Process, explain_code};
 use crate::report::build::exit;
 use crate::report::text::page::{self, printable};
@@ -56,11 +56,11 @@ struct Group<'a, 'b> {
     time: u64,
 }
 
-pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()> {
+pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut writer = Writer { out, buffer: Vec::new(), last_track: 0 };
     let mut pids = BTreeSet::new();
-    for (spare_pid, subject) in (FIRST_SPARE_PID..).zip(subjects) {
-        let process = subject.process;
+    for (spare_pid, selection) in (FIRST_SPARE_PID..).zip(selections) {
+        let process = selection.process;
         // Perfetto would fold two processes with one pid, from two nodes or containers, into one group.
         let pid = if pids.insert(process.identity.pid) { process.identity.pid } else { spare_pid };
         let descriptor = ProcessDescriptor { pid, process_name: title(process) };
@@ -73,7 +73,7 @@ pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()
             marks: BTreeMap::new(),
             time: 0,
         };
-        group.write(subject, &Names::new(process))?;
+        group.write(selection, &Names::new(process))?;
     }
     Ok(())
 }
@@ -99,11 +99,11 @@ fn instant(name: &str) -> TrackEvent {
 }
 
 impl Group<'_, '_> {
-    fn write(mut self, subject: &mut Subject<'_>, names: &Names<'_>) -> io::Result<()> {
-        let process = subject.process;
+    fn write(mut self, selection: &mut Selection<'_>, names: &Names<'_>) -> io::Result<()> {
+        let process = selection.process;
         let directory = &process.identity.directory;
         let mut places = FxHashMap::default();
-        let end = subject.read(|Entry { action, time, ledger, .. }| {
+        let end = selection.read(|Entry { action, time, ledger, .. }| {
             if time > self.time {
                 self.flush()?;
                 self.time = time;

@@ -10,9 +10,9 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::block::Level;
+use super::protobuf::pprof::*;
 use super::range::{Action, Bound};
-use super::subject::Subject;
-use super::wire::pprof::*;
+use super::selection::Selection;
 use crate::frameworks::Role;
 use crate::model::{Breakdown, Moment, Names, Site, Use};
 use crate::report::text::page::{self, printable};
@@ -47,13 +47,13 @@ impl Sums {
         values[column + 1] = values[column + 1].saturating_add_signed(bytes);
     }
 
-    fn of(subject: &mut Subject<'_>) -> io::Result<Self> {
+    fn of(selection: &mut Selection<'_>) -> io::Result<Self> {
         let mut sums = Self::default();
         // What is restated counts as allocated only if it was born in the range, and has not been counted.
-        let mut unseen_after = subject.range.from.map(Bound::time);
+        let mut unseen_after = selection.range.from.map(Bound::time);
         // Live driver memory that has been counted, and that the cache may yet claim.
         let mut unclaimed = FxHashMap::<u64, (Key, i64)>::default();
-        let end = subject.read(|entry| {
+        let end = selection.read(|entry| {
             match entry.action {
                 Action::Alloc(block) if block.level == Level::Segment => {
                     if let Some((key, size)) = unclaimed.remove(&block.id) {
@@ -78,8 +78,8 @@ impl Sums {
             }
             Ok(())
         })?;
-        let holders = subject.process.holders_at(end.position);
-        for (&ordinal, device) in &subject.process.devices {
+        let holders = selection.process.holders_at(end.position);
+        for (&ordinal, device) in &selection.process.devices {
             let live = Breakdown::of(&end.ledger, ordinal, device, &Moment::default(), holders.as_deref());
             for group in live.groups {
                 let is_tensor = group.what == Use::Tensors;
@@ -178,7 +178,7 @@ impl Builder {
     }
 }
 
-pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()> {
+pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Result<()> {
     let mut builder = Builder::default();
     let mut out = GzEncoder::new(out, Compression::default());
     builder.string("");
@@ -187,7 +187,7 @@ pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()
         builder.part.default_sample_type = value.r#type;
         builder.part.sample_type.push(value);
     }
-    let first = &subjects[0].process.identity;
+    let first = &selections[0].process.identity;
     builder.part.time_nanos = first.started_us.saturating_mul(1000);
     // This tells pprof that there are no binaries to look for.
     let filename = builder.string(page::command(&first.command).split(' ').next().unwrap_or_default());
@@ -199,9 +199,9 @@ pub fn write(subjects: &mut [Subject<'_>], out: &mut dyn Write) -> io::Result<()
         has_line_numbers: true,
     });
 
-    for subject in subjects {
-        let sums = Sums::of(subject)?;
-        let process = subject.process;
+    for selection in selections {
+        let sums = Sums::of(selection)?;
+        let process = selection.process;
         let names = Names::new(process);
         for (Key { origin, device, is_tensor, role }, values) in sums.0 {
             let mut label = Vec::new();

@@ -8,7 +8,7 @@ use vramwhy_format::{Kind, Layer, PoolOwner};
 use super::block::{Block, Level};
 use super::pickle::Pickle;
 use super::range::{Action, Entry};
-use super::subject::{Subject, name};
+use super::selection::{Selection, name};
 use crate::model::{Cache, CacheSegment, Names, Process, Site};
 use crate::report::text::page::printable;
 use crate::trace::StackId;
@@ -36,35 +36,36 @@ pub fn has_tensors(process: &Process) -> bool {
         || process.failures.kept.iter().any(|failed| failed.failure.refused_by == Some(PoolOwner::PyTorch))
 }
 
-pub fn ask_to_choose(subjects: &[Subject<'_>]) -> String {
-    let mut ranks: Vec<u32> = subjects.iter().filter_map(|subject| subject.process.rank()).collect();
+pub fn ask_to_choose(selections: &[Selection<'_>]) -> String {
+    let mut ranks: Vec<u32> = selections.iter().filter_map(|selection| selection.process.rank()).collect();
     ranks.dedup();
-    let choices = if ranks.len() == subjects.len() {
+    let choices = if ranks.len() == selections.len() {
         format!("--rank ({})", ranges(ranks.into_iter()))
     } else {
-        let names: Vec<String> = subjects.iter().map(|subject| name(subject.process)).collect();
+        let names: Vec<String> = selections.iter().map(|selection| name(selection.process)).collect();
         format!("--pid: {}", shorten(&names.join(", "), 400))
     };
     format!(
         "PyTorch's snapshot is of one process, and {} have tensors. Choose with {choices}.",
-        subjects.len()
+        selections.len()
     )
 }
 
-pub fn write(subject: &mut Subject<'_>, out: &mut dyn Write) -> io::Result<()> {
+pub fn write(selection: &mut Selection<'_>, out: &mut dyn Write) -> io::Result<()> {
     let mut snapshot = Snapshot {
         pickle: Pickle::new(),
-        names: Names::new(subject.process),
-        started_us: subject.process.identity.started_us,
+        names: Names::new(selection.process),
+        started_us: selection.process.identity.started_us,
     };
     snapshot.pickle.dict().word("device_traces").list();
     let mut caches = Vec::new();
-    let last_device = subject.process.devices.range(..MOST_DEVICES).next_back().map_or(0, |(&last, _)| last);
+    let last_device =
+        selection.process.devices.range(..MOST_DEVICES).next_back().map_or(0, |(&last, _)| last);
     // A list cannot be returned to, so each device takes a pass of its own.
     for device in 0..=last_device {
         snapshot.pickle.list();
-        if subject.process.devices.contains_key(&device) {
-            let end = subject.read(|entry| {
+        if selection.process.devices.contains_key(&device) {
+            let end = selection.read(|entry| {
                 snapshot.trace(entry, device);
                 snapshot.pickle.flush(out)
             })?;

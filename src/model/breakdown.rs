@@ -81,8 +81,8 @@ impl Breakdown {
         let (mut groups, mut apart) = (Grouping::default(), Grouping::default());
         cache.on_card().for_each(|segment| groups.add_tensors(Use::Tensors, &segment.tensors, holders));
         match device.segments_peak {
-            0 => groups.add_tensors(Use::Tensors, &cache.homeless, holders),
-            _ => apart.add_tensors(Use::UnbackedTensors, &cache.homeless, holders),
+            0 => groups.add_tensors(Use::Tensors, &cache.outside_segments, holders),
+            _ => apart.add_tensors(Use::UnbackedTensors, &cache.outside_segments, holders),
         }
 
         for allocation in ledger.outside_pools().filter(|it| it.device.is_none_or(|on| on == ordinal)) {
@@ -106,9 +106,9 @@ impl Breakdown {
         let outside = moment.reading.zip(not_ours).map(|(reading, not_ours)| {
             reading.outside.saturating_sub(ours.saturating_sub(usage.explained())).min(not_ours)
         });
-        let context = device.outlook.context_cost(moment.time).unwrap_or(0).min(outside.unwrap_or(0));
-        let others = device.outlook.others(moment.time).unwrap_or_default();
-        let others = others.iter().filter_map(|tenant| tenant.bytes).fold(0, u64::saturating_add);
+        let context = device.nvml.context_cost(moment.time).unwrap_or(0).min(outside.unwrap_or(0));
+        let others = device.nvml.others(moment.time).unwrap_or_default();
+        let others = others.iter().filter_map(|gpu_process| gpu_process.bytes).fold(0, u64::saturating_add);
         Self {
             context,
             // A sample that does not fit the process's own reading was of another moment.

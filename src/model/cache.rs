@@ -44,7 +44,7 @@ pub struct Cache {
     pub segments: Vec<CacheSegment>,
     /// Tensors in no segment that we saw: their memory was unmapped under them, or the driver call
     /// that made it went past us.
-    pub homeless: Vec<Tensor>,
+    pub outside_segments: Vec<Tensor>,
 }
 
 impl Cache {
@@ -78,7 +78,7 @@ impl Cache {
 
         let mut tensors: Vec<Tensor> = ledger.tensors_on(device).copied().collect();
         tensors.sort_by_key(|tensor| tensor.address);
-        let mut homeless = Vec::new();
+        let mut outside_segments = Vec::new();
         for tensor in tensors {
             let after = segments.partition_point(|segment| segment.address <= tensor.address);
             match segments[..after]
@@ -86,10 +86,10 @@ impl Cache {
                 .filter(|home| tensor.address.saturating_add(tensor.size) <= home.end())
             {
                 Some(home) => home.tensors.push(tensor),
-                None => homeless.push(tensor),
+                None => outside_segments.push(tensor),
             }
         }
-        Self { segments, homeless }
+        Self { segments, outside_segments }
     }
 
     pub fn on_card(&self) -> impl Iterator<Item = &CacheSegment> + Clone {

@@ -6,8 +6,8 @@ use vramwhy_format::PoolOwner;
 
 use super::ledger::Usage;
 use super::moment::{Measurement, Moment, Peak};
-use super::nvml::{Outlook, Plateaus};
-use super::time_series::Course;
+use super::nvml::{NvmlView, Plateaus};
+use super::time_series::TimeSeries;
 use crate::trace::{Card, Pool};
 
 #[derive(Debug, Clone, Default)]
@@ -38,11 +38,11 @@ pub struct Device {
     pub segments_peak: u64,
     pub reading: Option<Measurement>,
     pub plateaus: Plateaus,
-    pub outlook: Outlook,
+    pub nvml: NvmlView,
     pub most_in_use: Peak,
     pub most_from_driver: Peak,
     /// The bytes that [`Self::peak`] is of, over the whole run.
-    pub trend: Course,
+    pub series: TimeSeries,
     /// When Python began to shut down, or else the last event.
     pub end: Moment,
     pub at_end: Usage,

@@ -35,7 +35,7 @@ impl Ending {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum FailureOrder {
     FailedFirst,
     /// It failed for a reason of its own, after the first had.
     FailedLater,

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::{History, Life};
+use super::{History, Lifetime};
 use crate::frameworks::{Activity, Task, loops_over_layers};
 use crate::trace::{Frame, StackId, Stacks};
 
@@ -19,9 +19,9 @@ pub struct Loop {
     visits: Vec<Range<usize>>,
 }
 
-/// One turn of a loop.
+/// One iteration of a loop.
 #[derive(Debug, Clone, Copy)]
-pub struct Turn {
+pub struct Iteration {
     pub first_serial: u64,
     /// Live bytes at its start, and the most that they rose above that.
     pub floor: u64,
@@ -29,23 +29,26 @@ pub struct Turn {
 }
 
 impl Loop {
-    /// Each turn begins where memory was lowest between two visits, which is where the program had
+    /// Each iteration begins where memory was lowest between two visits, which is where the program had
     /// let go of the last batch.
-    pub fn measure(&self, history: &History) -> Vec<Turn> {
-        let lives = history.recent();
+    pub fn measure(&self, history: &History) -> Vec<Iteration> {
+        let lifetimes = history.recent();
         let mut starts: Vec<usize> = self.visits.first().map(|first| first.start).into_iter().collect();
         starts.extend(self.visits.windows(2).filter_map(|pair| {
             (pair[0].end.min(pair[1].start)..=pair[1].start)
-                .take_while(|&index| index < lives.len())
-                .min_by_key(|&index| lives[index].live_before)
+                .take_while(|&index| index < lifetimes.len())
+                .min_by_key(|&index| lifetimes[index].live_before)
         }));
-        let ends = starts.iter().skip(1).copied().chain([lives.len()]);
-        let turns =
-            starts.iter().zip(ends).filter_map(|(&start, end)| Some((lives.get(start)?, &lives[start..end])));
-        turns
+        let ends = starts.iter().skip(1).copied().chain([lifetimes.len()]);
+        let iterations = starts
+            .iter()
+            .zip(ends)
+            .filter_map(|(&start, end)| Some((lifetimes.get(start)?, &lifetimes[start..end])));
+        iterations
             .map(|(first, all)| {
-                let peak = all.iter().map(|life| life.live_before + life.tensor.size).max().unwrap_or(0);
-                Turn {
+                let peak =
+                    all.iter().map(|lifetime| lifetime.live_before + lifetime.tensor.size).max().unwrap_or(0);
+                Iteration {
                     first_serial: first.tensor.serial,
                     floor: first.live_before,
                     rise: peak.saturating_sub(first.live_before),
@@ -54,19 +57,24 @@ impl Loop {
             .collect()
     }
 
-    /// The first serial of each turn. A turn that begins with the failed request has `u64::MAX`.
+    /// The first serial of each iteration. An iteration that begins with the failed request has `u64::MAX`.
     pub(super) fn first_serials(&self, history: &History) -> Vec<u64> {
         let first = |visit: &Range<usize>| history.recent().get(visit.start);
-        self.visits.iter().map(|visit| first(visit).map_or(u64::MAX, |life| life.tensor.serial)).collect()
+        self.visits
+            .iter()
+            .map(|visit| first(visit).map_or(u64::MAX, |lifetime| lifetime.tensor.serial))
+            .collect()
     }
 
     /// The tensors that were made during each visit.
-    pub fn visits<'a>(&'a self, history: &'a History) -> impl DoubleEndedIterator<Item = &'a [Life]> {
-        let lives = history.recent();
-        self.visits.iter().map(|visit| &lives[visit.start.min(lives.len())..visit.end.min(lives.len())])
+    pub fn visits<'a>(&'a self, history: &'a History) -> impl DoubleEndedIterator<Item = &'a [Lifetime]> {
+        let lifetimes = history.recent();
+        self.visits
+            .iter()
+            .map(|visit| &lifetimes[visit.start.min(lifetimes.len())..visit.end.min(lifetimes.len())])
     }
 
-    pub fn turns(&self) -> usize {
+    pub fn iterations(&self) -> usize {
         self.visits.len()
     }
 }
@@ -147,26 +155,26 @@ impl<'a> LoopFinder<'a> {
         visits.into_iter().map(|visits| Loop { visits }).collect()
     }
 
-    /// A training loop whose body is one line never leaves that line, but it calls backward each turn.
+    /// A training loop whose body is one line never leaves that line, but it calls backward each iteration.
     fn loop_by_backward(&self, stack: StackId) -> Option<Loop> {
-        let lives = self.history.recent();
-        let made = self.history.recent_places(stack).map(|index| (index, lives[index].tensor.serial));
+        let lifetimes = self.history.recent();
+        let made = self.history.recent_places(stack).map(|index| (index, lifetimes[index].tensor.serial));
         let mut visits = Vec::<Range<usize>>::new();
-        let mut last_turn = None;
-        let refused = self.failed.filter(|&(failed, _)| failed == stack).map(|_| (lives.len(), u64::MAX));
+        let mut last_iteration = None;
+        let refused = self.failed.filter(|&(failed, _)| failed == stack).map(|_| (lifetimes.len(), u64::MAX));
         for (index, serial) in made.chain(refused) {
-            let turn = Some(self.history.backward_calls_since(serial));
+            let iteration = Some(self.history.backward_calls_since(serial));
             match visits.last_mut() {
-                Some(visit) if last_turn == turn => visit.end = index + 1,
+                Some(visit) if last_iteration == iteration => visit.end = index + 1,
                 _ => visits.push(index..index + 1),
             }
-            last_turn = turn;
+            last_iteration = iteration;
         }
         (visits.len() > 2).then_some(Loop { visits })
     }
 
-    /// The first serial of each turn of the innermost loop around `stack`.
-    pub(super) fn turn_serials(&self, stack: StackId) -> Vec<u64> {
+    /// The first serial of each iteration of the innermost loop around `stack`.
+    pub(super) fn iteration_serials(&self, stack: StackId) -> Vec<u64> {
         self.loops(stack).last().map(|innermost| innermost.first_serials(self.history)).unwrap_or_default()
     }
 }

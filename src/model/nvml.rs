@@ -15,7 +15,7 @@ const STALE_US: u64 = 3_000_000;
 
 /// One card's part of a sample.
 #[derive(Debug)]
-pub struct Sighting {
+pub struct TimedSample {
     pub time_us: u64,
     until_us: u64,
     pid_scope: String,
@@ -24,9 +24,9 @@ pub struct Sighting {
 
 /// What NVML adds to one process's view of one device.
 #[derive(Debug, Clone, Default)]
-pub struct Outlook {
+pub struct NvmlView {
     /// In order of time, and shared by every process on the card.
-    sightings: Arc<Vec<Sighting>>,
+    samples: Arc<Vec<TimedSample>>,
     /// The process's pid, if NVML has been seen to list it under that pid. Until then no pid that
     /// NVML gives can be told from our own.
     listed_as: Option<(u32, String)>,
@@ -35,7 +35,7 @@ pub struct Outlook {
     started_us: u64,
 }
 
-impl Outlook {
+impl NvmlView {
     /// The cost of the process's contexts and loaded code, as last measured by `time`, or as first.
     pub fn context_cost(&self, time: u64) -> Option<u64> {
         let after = self.overheads.partition_point(|&(measured, _)| measured <= time);
@@ -43,36 +43,36 @@ impl Outlook {
     }
 
     /// The latest sample by the process's `time`, and the first after it, where they are fresh.
-    fn around(&self, time: u64) -> impl Iterator<Item = &Sighting> {
+    fn around(&self, time: u64) -> impl Iterator<Item = &TimedSample> {
         let now = self.started_us.saturating_add(time);
-        let after = self.sightings.partition_point(|sighting| sighting.time_us <= now);
-        let nearest = self.sightings[after.saturating_sub(1)..].iter().take(if after == 0 { 1 } else { 2 });
-        nearest.filter(move |sighting| sighting.time_us.abs_diff(now) <= STALE_US)
+        let after = self.samples.partition_point(|sample| sample.time_us <= now);
+        let nearest = self.samples[after.saturating_sub(1)..].iter().take(if after == 0 { 1 } else { 2 });
+        nearest.filter(move |sample| sample.time_us.abs_diff(now) <= STALE_US)
     }
 
     /// The processes on the card at about `time` that are surely not this one. `None` without a sample.
     pub fn others(&self, time: u64) -> Option<Vec<&GpuProcess>> {
-        let sighting = self.around(time).next()?;
-        let tenants = sighting.card.processes.iter();
+        let sample = self.around(time).next()?;
+        let gpu_processes = sample.card.processes.iter();
         Some(match &self.listed_as {
-            Some((pid, scope)) if *scope == sighting.pid_scope => {
-                tenants.filter(|it| it.pid != *pid).collect()
+            Some((pid, scope)) if *scope == sample.pid_scope => {
+                gpu_processes.filter(|it| it.pid != *pid).collect()
             }
             // Having been there before this process touched CUDA is proof enough.
             _ => {
                 let earlier = self.earlier_pids();
-                tenants.filter(|tenant| earlier.contains(&tenant.pid)).collect()
+                gpu_processes.filter(|gpu_process| earlier.contains(&gpu_process.pid)).collect()
             }
         })
     }
 
     fn earlier_pids(&self) -> FxHashSet<u32> {
         let before = self
-            .sightings
-            .partition_point(|sighting| sighting.until_us.saturating_add(CALL_MARGIN_US) < self.started_us);
-        let tenants =
-            self.sightings[..before].last().into_iter().flat_map(|sighting| &sighting.card.processes);
-        tenants.map(|tenant| tenant.pid).collect()
+            .samples
+            .partition_point(|sample| sample.until_us.saturating_add(CALL_MARGIN_US) < self.started_us);
+        let gpu_processes =
+            self.samples[..before].last().into_iter().flat_map(|sample| &sample.card.processes);
+        gpu_processes.map(|gpu_process| gpu_process.pid).collect()
     }
 
     /// Whether NVML's pids are known to be this machine's own.
@@ -124,50 +124,50 @@ impl Plateaus {
 
 /// All of a job's samples, by card.
 pub struct Samples {
-    by_card: HashMap<String, Arc<Vec<Sighting>>>,
+    by_card: HashMap<String, Arc<Vec<TimedSample>>>,
     /// For each card, pid and start time: the samples that list that process, and what they charge it.
     by_process: FxHashMap<(String, u32, u64), Vec<(usize, Option<u64>)>>,
 }
 
 impl Samples {
     pub fn new(samples: Vec<Sample>) -> Self {
-        let mut by_card = HashMap::<String, Vec<Sighting>>::new();
+        let mut by_card = HashMap::<String, Vec<TimedSample>>::new();
         for Sample { time_us, until_us, pid_scope, cards } in samples {
             for card in cards {
-                let sightings = by_card.entry(card.uuid.clone()).or_default();
-                sightings.push(Sighting { time_us, until_us, pid_scope: pid_scope.clone(), card });
+                let samples = by_card.entry(card.uuid.clone()).or_default();
+                samples.push(TimedSample { time_us, until_us, pid_scope: pid_scope.clone(), card });
             }
         }
         let mut by_process = FxHashMap::<_, Vec<_>>::default();
-        for (uuid, sightings) in &mut by_card {
-            sightings.sort_by_key(|sighting| sighting.time_us);
-            for (place, sighting) in sightings.iter().enumerate() {
-                for tenant in &sighting.card.processes {
-                    let Some(local) = &tenant.local else { continue };
-                    let key = (uuid.clone(), tenant.pid, local.start_ticks);
-                    by_process.entry(key).or_default().push((place, tenant.bytes));
+        for (uuid, samples) in &mut by_card {
+            samples.sort_by_key(|sample| sample.time_us);
+            for (place, sample) in samples.iter().enumerate() {
+                for gpu_process in &sample.card.processes {
+                    let Some(local) = &gpu_process.local else { continue };
+                    let key = (uuid.clone(), gpu_process.pid, local.start_ticks);
+                    by_process.entry(key).or_default().push((place, gpu_process.bytes));
                 }
             }
         }
         Self { by_card: by_card.into_iter().map(|(uuid, all)| (uuid, Arc::new(all))).collect(), by_process }
     }
 
-    pub fn outlook(&self, who: &Identity, card: &Card, plateaus: &Plateaus) -> Option<Outlook> {
-        let sightings = self.by_card.get(&card.uuid)?;
-        let mut outlook =
-            Outlook { sightings: sightings.clone(), started_us: who.started_us, ..Outlook::default() };
+    pub fn nvml(&self, who: &Identity, card: &Card, plateaus: &Plateaus) -> Option<NvmlView> {
+        let samples = self.by_card.get(&card.uuid)?;
+        let mut nvml =
+            NvmlView { samples: samples.clone(), started_us: who.started_us, ..NvmlView::default() };
         let listings = self.by_process.get(&(card.uuid.clone(), who.pid, who.start_ticks));
         for &(place, charged) in listings.into_iter().flatten() {
-            let sighting = &sightings[place];
-            if sighting.pid_scope != who.pid_scope {
+            let sample = &samples[place];
+            if sample.pid_scope != who.pid_scope {
                 continue;
             }
-            outlook.listed_as.get_or_insert_with(|| (who.pid, who.pid_scope.clone()));
+            nvml.listed_as.get_or_insert_with(|| (who.pid, who.pid_scope.clone()));
             let [from, to] =
-                [sighting.time_us, sighting.until_us].map(|time| time.saturating_sub(who.started_us));
+                [sample.time_us, sample.until_us].map(|time| time.saturating_sub(who.started_us));
             let overhead = || charged?.checked_sub(plateaus.explained_during(from, to)?);
-            outlook.overheads.extend(overhead().map(|bytes| (from, bytes)));
+            nvml.overheads.extend(overhead().map(|bytes| (from, bytes)));
         }
-        Some(outlook)
+        Some(nvml)
     }
 }

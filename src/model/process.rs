@@ -8,7 +8,7 @@ use vramwhy_format::{ChunkName, parse_size, variable};
 
 use super::breakdown::Breakdown;
 use super::device::Device;
-use super::ending::{Ending, Fate};
+use super::ending::{Ending, FailureOrder};
 use super::failures::{ALLOCATIONS_WHILE_DYING, Failed, Failures};
 use super::holders::Holders;
 use super::interpreter::Interpreter;
@@ -59,7 +59,7 @@ pub struct Process {
     /// What it passed to `exit`.
     pub exit_status: Option<u32>,
     pub ending: Ending,
-    pub fate: Fate,
+    pub fate: FailureOrder,
     /// Whether the command that it is part of failed.
     pub job_failed: bool,
     /// Why the shim stopped recording early.

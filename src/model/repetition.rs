@@ -22,8 +22,8 @@ pub struct Repetition {
     /// Oldest first.
     pub blocks: Vec<Tensor>,
     pub bytes: u64,
-    /// How many turns of its innermost loop made them; `None` if no loop is seen around it.
-    pub turns: Option<u64>,
+    /// How many iterations of its innermost loop made them; `None` if no loop is seen around it.
+    pub iterations: Option<u64>,
     /// The most of them that one module made. A model's layers share lines, and are not repeats.
     pub repeats: u64,
     /// Whether its loop goes from one module to the next, and so is over a model's layers.
@@ -46,9 +46,9 @@ impl Repetition {
         (self.blocks[0].born, self.blocks[self.blocks.len() - 1].born)
     }
 
-    /// With no loop in view, as when its body is one line, each repeat stands for a turn.
+    /// With no loop in view, as when its body is one line, each repeat stands for an iteration.
     pub fn steps(&self) -> u64 {
-        self.turns.filter(|&turns| turns > 1).unwrap_or(self.repeats)
+        self.iterations.filter(|&iterations| iterations > 1).unwrap_or(self.repeats)
     }
 }
 
@@ -79,7 +79,7 @@ impl LoopFinder<'_> {
 
     fn repetition(&self, stack: StackId, mut blocks: Vec<Tensor>, bytes: u64) -> Repetition {
         blocks.sort_by_key(|block| block.serial);
-        let starts = self.turn_serials(stack);
+        let starts = self.iteration_serials(stack);
         let period = period(&starts).map_or(ASSUMED_PERIOD, |period| period as u64);
         let visit_of = |serial| starts.partition_point(|&start| start <= serial);
         let are_apart = |pair: &&[Tensor]| {
@@ -91,17 +91,17 @@ impl LoopFinder<'_> {
             }
         };
         let repeats = self.repeats(&blocks);
-        let mut turns = 1 + blocks.windows(2).filter(are_apart).count() as u64;
-        let is_over_layers = repeats <= BLOCKS_OF_A_LAYER && turns > repeats;
+        let mut iterations = 1 + blocks.windows(2).filter(are_apart).count() as u64;
+        let is_over_layers = repeats <= BLOCKS_OF_A_LAYER && iterations > repeats;
         if is_over_layers {
-            turns = repeats;
+            iterations = repeats;
         }
         let superseded =
             starts.last().map_or(0, |&latest| blocks.partition_point(|block| block.serial < latest));
         Repetition {
             stack,
             bytes,
-            turns: (turns > 1 || !starts.is_empty()).then_some(turns),
+            iterations: (iterations > 1 || !starts.is_empty()).then_some(iterations),
             repeats,
             is_over_layers,
             superseded,
@@ -113,9 +113,9 @@ impl LoopFinder<'_> {
         let during = self.history.between(blocks[0].serial, blocks[blocks.len() - 1].serial);
         let mut counts = FxHashMap::<ChainId, u64>::default();
         blocks.iter().for_each(|block| *counts.entry(self.module_near(block)).or_default() += 1);
-        // Each turn of a sweep has a model of its own.
+        // Each iteration of a sweep has a model of its own.
         if counts.len() > 1
-            && during.iter().any(|life| self.activities[life.tensor.stack.index()].is_setting_up())
+            && during.iter().any(|lifetime| self.activities[lifetime.tensor.stack.index()].is_setting_up())
         {
             return blocks.len() as u64;
         }
@@ -124,7 +124,8 @@ impl LoopFinder<'_> {
 
     /// The modules that made `block`, or else those that ran just before it.
     fn module_near(&self, block: &Tensor) -> ChainId {
-        let before = self.history.between(0, block.serial).iter().rev().take(NEARBY).map(|life| &life.tensor);
+        let before =
+            self.history.between(0, block.serial).iter().rev().take(NEARBY).map(|lifetime| &lifetime.tensor);
         let own = std::iter::once(block).chain(before.filter(|other| other.thread == block.thread));
         let mut chains = own.map(|tensor| self.stacks.scopes.chain(tensor.scope));
         chains.find(|&chain| chain != ChainId::default()).unwrap_or_default()
@@ -136,21 +137,21 @@ impl LoopFinder<'_> {
         let before_history = self.history.first_serial().min(last).saturating_sub(first);
         let count = |serials: &[u64]| {
             let seen = serials.iter().filter(|&&serial| first < serial && serial <= last).count() as u64;
-            // The history may begin in the middle of the first turn.
-            let whole_turns = serials.get(1..).unwrap_or_default();
+            // The history may begin in the middle of the first iteration.
+            let whole_iterations = serials.get(1..).unwrap_or_default();
             seen.saturating_add(
-                period(whole_turns).map_or(0, |period| (before_history as f64 / period) as u64),
+                period(whole_iterations).map_or(0, |period| (before_history as f64 / period) as u64),
             )
         };
         // A line under an `if` is visited only when it allocates, and the busiest line shows the loop.
         // But that looks just like an inner loop, over time or tokens, unless backward keeps pace with it.
-        let busiest = self.history.busiest_stack().map_or(0, |stack| count(&self.turn_serials(stack)));
+        let busiest = self.history.busiest_stack().map_or(0, |stack| count(&self.iteration_serials(stack)));
         let outer = busiest.min(count(&self.history.backward));
         let gaps = repetition.steps() - 1;
         // A request that leaves its last token's tensors behind leaks once a request, not once in so many tokens.
-        let turns: Vec<u64> =
+        let iterations: Vec<u64> =
             self.loops(repetition.stack).iter().map(|it| count(&it.first_serials(self.history))).collect();
-        let own = turns.iter().find(|&&turns| turns >= gaps).or(turns.last());
+        let own = iterations.iter().find(|&&iterations| iterations >= gaps).or(iterations.last());
         let steps = own.map_or(outer, |&own| own.max(outer));
         steps.saturating_add(gaps / 2).checked_div(gaps).unwrap_or(1).max(1)
     }

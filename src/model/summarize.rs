@@ -132,7 +132,7 @@ impl Summarizer {
             mark_end(&mut process, &self.now);
         }
         for (&ordinal, device) in &mut process.devices {
-            device.trend = self.series.of(ordinal, process.duration);
+            device.series = self.series.of(ordinal, process.duration);
         }
         process
     }

@@ -35,15 +35,15 @@ impl Slot {
 
 /// Samples may come in any order, because the present is read before the past.
 #[derive(Default)]
-pub struct Trend {
+pub struct TimeSeriesBuilder {
     /// A slot is `1 << shift` microseconds wide.
     shift: u32,
     slots: Vec<Option<Slot>>,
 }
 
-/// A trend from time 0 on, in equal steps. `None` where nothing is known.
+/// Bytes from time 0 on, in equal steps. `None` where nothing is known.
 #[derive(Debug, Clone, Default)]
-pub struct Course {
+pub struct TimeSeries {
     /// In microseconds.
     pub step: u64,
     pub extents: Vec<Option<Extent>>,
@@ -51,7 +51,7 @@ pub struct Course {
     pub whole_from: usize,
 }
 
-impl Trend {
+impl TimeSeriesBuilder {
     #[inline]
     pub fn add(&mut self, time: u64, bytes: u64) {
         self.widen_to(time);
@@ -72,7 +72,7 @@ impl Trend {
         }
     }
 
-    pub fn course(&mut self, stretches: &[(u64, u64)]) -> Course {
+    pub fn build(&mut self, stretches: &[(u64, u64)]) -> TimeSeries {
         let (whole_since, now) = stretches.last().copied().unwrap_or_default();
         self.widen_to(now);
         let steps = ((now >> self.shift) as usize + 1).max(self.slots.len());
@@ -90,7 +90,7 @@ impl Trend {
             level = Some(slot.last_bytes);
             Some(carried.map_or(slot.extent, |carried| carried.join(slot.extent)))
         };
-        Course {
+        TimeSeries {
             extents: is_continued.into_iter().enumerate().map(extent).collect(),
             step: 1 << self.shift,
             whole_from: (whole_since >> self.shift) as usize,
@@ -98,7 +98,7 @@ impl Trend {
     }
 }
 
-impl Course {
+impl TimeSeries {
     pub fn peak(&self) -> u64 {
         self.extents.iter().flatten().map(|extent| extent.high).max().unwrap_or(0)
     }
@@ -119,23 +119,23 @@ mod tests {
 
     #[test]
     fn one_instant_survives_any_thinning_in_any_order() {
-        let mut trend = Trend::default();
+        let mut series = TimeSeriesBuilder::default();
         for time in (50_000..100_000).chain(0..50_000) {
-            trend.add(time * 1000, if time == 31_337 { 900 } else { 5 });
+            series.add(time * 1000, if time == 31_337 { 900 } else { 5 });
         }
-        let course = trend.course(&[(0, 86_400_000_000)]);
+        let series = series.build(&[(0, 86_400_000_000)]);
         for count in [1, 7, 80, 1000] {
-            let highs = course.highs(count);
+            let highs = series.highs(count);
             assert!(highs.contains(&Some(900)) && !highs.contains(&None), "{count} columns");
         }
-        assert_eq!(course.highs(80)[1..], [Some(5); 79]);
+        assert_eq!(series.highs(80)[1..], [Some(5); 79]);
     }
 
     #[test]
     fn an_idle_time_keeps_its_level_and_a_gap_has_none() {
-        let mut trend = Trend::default();
-        [(0, 7), (300, 9)].into_iter().for_each(|(time, bytes)| trend.add(time, bytes));
+        let mut series = TimeSeriesBuilder::default();
+        [(0, 7), (300, 9)].into_iter().for_each(|(time, bytes)| series.add(time, bytes));
         let stretches = [(0, 99), (300, 399)];
-        assert_eq!(trend.course(&stretches).highs(4), [Some(7), None, None, Some(9)]);
+        assert_eq!(series.build(&stretches).highs(4), [Some(7), None, None, Some(9)]);
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::by_device::ByDevice;
 use super::interpreter::{Change, Interpreter};
-use super::time_series::{Course, Trend};
+use super::time_series::{TimeSeries, TimeSeriesBuilder};
 
 #[derive(Default)]
 struct DeviceSeries {
-    in_use: Trend,
-    from_driver: Trend,
+    in_use: TimeSeriesBuilder,
+    from_driver: TimeSeriesBuilder,
     has_tensors: bool,
     /// The last sample of `in_use`.
     level: u64,
@@ -84,11 +84,11 @@ impl UsageSeries {
     }
 
     /// Of the same bytes as the device's peak in the report, drawn out to the time `until`.
-    pub fn of(&mut self, ordinal: u32, until: u64) -> Course {
+    pub fn of(&mut self, ordinal: u32, until: u64) -> TimeSeries {
         let stretches = self.stretches(until);
         let device = self.devices.entry(ordinal);
-        let trend = if device.has_tensors { &mut device.in_use } else { &mut device.from_driver };
-        trend.course(&stretches)
+        let series = if device.has_tensors { &mut device.in_use } else { &mut device.from_driver };
+        series.build(&stretches)
     }
 
     /// The stretches of time whose every event has been read.

@@ -143,9 +143,9 @@ fn outline(process: &Process, device: &Device) -> value::Outline {
     const COLUMNS: usize = 66;
     let oom = process.failures.last_out_of_memory().map_or(0, |failed| failed.failure.time);
     let end = device.end.time.max(device.peak().moment.time).max(oom);
-    let mut trend = device.trend.clone();
-    trend.extents.truncate((end / trend.step.max(1)) as usize + 1);
-    value::Outline { highs: trend.highs(COLUMNS), seconds: seconds(end) }
+    let mut series = device.series.clone();
+    series.extents.truncate((end / series.step.max(1)) as usize + 1);
+    value::Outline { highs: series.highs(COLUMNS), seconds: seconds(end) }
 }
 
 fn device(process: &Process, ordinal: u32, options: Options) -> value::Device {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::value::{Group, Job, LineDifference, OddRank, Process, When};
-use crate::model::{Fate, Site};
+use crate::model::{FailureOrder, Site};
 
 /// Peaks within this ratio of each other are alike.
 const ALIKE: f64 = 1.1;
@@ -19,7 +19,7 @@ fn peak(process: &Process) -> u64 {
 pub fn summarise(processes: &[Process]) -> Option<Job> {
     let first_failure = processes
         .iter()
-        .filter(|process| process.fate == Fate::FailedFirst)
+        .filter(|process| process.fate == FailureOrder::FailedFirst)
         .min_by_key(|process| process.attempt);
     (processes.len() > 1).then(|| Job {
         first_failure_pid: first_failure.map(|process| process.pid),

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::explain::Finding;
 use crate::frameworks::Role;
-use crate::model::{Ending, Fate, Site};
+use crate::model::{Ending, FailureOrder, Site};
 
 pub const SCHEMA: u32 = 1;
 
@@ -35,7 +35,7 @@ pub struct Group {
     pub ranks: Vec<u32>,
     pub pids: Vec<u32>,
     pub attempt: u32,
-    pub fate: Fate,
+    pub fate: FailureOrder,
     pub is_worker: bool,
     #[serde(serialize_with = "description_only")]
     pub exit: Exit,
@@ -91,7 +91,7 @@ pub struct Process {
     pub local_rank: Option<u32>,
     pub attempt: u32,
     pub is_worker: bool,
-    pub fate: Fate,
+    pub fate: FailureOrder,
     pub command: Vec<String>,
     pub directory: String,
     pub started_unix_seconds: f64,

@@ -35,19 +35,19 @@ fn title(entry: &Entry) -> String {
 }
 
 fn figures(entry: &Entry) -> Line<'static> {
-    let shares = &entry.shares;
+    let usage = &entry.usage;
     let mut line = Line::from(match (&entry.over, entry.is_running) {
         (Some(_), _) => "At its end: ",
         (None, false) => "At its last event: ",
         (None, true) => "",
     });
     let mut add = |part, words: String| line.extend([ink(part, 1), Span::raw(format!(" {words}  "))]);
-    add(IN_USE, format!("{} in use", size(shares.in_use)));
-    add(IDLE, format!("{} idle cache", size(shares.idle)));
-    match shares.outside.zip(shares.free()) {
+    add(IN_USE, format!("{} in use", size(usage.in_use)));
+    add(IDLE, format!("{} idle cache", size(usage.idle)));
+    match usage.outside.zip(usage.free()) {
         _ if entry.over.is_some() => {}
         Some((outside, free)) => {
-            let about = if now_us().saturating_sub(shares.measured_at) > FRESH { "~" } else { "" };
+            let about = if now_us().saturating_sub(usage.measured_at) > FRESH { "~" } else { "" };
             add(OUTSIDE, format!("{about}{} outside", size(outside)));
             add(FREE, format!("{about}{} free", size(free)));
         }
@@ -61,7 +61,7 @@ fn figures(entry: &Entry) -> Line<'static> {
 fn history(entry: &Entry, width: usize, height: usize) -> Vec<Line<'static>> {
     let mut captions: Vec<Line<'static>> = vec![match entry.growth {
         None => "reading its history…".dim().into(),
-        Some(_) => format!("peak {} in {}", size(entry.course.peak()), span_of_time(entry.age)).into(),
+        Some(_) => format!("peak {} in {}", size(entry.series.peak()), span_of_time(entry.age)).into(),
     }];
     if entry.over.is_none() {
         if let Some(Growth::Rising { over, .. }) = entry.growth {
@@ -71,8 +71,8 @@ fn history(entry: &Entry, width: usize, height: usize) -> Vec<Line<'static>> {
         } else if entry.growth.is_some() {
             captions.push(paint::growth(entry.growth).into());
         }
-        if entry.shares.outside.is_some() {
-            captions.push(format!("outside measured {}", ago(entry.shares.measured_at)).dim().into());
+        if entry.usage.outside.is_some() {
+            captions.push(format!("outside measured {}", ago(entry.usage.measured_at)).dim().into());
         }
     }
     let columns = width.saturating_sub(CAPTION + 2);
@@ -81,7 +81,7 @@ fn history(entry: &Entry, width: usize, height: usize) -> Vec<Line<'static>> {
         let start = if columns > 0 { vec![chart, "  ".into()] } else { Vec::new() };
         Line::from([start, captions.next().unwrap_or_default().spans].concat())
     };
-    paint::chart(&entry.course, columns, height).into_iter().map(row).collect()
+    paint::chart(&entry.series, columns, height).into_iter().map(row).collect()
 }
 
 fn top_lines(all: &[SourceLine], height: usize) -> Vec<Line<'static>> {

@@ -28,15 +28,15 @@ fn short_id(gpu: &Gpu) -> String {
 pub fn gpu_row(gpu: &Gpu, width: usize) -> Line<'static> {
     let mut line = Line::from(cell(&short_id(gpu), LABEL).bold());
     let name = gpu.host.as_ref().unwrap_or(&gpu.name);
-    let Some(shares) = &gpu.shares else {
+    let Some(usage) = &gpu.usage else {
         line.push_span(text(format!("{name}  no recorded process is on it now").trim_start()).dim());
         return line;
     };
     if let (bar @ 1.., _) = widths(width) {
-        line.extend(paint::bar(shares, bar));
+        line.extend(paint::bar(usage, bar));
     }
-    line.push_span(format!("{:>SIZE$}", size(shares.in_use)));
-    line.extend(shares.total.map(|total| Span::raw(format!(" of {}", size(total)))));
+    line.push_span(format!("{:>SIZE$}", size(usage.in_use)));
+    line.extend(usage.total.map(|total| Span::raw(format!(" of {}", size(total)))));
     line.push_span(text(format!("  {name}")).dim());
     line
 }
@@ -51,11 +51,11 @@ pub fn entry_row(entry: &Entry, is_selected: bool, width: usize) -> Line<'static
     }
     let (bar, sparkline) = widths(width);
     if bar > 0 {
-        line.extend(paint::bar(&entry.shares, bar));
+        line.extend(paint::bar(&entry.usage, bar));
     }
-    line.push_span(format!("{:>SIZE$} ", size(entry.shares.in_use)));
+    line.push_span(format!("{:>SIZE$} ", size(entry.usage.in_use)));
     if sparkline > 0 {
-        line.extend(paint::chart(&entry.course, sparkline, 1));
+        line.extend(paint::chart(&entry.series, sparkline, 1));
         line.push_span("  ");
     }
     line.push_span(paint::growth(entry.growth));

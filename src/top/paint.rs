@@ -4,8 +4,8 @@ use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use crate::clock::now_us;
-use crate::model::Course;
-use crate::model::live::{Growth, Shares};
+use crate::model::TimeSeries;
+use crate::model::live::{CardUsage, Growth};
 use crate::report::text::page::printable;
 use crate::report::text::timeline;
 use crate::units::{duration, seconds, size};
@@ -74,21 +74,21 @@ pub fn rule(title: &str, width: usize) -> Line<'static> {
 }
 
 /// The whole width is the card.
-pub fn bar(shares: &Shares, width: usize) -> Vec<Span<'static>> {
-    let Some(total) = shares.total else { return vec![cell("", width + 2)] };
+pub fn bar(usage: &CardUsage, width: usize) -> Vec<Span<'static>> {
+    let Some(total) = usage.total else { return vec![cell("", width + 2)] };
     let cells = |bytes: u64| (bytes as f64 / total as f64 * width as f64).round() as usize;
     // Each part is rounded alone, or a small one would come and go as its neighbour grows.
-    let used = cells(shares.in_use).max(usize::from(shares.in_use > 0)).min(width);
-    let held = (used + cells(shares.idle)).min(width);
-    let taken = (held + cells(shares.outside.unwrap_or(0))).min(width);
-    let rest = if shares.outside.is_some() { FREE } else { UNMEASURED };
+    let used = cells(usage.in_use).max(usize::from(usage.in_use > 0)).min(width);
+    let held = (used + cells(usage.idle)).min(width);
+    let taken = (held + cells(usage.outside.unwrap_or(0))).min(width);
+    let rest = if usage.outside.is_some() { FREE } else { UNMEASURED };
     let parts = [(IN_USE, used), (IDLE, held - used), (OUTSIDE, taken - held), (rest, width - taken)];
     ["[".dim()].into_iter().chain(parts.map(|(part, count)| ink(part, count))).chain(["]".dim()]).collect()
 }
 
 /// From the top row down, on a scale from zero to the peak.
-pub fn chart(course: &Course, width: usize, height: usize) -> Vec<Span<'static>> {
-    let highs = if course.extents.is_empty() { vec![Some(0); width] } else { course.highs(width) };
+pub fn chart(series: &TimeSeries, width: usize, height: usize) -> Vec<Span<'static>> {
+    let highs = if series.extents.is_empty() { vec![Some(0); width] } else { series.highs(width) };
     timeline::rows(&highs, height).into_iter().map(Stylize::blue).collect()
 }
 

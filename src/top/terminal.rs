@@ -153,7 +153,7 @@ fn keep_diagnosing(folder: &Path, screen: &Sender<Message>, progress: &Receiver<
     let mut due = Instant::now();
     loop {
         let mut latest = progress.recv().ok()?;
-        while !latest.has_turned_since(&diagnosed) {
+        while !latest.has_milestone_since(&diagnosed) {
             match progress.recv_deadline(due) {
                 Ok(later) => latest = later,
                 Err(RecvTimeoutError::Timeout) => break,

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::model::Course;
-use crate::model::live::{Follower, Growth, LiveJob, Shares};
+use crate::model::TimeSeries;
+use crate::model::live::{CardUsage, Follower, Growth, LiveJob};
 use crate::model::{Breakdown, Ending, Moment, Names, Process};
 use crate::report::text::{moment, page};
 use crate::report::{build, rows};
@@ -27,7 +27,7 @@ pub struct Gpu {
     /// Only where the job has several.
     pub host: Option<String>,
     /// `None` if no recorded process is on it now.
-    pub shares: Option<Shares>,
+    pub usage: Option<CardUsage>,
     pub entries: Vec<Entry>,
 }
 
@@ -46,9 +46,9 @@ pub struct Entry {
     /// Whether it is known to be running, and so to hold still what it held at its last event.
     pub is_running: bool,
     pub age: u64,
-    pub shares: Shares,
+    pub usage: CardUsage,
     pub lines: Arc<[SourceLine]>,
-    pub course: Course,
+    pub series: TimeSeries,
     /// `None` while older chunks are being read.
     pub growth: Option<Growth>,
 }
@@ -63,7 +63,7 @@ pub struct SourceLine {
 /// The costly part of an entry, which is kept until its process has news.
 struct Holdings {
     as_of: (u64, bool),
-    shares: Shares,
+    usage: CardUsage,
     lines: Arc<[SourceLine]>,
 }
 
@@ -123,9 +123,9 @@ impl Viewer {
         let is_current = follower.is_current(process);
         let as_of = (follower.revision, is_current);
         if self.holdings.get(&key).is_none_or(|known| known.as_of != as_of) {
-            let (shares, lines) =
+            let (usage, lines) =
                 key.1.and_then(|ordinal| holdings(process, follower, ordinal)).unwrap_or_default();
-            self.holdings.insert(key, Holdings { as_of, shares, lines: lines.into() });
+            self.holdings.insert(key, Holdings { as_of, usage, lines: lines.into() });
         }
         let over = match process.ending {
             Ending::Running | Ending::Unknown => {
@@ -134,7 +134,7 @@ impl Viewer {
             }
             ending => Some(build::exit(ending, process.exception.as_ref()).description),
         };
-        let course = key.1.map(|ordinal| follower.course(process, ordinal)).unwrap_or_default();
+        let series = key.1.map(|ordinal| follower.series(process, ordinal)).unwrap_or_default();
         Entry {
             key,
             rank: process.rank(),
@@ -144,10 +144,10 @@ impl Viewer {
             is_failure: process.ending.is_failure(),
             is_running: process.ending == Ending::Running,
             age: follower.age(process),
-            shares: self.holdings[&key].shares,
+            usage: self.holdings[&key].usage,
             lines: self.holdings[&key].lines.clone(),
-            growth: (!follower.has_backlog()).then(|| Growth::of(&course)),
-            course,
+            growth: (!follower.has_backlog()).then(|| Growth::of(&series)),
+            series,
         }
     }
 }
@@ -161,13 +161,13 @@ impl Entry {
 impl Gpu {
     fn share_out(&mut self, last_departure: u64) {
         let mut present: Vec<&mut Entry> = self.entries.iter_mut().filter(|it| it.over.is_none()).collect();
-        let card = Shares::of_card(&present.iter().map(|it| it.shares).collect::<Vec<_>>(), last_departure);
-        present.iter_mut().for_each(|entry| entry.shares = entry.shares.on(&card));
-        self.shares = (!present.is_empty()).then_some(card);
+        let card = CardUsage::of_card(&present.iter().map(|it| it.usage).collect::<Vec<_>>(), last_departure);
+        present.iter_mut().for_each(|entry| entry.usage = entry.usage.on(&card));
+        self.usage = (!present.is_empty()).then_some(card);
     }
 }
 
-fn holdings(process: &Process, follower: &Follower, ordinal: u32) -> Option<(Shares, Vec<SourceLine>)> {
+fn holdings(process: &Process, follower: &Follower, ordinal: u32) -> Option<(CardUsage, Vec<SourceLine>)> {
     let ledger = if follower.is_current(process) { follower.ledger() } else { follower.ledger_at_end() }?;
     let device = &process.devices[&ordinal];
     let now = Moment { reading: device.reading, ..Moment::default() };
@@ -183,7 +183,7 @@ fn holdings(process: &Process, follower: &Follower, ordinal: u32) -> Option<(Sha
             code: site.map(page::gloss).unwrap_or_default(),
         })
     });
-    Some((Shares::of(&breakdown, device, process.identity.started_us), lines.collect()))
+    Some((CardUsage::of(&breakdown, device, process.identity.started_us), lines.collect()))
 }
 
 fn waiting(job: &LiveJob) -> Vec<String> {

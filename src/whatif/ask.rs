@@ -6,7 +6,7 @@ use super::answer::{Answer, Gpu, Question, Summary};
 use super::notes;
 use super::replay::{NoPrediction, Replay, Search};
 use crate::allocator::Settings;
-use crate::model::{Ending, Failed, Fate, Process};
+use crate::model::{Ending, Failed, FailureOrder, Process};
 use crate::units::seconds;
 
 const SCHEMA: u32 = 1;
@@ -57,7 +57,7 @@ fn replay_gpu(
     let last_request = last_request(process);
     let about = &process.devices[&device];
     let has_finished = last_request.is_none()
-        && process.fate == Fate::DidNotFail
+        && process.fate == FailureOrder::DidNotFail
         && !matches!(process.ending, Ending::Running | Ending::Unknown)
         && !process.lacks_tail
         && process.stopped.is_none();

@@ -8,7 +8,7 @@ use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due_now, is_still_growing, rate_of};
 use crate::diagnose::rate::{GrowthRate, Unit};
 use crate::frameworks::{Container, Phase, Task};
-use crate::model::{Holders, Life, Repetition};
+use crate::model::{Holders, Lifetime, Repetition};
 use crate::trace::Tensor;
 use crate::trace::census::Sort;
 
@@ -121,7 +121,7 @@ fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
         let pairs = repetition.blocks.windows(2);
         let models =
             1 + pairs.filter(|pair| context.ran_a_model_between(pair[0].serial, pair[1].serial)).count();
-        repetition.turns.is_some_and(|turns| turns.min(models as u64) >= STEPS_OF_A_CACHE)
+        repetition.iterations.is_some_and(|iterations| iterations.min(models as u64) >= STEPS_OF_A_CACHE)
     } else if context.is_in_container(sample, Container::CellOutputs)
         || context.is_in_container(sample, Container::ThreadLocal)
     {
@@ -131,7 +131,7 @@ fn is_appended(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
     } else if !did_work && !is_due(context, repetition) {
         // It was filled in one go, and the program has moved on: this is its data.
         false
-    } else if repetition.turns.is_some_and(|turns| turns > 1) {
+    } else if repetition.iterations.is_some_and(|iterations| iterations > 1) {
         if context.is_in(sample, Sort::Sequence) && !context.is_in(sample, Sort::Cache) {
             steps >= STEPS_OF_A_LIST
         } else {
@@ -161,20 +161,20 @@ fn is_one_for_each_thread(repetition: &Repetition) -> bool {
 
 /// The live bytes of one stack just after each of its allocations, with that one's serial.
 fn levels(context: &RuleContext<'_>, repetition: &Repetition) -> Vec<(u64, u64)> {
-    let lives = context.history.made_by(repetition.stack);
+    let lifetimes = context.history.made_by(repetition.stack);
     let mut frees: Vec<(u64, u64)> =
-        lives.clone().filter_map(|life| Some((life.freed?, life.tensor.size))).collect();
+        lifetimes.clone().filter_map(|lifetime| Some((lifetime.freed?, lifetime.tensor.size))).collect();
     frees.sort_unstable();
     let mut frees = frees.into_iter().peekable();
     let mut level = 0u64;
-    let after = |life: &Life| {
-        while let Some((_, size)) = frees.next_if(|&(freed, _)| freed < life.tensor.serial) {
+    let after = |lifetime: &Lifetime| {
+        while let Some((_, size)) = frees.next_if(|&(freed, _)| freed < lifetime.tensor.serial) {
             level = level.saturating_sub(size);
         }
-        level += life.tensor.size;
-        (life.tensor.serial, level)
+        level += lifetime.tensor.size;
+        (lifetime.tensor.serial, level)
     };
-    lives.map(after).collect()
+    lifetimes.map(after).collect()
 }
 
 /// Whether it has grown for long, up to the end of the run, and has never been emptied.
@@ -190,11 +190,13 @@ pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -
         || history.released_earlier(&repetition.blocks[0].origin()) > top / 2;
     // A ring that is longer than the history seems to have been rising, but its oldest are going.
     let is_rolling = history.precedes(repetition.first_serial())
-        && history.made_by(repetition.stack).any(|life| life.tensor.serial < repetition.first_serial());
+        && history
+            .made_by(repetition.stack)
+            .any(|lifetime| lifetime.tensor.serial < repetition.first_serial());
     // Results that are gathered to be joined into one tensor were wanted, and are complete.
     let all: u64 = repetition.blocks.iter().map(requested_size).sum();
     let mut later = history.between(repetition.last_serial(), u64::MAX).iter();
-    let was_joined = later.any(|life| life.tensor.requested == Some(all));
+    let was_joined = later.any(|lifetime| lifetime.tensor.requested == Some(all));
     repetition.steps() >= STEPS_OF_A_TREND
         && (spans_the_run(context, repetition.first_serial()) || has_lasted(context, repetition.times()))
         && is_still_growing(context, serials(repetition), repetition.steps())
@@ -250,13 +252,13 @@ pub fn when_full(diagnosis: &Diagnosis) -> Option<(u64, u64)> {
 fn made_in_same_modules<'a>(
     context: &'a RuleContext<'_>,
     repetition: &Repetition,
-) -> impl Iterator<Item = &'a Life> + Clone {
+) -> impl Iterator<Item = &'a Lifetime> + Clone {
     let scopes = context.scopes();
     let chain =
         repetition.blocks.iter().max_by_key(|block| block.size).map(|block| scopes.chain(block.scope));
-    let lives = context.history.made_by(repetition.stack);
-    lives.filter(move |life| {
-        life.tensor.serial <= context.now && Some(scopes.chain(life.tensor.scope)) == chain
+    let lifetimes = context.history.made_by(repetition.stack);
+    lifetimes.filter(move |lifetime| {
+        lifetime.tensor.serial <= context.now && Some(scopes.chain(lifetime.tensor.scope)) == chain
     })
 }
 
@@ -270,11 +272,11 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
     }
     let mut sizes: Vec<u64> = Vec::new();
     let mut overlaps = 0;
-    let mut previous = None::<&Life>;
+    let mut previous = None::<&Lifetime>;
     // The old one must outlive the making of the new, as what it is copied from, and go before the next.
-    let mut copied_from = None::<&Life>;
-    for life in made_in_same_modules(context, repetition) {
-        let size = requested_size(&life.tensor);
+    let mut copied_from = None::<&Lifetime>;
+    for lifetime in made_in_same_modules(context, repetition) {
+        let size = requested_size(&lifetime.tensor);
         if sizes.last().is_some_and(|&last| size < last) {
             sizes.clear();
             overlaps = 0;
@@ -282,10 +284,10 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
         }
         if sizes.last() != Some(&size) {
             sizes.push(size);
-            overlaps += u64::from(copied_from.is_some_and(|old| !old.is_live_at(life.tensor.serial)));
-            copied_from = previous.filter(|old| old.is_live_at(life.tensor.serial));
+            overlaps += u64::from(copied_from.is_some_and(|old| !old.is_live_at(lifetime.tensor.serial)));
+            copied_from = previous.filter(|old| old.is_live_at(lifetime.tensor.serial));
         }
-        previous = Some(life);
+        previous = Some(lifetime);
     }
     overlaps += u64::from(copied_from.is_some_and(|old| old.freed.is_some()));
     let least = if context.refusal.is_some() { STEPS_OF_A_LIST - 1 } else { STEPS_OF_A_TREND };
@@ -305,7 +307,7 @@ fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -
     let is_predictions = context.activity(largest.stack).is_in(Task::GatherPredictions);
     let evidence = Enlarged { times, held, is_predictions };
     let mut diagnosis = context.blame(Diagnosis::new(KIND, evidence, held + next), &blocks);
-    diagnosis.since = context.history.made_by(largest.stack).next().map(|life| life.tensor.serial);
+    diagnosis.since = context.history.made_by(largest.stack).next().map(|lifetime| lifetime.tensor.serial);
     diagnosis.rate = Some(GrowthRate::untimed(held / times, Unit::Step));
     Ok(diagnosis)
 }
@@ -313,11 +315,11 @@ fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -
 /// Whether the line has only ever asked for more, over most of the run. Inside a model that is a cache
 /// of keys and values, which is bounded by the length of one text.
 fn grows_to_the_end(context: &RuleContext<'_>, repetition: &Repetition) -> bool {
-    let lives = context.history.made_by(repetition.stack);
-    let Some((first, last)) = lives.clone().next().zip(lives.clone().last()) else { return false };
+    let lifetimes = context.history.made_by(repetition.stack);
+    let Some((first, last)) = lifetimes.clone().next().zip(lifetimes.clone().last()) else { return false };
     let serials = (first.tensor.serial, last.tensor.serial);
-    lives.clone().map(|life| life.tensor.requested).is_sorted()
+    lifetimes.clone().map(|lifetime| lifetime.tensor.requested).is_sorted()
         && spans_the_run(context, serials.0)
-        && is_still_growing(context, serials, lives.count() as u64)
+        && is_still_growing(context, serials, lifetimes.count() as u64)
         && context.activity(repetition.stack).phase != Phase::Forward
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
-use crate::model::{Ending, Fate, Process};
+use crate::model::{Ending, FailureOrder, Process};
 
 pub const KIND: Kind = Kind { name: "killed", family: Family::CardHadRoom };
 
@@ -26,7 +26,10 @@ pub struct Killed {
 }
 
 pub fn find(process: &Process, host_kills: Option<u64>) -> Result<Diagnosis> {
-    ensure!(matches!(process.fate, Fate::FailedFirst | Fate::FailedLater), "it did not fail by itself");
+    ensure!(
+        matches!(process.fate, FailureOrder::FailedFirst | FailureOrder::FailedLater),
+        "it did not fail by itself"
+    );
     let signal = match process.ending {
         Ending::Signalled(signal) if signal as i32 != libc::SIGINT => Some(signal),
         Ending::Vanished => None,

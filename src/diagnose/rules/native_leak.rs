@@ -11,7 +11,7 @@ use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due};
 use crate::diagnose::rate::{GrowthRate, Unit};
 use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
-use crate::model::DriverLife;
+use crate::model::AllocationLifetime;
 use crate::trace::Origin;
 
 pub const KIND: Kind = Kind { name: "native-leak", family: Family::Growth };
@@ -44,20 +44,21 @@ pub struct NativeLeak {
 
 struct Candidate<'a> {
     origin: &'a Origin,
-    unreleased: Vec<&'a DriverLife>,
+    unreleased: Vec<&'a AllocationLifetime>,
     bytes: u64,
     /// Whether the program freed other memory between these allocations, as a loop does.
     has_cycles: bool,
 }
 
 pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
-    let mut by_origin = BTreeMap::<&Origin, Vec<&DriverLife>>::new();
-    for life in &context.history.driver {
-        if !life.is_segment && !matches!(life.allocation.kind, Memory::Mapping | Memory::Borrowed) {
-            by_origin.entry(&life.allocation.origin).or_default().push(life);
+    let mut by_origin = BTreeMap::<&Origin, Vec<&AllocationLifetime>>::new();
+    for lifetime in &context.history.driver {
+        if !lifetime.is_segment && !matches!(lifetime.allocation.kind, Memory::Mapping | Memory::Borrowed) {
+            by_origin.entry(&lifetime.allocation.origin).or_default().push(lifetime);
         }
     }
-    let candidates = by_origin.into_iter().filter_map(|(origin, lives)| candidate(context, origin, &lives));
+    let candidates =
+        by_origin.into_iter().filter_map(|(origin, lifetimes)| candidate(context, origin, &lifetimes));
     let mut candidates: Vec<Candidate<'_>> = candidates.collect();
     candidates.sort_by_key(|candidate| (!candidate.has_cycles, std::cmp::Reverse(candidate.bytes)));
     let worst = candidates.first().context("no place keeps allocating from the driver with no release")?;
@@ -102,9 +103,10 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
 fn candidate<'a>(
     context: &RuleContext<'_>,
     origin: &'a Origin,
-    lives: &[&'a DriverLife],
+    lifetimes: &[&'a AllocationLifetime],
 ) -> Option<Candidate<'a>> {
-    let unreleased: Vec<&DriverLife> = lives.iter().copied().filter(|life| life.freed.is_none()).collect();
+    let unreleased: Vec<&AllocationLifetime> =
+        lifetimes.iter().copied().filter(|lifetime| lifetime.freed.is_none()).collect();
     let kind = unreleased.first()?.allocation.kind;
     if unreleased.len() < CYCLES
         || (context.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context)
@@ -118,7 +120,7 @@ fn candidate<'a>(
     if (library == PYTORCH || keeps_own_pool(&library)) && !has_failed_here {
         return None;
     }
-    let threads: FxHashSet<u32> = unreleased.iter().map(|life| life.allocation.thread).collect();
+    let threads: FxHashSet<u32> = unreleased.iter().map(|lifetime| lifetime.allocation.thread).collect();
     if is_helper_library(&library) && unreleased.len() <= BUFFERS_OF_A_HANDLE * threads.len() {
         return None;
     }
@@ -132,12 +134,12 @@ fn candidate<'a>(
     let has_cycles = gaps.count() + 1 >= CYCLES.max(unreleased.len() / 8);
     let is_ongoing = is_ongoing(context, &unreleased);
     // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
-    let bytes: u64 = unreleased.iter().map(|life| life.allocation.size).sum();
+    let bytes: u64 = unreleased.iter().map(|lifetime| lifetime.allocation.size).sum();
     let lately = unreleased[unreleased.len() - CYCLES].frees_before.unwrap_or(0);
-    let last_freed = lives.iter().rposition(|life| life.freed.is_some());
-    let is_rolling = last_freed
-        .is_some_and(|last| lives[last + 1..].len() == unreleased.len() && lives[last].freed > Some(lately))
-        || context.history.released_earlier(origin) > bytes / 2;
+    let last_freed = lifetimes.iter().rposition(|lifetime| lifetime.freed.is_some());
+    let is_rolling = last_freed.is_some_and(|last| {
+        lifetimes[last + 1..].len() == unreleased.len() && lifetimes[last].freed > Some(lately)
+    }) || context.history.released_earlier(origin) > bytes / 2;
     let is_leak = match (&context.refusal, has_cycles) {
         (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &unreleased)),
         (Some(refusal), false) => {
@@ -156,32 +158,38 @@ fn candidate<'a>(
     is_leak.then_some(Candidate { origin, unreleased, bytes, has_cycles })
 }
 
-fn times(unreleased: &[&DriverLife]) -> (u64, u64) {
+fn times(unreleased: &[&AllocationLifetime]) -> (u64, u64) {
     (unreleased[0].allocation.born, unreleased[unreleased.len() - 1].allocation.born)
 }
 
 /// A pool that is filled and then used stops allocating. A leak goes on to the end.
-fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
+fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> bool {
     let history = context.history;
     // The count of frees measures progress better than time does, but is known only within the history.
     let frees = unreleased[0].frees_before.zip(unreleased[unreleased.len() - 1].frees_before);
     let ((first, last), end) = match frees {
-        Some(frees) => (frees, history.driver.iter().rev().find_map(|life| life.frees_before).unwrap_or(0)),
+        Some(frees) => {
+            (frees, history.driver.iter().rev().find_map(|lifetime| lifetime.frees_before).unwrap_or(0))
+        }
         None => (times(unreleased), history.last_time()),
     };
     is_due(unreleased.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
 }
 
 /// Whether tensors were made between the first of these and the last.
-fn is_spread(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
+fn is_spread(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> bool {
     let (first, last) = times(unreleased);
-    context.history.recent().iter().any(|life| first < life.tensor.born && life.tensor.born < last)
+    context
+        .history
+        .recent()
+        .iter()
+        .any(|lifetime| first < lifetime.tensor.born && lifetime.tensor.born < last)
 }
 
 /// Whether they went on being made for at least half of all that the program freed, or for long, and
 /// not only while it was setting up.
-fn spans_the_run(context: &RuleContext<'_>, unreleased: &[&DriverLife]) -> bool {
-    let frees = |life: &DriverLife| life.frees_before.unwrap_or(0);
+fn spans_the_run(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> bool {
+    let frees = |lifetime: &AllocationLifetime| lifetime.frees_before.unwrap_or(0);
     let frees_during = frees(unreleased[unreleased.len() - 1]).saturating_sub(frees(unreleased[0]));
     2 * frees_during >= context.history.frees || has_lasted(context, times(unreleased))
 }

@@ -34,8 +34,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         refusal.neighbours.iter().filter(|it| it.relation != Relation::Itself).cloned().collect();
     let reported: u64 = neighbours.iter().filter_map(|neighbour| neighbour.bytes).sum();
     let is_for_context = refusal.failed.failure.kind == Memory::Context;
-    let live = context.history.driver.iter().filter(|life| life.freed.is_none());
-    let contexts = live.filter(|life| life.allocation.kind == Memory::Context).count() as u64;
+    let live = context.history.driver.iter().filter(|lifetime| lifetime.freed.is_none());
+    let contexts = live.filter(|lifetime| lifetime.allocation.kind == Memory::Context).count() as u64;
     // With no context, free memory cannot be measured. But then all that fills the card is someone else's.
     let has_nothing = is_for_context && contexts == 0;
     let unmeasured = has_nothing.then_some(if reported > 0 { reported } else { context.budget });

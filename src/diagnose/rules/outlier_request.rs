@@ -63,17 +63,17 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
         |block: &Tensor| block.thread == thread || context.activity(block.stack).is_in(Task::Backward);
     let mut reason = "no loop around the request has run often enough".to_owned();
     for each in
-        context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.turns() > STEPS_OF_HISTORY)
+        context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.iterations() > STEPS_OF_HISTORY)
     {
-        let mut turns = each.measure(context.history);
+        let mut iterations = each.measure(context.history);
         // If the failed request began an iteration, that one has no tensor yet.
-        let current = if turns.len() == each.turns() { turns.pop() } else { None };
-        let began = current.map_or(u64::MAX, |turn| turn.first_serial);
+        let current = if iterations.len() == each.iterations() { iterations.pop() } else { None };
+        let began = current.map_or(u64::MAX, |iteration| iteration.first_serial);
         let of_other_threads = context.bytes_where(|block| block.serial >= began && !is_its_own(block));
-        let floor = current.map_or(live, |turn| turn.floor);
+        let floor = current.map_or(live, |iteration| iteration.floor);
         let rise = (live + refusal.request).saturating_sub(floor + of_other_threads);
         // The first step also makes the gradients and the optimizer's state.
-        let mut earlier: Vec<u64> = turns.iter().skip(1).map(|turn| turn.rise).collect();
+        let mut earlier: Vec<u64> = iterations.iter().skip(1).map(|iteration| iteration.rise).collect();
         earlier.sort_unstable();
         let (Some(&median), Some(&largest)) = (earlier.get(earlier.len() / 2), earlier.last()) else {
             continue;
@@ -94,9 +94,9 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
         let mut blocks = context.tensors.clone();
         blocks.retain(|block| block.serial >= began && is_its_own(block));
         let evidence = OutlierStep {
-            unit: context.unit_since(turns[0].first_serial),
+            unit: context.unit_since(iterations[0].first_serial),
             at_least: rise,
-            earlier_steps: turns.len() as u64,
+            earlier_steps: iterations.len() as u64,
             median,
             largest,
             input: blocks.iter().find_map(|block| name_and_shape(context, block)),
@@ -118,9 +118,9 @@ fn has_computed_more(context: &RuleContext<'_>, refusal: &Refusal<'_>, steps: &L
     // The bytes that were made inside each chain of modules, in the latest iteration not yet counted.
     let mut count_iteration = || {
         let mut made = FxHashMap::<ChainId, u64>::default();
-        for life in visits.next().into_iter().flatten() {
-            if !context.activity(life.tensor.stack).is_in(Task::Backward) {
-                *made.entry(scopes.chain(life.tensor.scope)).or_default() += life.tensor.size;
+        for lifetime in visits.next().into_iter().flatten() {
+            if !context.activity(lifetime.tensor.stack).is_in(Task::Backward) {
+                *made.entry(scopes.chain(lifetime.tensor.scope)).or_default() += lifetime.tensor.size;
             }
         }
         made
@@ -149,8 +149,8 @@ pub fn ends_a_ramp(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
     let earlier = context
         .history
         .made_by(refusal.stack())
-        .filter(|life| life.freed.is_some() && scopes.chain(life.tensor.scope) == chain);
-    let mut sizes: Vec<u64> = earlier.map(|life| requested_size(&life.tensor)).collect();
+        .filter(|lifetime| lifetime.freed.is_some() && scopes.chain(lifetime.tensor.scope) == chain);
+    let mut sizes: Vec<u64> = earlier.map(|lifetime| requested_size(&lifetime.tensor)).collect();
     sizes.push(refusal.request);
     sizes.dedup();
     // A search raises the size by steps. One long input after short ones is a leap.
@@ -167,7 +167,7 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<
         !activity.is_setting_up() && !context.requested_category(refusal).is_model_state(),
         "the request was for the model's state"
     );
-    let tensors = context.history.all().iter().map(|life| life.tensor);
+    let tensors = context.history.all().iter().map(|lifetime| lifetime.tensor);
     let mut of_any = tensors.filter(|it| !context.is_model_state(it)).map(|it| it.size).max();
     if !refusal.by_torch {
         of_any = of_any.max(context.history.driver.iter().map(|it| it.allocation.size).max());
@@ -210,7 +210,12 @@ fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u
         })
     };
     // Only what has been freed is history. What is live may be the inputs of this very operation.
-    let freed = context.history.all().iter().filter(|life| life.freed.is_some()).map(|life| life.tensor);
+    let freed = context
+        .history
+        .all()
+        .iter()
+        .filter(|lifetime| lifetime.freed.is_some())
+        .map(|lifetime| lifetime.tensor);
     let earlier: Vec<u64> = freed
         .filter(|it| stacks.scopes.chain(it.scope) == chain && is_same_line(it))
         .map(|it| it.size)

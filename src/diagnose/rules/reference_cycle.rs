@@ -22,10 +22,10 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     let holders = context.holders.context("there is no census")?;
     let blocks = context.unexplained(|block| context.is(Holders::is_garbage, block));
     let largest = context.repetitions(&blocks).into_iter().next().context("no tensor is unreachable")?;
-    let turns = largest.turns.unwrap_or(1);
+    let iterations = largest.iterations.unwrap_or(1);
     ensure!(
-        context.refusal.is_some() || turns >= PILED_UP,
-        "the unreachable tensors are of only {turns} turns"
+        context.refusal.is_some() || iterations >= PILED_UP,
+        "the unreachable tensors are of only {iterations} turns"
     );
 
     let bytes = bytes_of(&blocks);

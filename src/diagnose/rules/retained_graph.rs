@@ -44,7 +44,7 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
 
     let oldest = blocks[0].serial;
     let bytes = bytes_of(&blocks);
-    let iterations = match repetition.turns {
+    let iterations = match repetition.iterations {
         Some(iterations) if repetition.superseded < repetition.blocks.len() => iterations - 1,
         Some(iterations) => iterations,
         None => container_length(context, &blocks).unwrap_or(repetition.repeats),
@@ -83,7 +83,8 @@ fn by_census(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
     let step_began = match context.loops.loops(largest.stack).last() {
         _ if holders.passes < 2 && anchors < 3 => 0,
         Some(innermost) => {
-            let starts = innermost.measure(context.history).into_iter().rev().map(|turn| turn.first_serial);
+            let starts =
+                innermost.measure(context.history).into_iter().rev().map(|iteration| iteration.first_serial);
             starts.into_iter().find(|&first| first <= context.now).unwrap_or(0)
         }
         None if holders.passes >= 3 => u64::MAX,
@@ -115,7 +116,7 @@ fn by_events(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
             && context.modes(block).is_none_or(|modes| modes.grad)
     });
     let mut repeated = context.repetitions(&unknown);
-    repeated.retain(|repetition| repetition.turns.is_some_and(|iterations| iterations >= 3));
+    repeated.retain(|repetition| repetition.iterations.is_some_and(|iterations| iterations >= 3));
     let mut blocks: Vec<Tensor> =
         repeated.iter().flat_map(|it| &it.blocks[..it.superseded]).copied().collect();
     blocks.sort_by_key(|block| block.serial);

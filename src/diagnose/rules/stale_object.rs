@@ -164,7 +164,7 @@ fn has_run_since(context: &RuleContext<'_>, weights: &[Tensor], serial: u64) -> 
     let modules: FxHashSet<u64> =
         weights.iter().flat_map(|block| holders.modules_above(block.serial).take(1)).collect();
     let failing = context.refusal.map(|refusal| refusal.scope());
-    let later = context.history.between(serial, u64::MAX).iter().map(|life| life.tensor.scope);
+    let later = context.history.between(serial, u64::MAX).iter().map(|lifetime| lifetime.tensor.scope);
     let scopes: FxHashSet<_> = later.chain(failing).collect();
     scopes
         .into_iter()

@@ -106,8 +106,12 @@ fn out_of_reach(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
 
 fn in_driver_pools(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
     let mut diagnosis = stranded(context, refusal, Location::DriverPools, refusal.breakdown.pool_reserve);
-    let freed =
-        context.history.driver.iter().filter(|life| life.freed.is_some()).map(|life| &life.allocation);
+    let freed = context
+        .history
+        .driver
+        .iter()
+        .filter(|lifetime| lifetime.freed.is_some())
+        .map(|lifetime| &lifetime.allocation);
     let pooled = freed.filter(|it| matches!(it.kind, Memory::Pooled | Memory::Graph));
     context.locate(&mut diagnosis, pooled.map(|it| (it.origin.clone(), it.size)));
     diagnosis

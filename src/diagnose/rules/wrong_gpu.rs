@@ -8,7 +8,7 @@ use vramwhy_format::Kind as Memory;
 use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::frameworks::Task;
-use crate::model::{Job, Neighbour, Process, Relation, Tenancy};
+use crate::model::{Job, Neighbour, Process, Relation, SharedCards};
 
 pub const KIND: Kind = Kind { name: "wrong-gpu", family: Family::OtherProcess };
 
@@ -74,24 +74,25 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
-pub fn find_in_job(job: &Job, tenancy: &Tenancy) -> Option<Diagnosis> {
+pub fn find_in_job(job: &Job, shared_cards: &SharedCards) -> Option<Diagnosis> {
     // For each card: its first stray, that one's ordinal for it, and all its strays.
     let mut by_card = BTreeMap::<&str, (&Process, u32, Vec<Neighbour>)>::new();
     for (index, process) in job.processes.iter().enumerate() {
         for (&ordinal, device) in &process.devices {
             let Some(card) = &device.card else { continue };
-            if tenancy.meant_device(index, ordinal).is_none() {
+            if shared_cards.meant_device(index, ordinal).is_none() {
                 continue;
             }
             // With nothing but a context, it has no peak.
             let time = if device.peak().bytes > 0 { device.peak().moment.time } else { device.end.time };
-            let stray = tenancy.presence((index, ordinal), process.identity.started_us.saturating_add(time));
+            let stray =
+                shared_cards.footprint((index, ordinal), process.identity.started_us.saturating_add(time));
             by_card.entry(&card.uuid).or_insert((process, ordinal, Vec::new())).2.extend(stray);
         }
     }
     let diagnoses = by_card.into_values().filter_map(|(process, ordinal, strays)| {
         let device = &process.devices[&ordinal];
-        let mut diagnosis = describe(strays, device.outlook.context_cost(device.end.time).unwrap_or(0))?;
+        let mut diagnosis = describe(strays, device.nvml.context_cost(device.end.time).unwrap_or(0))?;
         diagnosis.severity =
             if diagnosis.bytes >= WORTH_A_WARNING { Severity::Warning } else { Severity::Note };
         Some(Diagnosis {

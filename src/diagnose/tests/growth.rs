@@ -8,31 +8,31 @@ use crate::diagnose::rules::{growing_container, retained_graph, working_set};
 use crate::diagnose::{Diagnosis, Severity};
 
 /// A loop that keeps `each` from every turn, in a container of this sort.
-fn collect(program: &mut Program, sort: &str, turns: u64, each: u64) {
-    let turn = |_| {
+fn collect(program: &mut Program, sort: &str, iterations: u64, each: u64) {
+    let iteration = |_| {
         program.line(10).forward(MODEL).temporary(8 * MIB);
         program.line(11).tensor(each)
     };
-    let serials: Vec<u64> = (0..turns).map(turn).collect();
+    let serials: Vec<u64> = (0..iterations).map(iteration).collect();
     program.keeps(sort, &serials);
 }
 
-fn kinds_at_failure(sort: &str, turns: u64) -> bool {
+fn kinds_at_failure(sort: &str, iterations: u64) -> bool {
     on_every_card(|program| {
-        collect(program, sort, turns, 4000 * MIB / turns);
-        verdict(&program.line(11).fail(4000 * MIB / turns)) == Some(growing_container::KIND)
+        collect(program, sort, iterations, 4000 * MIB / iterations);
+        verdict(&program.line(11).fail(4000 * MIB / iterations)) == Some(growing_container::KIND)
     })
 }
 
 #[test]
 fn a_list_has_grown_from_three_turns_and_a_dictionary_from_five() {
-    assert_eq!([2, 3].map(|turns| kinds_at_failure("sequence", turns)), [false, true]);
-    assert_eq!([4, 5].map(|turns| kinds_at_failure("mapping", turns)), [false, true]);
+    assert_eq!([2, 3].map(|iterations| kinds_at_failure("sequence", iterations)), [false, true]);
+    assert_eq!([4, 5].map(|iterations| kinds_at_failure("mapping", iterations)), [false, true]);
 }
 
-fn after_a_whole_run(turns: u64, each: u64) -> Option<Severity> {
+fn after_a_whole_run(iterations: u64, each: u64) -> Option<Severity> {
     on_every_card(|program| {
-        collect(program, "sequence", turns, each);
+        collect(program, "sequence", iterations, each);
         program.line(12).temporary(16 * MIB);
         severity_of(&program.finish(), growing_container::KIND)
     })
@@ -40,7 +40,10 @@ fn after_a_whole_run(turns: u64, each: u64) -> Option<Severity> {
 
 #[test]
 fn a_run_that_went_well_must_show_eight_turns_of_growth() {
-    assert_eq!([7, 8].map(|turns| after_a_whole_run(turns, 100 * MIB)), [None, Some(Severity::Warning)]);
+    assert_eq!(
+        [7, 8].map(|iterations| after_a_whole_run(iterations, 100 * MIB)),
+        [None, Some(Severity::Warning)]
+    );
 }
 
 #[test]
@@ -85,9 +88,9 @@ fn a_tensor_is_growing_from_its_fourth_size() {
         on_every_card(|program| {
             let step = 2000 * MIB / sizes;
             let mut last = None;
-            for turn in 1..=sizes {
+            for iteration in 1..=sizes {
                 program.line(10).temporary(MIB);
-                if let Some(old) = last.replace(program.line(11).tensor(turn * step)) {
+                if let Some(old) = last.replace(program.line(11).tensor(iteration * step)) {
                     program.free(old);
                 }
             }

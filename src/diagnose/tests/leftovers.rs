@@ -77,10 +77,10 @@ fn what_only_an_exception_holds_is_a_leftover() {
 
 #[test]
 fn dead_cycles_are_a_warning_from_three_turns() {
-    let of_turns = |turns| {
+    let of_turns = |iterations| {
         on_every_card(|program| {
             let dead = program.node("other", json!({"edge": {"unreachable": "Clip"}, "root": "garbage"}));
-            for _ in 0..turns {
+            for _ in 0..iterations {
                 let serial = program.line(10).tensor(512 * MIB);
                 program.fill(dead, &[serial]);
                 program.line(11).temporary(600 * MIB);

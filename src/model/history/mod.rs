@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::trace::{Allocation, Origin, StackId, Tensor};
 
 #[derive(Clone, Copy)]
-pub struct Life {
+pub struct Lifetime {
     pub tensor: Tensor,
     /// The last serial that had been given out when it was freed.
     pub freed: Option<u64>,
@@ -18,13 +18,13 @@ pub struct Life {
     pub live_before: u64,
 }
 
-impl Life {
+impl Lifetime {
     pub fn is_live_at(&self, serial: u64) -> bool {
         self.tensor.serial <= serial && self.freed.is_none_or(|freed| freed >= serial)
     }
 }
 
-pub struct DriverLife {
+pub struct AllocationLifetime {
     pub allocation: Allocation,
     /// How many frees of any sort there had been, counting its own.
     pub freed: Option<u64>,
@@ -39,11 +39,11 @@ pub struct DriverLife {
 #[derive(Default)]
 pub struct History {
     /// In order. The first `older` were already live when the history begins.
-    lives: Vec<Life>,
+    lifetimes: Vec<Lifetime>,
     older: usize,
     /// The stack and thread of each recent tensor. Finding loops reads this many times, and nothing else.
     order: Vec<(StackId, u32)>,
-    /// Places in `lives`.
+    /// Places in `lifetimes`.
     by_stack: FxHashMap<StackId, Vec<u32>>,
     /// The most bytes of each Python and native stack that were seen live together, and were all gone
     /// when the history begins.
@@ -51,20 +51,20 @@ pub struct History {
     /// In microseconds; 0 if it begins with the process.
     pub began: u64,
     /// In order of id.
-    pub driver: Vec<DriverLife>,
+    pub driver: Vec<AllocationLifetime>,
     /// The last serial before each of the program's own calls to `backward()`.
     pub backward: Vec<u64>,
     pub frees: u64,
 }
 
 impl History {
-    pub fn all(&self) -> &[Life] {
-        &self.lives
+    pub fn all(&self) -> &[Lifetime] {
+        &self.lifetimes
     }
 
     /// Every tensor made within the history.
-    pub fn recent(&self) -> &[Life] {
-        &self.lives[self.older..]
+    pub fn recent(&self) -> &[Lifetime] {
+        &self.lifetimes[self.older..]
     }
 
     pub(super) fn order(&self) -> &[(StackId, u32)] {
@@ -76,8 +76,8 @@ impl History {
     }
 
     /// Those of [`Self::all`] that `stack` made.
-    pub fn made_by(&self, stack: StackId) -> impl Iterator<Item = &Life> + Clone {
-        self.places(stack).map(|place| &self.lives[place])
+    pub fn made_by(&self, stack: StackId) -> impl Iterator<Item = &Lifetime> + Clone {
+        self.places(stack).map(|place| &self.lifetimes[place])
     }
 
     pub(super) fn recent_places(&self, stack: StackId) -> impl Iterator<Item = usize> {
@@ -95,7 +95,7 @@ impl History {
 
     /// That of the first tensor made within the history.
     pub fn first_serial(&self) -> u64 {
-        self.recent().first().map_or(u64::MAX, |life| life.tensor.serial)
+        self.recent().first().map_or(u64::MAX, |lifetime| lifetime.tensor.serial)
     }
 
     pub fn precedes(&self, serial: u64) -> bool {
@@ -104,12 +104,12 @@ impl History {
 
     /// When the last tensor or allocation was made.
     pub fn last_time(&self) -> u64 {
-        let driver = self.driver.last().map(|life| life.allocation.born);
-        self.lives.last().map(|life| life.tensor.born).max(driver).unwrap_or(0)
+        let driver = self.driver.last().map(|lifetime| lifetime.allocation.born);
+        self.lifetimes.last().map(|lifetime| lifetime.tensor.born).max(driver).unwrap_or(0)
     }
 
     pub fn last_serial(&self) -> u64 {
-        self.lives.last().map_or(0, |life| life.tensor.serial)
+        self.lifetimes.last().map_or(0, |lifetime| lifetime.tensor.serial)
     }
 
     pub fn backward_calls_since(&self, serial: u64) -> u64 {
@@ -117,13 +117,13 @@ impl History {
     }
 
     /// The tensors made after `first` and before `last`.
-    pub fn between(&self, first: u64, last: u64) -> &[Life] {
-        let index = |serial| self.recent().partition_point(|life| life.tensor.serial < serial);
+    pub fn between(&self, first: u64, last: u64) -> &[Lifetime] {
+        let index = |serial| self.recent().partition_point(|lifetime| lifetime.tensor.serial < serial);
         self.recent().get(index(first.saturating_add(1))..index(last)).unwrap_or_default()
     }
 
-    fn driver_life(&mut self, id: u64) -> Option<&mut DriverLife> {
-        let index = self.driver.binary_search_by_key(&id, |life| life.allocation.id).ok()?;
+    fn allocation_mut(&mut self, id: u64) -> Option<&mut AllocationLifetime> {
+        let index = self.driver.binary_search_by_key(&id, |lifetime| lifetime.allocation.id).ok()?;
         self.driver.get_mut(index)
     }
 }

@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
-use super::{DriverLife, History, Life};
+use super::{AllocationLifetime, History, Lifetime};
 use crate::model::{Change, Position, Process};
 use crate::trace::{Allocation, Pool, ScopeId, StackId, Tensor};
 
@@ -59,8 +59,8 @@ impl Builder {
             }
             Change::Free { allocation, .. } => self.free_allocation(&allocation),
             Change::Segment(segment) => {
-                if let Some(life) = self.history.driver_life(segment.memory) {
-                    life.is_segment = true;
+                if let Some(lifetime) = self.history.allocation_mut(segment.memory) {
+                    lifetime.is_segment = true;
                 }
             }
             Change::Backward(stack) => self.backward.push((self.last_serial, stack)),
@@ -71,17 +71,17 @@ impl Builder {
     fn add_tensor(&mut self, tensor: Tensor) {
         self.last_serial = self.last_serial.max(tensor.serial);
         if tensor.device == self.device {
-            self.live.insert(tensor.serial, self.history.lives.len());
-            self.history.lives.push(Life { tensor, freed: None, live_before: self.live_bytes });
+            self.live.insert(tensor.serial, self.history.lifetimes.len());
+            self.history.lifetimes.push(Lifetime { tensor, freed: None, live_before: self.live_bytes });
             self.live_bytes += tensor.size;
         }
     }
 
     fn free_tensor(&mut self, serial: u64) {
         let Some(place) = self.live.remove(&serial) else { return };
-        let life = &mut self.history.lives[place];
-        life.freed = Some(self.last_serial);
-        self.live_bytes -= life.tensor.size;
+        let lifetime = &mut self.history.lifetimes[place];
+        lifetime.freed = Some(self.last_serial);
+        self.live_bytes -= lifetime.tensor.size;
         self.history.frees += 1;
     }
 
@@ -90,7 +90,7 @@ impl Builder {
         if allocation.device.is_some_and(|on| on != self.device) {
             return;
         }
-        if let Some(restored) = history.driver_life(allocation.id) {
+        if let Some(restored) = history.allocation_mut(allocation.id) {
             restored.freed = None;
             return;
         }
@@ -98,16 +98,17 @@ impl Builder {
             memory.mappings.0 += 1;
         }
         let frees_before = if is_restated { None } else { Some(history.frees) };
-        let place = history.driver.partition_point(|life| life.allocation.id < allocation.id);
-        let life = DriverLife { allocation, freed: None, is_segment: false, frees_before, mappings: (0, 0) };
-        history.driver.insert(place, life);
+        let place = history.driver.partition_point(|lifetime| lifetime.allocation.id < allocation.id);
+        let lifetime =
+            AllocationLifetime { allocation, freed: None, is_segment: false, frees_before, mappings: (0, 0) };
+        history.driver.insert(place, lifetime);
     }
 
     fn free_allocation(&mut self, allocation: &Allocation) {
         self.history.frees += 1;
         let frees = self.history.frees;
-        let Some(life) = self.history.driver_life(allocation.id) else { return };
-        life.freed = Some(frees);
+        let Some(lifetime) = self.history.allocation_mut(allocation.id) else { return };
+        lifetime.freed = Some(frees);
         if let Some(memory) = self.history.mapped_by(allocation) {
             memory.mappings.1 += 1;
         }
@@ -119,7 +120,7 @@ impl Builder {
         let (earlier, rest) = times.split_at(times.partition_point(|&(index, _)| index < first_chunk));
         self.history.began = rest.first().map_or(0, |&(_, time)| time);
         let kept: FxHashSet<u64> =
-            self.history.lives[..self.history.older].iter().map(|it| it.tensor.serial).collect();
+            self.history.lifetimes[..self.history.older].iter().map(|it| it.tensor.serial).collect();
         for &(index, _) in earlier.iter().step_by(earlier.len().div_ceil(EARLIER_LEDGERS).max(1)) {
             let Some(mut chunk) = process.open_chunk(index) else { continue };
             chunk.begin_events(&process.stacks);
@@ -130,7 +131,7 @@ impl Builder {
             {
                 if let Some(tensor) = self.as_tensor(it) {
                     uncached.push(tensor);
-                } else if self.history.driver_life(it.id).is_none() {
+                } else if self.history.allocation_mut(it.id).is_none() {
                     *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size;
                 }
             }
@@ -164,7 +165,7 @@ impl History {
                 while let Some(change) = chunk.next(stacks) {
                     builder.add(change, true);
                 }
-                builder.history.older = builder.history.lives.len();
+                builder.history.older = builder.history.lifetimes.len();
             }
             chunk.begin_events(stacks);
             while let Some(change) = chunk.next_until(position, stacks) {
@@ -175,10 +176,11 @@ impl History {
         builder.look_further_back(process, first_chunk);
 
         let mut history = builder.history;
-        history.lives[..history.older].sort_by_key(|life| life.tensor.serial);
-        history.order = history.recent().iter().map(|life| (life.tensor.stack, life.tensor.thread)).collect();
-        for (place, life) in (0..).zip(&history.lives) {
-            history.by_stack.entry(life.tensor.stack).or_default().push(place);
+        history.lifetimes[..history.older].sort_by_key(|lifetime| lifetime.tensor.serial);
+        history.order =
+            history.recent().iter().map(|lifetime| (lifetime.tensor.stack, lifetime.tensor.thread)).collect();
+        for (place, lifetime) in (0..).zip(&history.lifetimes) {
+            history.by_stack.entry(lifetime.tensor.stack).or_default().push(place);
         }
         // Activation checkpointing calls backward from inside backward.
         let outermost = builder.backward.into_iter().filter(|&(_, stack)| !stacks.is_in_backward(stack));
@@ -186,7 +188,7 @@ impl History {
         history
     }
 
-    fn mapped_by(&mut self, mapping: &Allocation) -> Option<&mut DriverLife> {
-        if mapping.kind == Kind::Mapping { self.driver_life(mapping.parent) } else { None }
+    fn mapped_by(&mut self, mapping: &Allocation) -> Option<&mut AllocationLifetime> {
+        if mapping.kind == Kind::Mapping { self.allocation_mut(mapping.parent) } else { None }
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use naming::Holder;
-pub use path::{HolderPath, Step as PathStep};
+pub use path::{HolderPath, PathStep};
 
 use crate::frameworks::{Container, PathRole, Role};
 use crate::trace::Edge;

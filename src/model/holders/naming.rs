@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Holders;
-use super::path::{HolderPath, Step};
+use super::path::{HolderPath, PathStep};
 use crate::frameworks::Container;
 use crate::trace::census::{Root, Sort};
 use crate::trace::{Edge, Tensor};
@@ -46,13 +46,13 @@ pub struct Holder {
 type Share = (u64, Vec<usize>);
 
 impl Holders {
-    fn steps(&self, inside_out: impl Iterator<Item = usize>) -> Vec<Step> {
+    fn steps(&self, inside_out: impl Iterator<Item = usize>) -> Vec<PathStep> {
         let step = |node: usize| match &self.nodes[node].edge {
             Edge::Within => None,
-            Edge::Unnamed => Some(Step::Unnamed(self.nodes[node].type_name.clone())),
-            edge => Some(Step::Edge(edge.clone())),
+            Edge::Unnamed => Some(PathStep::Unnamed(self.nodes[node].type_name.clone())),
+            edge => Some(PathStep::Edge(edge.clone())),
         };
-        let mut steps: Vec<Step> = inside_out.filter_map(step).collect();
+        let mut steps: Vec<PathStep> = inside_out.filter_map(step).collect();
         steps.reverse();
         steps
     }
@@ -68,7 +68,7 @@ impl Holders {
         let path = |(place, node)| {
             let mut path = self.path_to(node);
             if place >= views {
-                path.0.push(Step::Graph);
+                path.0.push(PathStep::Graph);
             }
             path
         };
@@ -137,9 +137,12 @@ impl Holders {
         let named = &self.nodes[self.lineage(owner).find(is_named).unwrap_or(owner)];
         let route = self.routes[owner];
         let owner_path = self.path_to(owner);
-        let way =
-            if named.sort == Sort::Queue { vec![Step::AnyItem] } else { self.usual_way_from(owner, shares) };
-        let way_round = |edges: &Vec<Edge>| HolderPath(edges.iter().cloned().map(Step::Edge).collect());
+        let way = if named.sort == Sort::Queue {
+            vec![PathStep::AnyItem]
+        } else {
+            self.usual_way_from(owner, shares)
+        };
+        let way_round = |edges: &Vec<Edge>| HolderPath(edges.iter().cloned().map(PathStep::Edge).collect());
         Holder {
             path: HolderPath([&owner_path.0[..], &way].concat()),
             owner: owner_path,
@@ -161,7 +164,7 @@ impl Holders {
     }
 
     /// The way from `owner` to at least a third of its bytes, with indices and its own keys left open.
-    fn usual_way_from(&self, owner: usize, shares: &[Share]) -> Vec<Step> {
+    fn usual_way_from(&self, owner: usize, shares: &[Share]) -> Vec<PathStep> {
         let mut ways = BTreeMap::new();
         let mut endings = BTreeMap::new();
         let mut all = 0;
@@ -174,18 +177,18 @@ impl Holders {
                 .opened(false)
                 .0;
             match way.first_mut() {
-                Some(first @ Step::Edge(Edge::Key(_))) => *first = Step::AnyItem,
-                Some(first @ Step::Edge(Edge::Call(_))) => *first = Step::AnyCall,
+                Some(first @ PathStep::Edge(Edge::Key(_))) => *first = PathStep::AnyItem,
+                Some(first @ PathStep::Edge(Edge::Call(_))) => *first = PathStep::AnyCall,
                 _ => {}
             }
-            let attribute = way.iter().rfind(|step| matches!(step, Step::Edge(Edge::Attribute(_))));
+            let attribute = way.iter().rfind(|step| matches!(step, PathStep::Edge(Edge::Attribute(_))));
             *endings
-                .entry(attribute.map_or(Vec::new(), |it| vec![Step::Various, it.clone()]))
+                .entry(attribute.map_or(Vec::new(), |it| vec![PathStep::Various, it.clone()]))
                 .or_default() += size;
             *ways.entry(way).or_default() += size;
             all += size;
         }
-        let most_common = |ways: BTreeMap<Vec<Step>, u64>| {
+        let most_common = |ways: BTreeMap<Vec<PathStep>, u64>| {
             let (way, bytes) = ways.into_iter().max_by_key(|(_, bytes)| *bytes)?;
             (bytes >= all / 3 && way.len() <= LONGEST_WAY).then_some(way)
         };
@@ -194,17 +197,17 @@ impl Holders {
         let by_ends = || {
             let ending = most_common(endings)?;
             let is_repeated = ending.last().is_some_and(|attribute| start.contains(attribute));
-            Some([start, if is_repeated { vec![Step::Various] } else { ending }].concat())
+            Some([start, if is_repeated { vec![PathStep::Various] } else { ending }].concat())
         };
         most_common(ways).or_else(by_ends).unwrap_or_default()
     }
 }
 
 /// The first few steps that nearly `all` the bytes share.
-fn common_start(ways: &BTreeMap<Vec<Step>, u64>, all: u64) -> Vec<Step> {
+fn common_start(ways: &BTreeMap<Vec<PathStep>, u64>, all: u64) -> Vec<PathStep> {
     const LONGEST: usize = 3;
     let Some((largest, _)) = ways.iter().max_by_key(|(_, bytes)| **bytes) else { return Vec::new() };
-    let is_common = |start: &&[Step]| {
+    let is_common = |start: &&[PathStep]| {
         let sharing = ways.iter().filter(|(way, _)| way.len() > start.len() && way.starts_with(start));
         sharing.map(|(_, bytes)| bytes).sum::<u64>() as f64 >= CLOSE_SHARE * all as f64
     };

@@ -7,7 +7,7 @@ use crate::trace::Edge;
 const LONGEST: usize = 120;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
+pub enum PathStep {
     Edge(Edge),
     /// The object of this class that no variable leads to.
     Unnamed(String),
@@ -20,16 +20,18 @@ pub enum Step {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Default)]
-pub struct HolderPath(pub Vec<Step>);
+pub struct HolderPath(pub Vec<PathStep>);
 
 impl HolderPath {
     pub fn root(&self) -> Option<&Edge> {
-        if let Step::Edge(edge) = self.0.first()? { Some(edge) } else { None }
+        if let PathStep::Edge(edge) = self.0.first()? { Some(edge) } else { None }
     }
 
     fn last_variable(&self) -> Option<(usize, &str, &str)> {
         self.0.iter().enumerate().rev().find_map(|(place, step)| match step {
-            Step::Edge(Edge::Variable { function, name }) => Some((place, function.as_str(), name.as_str())),
+            PathStep::Edge(Edge::Variable { function, name }) => {
+                Some((place, function.as_str(), name.as_str()))
+            }
             _ => None,
         })
     }
@@ -54,37 +56,39 @@ impl HolderPath {
 
     /// The same path, with its indices left open, and its keys too if `opens_keys`.
     pub fn opened(&self, opens_keys: bool) -> Self {
-        let open = |step: &Step| match step {
-            Step::Edge(Edge::Index(_)) => Step::AnyItem,
-            Step::Edge(Edge::Key(key)) if opens_keys || !key.starts_with(['\'', '"', 'b']) => Step::AnyItem,
+        let open = |step: &PathStep| match step {
+            PathStep::Edge(Edge::Index(_)) => PathStep::AnyItem,
+            PathStep::Edge(Edge::Key(key)) if opens_keys || !key.starts_with(['\'', '"', 'b']) => {
+                PathStep::AnyItem
+            }
             other => other.clone(),
         };
         Self(self.0.iter().map(open).collect())
     }
 }
 
-fn spell(start: &str, steps: &[Step]) -> String {
+fn spell(start: &str, steps: &[PathStep]) -> String {
     let mut text = start.to_owned();
     for step in steps {
         let onward = if text.is_empty() { "" } else { " > " };
         let _ = match step {
-            Step::Edge(Edge::Global { module, name }) if module.is_empty() => write!(text, "{name}"),
-            Step::Edge(Edge::Global { module, name }) => write!(text, "{module}.{name}"),
-            Step::Edge(Edge::Variable { function, name }) => write!(text, "{onward}{function}(): {name}"),
-            Step::Edge(Edge::Handled(class)) => write!(text, "the {class} being handled"),
-            Step::Edge(Edge::Unreachable(class)) => write!(text, "unreachable {class}"),
-            Step::Edge(Edge::Attribute(name)) => write!(text, ".{name}"),
-            Step::Edge(Edge::Index(index)) => write!(text, "[{index}]"),
-            Step::Edge(Edge::Key(key)) => write!(text, "[{key}]"),
-            Step::Edge(Edge::Keys) => write!(text, ".keys()"),
-            Step::Edge(Edge::Captured(name)) => write!(text, " > {name}"),
-            Step::Edge(Edge::Call(arguments)) => write!(text, "({arguments})"),
-            Step::Edge(Edge::Within | Edge::Unnamed) => Ok(()),
-            Step::Unnamed(class) => write!(text, "<unnamed {class}>"),
-            Step::AnyItem => write!(text, "[*]"),
-            Step::AnyCall => write!(text, "(*)"),
-            Step::Various => write!(text, "…"),
-            Step::Graph => {
+            PathStep::Edge(Edge::Global { module, name }) if module.is_empty() => write!(text, "{name}"),
+            PathStep::Edge(Edge::Global { module, name }) => write!(text, "{module}.{name}"),
+            PathStep::Edge(Edge::Variable { function, name }) => write!(text, "{onward}{function}(): {name}"),
+            PathStep::Edge(Edge::Handled(class)) => write!(text, "the {class} being handled"),
+            PathStep::Edge(Edge::Unreachable(class)) => write!(text, "unreachable {class}"),
+            PathStep::Edge(Edge::Attribute(name)) => write!(text, ".{name}"),
+            PathStep::Edge(Edge::Index(index)) => write!(text, "[{index}]"),
+            PathStep::Edge(Edge::Key(key)) => write!(text, "[{key}]"),
+            PathStep::Edge(Edge::Keys) => write!(text, ".keys()"),
+            PathStep::Edge(Edge::Captured(name)) => write!(text, " > {name}"),
+            PathStep::Edge(Edge::Call(arguments)) => write!(text, "({arguments})"),
+            PathStep::Edge(Edge::Within | Edge::Unnamed) => Ok(()),
+            PathStep::Unnamed(class) => write!(text, "<unnamed {class}>"),
+            PathStep::AnyItem => write!(text, "[*]"),
+            PathStep::AnyCall => write!(text, "(*)"),
+            PathStep::Various => write!(text, "…"),
+            PathStep::Graph => {
                 text.insert_str(0, "the graph of ");
                 Ok(())
             }
@@ -112,7 +116,7 @@ mod tests {
             Edge::Key("'a(): [b]'".into()),
             Edge::Attribute("grad".into()),
         ];
-        HolderPath(edges.map(Step::Edge).into())
+        HolderPath(edges.map(PathStep::Edge).into())
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::model::{Ending, Fate, Process};
+use crate::model::{Ending, FailureOrder, Process};
 use crate::trace::{RunRecord, Status};
 
-pub fn settle_fates(processes: &mut [Process], runs: &[RunRecord]) {
+pub fn settle_failure_order(processes: &mut [Process], runs: &[RunRecord]) {
     let has_failed = has_job_failed(processes, runs);
     let mut attempts = BTreeMap::<(u32, String), Vec<&mut Process>>::new();
     for process in processes.iter_mut() {
@@ -18,13 +18,15 @@ pub fn settle_fates(processes: &mut [Process], runs: &[RunRecord]) {
     attempts.into_values().for_each(settle);
 
     // A launcher fails because its worker did.
-    let failed = processes.iter().filter(|it| matches!(it.fate, Fate::FailedFirst | Fate::FailedLater));
+    let failed = processes
+        .iter()
+        .filter(|it| matches!(it.fate, FailureOrder::FailedFirst | FailureOrder::FailedLater));
     let parents: HashSet<_> =
         failed.map(|it| (it.identity.pid_scope.clone(), it.identity.parent_pid)).collect();
     for process in processes.iter_mut().filter(|it| it.rank().is_none() && it.fatal_failure().is_none()) {
         let is_parent = parents.contains(&(process.identity.pid_scope.clone(), process.identity.pid));
         if is_parent && matches!(process.ending, Ending::Exited(1..)) {
-            process.fate = Fate::Followed;
+            process.fate = FailureOrder::Followed;
         }
     }
 }
@@ -67,10 +69,10 @@ fn settle(mut processes: Vec<&mut Process>) {
     processes.sort_by_cached_key(|process| (order(process), failed_at(process)));
     for (index, process) in processes.into_iter().enumerate() {
         process.fate = match order(process) {
-            _ if index == 0 => Fate::FailedFirst,
-            Some(0) => Fate::FailedLater,
-            Some(1) => Fate::Ended,
-            _ => Fate::Followed,
+            _ if index == 0 => FailureOrder::FailedFirst,
+            Some(0) => FailureOrder::FailedLater,
+            Some(1) => FailureOrder::Ended,
+            _ => FailureOrder::Followed,
         };
     }
 }

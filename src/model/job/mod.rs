@@ -2,8 +2,8 @@
 
 mod endings;
 mod failure_order;
+mod footprint;
 mod neighbours;
-mod presence;
 mod ranks;
 
 use std::collections::HashSet;
@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 pub(super) use endings::settle_endings;
-pub use neighbours::{Neighbour, Relation, Tenancy};
+pub use neighbours::{Neighbour, Relation, SharedCards};
 pub(super) use ranks::settle_places;
 
 use super::nvml::Samples;
@@ -71,14 +71,13 @@ impl Job {
         processes.sort_by_key(|process| process.identity.started_us);
         settle_endings(&mut processes, &runs);
         settle_places(&mut processes);
-        failure_order::settle_fates(&mut processes, &runs);
+        failure_order::settle_failure_order(&mut processes, &runs);
         let count = processes.len();
         for process in &mut processes {
             process.memo_room = MEMO_ROOM / count;
             for device in process.devices.values_mut() {
                 let Some(card) = &device.card else { continue };
-                device.outlook =
-                    samples.outlook(&process.identity, card, &device.plateaus).unwrap_or_default();
+                device.nvml = samples.nvml(&process.identity, card, &device.plateaus).unwrap_or_default();
             }
         }
         Ok(Self { folder, runs, processes, problems })

@@ -9,7 +9,7 @@ use serde::Serialize;
 use vramwhy_format::fact;
 
 use super::Job;
-use super::presence::Presences;
+use super::footprint::Footprints;
 use crate::model::{Ending, Process, Site};
 use crate::trace::{GpuProcess, command_name};
 use crate::units::seconds;
@@ -56,7 +56,7 @@ pub struct Neighbour {
 }
 
 /// The traced processes on each card, by UUID.
-pub struct Tenancy<'a> {
+pub struct SharedCards<'a> {
     job: &'a Job,
     cards: HashMap<String, SharedCard>,
 }
@@ -75,17 +75,17 @@ struct Occupant {
     /// Its own number for the card.
     ordinal: u32,
     /// Read once for all of the card's failures, so that many failures cost no more than one.
-    at_failures: OnceLock<Portrait>,
+    at_failures: OnceLock<OccupantDetails>,
 }
 
 /// What is needed to describe a process as a neighbour.
-struct Portrait {
+struct OccupantDetails {
     command: String,
     meant_device: Option<u32>,
-    presences: Presences,
+    footprints: Footprints,
 }
 
-impl<'a> Tenancy<'a> {
+impl<'a> SharedCards<'a> {
     pub fn of(job: &'a Job) -> Self {
         let mut cards = HashMap::<String, SharedCard>::new();
         for (index, process) in job.processes.iter().enumerate() {
@@ -130,12 +130,12 @@ impl<'a> Tenancy<'a> {
     }
 
     /// What process `index` had on its device `ordinal` at `time_us` of Unix time.
-    pub fn presence(&self, (index, ordinal): (usize, u32), time_us: u64) -> Option<Neighbour> {
-        self.portrait((index, ordinal), &[time_us]).describe(&self.job.processes[index], time_us)
+    pub fn footprint(&self, (index, ordinal): (usize, u32), time_us: u64) -> Option<Neighbour> {
+        self.details((index, ordinal), &[time_us]).describe(&self.job.processes[index], time_us)
     }
 
     /// It can describe the process at `times_us`, which are in order.
-    fn portrait(&self, (index, ordinal): (usize, u32), times_us: &[u64]) -> Portrait {
+    fn details(&self, (index, ordinal): (usize, u32), times_us: &[u64]) -> OccupantDetails {
         let meant_device = self.meant_device(index, ordinal);
         let process = &self.job.processes[index];
         let started_us = process.identity.started_us;
@@ -143,8 +143,8 @@ impl<'a> Tenancy<'a> {
             let next = times_us.partition_point(|&time_us| time_us < started_us.saturating_add(from));
             times_us.get(next).is_some_and(|&time_us| time_us < started_us.saturating_add(until))
         };
-        let presences = Presences::read(process, ordinal, is_wanted);
-        Portrait { command: process.identity.command.join(" "), meant_device, presences }
+        let footprints = Footprints::read(process, ordinal, is_wanted);
+        OccupantDetails { command: process.identity.command.join(" "), meant_device, footprints }
     }
 
     /// The others on the card when process `index` last ran out of memory, the largest first. The
@@ -153,15 +153,15 @@ impl<'a> Tenancy<'a> {
         let victim = &self.job.processes[index];
         let failed = victim.failures.last_out_of_memory()?;
         let ordinal = failed.failure.device?;
-        let outlook = &victim.devices.get(&ordinal)?.outlook;
-        let tenants = outlook.others(failed.failure.time);
-        let has_local_pids = outlook.has_local_pids();
+        let nvml = &victim.devices.get(&ordinal)?.nvml;
+        let gpu_processes = nvml.others(failed.failure.time);
+        let has_local_pids = nvml.has_local_pids();
         let failure = Refusal {
             index,
             time_us: victim.identity.started_us.saturating_add(failed.failure.time),
             outside: failed.moment.reading.map_or(u64::MAX, |reading| reading.outside),
-            listed: match &tenants {
-                Some(all) if has_local_pids => Some(all.iter().map(|tenant| tenant.pid).collect()),
+            listed: match &gpu_processes {
+                Some(all) if has_local_pids => Some(all.iter().map(|gpu_process| gpu_process.pid).collect()),
                 _ => None,
             },
         };
@@ -173,9 +173,9 @@ impl<'a> Tenancy<'a> {
         // Under foreign pids, a traced process cannot be told from an untraced one that came before us.
         let may_be_traced = !has_local_pids && !found.is_empty();
         let traced_pids: FxHashSet<u32> = found.iter().filter_map(|neighbour| neighbour.pid).collect();
-        for tenant in tenants.into_iter().flatten() {
-            if !(traced_pids.contains(&tenant.pid) || (may_be_traced && tenant.local.is_none())) {
-                found.push(self.untraced_neighbour(tenant, &failure, has_local_pids));
+        for gpu_process in gpu_processes.into_iter().flatten() {
+            if !(traced_pids.contains(&gpu_process.pid) || (may_be_traced && gpu_process.local.is_none())) {
+                found.push(self.untraced_neighbour(gpu_process, &failure, has_local_pids));
             }
         }
         found.sort_by_key(|neighbour| Reverse(neighbour.bytes));
@@ -204,10 +204,10 @@ impl<'a> Tenancy<'a> {
             {
                 continue;
             }
-            let portrait = occupant
+            let details = occupant
                 .at_failures
-                .get_or_init(|| self.portrait((occupant.index, occupant.ordinal), &card.failure_times));
-            let Some(mut neighbour) = portrait.describe(process, time_us) else {
+                .get_or_init(|| self.details((occupant.index, occupant.ordinal), &card.failure_times));
+            let Some(mut neighbour) = details.describe(process, time_us) else {
                 continue;
             };
             if is_itself {
@@ -227,11 +227,16 @@ impl<'a> Tenancy<'a> {
         found
     }
 
-    fn untraced_neighbour(&self, tenant: &GpuProcess, failure: &Refusal, has_local_pids: bool) -> Neighbour {
+    fn untraced_neighbour(
+        &self,
+        gpu_process: &GpuProcess,
+        failure: &Refusal,
+        has_local_pids: bool,
+    ) -> Neighbour {
         let victim = &self.job.processes[failure.index];
         let run = self.job.runs.iter().find(|run| run.id == victim.run());
         let began_us = run.map_or(victim.identity.started_us, |run| run.started_us);
-        let local = tenant.local.as_ref().filter(|local| has_local_pids || local.is_same_user);
+        let local = gpu_process.local.as_ref().filter(|local| has_local_pids || local.is_same_user);
         let relation = match local {
             None => Relation::Unknown,
             Some(local) if !local.is_same_user => Relation::OtherUser,
@@ -240,13 +245,13 @@ impl<'a> Tenancy<'a> {
             Some(_) => Relation::Unrelated,
         };
         Neighbour {
-            pid: local.is_some().then_some(tenant.pid),
+            pid: local.is_some().then_some(gpu_process.pid),
             rank: None,
             age_seconds: local.map(|local| seconds(failure.time_us.saturating_sub(local.started_us))),
             // An older recording has the whole command line.
             command: local.map(|local| command_name(&local.command)),
             relation,
-            bytes: tenant.bytes,
+            bytes: gpu_process.bytes,
             cached_bytes: None,
             idle_seconds: None,
             meant_device: None,
@@ -270,20 +275,20 @@ fn own_device(process: &Process) -> Option<u32> {
     by_rank.or(busiest)
 }
 
-impl Portrait {
+impl OccupantDetails {
     /// `None` if it had nothing on the card at `time_us` of Unix time.
     fn describe(&self, process: &Process, time_us: u64) -> Option<Neighbour> {
         let time = time_us.checked_sub(process.identity.started_us)?;
-        let (presence, lines) = self.presences.at(time)?;
+        let (footprint, lines) = self.footprints.at(time)?;
         Some(Neighbour {
             pid: Some(process.identity.pid),
             rank: process.rank(),
             command: Some(self.command.clone()),
             relation: Relation::SameJob,
             age_seconds: Some(seconds(time)),
-            bytes: Some(presence.bytes),
-            cached_bytes: Some(presence.cached_bytes),
-            idle_seconds: Some(seconds(time - presence.last_event)),
+            bytes: Some(footprint.bytes),
+            cached_bytes: Some(footprint.cached_bytes),
+            idle_seconds: Some(seconds(time - footprint.last_event)),
             meant_device: self.meant_device,
             is_loaded: lines.is_loaded,
             sites: lines.sites.clone(),

@@ -4,7 +4,7 @@ use vramwhy_format::ChunkName;
 
 use crate::model::summarize::{note, note_ledger, note_segments};
 use crate::model::usage_series::UsageSeries;
-use crate::model::{Change, Course, Ending, Interpreter, Ledger, Process};
+use crate::model::{Change, Ending, Interpreter, Ledger, Process, TimeSeries};
 use crate::trace::{Chunk, ChunkError, Info, Tail};
 
 struct OpenChunk {
@@ -144,7 +144,7 @@ impl Follower {
         self.seen_running.max(process.last_event_us())
     }
 
-    pub fn course(&mut self, process: &Process, ordinal: u32) -> Course {
+    pub fn series(&mut self, process: &Process, ordinal: u32) -> TimeSeries {
         self.series.of(ordinal, self.age(process))
     }
 }

@@ -1,8 +1,8 @@
 //! Whether memory is growing. Each step of a program rises and falls, so the troughs are compared.
 
-use crate::model::time_series::{Course, Extent};
+use crate::model::time_series::{Extent, TimeSeries};
 
-/// A course is cut into this many parts, and the last four decide. The finer cut finds a leak
+/// A series is cut into this many parts, and the last four decide. The finer cut finds a leak
 /// that began late.
 const CUTS: [usize; 2] = [8, 32];
 const DECIDING_PARTS: usize = 4;
@@ -24,9 +24,9 @@ pub enum Growth {
 }
 
 impl Growth {
-    pub fn of(course: &Course) -> Self {
-        let whole: Vec<Extent> = course.extents.iter().skip(course.whole_from).flatten().copied().collect();
-        let mut verdicts = CUTS.into_iter().map(|parts| judge(&whole, course.step, parts));
+    pub fn of(series: &TimeSeries) -> Self {
+        let whole: Vec<Extent> = series.extents.iter().skip(series.whole_from).flatten().copied().collect();
+        let mut verdicts = CUTS.into_iter().map(|parts| judge(&whole, series.step, parts));
         let coarse = verdicts.clone().next().unwrap_or(Self::TooEarly);
         verdicts.find(|verdict| matches!(verdict, Self::Rising { .. })).unwrap_or(coarse)
     }
@@ -59,13 +59,13 @@ fn judge(extents: &[Extent], step: u64, parts: usize) -> Growth {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::time_series::Trend;
+    use crate::model::time_series::TimeSeriesBuilder;
 
     /// `bytes` is given the time in hundredths of a second.
     fn growth(seconds: u64, bytes: impl Fn(u64) -> u64) -> Growth {
-        let mut trend = Trend::default();
-        (0..=seconds * 100).for_each(|tick| trend.add(tick * 10_000, bytes(tick)));
-        Growth::of(&trend.course(&[(0, seconds * 1_000_000)]))
+        let mut series = TimeSeriesBuilder::default();
+        (0..=seconds * 100).for_each(|tick| series.add(tick * 10_000, bytes(tick)));
+        Growth::of(&series.build(&[(0, seconds * 1_000_000)]))
     }
 
     fn assert_rate(growth: Growth, expected: f64) {

@@ -1,16 +1,16 @@
 //! A job that is still running. Each byte of its files is decoded once, however often it is asked.
 
+mod card_usage;
 mod follower;
 mod growth;
-mod shares;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use card_usage::CardUsage;
 pub use follower::Follower;
 pub use growth::Growth;
-pub use shares::Shares;
 
 use super::job::{settle_endings, settle_places};
 use super::{Ending, Process};
@@ -97,13 +97,13 @@ impl LiveJob {
         // A program that retries for ever must not keep the diagnosis running: only the first,
         // second, fourth and so on of its failures count.
         let failures = |process: &Process| process.failures.out_of_memory_count.checked_ilog2();
-        let turns = self.processes.iter().enumerate().filter_map(|(place, process)| {
+        let milestones = self.processes.iter().enumerate().filter_map(|(place, process)| {
             let ending = Some(process.ending).filter(|it| !matches!(it, Ending::Running | Ending::Unknown));
             (ending.is_some() || failures(process).is_some()).then(|| (place, ending, failures(process)))
         });
         Progress {
             revision: self.followers.iter().map(|follower| follower.revision).sum(),
-            turns: turns.collect(),
+            milestones: milestones.collect(),
             ended_runs: self.runs.iter().filter(|run| run.status.is_some()).count(),
         }
     }
@@ -113,13 +113,13 @@ impl LiveJob {
 #[derive(Default, Clone, PartialEq)]
 pub struct Progress {
     revision: u64,
-    turns: Vec<(usize, Option<Ending>, Option<u32>)>,
+    milestones: Vec<(usize, Option<Ending>, Option<u32>)>,
     ended_runs: usize,
 }
 
 impl Progress {
     /// Whether something has ended or run out of memory since `earlier`.
-    pub fn has_turned_since(&self, earlier: &Self) -> bool {
-        self.turns != earlier.turns || self.ended_runs != earlier.ended_runs
+    pub fn has_milestone_since(&self, earlier: &Self) -> bool {
+        self.milestones != earlier.milestones || self.ended_runs != earlier.ended_runs
     }
 }

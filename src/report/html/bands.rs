@@ -16,7 +16,7 @@ pub const LINES: usize = 8;
 /// A line that never holds this share of what the largest does could not be seen.
 const VISIBLE: u64 = 500;
 /// A line comes and goes if it has allocated this many times what it ever held.
-const RESTLESS: u64 = 4;
+const TRANSIENT: u64 = 4;
 
 /// The first four are what a census found. The others only say where a block was made.
 #[derive(Clone, Copy)]
@@ -91,12 +91,12 @@ impl Source {
 
 /// What one source did over the whole run.
 #[derive(Default, Clone, Copy)]
-pub struct Record {
+pub struct SourceTotals {
     pub peak: u64,
     /// The bytes of all its blocks, freed or not.
     pub turnover: u64,
     /// How many events came before its first block.
-    pub debut: u64,
+    pub first_clock: u64,
 }
 
 /// A line in words.
@@ -136,43 +136,43 @@ pub struct Bands {
 impl Bands {
     /// `held` has the bytes of each line at the moments that the report shows.
     pub fn choose(
-        records: &FxHashMap<Source, Record>,
+        sources: &FxHashMap<Source, SourceTotals>,
         held: &HashMap<Option<&Site>, u64>,
         culprits: &[Site],
         names: &Names<'_>,
         directory: &str,
     ) -> Self {
         let mut bands = Self::default();
-        let mut lines = HashMap::<Option<Site>, (usize, Record)>::new();
-        for (&source, record) in records {
+        let mut lines = HashMap::<Option<Site>, (usize, SourceTotals)>::new();
+        for (&source, totals) in sources {
             let origin = Origin { python: source.python, native: source.native, ..Origin::default() };
             let count = lines.len();
             let (line, all) =
-                lines.entry(names.site(&origin)).or_insert((count, Record { turnover: 0, ..*record }));
-            *all = Record {
-                peak: all.peak.max(record.peak),
-                turnover: all.turnover.saturating_add(record.turnover),
-                debut: all.debut.min(record.debut),
+                lines.entry(names.site(&origin)).or_insert((count, SourceTotals { turnover: 0, ..*totals }));
+            *all = SourceTotals {
+                peak: all.peak.max(totals.peak),
+                turnover: all.turnover.saturating_add(totals.turnover),
+                first_clock: all.first_clock.min(totals.first_clock),
             };
             bands.by_source.insert(source, *line);
         }
         bands.all.resize(lines.len(), Default::default());
         let mut ranked = Vec::new();
-        for (site, (line, record)) in lines {
+        for (site, (line, totals)) in lines {
             bands.all[line] = (Label::of(site.as_ref(), directory), LINES);
             let culprit = culprits.iter().position(|culprit| Some(culprit) == site.as_ref());
-            let bytes = record.peak.max(held.get(&site.as_ref()).copied().unwrap_or(0));
-            ranked.push((culprit, bytes, record, site, line));
+            let bytes = totals.peak.max(held.get(&site.as_ref()).copied().unwrap_or(0));
+            ranked.push((culprit, bytes, totals, site, line));
         }
-        ranked.sort_by_key(|&(culprit, bytes, record, ..)| {
-            (culprit.unwrap_or(LINES), Reverse(bytes), record.debut)
+        ranked.sort_by_key(|&(culprit, bytes, totals, ..)| {
+            (culprit.unwrap_or(LINES), Reverse(bytes), totals.first_clock)
         });
         let least = ranked.iter().map(|it| it.1).max().unwrap_or(0) / VISIBLE;
         ranked.retain(|&(culprit, bytes, ..)| culprit.is_some() || bytes >= least);
         let mut chosen: Vec<_> = (1..=LINES).zip(ranked).collect();
-        chosen.sort_by_key(|&(_, (culprit, bytes, record, ..))| {
-            let is_restless = culprit.is_none() && record.turnover / RESTLESS > bytes;
-            (is_restless, culprit.map(Reverse), record.debut)
+        chosen.sort_by_key(|&(_, (culprit, bytes, totals, ..))| {
+            let is_transient = culprit.is_none() && totals.turnover / TRANSIENT > bytes;
+            (is_transient, culprit.map(Reverse), totals.first_clock)
         });
         for (number, (culprit, _, _, site, line)) in chosen {
             bands.all[line].1 = bands.lines.len();

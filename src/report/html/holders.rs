@@ -82,9 +82,9 @@ impl Table {
     ) -> Self {
         let cache = &breakdown.cache;
         let are_unbacked = moment.apart.iter().any(|row| row.kind == RowKind::UnbackedTensors);
-        let homeless = if are_unbacked { &[] } else { &cache.homeless[..] };
+        let outside_segments = if are_unbacked { &[] } else { &cache.outside_segments[..] };
         let mut groups = BTreeMap::<(Option<usize>, Option<Role>), Vec<&Tensor>>::new();
-        for block in cache.on_card().flat_map(|segment| &segment.tensors).chain(homeless) {
+        for block in cache.on_card().flat_map(|segment| &segment.tensors).chain(outside_segments) {
             let role = holders.and_then(|holders| holders.role(block.serial));
             groups.entry((bands.line(Source::of_tensor(block.stack)), role)).or_default().push(block);
         }

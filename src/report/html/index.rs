@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::blame::Blame;
 use super::document::{self, Document};
-use crate::model::{Course, Fate, Process};
+use crate::model::{FailureOrder, Process, TimeSeries};
 use crate::report::text;
 use crate::report::value::{self, Device, Report};
 
@@ -73,7 +73,7 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
     // A launcher that only asked how many GPUs there are is not worth a row.
     if processes.iter().any(|(_, process)| process.rank.is_some()) {
         processes.retain(|(_, it)| {
-            it.rank.is_some() || it.fate < Fate::Followed || it.devices.iter().any(|it| is_used(&it))
+            it.rank.is_some() || it.fate < FailureOrder::Followed || it.devices.iter().any(|it| is_used(&it))
         });
     }
     processes.sort_by_cached_key(|(_, it)| {
@@ -119,11 +119,11 @@ fn name(process: &value::Process) -> String {
 }
 
 /// Each cell has the most of any step that touches it, so that no peak is lost.
-fn heat(course: &Course, own_duration: u64, index: &Index<'_>, columns: u64) -> Vec<i8> {
+fn heat(series: &TimeSeries, own_duration: u64, index: &Index<'_>, columns: u64) -> Vec<i8> {
     let width = index.duration / columns + 1;
     let cell = |column: u64| {
-        let [first, last] = [column * width, (column + 1) * width - 1].map(|time| time / course.step.max(1));
-        let steps = course.extents.iter().take(last as usize + 1).skip(first as usize);
+        let [first, last] = [column * width, (column + 1) * width - 1].map(|time| time / series.step.max(1));
+        let steps = series.extents.iter().take(last as usize + 1).skip(first as usize);
         let high = steps.flatten().map(|extent| extent.high).max();
         high.map_or(-1, |high| high.saturating_mul(HOTTEST).div_ceil(index.hottest.max(1)).min(HOTTEST) as i8)
     };
@@ -145,7 +145,7 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&P
         let (process, model) = (&report.processes[entry.process], &processes[entry.process]);
         let rank = process.rank.unwrap_or(u32::MAX);
         let oom = model.failures.last_out_of_memory().filter(|it| it.failure.device == entry.ordinal());
-        let course = entry.ordinal().map(|ordinal| &model.devices[&ordinal].trend);
+        let series = entry.ordinal().map(|ordinal| &model.devices[&ordinal].series);
         Row {
             id: "",
             name: match entry.ordinal() {
@@ -156,11 +156,11 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&P
             pid: process.pid,
             order: (process.attempt, rank, process.is_worker, process.pid, entry.ordinal()),
             outcome: text::job::outcome(process.fate, &process.exit),
-            has_failed: process.fate <= Fate::FailedLater,
+            has_failed: process.fate <= FailureOrder::FailedLater,
             intrusion: entry.blame.intrusion,
             peak: entry.peak(),
             oom_time: oom.map(|failed| failed.failure.time),
-            heat: course.map(|course| heat(course, model.duration, &index, COLUMNS)).unwrap_or_default(),
+            heat: series.map(|series| heat(series, model.duration, &index, COLUMNS)).unwrap_or_default(),
         }
     };
     index.lanes = entries.iter().map(|entry| Row { id: &entry.id, ..row(entry) }).collect();

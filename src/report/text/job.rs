@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::findings;
 use super::page::{self, Page, Tone};
-use crate::model::{Ending, Fate};
+use crate::model::{Ending, FailureOrder};
 use crate::report::build;
 use crate::report::value::{Exit, Group, Job, OddRank, Report};
 use crate::units::{counted, ranges, size};
@@ -22,7 +22,7 @@ fn name(group: &Group) -> String {
 }
 
 /// How a process ended, in few enough words for a table.
-pub fn outcome(fate: Fate, exit: &Exit) -> String {
+pub fn outcome(fate: FailureOrder, exit: &Exit) -> String {
     let mut brief = match exit.ending {
         Ending::Exited(status @ 1..) => format!("status {status}"),
         Ending::Running => "still running".to_owned(),
@@ -32,15 +32,15 @@ pub fn outcome(fate: Fate, exit: &Exit) -> String {
         brief += &format!(", {exception}");
     }
     match fate {
-        Fate::FailedFirst => match exit.ending {
+        FailureOrder::FailedFirst => match exit.ending {
             Ending::Vanished => "vanished, and probably first".to_owned(),
             Ending::Exited(0) => "failed first, and handled the error".to_owned(),
             _ => format!("failed first: {brief}"),
         },
-        Fate::FailedLater => format!("failed later: {brief}"),
-        Fate::Followed => "only followed".to_owned(),
-        Fate::Ended => "vanished, probably ended by the job".to_owned(),
-        Fate::DidNotFail => brief,
+        FailureOrder::FailedLater => format!("failed later: {brief}"),
+        FailureOrder::Followed => "only followed".to_owned(),
+        FailureOrder::Ended => "vanished, probably ended by the job".to_owned(),
+        FailureOrder::DidNotFail => brief,
     }
 }
 
@@ -61,7 +61,7 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
     let is_launcher = |group: &&Group| {
         group.ranks.is_empty()
             && group.peak_bytes == 0
-            && group.fate >= Fate::Followed
+            && group.fate >= FailureOrder::Followed
             && report.processes.iter().any(|it| it.rank.is_some())
     };
     let groups: Vec<&Group> = job.groups.iter().filter(|group| !is_launcher(group)).collect();

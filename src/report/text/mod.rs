@@ -10,7 +10,7 @@ pub mod whatif;
 
 use super::value::{Process, Report, Run};
 use crate::explain::Severity;
-use crate::model::Fate;
+use crate::model::FailureOrder;
 pub use moment::Length;
 use page::Page;
 pub use page::Palette;
@@ -26,7 +26,7 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
             job::write(&mut page, job, report);
             if length == Length::Full || report.processes.len() <= SMALL_JOB {
                 process::write(&mut page, first, length);
-            } else if first.fate == Fate::FailedFirst {
+            } else if first.fate == FailureOrder::FailedFirst {
                 process::write_failure(&mut page, first);
             }
             page.gap();
@@ -44,8 +44,10 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
     findings::write_notes(&mut page, report);
     page.gap();
     // A launcher's own status is worth saying only when no process above has failed.
-    let is_explained =
-        report.processes.iter().any(|process| process.exit.is_failure || process.fate == Fate::FailedFirst);
+    let is_explained = report
+        .processes
+        .iter()
+        .any(|process| process.exit.is_failure || process.fate == FailureOrder::FailedFirst);
     let needs_mention = |run: &&Run| report.processes.is_empty() || (run.exit.is_failure && !is_explained);
     if let Some(run) = report.runs.iter().find(needs_mention) {
         page.paragraph(0, &format!("`{}` {}.", page::command(&run.command), run.exit.description));

@@ -1,8 +1,8 @@
 //! Memory over time, by line and by role, in a bounded number of points.
 
-mod flow;
-mod sieve;
-mod tallies;
+mod downsampler;
+mod passes;
+mod tracker;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -14,9 +14,9 @@ use crate::frameworks::Activity;
 use crate::model::{Changes, History, LoopFinder, Moment, Names, Position, Process, Site};
 use crate::report::build::{Options, moments_of};
 use crate::report::value::{self, RowKind, When};
-use flow::{Flow, Tally};
-use sieve::{Point, Sieve, Span};
-use tallies::{Drawing, Survey};
+use downsampler::{Downsampler, Point, Span};
+use passes::{Drawing, Survey};
+use tracker::{Pass, Tracker};
 
 pub struct Timeline {
     pub bands: Bands,
@@ -51,8 +51,8 @@ fn refusals(process: &Process, ordinal: u32) -> impl Iterator<Item = Moment> {
     failures.filter(move |failed| failed.failure.device == Some(ordinal)).map(|failed| failed.moment)
 }
 
-/// Where a program never calls `backward()`: the turns of the loop around the line that allocates the most.
-fn turns(process: &Process, ordinal: u32) -> Vec<u64> {
+/// Where a program never calls `backward()`: the iterations of the loop around the line that allocates the most.
+fn iterations(process: &Process, ordinal: u32) -> Vec<u64> {
     let device = &process.devices[&ordinal];
     if !device.has_tensors() {
         return Vec::new();
@@ -62,8 +62,8 @@ fn turns(process: &Process, ordinal: u32) -> Vec<u64> {
         return Vec::new();
     }
     let mut bytes = HashMap::new();
-    for life in history.recent() {
-        *bytes.entry(life.tensor.stack).or_insert(0) += life.tensor.size;
+    for lifetime in history.recent() {
+        *bytes.entry(lifetime.tensor.stack).or_insert(0) += lifetime.tensor.size;
     }
     let busiest = bytes.into_iter().max_by_key(|&(stack, bytes)| (bytes, stack));
     let activities = Activity::of_all(&process.stacks);
@@ -73,12 +73,12 @@ fn turns(process: &Process, ordinal: u32) -> Vec<u64> {
     innermost.flat_map(|it| it.measure(&history)).map(|turn| turn.first_serial).collect()
 }
 
-fn read<T: Tally>(process: &Process, flows: &mut [Flow<'_, T>], until: Position) {
+fn read<T: Pass>(process: &Process, trackers: &mut [Tracker<'_, T>], until: Position) {
     let mut changes = Changes::of(process);
     while let Some(change) = changes.next()
         && changes.now.position <= until
     {
-        flows.iter_mut().for_each(|flow| flow.follow(&change, &changes.now));
+        trackers.iter_mut().for_each(|tracker| tracker.follow(&change, &changes.now));
     }
 }
 
@@ -93,12 +93,17 @@ pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: 
     let ends = ends.chain(moments.iter().flatten().map(|&(_, moment)| moment));
     let errors = ordinals.iter().flat_map(|&ordinal| refusals(process, ordinal));
     let end = ends.chain(errors).max_by_key(|end| end.position).unwrap_or_default();
-    let turns: Vec<Vec<u64>> = ordinals.iter().map(|&ordinal| turns(process, ordinal)).collect();
+    let iterations: Vec<Vec<u64>> = ordinals.iter().map(|&ordinal| iterations(process, ordinal)).collect();
 
     let survey = |place: usize| {
         let wanted =
             moments[place].iter().map(|&(_, moment)| moment).chain(refusals(process, ordinals[place]));
-        Flow::new(process, ordinals[place], &turns[place], Survey::new(wanted.map(|moment| moment.position)))
+        Tracker::new(
+            process,
+            ordinals[place],
+            &iterations[place],
+            Survey::new(wanted.map(|moment| moment.position)),
+        )
     };
     let mut surveys: Vec<_> = (0..ordinals.len()).map(survey).collect();
     read(process, &mut surveys, end.position);
@@ -106,7 +111,7 @@ pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: 
     let holders: Vec<_> = moments.iter().map(|it| process.holders_at(it.first()?.1.position)).collect();
     let mut timelines = Vec::new();
     let mut drawings = Vec::new();
-    for (place, Flow { tally: survey, .. }) in surveys.into_iter().enumerate() {
+    for (place, Tracker { pass: survey, .. }) in surveys.into_iter().enumerate() {
         let ordinal = ordinals[place];
         let bands = choose_bands(&survey, devices[place], process);
         let clocks: BTreeMap<_, _> =
@@ -116,20 +121,20 @@ pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: 
         let span = Span { events: survey.last.clock + 1, time: end.time, focus };
         let classify =
             |it: Source| (bands.of_source(it), it.purpose(Activity::of(&process.stacks, it.python)));
-        let classes = survey.records.keys().map(|&source| (source, classify(source)));
-        let sieve = Sieve::new(span.clone(), Detail::FULL.slices());
-        let drawing = Drawing::new(classes.collect(), holders[place].as_deref(), sieve);
-        drawings.push(Flow::new(process, ordinal, &turns[place], drawing));
+        let classes = survey.sources.keys().map(|&source| (source, classify(source)));
+        let downsampler = Downsampler::new(span.clone(), Detail::FULL.slices());
+        let drawing = Drawing::new(classes.collect(), holders[place].as_deref(), downsampler);
+        drawings.push(Tracker::new(process, ordinal, &iterations[place], drawing));
         let mut refusals: Vec<_> =
             refusals(process, ordinal).map(|it| (it.time, survey.clock_at(it.position))).collect();
         refusals.dedup();
-        let steps_are_turns = !turns[place].is_empty();
+        let steps_are_turns = !iterations[place].is_empty();
         timelines.push(Timeline { bands, clocks, points: Vec::new(), span, refusals, steps_are_turns });
     }
     read(process, &mut drawings, end.position);
 
     for ((timeline, drawing), (device, _)) in timelines.iter_mut().zip(drawings).zip(devices) {
-        timeline.points = drawing.tally.sieve.finish();
+        timeline.points = drawing.pass.downsampler.finish();
         device.moments.iter().for_each(|(when, moment)| timeline.take_reading(when, moment));
     }
     timelines
@@ -145,7 +150,7 @@ fn choose_bands(survey: &Survey, (device, culprits): (&value::Device, &[Site]), 
             held.entry(owner.site.as_ref()).and_modify(|most| *most = (*most).max(*bytes)).or_insert(*bytes);
         }
     }
-    Bands::choose(&survey.records, &held, culprits, &Names::new(process), &process.identity.directory)
+    Bands::choose(&survey.sources, &held, culprits, &Names::new(process), &process.identity.directory)
 }
 
 impl Timeline {
@@ -161,9 +166,9 @@ impl Timeline {
     }
 
     pub fn view(&self, detail: Detail) -> View<'_> {
-        let mut sieve = Sieve::new(self.span.clone(), detail.slices());
-        self.points.iter().for_each(|point| sieve.offer(point));
-        let points = if detail == Detail::FULL { self.points.clone() } else { sieve.finish() };
+        let mut downsampler = Downsampler::new(self.span.clone(), detail.slices());
+        self.points.iter().for_each(|point| downsampler.offer(point));
+        let points = if detail == Detail::FULL { self.points.clone() } else { downsampler.finish() };
         // A list that would be all zeros is left empty.
         let column = |value: &dyn Fn(&Point) -> u64| -> Vec<i64> {
             let mut previous = 0;

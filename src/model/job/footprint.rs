@@ -21,24 +21,24 @@ pub struct TopLines {
 }
 
 #[derive(Clone, Copy)]
-pub struct Presence {
+pub struct Footprint {
     /// It holds from the last event until just before this time.
     until: u64,
     pub last_event: u64,
     pub bytes: u64,
     /// The part of `bytes` that is idle in PyTorch's cache.
     pub cached_bytes: u64,
-    /// An index into the lines of its [`Presences`].
+    /// An index into the lines of its [`Footprints`].
     lines: usize,
 }
 
-pub struct Presences {
+pub struct Footprints {
     /// In order of time.
-    known: Vec<Presence>,
+    known: Vec<Footprint>,
     lines: Vec<TopLines>,
 }
 
-impl Presences {
+impl Footprints {
     /// `is_wanted` says whether any time from its first argument until just before its second will
     /// be asked about. All times are the process's own.
     pub fn read(process: &Process, ordinal: u32, is_wanted: impl Fn(u64, u64) -> bool) -> Self {
@@ -72,16 +72,16 @@ impl Presences {
     }
 
     /// `None` if it had nothing on the card then, or those events are gone.
-    pub fn at(&self, time: u64) -> Option<(&Presence, &TopLines)> {
-        let place = self.known.partition_point(|presence| presence.until <= time);
-        let presence = self.known.get(place).filter(|presence| presence.last_event <= time)?;
-        Some((presence, &self.lines[presence.lines]))
+    pub fn at(&self, time: u64) -> Option<(&Footprint, &TopLines)> {
+        let place = self.known.partition_point(|footprint| footprint.until <= time);
+        let footprint = self.known.get(place).filter(|footprint| footprint.last_event <= time)?;
+        Some((footprint, &self.lines[footprint.lines]))
     }
 }
 
 struct Reader {
     ordinal: u32,
-    known: Vec<Presence>,
+    known: Vec<Footprint>,
     /// The bytes that each origin had, for every state of the driver's allocations that was noted.
     origins: Vec<Vec<(Origin, u64)>>,
     has_changed: bool,
@@ -103,7 +103,7 @@ impl Reader {
             return;
         }
         let usage = ledger.usage(self.ordinal);
-        self.known.push(Presence {
+        self.known.push(Footprint {
             until,
             last_event,
             bytes: usage.explained(),

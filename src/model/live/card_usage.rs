@@ -3,7 +3,7 @@
 use crate::model::{Breakdown, Device};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Shares {
+pub struct CardUsage {
     pub in_use: u64,
     /// Taken from the card and not used: PyTorch's cache, the driver's pools, and rounding.
     pub idle: u64,
@@ -14,7 +14,7 @@ pub struct Shares {
     pub total: Option<u64>,
 }
 
-impl Shares {
+impl CardUsage {
     pub fn of(breakdown: &Breakdown, device: &Device, started_us: u64) -> Self {
         Self {
             in_use: breakdown.groups.iter().map(|group| group.bytes).sum(),
@@ -63,7 +63,7 @@ mod tests {
 
     #[test]
     fn processes_on_one_card_are_not_counted_twice_nor_after_they_have_gone() {
-        let shares = |in_use, outside, measured_at| Shares {
+        let shares = |in_use, outside, measured_at| CardUsage {
             in_use,
             idle: 1,
             outside: Some(outside),
@@ -71,9 +71,9 @@ mod tests {
             total: Some(100),
         };
         let (early, late) = (shares(9, 4, 10), shares(19, 18, 20));
-        let card = Shares::of_card(&[early, late], 0);
+        let card = CardUsage::of_card(&[early, late], 0);
         assert_eq!((card.in_use, card.idle, card.outside, card.free()), (28, 2, Some(8), Some(62)));
         assert_eq!(early.on(&card).outside, Some(28));
-        assert_eq!(Shares::of_card(&[late], 25).outside, None);
+        assert_eq!(CardUsage::of_card(&[late], 25).outside, None);
     }
 }

@@ -22,20 +22,20 @@ pub struct Level {
     pub follows_gap: bool,
 }
 
-pub trait Tally {
+pub trait Pass {
     fn clear(&mut self);
     /// `bytes` is negative for a free. Only a tensor has a `serial`.
     fn count(&mut self, source: Source, serial: Option<u64>, bytes: i64);
     fn settle(&mut self, level: Level, position: Position);
 }
 
-pub struct Flow<'a, T> {
-    pub tally: T,
+pub struct Tracker<'a, T> {
+    pub pass: T,
     stacks: &'a Stacks,
     device: u32,
     sees_tensors: bool,
-    /// The first serial of each turn of a loop. With none, a step is a call to `backward()`.
-    turns: &'a [u64],
+    /// The first serial of each iteration of a loop. With none, a step is a call to `backward()`.
+    iterations: &'a [u64],
     level: Level,
     /// What the program has from the driver besides its pools, by id.
     counted: FxHashMap<u64, (Source, u64)>,
@@ -43,14 +43,14 @@ pub struct Flow<'a, T> {
     unclaimed: FxHashMap<u64, (Source, u64)>,
 }
 
-impl<'a, T: Tally> Flow<'a, T> {
-    pub fn new(process: &'a Process, device: u32, turns: &'a [u64], tally: T) -> Self {
+impl<'a, T: Pass> Tracker<'a, T> {
+    pub fn new(process: &'a Process, device: u32, iterations: &'a [u64], pass: T) -> Self {
         Self {
-            tally,
+            pass,
             stacks: &process.stacks,
             device,
             sees_tensors: process.devices[&device].has_tensors(),
-            turns,
+            iterations,
             level: Level::default(),
             counted: FxHashMap::default(),
             unclaimed: FxHashMap::default(),
@@ -59,7 +59,7 @@ impl<'a, T: Tally> Flow<'a, T> {
 
     fn count(&mut self, source: Source, serial: Option<u64>, bytes: i64) {
         self.level.in_use = self.level.in_use.saturating_add_signed(bytes);
-        self.tally.count(source, serial, bytes);
+        self.pass.count(source, serial, bytes);
     }
 
     fn count_tensor(&mut self, tensor: &Tensor, sign: i64) {
@@ -80,7 +80,7 @@ impl<'a, T: Tally> Flow<'a, T> {
 
     fn resume(&mut self, ledger: &Ledger) {
         let device = self.device;
-        self.tally.clear();
+        self.pass.clear();
         self.counted.clear();
         self.unclaimed.clear();
         self.level.in_use = 0;
@@ -119,7 +119,7 @@ impl<'a, T: Tally> Flow<'a, T> {
             Change::TensorAlloc(tensor) if tensor.device == self.device => {
                 std::mem::take(&mut self.unclaimed).into_iter().for_each(|(id, block)| self.take(id, block));
                 self.count_tensor(tensor, 1);
-                self.level.steps += u64::from(self.turns.binary_search(&tensor.serial).is_ok());
+                self.level.steps += u64::from(self.iterations.binary_search(&tensor.serial).is_ok());
             }
             Change::TensorFree(tensor) if tensor.device == self.device => self.count_tensor(tensor, -1),
             Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
@@ -134,7 +134,7 @@ impl<'a, T: Tally> Flow<'a, T> {
             }
             Change::Failure(failure) if failure.device == Some(self.device) && is_out_of_memory(failure) => {}
             // Activation checkpointing calls backward from inside backward.
-            &Change::Backward(stack) if self.turns.is_empty() => {
+            &Change::Backward(stack) if self.iterations.is_empty() => {
                 self.level.steps += u64::from(!self.stacks.is_in_backward(stack));
                 return;
             }
@@ -142,7 +142,7 @@ impl<'a, T: Tally> Flow<'a, T> {
         }
         let follows_gap = matches!(change, Change::Resume { .. }) && self.level.clock > 0;
         self.level.time = self.level.time.max(now.time);
-        self.tally.settle(Level { follows_gap, ..self.level }, now.position);
+        self.pass.settle(Level { follows_gap, ..self.level }, now.position);
         self.level.clock += 1;
     }
 }

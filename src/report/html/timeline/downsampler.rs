@@ -2,9 +2,9 @@
 //!
 //! The run is cut into slices, by time and by events, which grow finer towards each moment that the
 //! report is about. Of a slice it keeps the points with the most in use, the most of the card taken
-//! and the least in use, and the last. So a peak survives however often the points are sifted.
+//! and the least in use, and the last. So a peak survives however often the points are downsampled.
 
-use super::flow::Level;
+use super::tracker::Level;
 use crate::report::html::bands::{LINES, PURPOSES};
 
 #[derive(Debug, Default, Clone, Copy)]
@@ -32,14 +32,14 @@ struct Slice {
     last: Point,
 }
 
-pub struct Sieve {
+pub struct Downsampler {
     span: Span,
     slices: u64,
     open: Option<Slice>,
     kept: Vec<Point>,
 }
 
-impl Sieve {
+impl Downsampler {
     pub fn new(span: Span, slices: u64) -> Self {
         Self { span, slices, open: None, kept: Vec::new() }
     }
@@ -106,10 +106,11 @@ impl Sieve {
 mod tests {
     use super::*;
 
-    fn sift(points: impl Iterator<Item = Point>, slices: u64) -> Vec<Point> {
-        let mut sieve = Sieve::new(Span { events: 200_000, time: 600_000, focus: vec![150_000] }, slices);
-        points.for_each(|point| sieve.offer(&point));
-        sieve.finish()
+    fn downsample(points: impl Iterator<Item = Point>, slices: u64) -> Vec<Point> {
+        let mut downsampler =
+            Downsampler::new(Span { events: 200_000, time: 600_000, focus: vec![150_000] }, slices);
+        points.for_each(|point| downsampler.offer(&point));
+        downsampler.finish()
     }
 
     #[test]
@@ -123,11 +124,11 @@ mod tests {
                 ..Point::default()
             }
         };
-        let mut points = sift((0..200_000).map(point), 1024);
+        let mut points = downsample((0..200_000).map(point), 1024);
         let clocks = |points: &[Point]| points.iter().map(|it| it.level.clock).collect::<Vec<_>>();
         assert!((149_980..150_020).all(|clock| clocks(&points).contains(&clock)));
         for slices in [1024, 64, 4] {
-            points = sift(points.into_iter(), slices);
+            points = downsample(points.into_iter(), slices);
             assert!(points.len() as u64 <= 14 * slices + 20, "{} points of {slices} slices", points.len());
             assert!([31_337, 77_777, 99_001, 150_000, 199_999].iter().all(|it| clocks(&points).contains(it)));
             assert!(clocks(&points).is_sorted());

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::flow::{Level, Tally};
-use super::sieve::{Point, Sieve};
+use super::downsampler::{Downsampler, Point};
+use super::tracker::{Level, Pass};
 use crate::frameworks::Activity;
 use crate::model::{Holders, Position};
-use crate::report::html::bands::{LINES, Purpose, Record, Source};
+use crate::report::html::bands::{LINES, Purpose, Source, SourceTotals};
 
 #[derive(Default)]
 pub struct Survey {
-    pub records: FxHashMap<Source, Record>,
+    pub sources: FxHashMap<Source, SourceTotals>,
     live: FxHashMap<Source, u64>,
     pub last: Level,
     /// The first with the most in use.
@@ -35,7 +35,7 @@ impl Survey {
     }
 }
 
-impl Tally for Survey {
+impl Pass for Survey {
     fn clear(&mut self) {
         self.live.clear();
     }
@@ -45,10 +45,12 @@ impl Tally for Survey {
         let live = self.live.entry(source).or_default();
         *live = live.saturating_add_signed(bytes);
         if bytes >= 0 {
-            let record =
-                self.records.entry(source).or_insert(Record { debut: self.last.clock, ..Record::default() });
-            record.peak = record.peak.max(*live);
-            record.turnover = record.turnover.saturating_add_signed(bytes);
+            let totals = self
+                .sources
+                .entry(source)
+                .or_insert(SourceTotals { first_clock: self.last.clock, ..SourceTotals::default() });
+            totals.peak = totals.peak.max(*live);
+            totals.turnover = totals.turnover.saturating_add_signed(bytes);
         }
     }
 
@@ -69,20 +71,20 @@ pub struct Drawing<'a> {
     classes: FxHashMap<Source, (usize, Purpose)>,
     holders: Option<&'a Holders>,
     now: Point,
-    pub sieve: Sieve,
+    pub downsampler: Downsampler,
 }
 
 impl<'a> Drawing<'a> {
     pub fn new(
         classes: FxHashMap<Source, (usize, Purpose)>,
         holders: Option<&'a Holders>,
-        sieve: Sieve,
+        downsampler: Downsampler,
     ) -> Self {
-        Self { classes, holders, now: Point::default(), sieve }
+        Self { classes, holders, now: Point::default(), downsampler }
     }
 }
 
-impl Tally for Drawing<'_> {
+impl Pass for Drawing<'_> {
     fn clear(&mut self) {
         self.now = Point::default();
     }
@@ -103,6 +105,6 @@ impl Tally for Drawing<'_> {
     #[inline]
     fn settle(&mut self, level: Level, _: Position) {
         self.now.level = level;
-        self.sieve.offer(&self.now);
+        self.downsampler.offer(&self.now);
     }
 }

@@ -7,7 +7,7 @@ use crate::model::{Ending, Process};
 use crate::report::{At, notes};
 use crate::units::{duration, seconds};
 
-pub struct Subject<'a> {
+pub struct Selection<'a> {
     pub process: &'a Process,
     pub range: Range,
     /// What only reading the events has shown.
@@ -35,7 +35,7 @@ fn bound(process: &Process, at: At) -> Result<Bound, String> {
     moment.map(Bound::Moment).ok_or_else(|| format!("{} {lack}", name(process)))
 }
 
-impl<'a> Subject<'a> {
+impl<'a> Selection<'a> {
     /// The error says in words why the process has no such stretch.
     pub fn new(process: &'a Process, from: Option<At>, to: Option<At>) -> Result<Self, String> {
         let resolve = |at: Option<At>| at.map(|at| bound(process, at)).transpose();
