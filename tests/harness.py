@@ -78,7 +78,8 @@ def check_sums(report):
         for device in process["devices"]:
             for moment in device["moments"].values():
                 if device["total_bytes"]:
-                    assert sum(row["bytes"] for row in moment["rows"]) == device["total_bytes"]
+                    on_card = sum(row["bytes"] for row in moment["rows"]) - moment.get("spilled_bytes", 0)
+                    assert on_card == device["total_bytes"]
 
 
 def row_bytes(moment, kind):

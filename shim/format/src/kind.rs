@@ -62,6 +62,8 @@ numbered! {
         Mapping = 10,
         /// A context. No call tells its size.
         Context = 11,
+        /// Only in a failure: the process's own addresses, which CUDA reserves as it starts and on request.
+        AddressSpace = 12,
     }
 }
 

@@ -50,6 +50,8 @@ pub mod fact {
     pub const NO_HOLDERS: &str = "holders.declined";
     /// Why PyTorch's latest out-of-memory error has no census of its own. It is empty if that has one.
     pub const NO_CENSUS_AT_ERROR: &str = "holders.declined_at_error";
+    /// Present once PyTorch has failed an assertion about NVML in place of raising its out-of-memory error.
+    pub const NVML_ASSERTION: &str = "pytorch.nvml_assertion";
     /// Where the open chunk is mapped, when that is not the recording's folder.
     pub const SPOOL: &str = "spool";
 }

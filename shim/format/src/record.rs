@@ -177,6 +177,8 @@ records! {
         scope: u32,
         pool: u32,
     }
+    /// In a ledger, after a tensor: its memory has been unmapped under it.
+    17 UnmappedTensor { serial: u64, }
 
     /// Time has passed.
     20 Clock { elapsed: u64, }

@@ -22,6 +22,9 @@ checked! {
     OUT_OF_MEMORY: u32 = 2 => CUresult::CUDA_ERROR_OUT_OF_MEMORY;
     DEINITIALIZED: u32 = 4 => CUresult::CUDA_ERROR_DEINITIALIZED;
     NO_DEVICE: u32 = 100 => CUresult::CUDA_ERROR_NO_DEVICE;
+    /// The errors that a kernel can end with lie between these.
+    ILLEGAL_ADDRESS: u32 = 700 => CUresult::CUDA_ERROR_ILLEGAL_ADDRESS;
+    LAUNCH_FAILED: u32 = 719 => CUresult::CUDA_ERROR_LAUNCH_FAILED;
 
     PROC_ADDRESS_PER_THREAD: usize = 2
         => CUdriverProcAddress_flags::CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;

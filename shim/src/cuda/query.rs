@@ -59,6 +59,11 @@ pub fn device_count() -> Option<u32> {
     unsafe { fetch(c"cuDeviceGetCount", |out| [out]) }
 }
 
+/// Whether the driver is there, and `cuInit` has not succeeded.
+pub fn has_not_started() -> bool {
+    export(c"cuDeviceGetCount").is_some() && device_count().is_none()
+}
+
 /// # Safety
 /// `stream` must be a valid stream.
 pub unsafe fn context_of_stream(stream: usize) -> Option<u64> {

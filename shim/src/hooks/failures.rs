@@ -1,6 +1,6 @@
 //! Takes back what was recorded ahead of a call that then failed, and records the failure.
 
-use vramwhy_format::{Failure, Layer};
+use vramwhy_format::{Failure, Kind, Layer};
 
 use super::call::Call;
 use super::handler::{Failures, Family, Handler, Request};
@@ -29,7 +29,12 @@ pub unsafe fn handle(hook: &Hook, call: &Call<'_>, code: u32, mut undo: Undo) {
         let pointers_are_valid = code == abi::OUT_OF_MEMORY;
         // SAFETY: the caller's promise.
         let request = hook.handler.request.map(|request| unsafe { request(call, pointers_are_valid) });
-        record(hook, call, code, request.unwrap_or_default());
+        let mut request = request.unwrap_or_default();
+        // A driver that has not started has touched no card. The runtime repeats its error in every call.
+        if code == abi::OUT_OF_MEMORY && query::has_not_started() {
+            request = Request { kind: Kind::AddressSpace, ..Request::default() };
+        }
+        record(hook, call, code, request);
     }
 }
 
@@ -43,7 +48,11 @@ fn is_recorded(handler: &Handler, code: u32) -> bool {
             recorder::is_recording()
         }
         Failures::All => true,
-        Failures::OutOfMemory => code == abi::OUT_OF_MEMORY,
+        // Every later call repeats a kernel's error.
+        Failures::OutOfMemoryAndKernels if (abi::ILLEGAL_ADDRESS..=abi::LAUNCH_FAILED).contains(&code) => {
+            recorder::if_recording(|recorder| recorder.objects.kernel_errors.insert(code)) == Some(true)
+        }
+        Failures::OutOfMemory | Failures::OutOfMemoryAndKernels => code == abi::OUT_OF_MEMORY,
         Failures::Ignored => false,
     }
 }

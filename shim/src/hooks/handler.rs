@@ -22,6 +22,8 @@ pub enum Family {
 pub enum Failures {
     All,
     OutOfMemory,
+    /// For calls that wait for kernels, and so are where a kernel's own error shows.
+    OutOfMemoryAndKernels,
     /// For calls that programs use to probe.
     Ignored,
 }

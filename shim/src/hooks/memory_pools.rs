@@ -140,3 +140,5 @@ pub const DESTROY: Handler = Handler {
 /// would be taken meanwhile.
 pub const MAY_SHRINK: Handler =
     Handler::informational(|_| measure::read_memory_pools()).with_failures(Failures::OutOfMemory);
+
+pub const SYNCHRONIZE: Handler = MAY_SHRINK.with_failures(Failures::OutOfMemoryAndKernels);

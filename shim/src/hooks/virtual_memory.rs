@@ -112,6 +112,7 @@ pub const MAP: Handler = Handler::after(Family::Resize, |call| {
         entry.allocation.parent = memory.unwrap_or(0);
         entry.keeps.extend(memory);
         recorder.add(entry);
+        recorder.driver.claim_if_remapped(address..address.saturating_add(size), &mut recorder.journal);
     });
     pools::expect_segment();
 });
@@ -127,16 +128,22 @@ pub const UNMAP: Handler = Handler::freeing(|call, undo| {
 });
 
 /// `(&address, size, ...)`. Addresses cost nothing, but they say which mappings can be neighbours.
-pub const RESERVE: Handler = Handler::after(Family::Other, |call| {
-    // SAFETY: the call has written the address.
-    let start = unsafe { call.output(0) };
-    recorder::record(|recorder| recorder.objects.address_ranges.insert(start, call.number(1)));
-});
+pub const RESERVE: Handler = Handler {
+    request: Some(|call, _| Request { kind: Kind::AddressSpace, size: Some(call.number(1)), device: None }),
+    ..Handler::after(Family::Other, |call| {
+        // SAFETY: the call has written the address.
+        let start = unsafe { call.output(0) };
+        recorder::record(|recorder| recorder.objects.address_ranges.insert(start, call.number(1)));
+    })
+};
 
 pub const UNRESERVE: Handler = Handler {
     before: Some(|call, undo| {
         let start = call.number(0);
-        let size = recorder::if_recording(|recorder| recorder.objects.address_ranges.remove(&start));
+        let size = recorder::if_recording(|recorder| {
+            recorder.driver.unmapped.remove(start..start.saturating_add(call.number(1)));
+            recorder.objects.address_ranges.remove(&start)
+        });
         undo.removed_object = size.flatten().map(|size| RemovedObject::AddressRange { start, size });
     }),
     ..Handler::informational(|_| ())

@@ -104,8 +104,8 @@ hooks! {
         cuDeviceGetDefaultMemPool 11020, cuDeviceGetMemPool 11020 => memory_pools::OF_DEVICE;
         cuMemGetDefaultMemPool 13000, cuMemGetMemPool 13000 => memory_pools::OF_LOCATION;
         cuMemPoolTrimTo 11020, cuDeviceGraphMemTrim 11040 => memory_pools::MAY_SHRINK;
-        cuCtxSynchronize 2000, cuCtxSynchronize_v2 13000, cuEventSynchronize 2000 => memory_pools::MAY_SHRINK;
-        cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000 => memory_pools::MAY_SHRINK;
+        cuCtxSynchronize 2000, cuCtxSynchronize_v2 13000, cuEventSynchronize 2000 => memory_pools::SYNCHRONIZE;
+        cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000 => memory_pools::SYNCHRONIZE;
 
         cuMemAddressReserve 10020 => vmm::RESERVE;
         cuMemAddressFree 10020 => vmm::UNRESERVE;
@@ -160,6 +160,10 @@ hooks! {
         cuDevicePrimaryCtxReset 7000, cuDevicePrimaryCtxReset_v2 11000 => contexts::RESET_PRIMARY;
 
         cuCtxSetLimit 3010, cuFuncLoad 12040, cuKernelGetFunction 12000 => status::needs_memory(2);
+        cuStreamCreate 2000, cuEventCreate 2000, cuIpcGetMemHandle 4010 => status::needs_memory(2);
+        cuStreamCreateWithPriority 5050 => status::needs_memory(3);
+        cuMulticastAddDevice 12010 => status::needs_memory(2);
+        cuKernelSetAttribute 12000, cuMemSetAccess 10020 => status::needs_memory(4);
         cuModuleLoad 2000, cuModuleLoadData 2000, cuModuleLoadFatBinary 2000 => status::needs_memory(2);
         cuModuleGetFunction 2000, cuLibraryGetModule 12000 => status::needs_memory(3);
         cuModuleLoadDataEx 2010 => status::needs_memory(5);

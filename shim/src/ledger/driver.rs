@@ -8,6 +8,7 @@ use vramwhy_format::{Allocation, Free, Kind, Segment, Totals};
 use super::entry::{Namespace, NewEntry};
 use super::journal::Journal;
 use super::objects::RemovedObject;
+use super::unmapped::UnmappedSegments;
 use crate::stacks::StackId;
 use crate::writer::Landmark;
 
@@ -21,6 +22,11 @@ struct Entry {
 impl Entry {
     fn key(&self) -> Option<(Namespace, u64)> {
         Some((self.details.namespace?, self.details.allocation.address))
+    }
+
+    fn addresses(&self) -> Range<u64> {
+        let Allocation { address, size, .. } = self.details.allocation;
+        address..address.saturating_add(size)
     }
 
     /// The device, if this is in use on its card and not as a segment. Physical memory is left out:
@@ -64,6 +70,7 @@ pub struct DriverLedger {
     ids: BTreeMap<(Namespace, u64), u64>,
     last_id: u64,
     devices: BTreeMap<u32, Figures>,
+    pub unmapped: UnmappedSegments,
 }
 
 impl DriverLedger {
@@ -178,6 +185,11 @@ impl DriverLedger {
         if let Some(device) = entry.used_on() {
             journal.lower_in_use(device, entry.details.allocation.size);
         }
+        if let Some(segment) = entry.segment
+            && entry.details.allocation.kind == Kind::Mapping
+        {
+            self.unmapped.insert(entry.addresses(), segment);
+        }
         journal.event(Free { id });
         let mut dependents = entry.details.keeps;
         if entry.details.allocation.kind == Kind::Context {
@@ -209,6 +221,9 @@ impl DriverLedger {
                 entry.details.allocation.python = 0;
                 entry.details.allocation.native = 0;
             }
+            if entry.details.allocation.kind == Kind::Mapping {
+                self.unmapped.remove(entry.addresses());
+            }
             self.insert(Entry { references: 1, ..entry }, journal);
         }
     }
@@ -226,6 +241,13 @@ impl DriverLedger {
                 }
                 journal.put(*entry.segment.insert(Segment { id, ..segment }));
             }
+        }
+    }
+
+    /// Marks a new mapping as a pool's, if it lies where one of that pool's segments was unmapped.
+    pub fn claim_if_remapped(&mut self, mapping: Range<u64>, journal: &mut Journal) {
+        if let Some(segment) = self.unmapped.remove(mapping.clone()) {
+            self.claim(mapping, segment, journal);
         }
     }
 

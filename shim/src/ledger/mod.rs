@@ -6,6 +6,7 @@ mod in_use;
 mod journal;
 mod objects;
 mod tensors;
+mod unmapped;
 
 pub use driver::{DriverLedger, Undo};
 pub use entry::{Namespace, NewEntry};

@@ -1,6 +1,6 @@
 //! The driver's objects that hold no memory themselves, but decide what a later call means.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use vramwhy_format::{Kind, MemPoolReserve};
@@ -78,6 +78,9 @@ pub struct DriverObjects {
     /// Allocation nodes by their address. They have memory only once their graph is launched.
     pub graph_nodes: BTreeMap<u64, NewEntry>,
     pub graphs: BTreeMap<u64, GraphMemory>,
+
+    /// The errors of kernels that have been recorded.
+    pub kernel_errors: BTreeSet<u32>,
 
     pub device_sizes: BTreeMap<u32, u64>,
     /// When each device may next be asked for its free memory.

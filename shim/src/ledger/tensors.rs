@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use vramwhy_format::{HeldTensor, Modes, Pool, PoolTotals, TensorAlloc, TensorFree, Totals};
+use vramwhy_format::{HeldTensor, Modes, Pool, PoolTotals, TensorAlloc, TensorFree, Totals, UnmappedTensor};
 
 use super::journal::Journal;
+use super::unmapped::UnmappedSegments;
 use crate::hash::FastMap;
 use crate::stacks::StackId;
 use crate::writer::Landmark;
@@ -216,11 +217,14 @@ impl TensorLedger {
         }
     }
 
-    pub fn write_ledger(&self, journal: &mut Journal) {
+    pub fn write_ledger(&self, unmapped: &UnmappedSegments, journal: &mut Journal) {
         for held in self.live.values() {
             journal.stack(held.stack);
             journal.stack(held.scope);
             journal.put(*held);
+            if unmapped.contains(held.address) {
+                journal.put(UnmappedTensor { serial: held.serial });
+            }
         }
     }
 

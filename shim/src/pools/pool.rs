@@ -106,7 +106,7 @@ unsafe fn claim_segment<P: Pool>(block: Block) {
 
 /// # Safety
 /// The pool must be refusing a request of this thread's on `device`.
-pub unsafe fn record_out_of_memory<P: Pool>(device: u32, size: u64, usage: Usage) {
+pub unsafe fn record_out_of_memory<P: Pool>(device: u32, size: Option<u64>, usage: Option<Usage>) {
     protect(|| {
         let backtrace = backtrace::capture();
         // SAFETY: the caller's promise.
@@ -119,7 +119,10 @@ pub unsafe fn record_out_of_memory<P: Pool>(device: u32, size: u64, usage: Usage
             recorder.add_landmark(Landmark::OutOfMemory);
             let (python, native) = recorder.stacks(&backtrace);
             let journal = &mut recorder.journal;
-            recorder.tensors.compare(record_of::<P>(), device, usage, journal);
+            recorder.tensors.declare(record_of::<P>(), journal);
+            if let Some(usage) = usage {
+                recorder.tensors.compare(record_of::<P>(), device, usage, journal);
+            }
             let failure = Failure {
                 layer: Layer::Pool,
                 pool: P::ID,
@@ -127,7 +130,7 @@ pub unsafe fn record_out_of_memory<P: Pool>(device: u32, size: u64, usage: Usage
                 code: abi::OUT_OF_MEMORY,
                 kind: Kind::Device,
                 device: Some(device),
-                size: Some(size),
+                size,
                 free,
                 python: journal.stack(python),
                 native: journal.stack(native),

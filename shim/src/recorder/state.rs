@@ -155,7 +155,7 @@ impl Recorder {
         // The driver's entries name the pools whose segments they are.
         self.tensors.write_pools(journal);
         self.driver.write_ledger(journal);
-        self.tensors.write_ledger(journal);
+        self.tensors.write_ledger(&self.driver.unmapped, journal);
         self.objects.write_ledger(journal);
         for totals in self.tensors.totals(&self.driver.totals()) {
             journal.put(totals);

@@ -1,22 +1,25 @@
 //! PyTorch's caching allocator, which reports each block and each failure to its profiler.
 
 use std::cell::Cell;
+use std::ffi::{CStr, c_char};
 
 use once_cell::race::OnceBox;
-use vramwhy_format::{Modes, PoolOwner};
+use vramwhy_format::{Modes, PoolOwner, fact};
 
 use super::errors;
 use super::modes::{self, CUDA_DEVICE_TYPE};
+use crate::cuda::query;
 use crate::ledger::{Block, Usage};
 use crate::pools::pool::{self, Pool};
 use crate::trampoline::{CallFrame, observe};
-use crate::{loader, raw};
+use crate::{loader, raw, recorder};
 
 observe! {
     "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE" => on_block,
     "_ZN3c1027reportMemoryUsageToProfilerEPvlllNS_6DeviceE" => on_block,
     "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE" => on_out_of_memory,
     "_ZN3c1027reportOutOfMemoryToProfilerElllNS_6DeviceE" => on_out_of_memory,
+    "_ZN3c106detail14torchCheckFailEPKcS2_jS2_" => on_failed_check,
     "_ZN3c104cuda20CUDACachingAllocator19CUDAAllocatorConfig24roundup_power2_divisionsEm" => on_request,
     "_ZN3c1016CachingAllocator26AcceleratorAllocatorConfig24roundup_power2_divisionsEm" => on_request,
 }
@@ -113,5 +116,24 @@ unsafe fn on_out_of_memory(frame: &CallFrame) {
     let Some(device) = cuda_device(device) else { return };
     let size = take_request(rounded).unwrap_or(rounded);
     // SAFETY: the allocator reports a failure just before it throws.
-    unsafe { pool::record_out_of_memory::<PyTorch>(device, size, Usage { allocated, reserved }) };
+    unsafe { pool::record_out_of_memory::<PyTorch>(device, Some(size), Some(Usage { allocated, reserved })) };
+}
+
+/// Before the allocator reports a failure, it asks NVML who is on the card, and asserts that NVML
+/// answered. On a MIG instance NVML refuses, so that assertion is all there is of the failure.
+///
+/// # Safety
+/// `frame` must be that of `torchCheckFail(function, file, line, message)`.
+unsafe fn on_failed_check(frame: &CallFrame) {
+    let message = frame.registers[3] as *const c_char;
+    // SAFETY: the caller's promise. A message is a C string.
+    if message.is_null() || !errors::is_nvml_assertion(unsafe { CStr::from_ptr(message) }) {
+        return;
+    }
+    recorder::protect(|| {
+        let Some(device) = query::current_device() else { return };
+        recorder::record(|recorder| recorder.fact(fact::NVML_ASSERTION, b""));
+        // SAFETY: the allocator uses NVML only for the message of a request that it is refusing.
+        unsafe { pool::record_out_of_memory::<PyTorch>(device, take_request(u64::MAX), None) };
+    });
 }

@@ -34,15 +34,26 @@ pub fn watch() {
     });
 }
 
+fn mentions(message: &CStr, text: &CStr) -> bool {
+    // SAFETY: both are C strings.
+    unsafe { !libc::strstr(message.as_ptr(), text.as_ptr()).is_null() }
+}
+
+/// Whether this is the message of the allocator's assertion that NVML has answered.
+pub fn is_nvml_assertion(message: &CStr) -> bool {
+    mentions(message, c"NVML_SUCCESS ==") && mentions(message, c"CUDACachingAllocator.cpp")
+}
+
 /// Python may end a daemon thread from inside the real function, by unwinding.
 ///
 /// # Safety
 /// As for `PyErr_SetString`: the GIL must be held, and `message` must be a C string.
 unsafe extern "C-unwind" fn set_error(class: Object, message: *const c_char) {
     type SetError = unsafe extern "C-unwind" fn(Object, *const c_char);
-    // The class does not tell: TorchScript raises a RuntimeError that quotes the allocator's message.
     // SAFETY: the caller's promise.
-    if unsafe { !libc::strstr(message, c"out of memory".as_ptr()).is_null() } {
+    let text = unsafe { CStr::from_ptr(message) };
+    // The class does not tell: TorchScript raises a RuntimeError that quotes the allocator's message.
+    if mentions(text, c"out of memory") || is_nvml_assertion(text) {
         // SAFETY: the caller's promise.
         recorder::protect(|| unsafe { census::on_raise() });
     }

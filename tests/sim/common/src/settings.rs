@@ -9,6 +9,8 @@ use crate::cards::MAX_CARDS;
 pub struct Settings {
     pub card_count: usize,
     pub card_bytes: usize,
+    /// What the driver grants beyond the card's size, as it does on WSL.
+    pub spill_bytes: usize,
     pub context_bytes: usize,
     pub module_bytes: usize,
     pub kernel_bytes: usize,
@@ -17,12 +19,22 @@ pub struct Settings {
     pub driver_version: i32,
     pub state_file: Option<PathBuf>,
     pub foreign_pids: bool,
+    pub is_mig: bool,
+    pub failing: Option<Failing>,
     pub log_failures: bool,
+}
+
+/// A driver call that always fails.
+pub struct Failing {
+    /// Without a suffix such as `_v2`.
+    pub name: String,
+    pub code: i32,
 }
 
 pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     card_count: number("SIMGPU_COUNT", 1).min(MAX_CARDS),
     card_bytes: number("SIMGPU_MIB", 16384) * MIB,
+    spill_bytes: number("SIMGPU_SPILL_MIB", 0) * MIB,
     context_bytes: number("SIMGPU_CONTEXT_MIB", 400) * MIB,
     module_bytes: number("SIMGPU_MODULE_MIB", 0) * MIB,
     kernel_bytes: number("SIMGPU_KERNEL_MIB", 0) * MIB,
@@ -31,8 +43,17 @@ pub static SETTINGS: LazyLock<Settings> = LazyLock::new(|| Settings {
     driver_version: number("SIMGPU_DRIVER_VERSION", 13050) as i32,
     state_file: std::env::var_os("SIMGPU_STATE").filter(|path| !path.is_empty()).map(PathBuf::from),
     foreign_pids: number("SIMGPU_NVML_FOREIGN_PIDS", 0) != 0,
+    is_mig: number("SIMGPU_MIG", 0) != 0,
+    failing: failing(),
     log_failures: number("SIMGPU_LOG", 0) != 0,
 });
+
+fn failing() -> Option<Failing> {
+    let text = std::env::var("SIMGPU_FAIL").ok().filter(|text| !text.is_empty())?;
+    let parsed = text.split_once(':').and_then(|(name, code)| Some((name, code.parse().ok()?)));
+    let (name, code) = parsed.unwrap_or_else(|| panic!("SIMGPU_FAIL={text} is not NAME:CODE"));
+    Some(Failing { name: name.to_owned(), code })
+}
 
 /// Aborts on a malformed value: a test that silently ran with the default would prove nothing.
 fn number(name: &str, default: usize) -> usize {

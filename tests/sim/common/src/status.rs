@@ -46,6 +46,8 @@ errors! {
     INVALID_HANDLE = 400, c"CUDA_ERROR_INVALID_HANDLE", c"cudaErrorInvalidResourceHandle", c"invalid handle";
     ILLEGAL_STATE = 401, c"CUDA_ERROR_ILLEGAL_STATE", c"cudaErrorIllegalState", c"not valid in this state";
     NOT_FOUND = 500, c"CUDA_ERROR_NOT_FOUND", c"cudaErrorSymbolNotFound", c"no such symbol";
+    ILLEGAL_ADDRESS = 700, c"CUDA_ERROR_ILLEGAL_ADDRESS", c"cudaErrorIllegalAddress",
+        c"a kernel used an illegal address";
     CONTEXT_DESTROYED = 709, c"CUDA_ERROR_CONTEXT_IS_DESTROYED", c"cudaErrorContextIsDestroyed",
         c"the context was destroyed";
     ALREADY_REGISTERED = 712, c"CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED",
@@ -64,6 +66,15 @@ errors! {
         c"the legacy stream would wait for a capturing stream";
     CAPTURE_WRONG_THREAD = 908, c"CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD",
         c"cudaErrorStreamCaptureWrongThread", c"the capture began on another thread";
+}
+
+/// Fails if SIMGPU_FAIL names the driver's entry point `name`.
+#[inline]
+pub fn fail_if_asked(name: &str) -> Result {
+    match &SETTINGS.failing {
+        Some(failing) if name.split('_').next() == Some(&failing.name) => Err(Error(failing.code)),
+        _ => Ok(()),
+    }
 }
 
 /// The status that the entry point `name` returns to C.

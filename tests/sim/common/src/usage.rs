@@ -125,12 +125,13 @@ impl Account {
     }
 
     fn try_charge(&self, card: usize, bytes: usize) -> bool {
-        if self.table.sum(card).saturating_add(bytes) > SETTINGS.card_bytes {
+        let limit = SETTINGS.card_bytes + SETTINGS.spill_bytes;
+        if self.table.sum(card).saturating_add(bytes) > limit {
             return false;
         }
         self.row.bytes[card].fetch_add(bytes, SeqCst);
         // Another process may have passed the same test at the same moment.
-        let fits = self.table.sum(card) <= SETTINGS.card_bytes;
+        let fits = self.table.sum(card) <= limit;
         if !fits {
             self.refund(card, bytes);
         }
@@ -147,7 +148,7 @@ impl Account {
 
     pub fn free(&self, card: usize) -> usize {
         let alone = self.table.rows().len() == 1;
-        SETTINGS.card_bytes - if alone { self.charged(card) } else { self.table.used(card) }
+        SETTINGS.card_bytes.saturating_sub(if alone { self.charged(card) } else { self.table.used(card) })
     }
 }
 

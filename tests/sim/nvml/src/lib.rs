@@ -14,6 +14,7 @@ use simgpu_common::usage::Table;
 const UNINITIALIZED: Error = Error(1);
 const INVALID_ARGUMENT: Error = Error(2);
 const NOT_SUPPORTED: Error = Error(3);
+const NO_PERMISSION: Error = Error(4);
 const NOT_FOUND: Error = Error(6);
 const INSUFFICIENT_SIZE: Error = Error(7);
 const DRIVER_NOT_LOADED: Error = Error(9);
@@ -53,6 +54,11 @@ fn table() -> Result<&'static Table> {
     TABLE.filter(|_| OPEN_COUNT.load(SeqCst) > 0).ok_or(UNINITIALIZED)
 }
 
+/// A process on a MIG instance may not ask what the whole card holds.
+fn usage() -> Result<&'static Table> {
+    if SETTINGS.is_mig { Err(NO_PERMISSION) } else { table() }
+}
+
 /// A handle is the card's number plus one, so that none is null.
 fn card_of(device: Handle) -> Result<usize> {
     table()?;
@@ -88,7 +94,7 @@ fn list_processes<M: Copy>(
     mut out: Items<Process<M>>,
     mig_ids: M,
 ) -> Result {
-    let processes = table()?.processes(card_of(device)?);
+    let processes = usage()?.processes(card_of(device)?);
     let capacity = std::mem::replace(count.ok_or(INVALID_ARGUMENT)?, processes.len() as u32) as usize;
     if processes.is_empty() {
         return Ok(());
@@ -112,6 +118,7 @@ extern "C" fn nvmlErrorString(code: i32) -> *const c_char {
         UNINITIALIZED => c"not initialized",
         INVALID_ARGUMENT => c"invalid argument",
         NOT_SUPPORTED => c"not supported",
+        NO_PERMISSION => c"no permission",
         NOT_FOUND => c"not found",
         INSUFFICIENT_SIZE => c"the buffer is too small",
         DRIVER_NOT_LOADED => c"no driver is loaded",
@@ -177,11 +184,11 @@ entry_points! {
     }
 
     [nvmlDeviceGetMemoryInfo] (device: Handle, out: Out<Memory>) {
-        let (total, used) = (SETTINGS.card_bytes, table()?.used(card_of(device)?));
+        let (total, used) = (SETTINGS.card_bytes, usage()?.used(card_of(device)?));
         put(out, Memory { total, free: total - used, used })
     }
     [nvmlDeviceGetMemoryInfo_v2] (device: Handle, out: Out<MemoryV2>) {
-        let (total, used) = (SETTINGS.card_bytes, table()?.used(card_of(device)?));
+        let (total, used) = (SETTINGS.card_bytes, usage()?.used(card_of(device)?));
         let out = out.ok_or(INVALID_ARGUMENT)?;
         if out.version != (2 << 24 | size_of::<MemoryV2>() as u32) {
             return Err(VERSION_MISMATCH);

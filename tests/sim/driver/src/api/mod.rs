@@ -14,8 +14,7 @@ macro_rules! entry_points {
             extern "C" fn $name $arguments -> i32 {
                 #[allow(dead_code)]
                 const PER_THREAD: bool = is_per_thread(stringify!($name));
-                #[allow(clippy::redundant_closure_call)]
-                let result = (|| -> Result { $body })();
+                let result = fail_if_asked(stringify!($name)).and_then(|()| -> Result { $body });
                 report(stringify!($name), result)
             }
         )+)*
