@@ -8,9 +8,10 @@ use std::ops::Range;
 const MIDDLE: u64 = 1 << 60;
 
 /// Which of two equal free blocks PyTorch takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub enum TieBreak {
     /// The one at the lower address, where the driver hands out ever higher ones.
+    #[default]
     RisingAddresses,
     /// The one at the lower address, where the driver hands out ever lower ones.
     FallingAddresses,

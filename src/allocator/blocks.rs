@@ -86,16 +86,8 @@ impl Blocks {
     /// The new block is the whole segment, and is taken.
     pub fn add_segment(&mut self, pool: BlockPool, base: u64, rank: u64, size: u64) -> BlockId {
         self.open(pool);
-        self.add(Block {
-            base,
-            offset: 0,
-            size,
-            rank,
-            previous: NONE,
-            next: NONE,
-            pool,
-            state: BlockState::Live,
-        })
+        let state = BlockState::Live;
+        self.add(Block { base, offset: 0, size, rank, previous: NONE, next: NONE, pool, state })
     }
 
     pub fn remove_segment(&mut self, id: BlockId) {

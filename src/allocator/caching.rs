@@ -1,10 +1,8 @@
 //! The rules by which PyTorch's caching allocator serves one GPU.
 
-use super::addresses::{Addresses, TieBreak};
 use super::blocks::{BlockState, Blocks};
-use super::free_list::BlockId;
-use super::settings::Settings;
 use super::sizes::{BlockPool, LARGEST_SMALL_BLOCK, segment_size};
+use super::{Addresses, BlockId, Settings, TieBreak};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct BlockLayout {
@@ -22,6 +20,7 @@ pub struct SegmentLayout {
     pub blocks: Vec<BlockLayout>,
 }
 
+#[derive(Default)]
 pub struct Allocator {
     settings: Settings,
     tie_break: TieBreak,
@@ -46,21 +45,8 @@ pub struct Allocator {
 
 impl Allocator {
     pub fn new(settings: Settings, tie_break: TieBreak, card: u64) -> Self {
-        Self {
-            settings,
-            tie_break,
-            card,
-            blocks: Blocks::default(),
-            addresses: Addresses::new(tie_break),
-            next_rank: 0,
-            driver_limit: card,
-            limit: u64::MAX,
-            recorded_address: None,
-            reserved: 0,
-            peak: 0,
-            changes: 0,
-            was_refused: false,
-        }
+        let addresses = Addresses::new(tie_break);
+        Self { settings, tie_break, card, addresses, driver_limit: card, limit: u64::MAX, ..Self::default() }
     }
 
     /// `size` is a multiple of the smallest block. `None` is an out-of-memory error.

@@ -1,9 +1,6 @@
 //! Expandable segments: a range of addresses for each pool, with pages mapped into it as needed.
 
-use super::blocks::BlockState;
-use super::caching::Allocator;
-use super::free_list::BlockId;
-use super::sizes::{BlockPool, LARGE_SEGMENT, SMALL_SEGMENT};
+use super::{Allocator, BlockId, BlockPool, BlockState, LARGE_SEGMENT, SMALL_SEGMENT};
 
 fn page(pool: BlockPool) -> u64 {
     if pool.is_small() { SMALL_SEGMENT } else { LARGE_SEGMENT }
@@ -51,10 +48,9 @@ impl Allocator {
             std::iter::successors(Some(*start), |&id| blocks[id].next().filter(is_vacant))
                 .any(|id| blocks[id].offset + blocks[id].size - blocks[*start].offset >= size)
         };
-        blocks
-            .unmapped_in(pool)
-            .map(|id| blocks[id].previous().filter(is_vacant).unwrap_or(id))
-            .find(is_long_enough)
+        let mut starts =
+            blocks.unmapped_in(pool).map(|id| blocks[id].previous().filter(is_vacant).unwrap_or(id));
+        starts.find(is_long_enough)
     }
 
     /// Maps up to `size` at the start of an unmapped block. Returns the free block that this is part of.

@@ -20,10 +20,8 @@ impl Entry {
     #[inline]
     pub fn new(size: u64, position: u64, id: BlockId) -> Self {
         let size = (size / SMALLEST_BLOCK).min(u64::MAX >> (POSITION_BITS - BlockId::BITS));
-        Self(
-            (u128::from(size) << POSITION_BITS | u128::from(position / SMALLEST_BLOCK)) << BlockId::BITS
-                | u128::from(id),
-        )
+        let key = u128::from(size) << POSITION_BITS | u128::from(position / SMALLEST_BLOCK);
+        Self(key << BlockId::BITS | u128::from(id))
     }
 
     /// There are four bins for each power of two.

@@ -1,10 +1,9 @@
 //! What other settings of PyTorch's allocator would have done about an error: by arithmetic, and where
 //! that cannot tell, by a replay.
 
-use super::context::{Refusal, RuleContext, requested_size};
-use super::diagnosis::Diagnosis;
-use super::error_facts::{AllocatorSettings, Untested};
+use super::context::{Refusal, RuleContext};
 use super::rules::{fragmentation, memory_limit, stranded_cache};
+use super::{AllocatorSettings, Diagnosis, Untested};
 use crate::allocator::Settings;
 use crate::model::{Failed, FailureOrder, Process};
 use crate::whatif::{Prediction, Replay, Search, Verdict};
@@ -17,11 +16,11 @@ const MOST_IF_NOT_FIRST: u64 = 25_000;
 
 /// `None` if the request was not PyTorch's.
 pub fn by_arithmetic(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<AllocatorSettings> {
-    if !refusal.by_torch {
+    if !refusal.by_pool {
         return None;
     }
     let padding: u64 =
-        context.tensors.iter().map(|block| block.size.saturating_sub(requested_size(block))).sum();
+        context.tensors.iter().map(|block| block.size.saturating_sub(block.requested_size())).sum();
     let (settings, _) = Settings::from_environment(context.process.allocator_options());
     let breakdown = refusal.breakdown;
     Some(AllocatorSettings {

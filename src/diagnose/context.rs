@@ -7,15 +7,14 @@ use std::collections::BTreeMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Modes;
 
-use super::diagnosis::Diagnosis;
-use super::rate::Unit;
+use super::{Diagnosis, Unit};
 use crate::frameworks::{Activity, Category, Container, Phase, Role, Task};
 use crate::model::{
     Breakdown, Failed, History, Holder, Holders, Ledger, Lifetime, LoopFinder, Names, Neighbour, Process,
     Repetition, Site,
 };
 use crate::trace::census::Sort;
-use crate::trace::{Origin, ScopeId, Scopes, StackId, Tensor};
+use crate::trace::{Origin, ScopeId, Scopes, StackId, Tensor, bytes_of};
 
 /// How many of the largest stacks are examined for growth.
 const STACKS_EXAMINED: usize = 40;
@@ -31,7 +30,8 @@ pub struct Refusal<'a> {
     /// 0 where the call names no size.
     pub request: u64,
     pub free: u64,
-    pub by_torch: bool,
+    /// Whether a pool refused it, and not the driver or the runtime.
+    pub by_pool: bool,
     pub activity: Activity,
     pub modes: Option<Modes>,
     pub neighbours: &'a [Neighbour],
@@ -77,24 +77,11 @@ pub struct RuleContext<'a> {
     pub categories: OnceCell<FxHashMap<u64, Category>>,
 }
 
-pub fn bytes_of(blocks: &[Tensor]) -> u64 {
-    blocks.iter().map(|block| block.size).sum()
-}
-
-/// The size before the allocator rounded it, if that was seen.
-pub fn requested_size(block: &Tensor) -> u64 {
-    block.requested.unwrap_or(block.size)
-}
-
 impl RuleContext<'_> {
     /// The live tensors that no rule has explained yet, and that pass `test`.
     pub fn unexplained(&self, test: impl Fn(&Tensor) -> bool) -> Vec<Tensor> {
         let explained = self.explained.borrow();
-        self.tensors
-            .iter()
-            .filter(|block| !explained.contains(&block.serial) && test(block))
-            .copied()
-            .collect()
+        self.tensors.iter().filter(|it| !explained.contains(&it.serial) && test(it)).copied().collect()
     }
 
     pub fn bytes_where(&self, test: impl Fn(&Tensor) -> bool) -> u64 {
@@ -144,11 +131,8 @@ impl RuleContext<'_> {
 
     pub fn category(&self, block: &Tensor) -> Category {
         let of_live = || self.tensors.iter().map(|block| (block.serial, self.classify(block))).collect();
-        self.categories
-            .get_or_init(of_live)
-            .get(&block.serial)
-            .copied()
-            .unwrap_or_else(|| self.classify(block))
+        let known = self.categories.get_or_init(of_live).get(&block.serial);
+        known.copied().unwrap_or_else(|| self.classify(block))
     }
 
     fn classify(&self, block: &Tensor) -> Category {
@@ -170,15 +154,14 @@ impl RuleContext<'_> {
 
     /// What the refused request was for.
     pub fn requested_category(&self, refusal: &Refusal<'_>) -> Category {
-        let is_its_size = |block: &Tensor| {
-            requested_size(block).next_multiple_of(BLOCK_ROUNDING)
-                == refusal.request.next_multiple_of(BLOCK_ROUNDING)
+        let request = refusal.request;
+        let is_like_weight = |block: &Tensor| {
+            block.requested_size().next_multiple_of(BLOCK_ROUNDING)
+                == request.next_multiple_of(BLOCK_ROUNDING)
+                && self.category(block) == Category::Weights
         };
-        let is_gradient = refusal.activity.phase == Phase::Backward
-            && self
-                .tensors
-                .iter()
-                .any(|block| is_its_size(block) && self.category(block) == Category::Weights);
+        let is_gradient =
+            refusal.activity.phase == Phase::Backward && self.tensors.iter().any(is_like_weight);
 
         Category::of(is_gradient.then_some(Role::Gradient), refusal.activity, refusal.modes, false)
     }
@@ -230,7 +213,11 @@ impl RuleContext<'_> {
     }
 
     /// Gives `diagnosis` the lines that made the most of these bytes, then the failure's, then callers.
-    pub fn locate(&self, diagnosis: &mut Diagnosis, origins: impl IntoIterator<Item = (Origin, u64)>) {
+    pub fn locate(
+        &self,
+        mut diagnosis: Diagnosis,
+        origins: impl IntoIterator<Item = (Origin, u64)>,
+    ) -> Diagnosis {
         let mut by_origin = BTreeMap::<Origin, u64>::new();
         for (origin, bytes) in origins {
             *by_origin.entry(origin).or_default() += bytes;
@@ -257,13 +244,13 @@ impl RuleContext<'_> {
         diagnosis.add_sites(failing.first().cloned());
         let callers = lines.into_iter().take(1).flat_map(|(_, (.., callers))| callers);
         diagnosis.add_sites(callers.chain(failing).take(6));
+        diagnosis
     }
 
     /// Gives `diagnosis` the lines and the holders of `blocks`.
     pub fn describe(&self, mut diagnosis: Diagnosis, blocks: &[Tensor]) -> Diagnosis {
-        self.locate(&mut diagnosis, blocks.iter().map(|block| (block.origin(), block.size)));
         diagnosis.holders = self.holders_of(blocks);
-        diagnosis
+        self.locate(diagnosis, blocks.iter().map(|block| (block.origin(), block.size)))
     }
 
     /// As [`Self::describe`], for blocks that are the fault, and that no later rule should count again.

@@ -2,10 +2,9 @@
 
 use vramwhy_format::Layer;
 
-use super::diagnosis::{Diagnosis, Family, Severity};
-use super::error_facts::Outcome;
 use super::out_of_memory;
 use super::rules::concurrency::Concurrency;
+use super::{Diagnosis, Family, Outcome, Severity};
 use crate::frameworks::{Activity, Task};
 use crate::model::{Failed, FailureOrder, Neighbour, Process};
 
@@ -21,14 +20,14 @@ pub enum Question {
 
 /// The last error is always explained, and before it an earlier one that was asked about.
 pub fn diagnose(process: &Process, neighbours: &[Neighbour], question: Question) -> Vec<Diagnosis> {
-    let Some(last) = process.failures.last_out_of_memory().cloned() else { return Vec::new() };
+    let Some(last) = process.failures.last_out_of_memory() else { return Vec::new() };
     let asked = match question {
         Question::None => None,
-        Question::LastError => Some(last.clone()),
-        Question::Time(time) => error_by(process, time).cloned(),
+        Question::LastError => Some(last),
+        Question::Time(time) => process.failures.errors().rfind(|it| it.failure.time <= time),
     };
     let mut found = Vec::new();
-    if let Some(earlier) = asked.as_ref().filter(|it| it.moment.position != last.moment.position) {
+    if let Some(earlier) = asked.filter(|it| it.moment.position != last.moment.position) {
         // The neighbours are those of the last error.
         found = out_of_memory::diagnose(process, earlier, Outcome::Resumed, &[]);
     }
@@ -37,14 +36,12 @@ pub fn diagnose(process: &Process, neighbours: &[Neighbour], question: Question)
         None if process.failures.has_resumed() => Outcome::Resumed,
         None => Outcome::Abandoned,
     };
-    let mut of_last = out_of_memory::diagnose(process, &last, outcome, neighbours);
+    let mut of_last = out_of_memory::diagnose(process, last, outcome, neighbours);
     let is_asked = asked.is_some() && found.is_empty();
     if !is_asked && let Some(verdict) = of_last.first_mut() {
-        let severity = severity(process, &last, verdict);
-        log::debug!(
-            "pid {}: the error was {outcome:?}, so its verdict is a {severity:?}",
-            process.identity.pid
-        );
+        let severity = severity(process, last, verdict);
+        let pid = process.identity.pid;
+        log::debug!("pid {pid}: the error was {outcome:?}, so its verdict is a {severity:?}");
         verdict.severity = severity;
         if severity != Severity::Cause {
             of_last.truncate(1);
@@ -52,10 +49,6 @@ pub fn diagnose(process: &Process, neighbours: &[Neighbour], question: Question)
     }
     found.extend(of_last);
     found
-}
-
-fn error_by(process: &Process, time: u64) -> Option<&Failed> {
-    process.failures.errors().rfind(|it| it.failure.time <= time)
 }
 
 /// A program may search for the largest batch, or fall back to smaller pieces, and that is no alarm.

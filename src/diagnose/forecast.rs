@@ -5,7 +5,7 @@ use super::diagnosis::{Diagnosis, SMALLEST_FAULT, Severity};
 use super::rate::{Forecast, HOUR_US};
 use super::rules::{self, native_leak, retained_graph};
 use crate::frameworks::Activity;
-use crate::model::{History, Holders, LoopFinder, Names, Process};
+use crate::model::{History, Holders, Lifetime, LoopFinder, Names, Process};
 
 /// Growth is a warning if the card would be full within this many times the run so far.
 const HORIZON: u64 = 10;
@@ -33,11 +33,7 @@ pub fn at_the_marked_time(process: &Process) -> Vec<Diagnosis> {
         let Some(state) = process.state_at(ordinal, moment) else { continue };
         let holders = state.holders.clone().map(Holders::without_running_code);
         let in_use = state.ledger.usage(ordinal).in_use();
-        let peak = history
-            .recent()
-            .iter()
-            .map(|lifetime| lifetime.live_before + lifetime.tensor.size)
-            .fold(in_use, u64::max);
+        let peak = history.recent().iter().map(Lifetime::live_after).fold(in_use, u64::max);
         found.extend(find_leaks(process, ordinal, &history, holders.as_deref(), peak));
     }
     found
@@ -64,12 +60,7 @@ fn find_leaks(
         budget: total,
         history,
         holders,
-        tensors: history
-            .all()
-            .iter()
-            .filter(|lifetime| lifetime.is_live_at(now))
-            .map(|lifetime| lifetime.tensor)
-            .collect(),
+        tensors: history.all().iter().filter(|it| it.is_live_at(now)).map(|it| it.tensor).collect(),
         now,
         refusal: None,
         explained: Default::default(),
@@ -88,10 +79,7 @@ fn find_leaks(
 fn late_peak(history: &History) -> u64 {
     let recent = history.recent();
     let last_tenth = &recent[recent.len() - recent.len().div_ceil(10)..];
-    last_tenth
-        .iter()
-        .max_by_key(|lifetime| lifetime.live_before + lifetime.tensor.size)
-        .map_or(0, |lifetime| lifetime.tensor.serial)
+    last_tenth.iter().max_by_key(|it| it.live_after()).map_or(0, |it| it.tensor.serial)
 }
 
 /// A rule that has found a bound, or cannot tell, has made its diagnosis a note already.

@@ -42,14 +42,11 @@ pub fn is_still_growing(context: &RuleContext<'_>, (first, last): (u64, u64), ga
 pub fn rate_of(context: &RuleContext<'_>, repetition: &Repetition, each: u64) -> GrowthRate {
     let spacing = context.loops.spacing(repetition);
     let backward_calls = context.history.backward_calls_since(repetition.first_serial());
+    // Each iteration is then an epoch or a trial, with many steps in it.
+    let has_many_steps = backward_calls > BACKWARD_CALLS_IN_A_STEP * (repetition.steps() + 1);
     let unit = match context.unit_since(repetition.first_serial()) {
         Unit::Iteration if spacing == 1 => Unit::LeakingIteration,
-        // Each iteration is an epoch or a trial, with many steps in it.
-        Unit::Step
-            if spacing == 1 && backward_calls > BACKWARD_CALLS_IN_A_STEP * (repetition.steps() + 1) =>
-        {
-            Unit::Iteration
-        }
+        Unit::Step if spacing == 1 && has_many_steps => Unit::Iteration,
         unit => unit,
     };
     let timed = GrowthRate::timed(each, unit, repetition.steps(), repetition.times());

@@ -3,11 +3,11 @@
 
 use rustc_hash::FxHashSet;
 
-use super::context::{Refusal, RuleContext, bytes_of};
+use super::context::{Refusal, RuleContext};
 use crate::frameworks::{Category, Phase, Task, state_tensors_of_optimizer};
 use crate::model::{HolderPath, Holders, Lifetime};
-use crate::trace::Tensor;
 use crate::trace::census::Sort;
+use crate::trace::{Tensor, bytes_of};
 
 /// With nothing better to go by, a step is taken to need a tenth more than it has so far.
 const UNKNOWN_REST: u64 = 10;
@@ -43,7 +43,7 @@ impl Need {
     pub fn of(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Self {
         let in_flight = context.unexplained(|block| context.category(block).is_in_flight());
         let step = bytes_of(&in_flight) + refusal.request;
-        if !refusal.by_torch {
+        if !refusal.by_pool {
             return Self { bytes: refusal.shortfall(), step, times_fitted: 0, state_to_come: 0, layer: None };
         }
         let earlier = earlier_requests(context, refusal);
@@ -88,14 +88,14 @@ fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> 
 
 /// How far memory rose above its level just after `lifetime` was made, less what has stayed since.
 fn rise_after(context: &RuleContext<'_>, lifetime: &Lifetime) -> u64 {
-    let level = lifetime.live_before + lifetime.tensor.size;
+    let level = lifetime.live_after();
     let mut stayed = 0;
     let mut rise = 0;
     for later in context.history.between(lifetime.tensor.serial, u64::MAX) {
         if later.freed.is_none() {
             stayed += later.tensor.size;
         }
-        rise = rise.max((later.live_before + later.tensor.size).saturating_sub(level + stayed));
+        rise = rise.max(later.live_after().saturating_sub(level + stayed));
     }
     rise
 }

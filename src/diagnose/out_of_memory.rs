@@ -2,13 +2,14 @@
 
 use vramwhy_format::{Layer, fact};
 
-use super::context::{Refusal, RuleContext, bytes_of};
+use super::context::{Refusal, RuleContext};
 use super::diagnosis::{Diagnosis, Severity};
 use super::error_facts::{ErrorFacts, Outcome};
 use super::rules::{self, memory_limit, outlier_request};
 use super::{allocator_settings, ranking};
 use crate::frameworks::Activity;
 use crate::model::{Failed, History, Holders, LoopFinder, Names, Neighbour, Process, State};
+use crate::trace::bytes_of;
 use crate::units::size;
 
 /// The cause comes first.
@@ -30,13 +31,11 @@ pub fn diagnose(
         holders = holders.map(Holders::without_running_code);
     }
     let failure = &failed.failure;
-    let about = process.devices.get(&device).cloned().unwrap_or_default();
+    let budget = process.devices.get(&device).map_or(0, |it| it.total().unwrap_or(it.driver_peak));
     let State { ledger, breakdown, .. } = &*state;
     let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
-        tensors.extend(
-            history.all().iter().filter(|lifetime| lifetime.freed.is_none()).map(|lifetime| lifetime.tensor),
-        );
+        tensors.extend(history.all().iter().filter(|it| it.freed.is_none()).map(|it| it.tensor));
     }
     tensors.sort_by_key(|tensor| tensor.serial);
 
@@ -48,19 +47,19 @@ pub fn diagnose(
         breakdown,
         request: failure.size.unwrap_or(0).min(1 << 60),
         free: failure.free.or(measured_free).unwrap_or(0),
-        by_torch: failure.layer == Layer::Pool,
+        by_pool: failure.layer == Layer::Pool,
         activity: activities[failure.origin.python.index()],
         modes: process.stacks.scopes.modes(failure.scope),
         neighbours,
     };
-    let refused_at = refusal.by_torch.then_some((refusal.stack(), failure.thread));
+    let refused_at = refusal.by_pool.then_some((refusal.stack(), failure.thread));
     let mut context = RuleContext {
         process,
         names: Names::new(process),
         loops: LoopFinder::new(&history, &process.stacks, &activities, refused_at),
         activities: &activities,
         device,
-        budget: about.total().unwrap_or(about.driver_peak),
+        budget,
         history: &history,
         holders: holders.as_deref(),
         tensors,

@@ -3,7 +3,7 @@
 
 use std::cmp::Reverse;
 
-use super::context::{Refusal, RuleContext, bytes_of};
+use super::context::{Refusal, RuleContext};
 use super::diagnosis::{Diagnosis, Family, SMALLEST_FAULT, Severity};
 use super::need::Need;
 use super::rules::fragmentation::Fragmentation;
@@ -14,6 +14,7 @@ use super::rules::other_process::OtherProcess;
 use super::rules::outlier_request::{self, OutlierStep};
 use super::rules::wrong_gpu::WrongGpu;
 use super::rules::{self, reference_cycle, retained_graph, working_set};
+use crate::trace::bytes_of;
 use crate::units::size;
 
 /// Growth that has taken this share of the room is the cause, even if the step needed more still.

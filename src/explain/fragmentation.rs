@@ -9,7 +9,7 @@ use crate::units::{counted, size};
 
 pub fn words(diagnosis: &Diagnosis, evidence: &Fragmentation) -> Wording {
     let mut words = Wording::titled("PyTorch's cache is fragmented");
-    let against = if evidence.by_torch {
+    let against = if evidence.by_pool {
         let hole = size(evidence.largest_hole);
         format!("the largest hole is {hole} and the request was {}", size(diagnosis.request()))
     } else {

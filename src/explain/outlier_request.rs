@@ -45,7 +45,7 @@ pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Wording {
         words.say(format!("That is exactly a [{side}, {side}] tensor of {dtype}."));
     }
     words.with_fix(match evidence.comparison {
-        _ if !evidence.by_torch => {
+        _ if !evidence.by_pool => {
             "Check how this size is computed, and for overflow. If it is meant, work in chunks."
         }
         Comparison::Line(_) => {

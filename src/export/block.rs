@@ -40,7 +40,7 @@ impl Block {
             device: Some(tensor.device),
             address: tensor.address,
             size: tensor.size,
-            requested: tensor.requested,
+            requested: tensor.requested.map(u64::from),
             kind: Kind::Unknown,
             is_on_card: true,
             stream: ledger.segment_at(tensor.address).and_then(|segment| segment.claim.stream),

@@ -146,7 +146,7 @@ impl Snapshot<'_> {
         let tensors = segment
             .tensors
             .iter()
-            .map(|it| (it.address, it.size, it.requested.unwrap_or(it.size), "active_allocated", it.stack));
+            .map(|it| (it.address, it.size, it.requested_size(), "active_allocated", it.stack));
         let holes = segment.holes().map(|(address, size)| (address, size, 0, "inactive", StackId::default()));
         let mut blocks: Vec<_> = tensors.chain(holes).collect();
         blocks.sort_unstable();

@@ -55,10 +55,7 @@ pub fn is_cuda_itself(module: &Module) -> bool {
 }
 
 fn caller(stacks: &Stacks, native: StackId) -> Option<&Module> {
-    stacks.frames(native).find_map(|frame| match frame {
-        Frame::Native { module: Some(module), .. } if !is_cuda_itself(module) => Some(&**module),
-        _ => None,
-    })
+    stacks.frames(native).filter_map(Frame::module).find(|module| !is_cuda_itself(module))
 }
 
 /// The framework whose allocator made the call.

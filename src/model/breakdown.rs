@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use vramwhy_format::Kind;
 
-use super::{Cache, Device, Holders, Ledger, Moment};
+use super::{Cache, CacheSegment, Device, Holders, Ledger, Moment};
 use crate::frameworks::Role;
 use crate::trace::{Origin, Tensor};
 
@@ -52,7 +52,8 @@ struct Grouping(BTreeMap<(Use, Origin, Option<Role>), (u64, u64)>);
 impl Grouping {
     fn add(&mut self, what: Use, origin: Origin, role: Option<Role>, size: u64) {
         let (bytes, count) = self.0.entry((what, origin, role)).or_default();
-        (*bytes, *count) = (*bytes + size, *count + 1);
+        *bytes += size;
+        *count += 1;
     }
 
     fn add_tensors(&mut self, what: Use, tensors: &[Tensor], holders: Option<&Holders>) {
@@ -62,10 +63,8 @@ impl Grouping {
     }
 
     fn finish(self) -> Vec<Group> {
-        self.0
-            .into_iter()
-            .map(|((what, origin, role), (bytes, count))| Group { what, origin, role, bytes, count })
-            .collect()
+        let group = |((what, origin, role), (bytes, count))| Group { what, origin, role, bytes, count };
+        self.0.into_iter().map(group).collect()
     }
 }
 
@@ -85,15 +84,14 @@ impl Breakdown {
             _ => apart.add_tensors(Use::UnbackedTensors, &cache.outside_segments, holders),
         }
 
-        for allocation in ledger.outside_pools().filter(|it| it.device.is_none_or(|on| on == ordinal)) {
+        for allocation in ledger.outside_pools().filter(|it| it.may_be_on(ordinal)) {
             let grouping = if allocation.card().is_some() { &mut groups } else { &mut apart };
             grouping.add(Use::Driver(allocation.kind), allocation.origin.clone(), None, allocation.size);
         }
 
         let groups = groups.finish();
         let usage = ledger.usage(ordinal);
-        let graph_pools =
-            cache.on_card().filter(|segment| segment.captured).map(|segment| segment.idle()).sum();
+        let graph_pools = cache.on_card().filter(|it| it.captured).map(CacheSegment::idle).sum();
         let idle = cache.idle();
         let rounding = usage.rounding();
         let certain = groups.iter().map(|group| group.bytes).sum::<u64>() + idle + rounding;

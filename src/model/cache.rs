@@ -1,7 +1,7 @@
 //! The pools of one device, rebuilt from the memory that they took and the blocks that they handed out.
 
 use super::ledger::{Ledger, Segment};
-use crate::trace::{StackId, Tensor};
+use crate::trace::{StackId, Tensor, bytes_of};
 
 pub struct CacheSegment {
     pub address: u64,
@@ -26,14 +26,13 @@ impl CacheSegment {
     }
 
     pub fn idle(&self) -> u64 {
-        self.size.saturating_sub(self.tensors.iter().map(|tensor| tensor.size).sum())
+        self.size.saturating_sub(bytes_of(&self.tensors))
     }
 
     /// The address and size of each stretch that no tensor uses.
     pub fn holes(&self) -> impl Iterator<Item = (u64, u64)> {
-        let starts = [self.address]
-            .into_iter()
-            .chain(self.tensors.iter().map(|it| it.address.saturating_add(it.size)));
+        let after_tensors = self.tensors.iter().map(|it| it.address.saturating_add(it.size));
+        let starts = [self.address].into_iter().chain(after_tensors);
         let ends = self.tensors.iter().map(|tensor| tensor.address).chain([self.end()]);
         starts.zip(ends).filter(|(start, end)| start < end).map(|(start, end)| (start, end - start))
     }
@@ -50,18 +49,15 @@ pub struct Cache {
 impl Cache {
     pub fn rebuild(ledger: &Ledger, device: u32) -> Self {
         let mut pieces: Vec<&Segment> = ledger.segments.values().collect();
-        pieces.retain(|piece| ledger.allocations[&piece.claim.id].device.is_none_or(|on| on == device));
+        pieces.retain(|piece| ledger.allocations[&piece.claim.id].may_be_on(device));
         pieces.sort_by_key(|piece| piece.address);
 
         let mut segments = Vec::<CacheSegment>::new();
         for &Segment { claim, address, size, expandable_range, card, .. } in pieces {
+            let is_continued =
+                |last: &CacheSegment| (last.expandable_range, last.end()) == (expandable_range, address);
             match segments.last_mut() {
-                Some(last)
-                    if expandable_range.is_some()
-                        && (last.expandable_range, last.end()) == (expandable_range, address) =>
-                {
-                    last.size += size;
-                }
+                Some(last) if expandable_range.is_some() && is_continued(last) => last.size += size,
                 _ => segments.push(CacheSegment {
                     address,
                     size,
@@ -81,12 +77,11 @@ impl Cache {
         let mut outside_segments = Vec::new();
         for tensor in tensors {
             let after = segments.partition_point(|segment| segment.address <= tensor.address);
-            match segments[..after]
-                .last_mut()
-                .filter(|home| tensor.address.saturating_add(tensor.size) <= home.end())
-            {
-                Some(home) => home.tensors.push(tensor),
-                None => outside_segments.push(tensor),
+            match segments[..after].last_mut() {
+                Some(home) if tensor.address.saturating_add(tensor.size) <= home.end() => {
+                    home.tensors.push(tensor)
+                }
+                _ => outside_segments.push(tensor),
             }
         }
         Self { segments, outside_segments }
@@ -106,11 +101,7 @@ impl Cache {
 
     /// A graph's private pool is left out, since no other allocation may use its holes.
     pub fn largest_hole(&self) -> u64 {
-        self.on_card()
-            .filter(|segment| !segment.captured)
-            .flat_map(CacheSegment::holes)
-            .map(|(_, size)| size)
-            .max()
-            .unwrap_or(0)
+        let holes = self.on_card().filter(|segment| !segment.captured).flat_map(CacheSegment::holes);
+        holes.map(|(_, size)| size).max().unwrap_or(0)
     }
 }

@@ -2,9 +2,7 @@
 
 use vramwhy_format::ChunkName;
 
-use super::interpreter::{Change, Interpreter};
-use super::moment::Position;
-use super::process::Process;
+use super::{Change, Interpreter, Position, Process};
 use crate::progress::Progress;
 use crate::trace::Chunk;
 

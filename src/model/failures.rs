@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use vramwhy_format::{Kind, Layer};
 
-use super::interpreter::Change;
-use super::moment::Moment;
+use super::{Change, Moment};
 use crate::trace::{Failure, StackId};
 
 /// This many are kept from the start of a run, and as many from its end.
@@ -71,13 +70,9 @@ impl Failures {
             && !is_echo
             && failure.layer != Layer::Pool
             && failure.kind != Kind::Context;
-        let failed = Failed {
-            failure,
-            moment,
-            is_attempt,
-            follows_attempt: self.unanswered_attempt.is_some(),
-            successes_before: self.successes,
-        };
+        let follows_attempt = self.unanswered_attempt.is_some();
+        let failed =
+            Failed { failure, moment, is_attempt, follows_attempt, successes_before: self.successes };
         if is_attempt {
             self.unanswered_attempt = Some(failed.clone());
         } else if is_memory {

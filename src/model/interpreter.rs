@@ -2,8 +2,7 @@
 
 use vramwhy_format::Reading;
 
-use super::ledger::{Ledger, Segment};
-use super::moment::Position;
+use super::{Ledger, Position, Segment};
 use crate::frameworks::pool_owner;
 use crate::trace::{Allocation, Chunk, Event, Failure, Info, Reader, StackId, Stacks, Tensor};
 
@@ -139,10 +138,8 @@ impl Interpreter {
             }
             Event::Reading(reading) => {
                 let used = reading.total.saturating_sub(reading.free);
-                Change::Reading {
-                    reading,
-                    outside: used.saturating_sub(self.ledger.explained(reading.device)),
-                }
+                let outside = used.saturating_sub(self.ledger.explained(reading.device));
+                Change::Reading { reading, outside }
             }
             Event::Failure(failure) => {
                 Change::Failure(Failure { asked_by: pool_owner(stacks, failure.origin.native), ..failure })

@@ -40,38 +40,25 @@ impl Loop {
                 .min_by_key(|&index| lifetimes[index].live_before)
         }));
         let ends = starts.iter().skip(1).copied().chain([lifetimes.len()]);
-        let iterations = starts
-            .iter()
-            .zip(ends)
-            .filter_map(|(&start, end)| Some((lifetimes.get(start)?, &lifetimes[start..end])));
-        iterations
-            .map(|(first, all)| {
-                let peak =
-                    all.iter().map(|lifetime| lifetime.live_before + lifetime.tensor.size).max().unwrap_or(0);
-                Iteration {
-                    first_serial: first.tensor.serial,
-                    floor: first.live_before,
-                    rise: peak.saturating_sub(first.live_before),
-                }
-            })
-            .collect()
+        let measure = |(&start, end): (&usize, usize)| {
+            let first = lifetimes.get(start)?;
+            let floor = first.live_before;
+            let peak = lifetimes[start..end].iter().map(Lifetime::live_after).max().unwrap_or(0);
+            Some(Iteration { first_serial: first.tensor.serial, floor, rise: peak.saturating_sub(floor) })
+        };
+        starts.iter().zip(ends).filter_map(measure).collect()
     }
 
     /// The first serial of each iteration. An iteration that begins with the failed request has `u64::MAX`.
     pub(super) fn first_serials(&self, history: &History) -> Vec<u64> {
         let first = |visit: &Range<usize>| history.recent().get(visit.start);
-        self.visits
-            .iter()
-            .map(|visit| first(visit).map_or(u64::MAX, |lifetime| lifetime.tensor.serial))
-            .collect()
+        self.visits.iter().map(|visit| first(visit).map_or(u64::MAX, |it| it.tensor.serial)).collect()
     }
 
     /// The tensors that were made during each visit.
     pub fn visits<'a>(&'a self, history: &'a History) -> impl DoubleEndedIterator<Item = &'a [Lifetime]> {
-        let lifetimes = history.recent();
-        self.visits
-            .iter()
-            .map(|visit| &lifetimes[visit.start.min(lifetimes.len())..visit.end.min(lifetimes.len())])
+        let recent = history.recent();
+        self.visits.iter().map(|visit| &recent[visit.start.min(recent.len())..visit.end.min(recent.len())])
     }
 
     pub fn iterations(&self) -> usize {

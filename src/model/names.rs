@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Process;
 use crate::frameworks::{self, Owner, PYTORCH, is_runtime_function, is_system_binary, library_of};
-use crate::trace::{Frame, Origin, StackId};
+use crate::trace::{Frame, Origin, StackId, Symbol};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Site {
@@ -48,10 +48,9 @@ impl<'a> Names<'a> {
     }
 
     fn with_source(&self, mut site: Site) -> Site {
-        let Process { identity, .. } = self.process;
-        site.source = site.line.and_then(|line| {
-            self.process.lookup().source_line(self.process.run(), identity, &site.file, line)
-        });
+        let process = self.process;
+        let text = |line| process.lookup().source_line(process.run(), &process.identity, &site.file, line);
+        site.source = site.line.and_then(text);
         site
     }
 
@@ -74,15 +73,14 @@ impl<'a> Names<'a> {
                 let path = module.path.to_string_lossy();
                 let binary = Some(format!("{}+{offset:#x}", module.file_name()));
                 let mut lookup = self.process.lookup();
-                match lookup.symbols(self.process.run(), &self.process.identity, module, *offset) {
-                    [] => vec![site(&path, None, &format!("{offset:#x}"), binary)],
-                    symbols => symbols
-                        .iter()
-                        .map(|it| {
-                            site(it.file.as_deref().unwrap_or(&path), it.line, &it.function, binary.clone())
-                        })
-                        .collect(),
+                let symbols = lookup.symbols(self.process.run(), &self.process.identity, module, *offset);
+                if symbols.is_empty() {
+                    return vec![site(&path, None, &format!("{offset:#x}"), binary)];
                 }
+                let of_symbol = |it: &Symbol| {
+                    site(it.file.as_deref().unwrap_or(&path), it.line, &it.function, binary.clone())
+                };
+                symbols.iter().map(of_symbol).collect()
             }
         }
     }
@@ -99,21 +97,14 @@ impl<'a> Names<'a> {
             self.frames(origin.python).into_iter().map(|site| (self.owner_of_python(&site.file), site));
         let mut candidates: Vec<(Owner, Site)> = python.collect();
         if candidates.is_empty() {
-            let is_telling = |frame: &&Frame| !matches!(frame, Frame::Native { module: Some(it), .. } if is_system_binary(it));
-            let native = self
-                .process
-                .stacks
-                .frames(origin.native)
-                .filter(is_telling)
-                .flat_map(|frame| self.expand(frame));
+            let is_system = |frame: &Frame| frame.module().is_some_and(is_system_binary);
+            let frames = self.process.stacks.frames(origin.native).filter(|frame| !is_system(frame));
+            let native = frames.flat_map(|frame| self.expand(frame));
             candidates.extend(native.map(|site| (site.native_owner(), Site { binary: None, ..site })));
         }
         let best = candidates.iter().map(|(owner, _)| *owner).min();
-        candidates
-            .into_iter()
-            .filter(|(owner, _)| Some(*owner) == best)
-            .map(|(_, site)| self.with_source(site))
-            .collect()
+        candidates.retain(|(owner, _)| Some(*owner) == best);
+        candidates.into_iter().map(|(_, site)| self.with_source(site)).collect()
     }
 
     pub fn site(&self, origin: &Origin) -> Option<Site> {
@@ -138,21 +129,12 @@ impl<'a> Names<'a> {
     pub fn api(&self, origin: &Origin) -> String {
         const RUNTIME_DEPTH: usize = 8;
         let is_driver_name = origin.api.starts_with("cu") && !origin.api.starts_with("cuda");
-        let mut frames = self
-            .process
-            .stacks
-            .frames(origin.native)
-            .take(if is_driver_name { RUNTIME_DEPTH } else { 0 })
-            .peekable();
-        let module_of =
-            |frame: &Frame| if let Frame::Native { module, .. } = frame { module.clone() } else { None };
-        let innermost = frames.peek().and_then(|frame| module_of(frame));
-        let sites =
-            frames.take_while(|frame| module_of(frame) == innermost).flat_map(|frame| self.expand(frame));
-        let function =
-            sites.map(|site| site.function).filter(|function| is_runtime_function(function)).last();
-        function
-            .map_or_else(|| origin.api.to_string(), |function| function.trim_end_matches("_ptsz").to_owned())
+        let depth = if is_driver_name { RUNTIME_DEPTH } else { 0 };
+        let frames = self.process.stacks.frames(origin.native).take(depth);
+        let innermost = frames.clone().next().and_then(Frame::module);
+        let sites = frames.take_while(|it| it.module() == innermost).flat_map(|frame| self.expand(frame));
+        let outermost = sites.filter(|site| is_runtime_function(&site.function)).last();
+        outermost.map_or(origin.api.to_string(), |site| site.function.trim_end_matches("_ptsz").to_owned())
     }
 
     /// Looks up all that any later report could show, so that it can be saved with the recording.

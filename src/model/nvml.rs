@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::trace::{Card, Identity};
-use crate::trace::{CardSample, GpuProcess, Sample};
+use crate::trace::{Card, CardSample, GpuProcess, Identity, Sample};
 
 /// A call is recorded when it returns, which may be this long after the driver did its work.
 const CALL_MARGIN_US: u64 = 30_000;
@@ -67,12 +66,9 @@ impl NvmlView {
     }
 
     fn earlier_pids(&self) -> FxHashSet<u32> {
-        let before = self
-            .samples
-            .partition_point(|sample| sample.until_us.saturating_add(CALL_MARGIN_US) < self.started_us);
-        let gpu_processes =
-            self.samples[..before].last().into_iter().flat_map(|sample| &sample.card.processes);
-        gpu_processes.map(|gpu_process| gpu_process.pid).collect()
+        let is_earlier = |it: &TimedSample| it.until_us.saturating_add(CALL_MARGIN_US) < self.started_us;
+        let earlier = &self.samples[..self.samples.partition_point(is_earlier)];
+        earlier.last().into_iter().flat_map(|sample| &sample.card.processes).map(|it| it.pid).collect()
     }
 
     /// Whether NVML's pids are known to be this machine's own.
@@ -101,9 +97,8 @@ impl Plateaus {
         if self.0.back().is_some_and(|last| last.explained == explained) {
             return;
         }
-        if let Some(ended) =
-            self.0.pop_back().filter(|last| time.saturating_sub(last.from) >= Self::SHORTEST_US)
-        {
+        let has_lasted = |last: &Plateau| time.saturating_sub(last.from) >= Self::SHORTEST_US;
+        if let Some(ended) = self.0.pop_back().filter(has_lasted) {
             self.0.push_back(Plateau { to: time, ..ended });
         }
         self.0.drain(..self.0.len().saturating_sub(Self::KEPT));

@@ -6,21 +6,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use vramwhy_format::{ChunkName, parse_size, variable};
 
-use super::breakdown::Breakdown;
-use super::device::Device;
-use super::ending::{Ending, FailureOrder};
 use super::failures::{ALLOCATIONS_WHILE_DYING, Failed, Failures};
-use super::holders::Holders;
-use super::interpreter::Interpreter;
-use super::ledger::Ledger;
 use super::memo::Memo;
-use super::moment::{Moment, Position};
+use super::{Breakdown, Device, Ending, FailureOrder, Holders, Interpreter, Ledger, Moment, Position};
 use crate::trace::{Chunk, Exception, Identity, Lookup, Series, Stacks, census};
 
 /// One device at one moment.
 pub struct State {
     pub ledger: Ledger,
-    /// Who held a block at another moment says little about this one, but its role stays.
+    /// The census may be of another moment. The roles that it gives still hold, but the holders may not.
     pub holders: Option<Arc<Holders>>,
     pub breakdown: Breakdown,
 }
@@ -131,9 +125,14 @@ impl Process {
         self.place.rank
     }
 
+    /// A time of its own, in microseconds of Unix time.
+    pub fn unix_time(&self, time: u64) -> u64 {
+        self.identity.started_us.saturating_add(time)
+    }
+
     /// The time of its last event, in microseconds of Unix time.
     pub fn last_event_us(&self) -> u64 {
-        self.identity.started_us.saturating_add(self.duration)
+        self.unix_time(self.duration)
     }
 
     /// The out-of-memory error that it did not recover from.

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::LoopFinder;
-use crate::trace::{ChainId, StackId, Tensor};
+use crate::trace::{ChainId, StackId, Tensor, bytes_of};
 
 /// Where a loop's period is unknown, blocks this many tensors apart are of different steps.
 const ASSUMED_PERIOD: u64 = 2000;
@@ -65,10 +65,8 @@ impl LoopFinder<'_> {
     pub fn repetitions(&self, blocks: impl Iterator<Item = Tensor>, most: usize) -> Vec<Repetition> {
         let mut by_stack = FxHashMap::<StackId, Vec<Tensor>>::default();
         blocks.for_each(|block| by_stack.entry(block.stack).or_default().push(block));
-        let mut groups: Vec<_> = by_stack
-            .into_iter()
-            .map(|(stack, blocks)| (blocks.iter().map(|it| it.size).sum::<u64>(), stack, blocks))
-            .collect();
+        let with_bytes = |(stack, blocks): (_, Vec<Tensor>)| (bytes_of(&blocks), stack, blocks);
+        let mut groups: Vec<_> = by_stack.into_iter().map(with_bytes).collect();
         groups.sort_by_key(|&(bytes, stack, _)| (Reverse(bytes), stack));
         if let Some(smaller) = groups.get_mut(most..) {
             smaller.sort_by_key(|(_, _, blocks)| Reverse(blocks.len()));
@@ -115,7 +113,7 @@ impl LoopFinder<'_> {
         blocks.iter().for_each(|block| *counts.entry(self.module_near(block)).or_default() += 1);
         // Each iteration of a sweep has a model of its own.
         if counts.len() > 1
-            && during.iter().any(|lifetime| self.activities[lifetime.tensor.stack.index()].is_setting_up())
+            && during.iter().any(|it| self.activities[it.tensor.stack.index()].is_setting_up())
         {
             return blocks.len() as u64;
         }
@@ -124,8 +122,7 @@ impl LoopFinder<'_> {
 
     /// The modules that made `block`, or else those that ran just before it.
     fn module_near(&self, block: &Tensor) -> ChainId {
-        let before =
-            self.history.between(0, block.serial).iter().rev().take(NEARBY).map(|lifetime| &lifetime.tensor);
+        let before = self.history.between(0, block.serial).iter().rev().take(NEARBY).map(|it| &it.tensor);
         let own = std::iter::once(block).chain(before.filter(|other| other.thread == block.thread));
         let mut chains = own.map(|tensor| self.stacks.scopes.chain(tensor.scope));
         chains.find(|&chain| chain != ChainId::default()).unwrap_or_default()
@@ -139,9 +136,8 @@ impl LoopFinder<'_> {
             let seen = serials.iter().filter(|&&serial| first < serial && serial <= last).count() as u64;
             // The history may begin in the middle of the first iteration.
             let whole_iterations = serials.get(1..).unwrap_or_default();
-            seen.saturating_add(
-                period(whole_iterations).map_or(0, |period| (before_history as f64 / period) as u64),
-            )
+            let unseen = period(whole_iterations).map_or(0, |period| (before_history as f64 / period) as u64);
+            seen.saturating_add(unseen)
         };
         // A line under an `if` is visited only when it allocates, and the busiest line shows the loop.
         // But that looks just like an inner loop, over time or tokens, unless backward keeps pace with it.

@@ -3,12 +3,10 @@
 use anyhow::{Result, bail};
 use vramwhy_format::{Header, VERSION};
 
-use super::device::Device;
 use super::failures::is_out_of_memory;
-use super::interpreter::{Change, Interpreter};
 use super::moment::{Measurement, Moment};
-use super::process::Process;
 use super::usage_series::UsageSeries;
+use super::{Change, Device, Interpreter, Process};
 use crate::progress::Progress;
 use crate::trace::{Chunk, ChunkError, Info, Series};
 
@@ -17,6 +15,7 @@ const MOST_FRAMES: usize = 200_000;
 /// The shim keeps the files of only this many censuses.
 const CENSUSES_KEPT: usize = 2;
 
+#[derive(Default)]
 struct Summarizer {
     process: Process,
     now: Interpreter,
@@ -32,12 +31,7 @@ pub fn summarize(
     progress: &Progress,
 ) -> Result<Result<Process, Vec<String>>> {
     let names = series.chunks.clone();
-    let mut summarizer = Summarizer {
-        process: Process::new(series),
-        now: Interpreter::default(),
-        series: UsageSeries::default(),
-        wanted_time,
-    };
+    let mut summarizer = Summarizer { process: Process::new(series), wanted_time, ..Summarizer::default() };
     let mut newer = None;
     for name in names {
         progress.advance();
@@ -108,10 +102,9 @@ impl Summarizer {
     #[cold]
     fn mark_wanted_time(&mut self) {
         self.wanted_time = None;
-        let Process { last_position, duration, .. } = self.process;
+        let Process { last_position: position, duration: time, .. } = self.process;
         for device in self.process.devices.values_mut() {
-            device.at_time =
-                Some(Moment { position: last_position, time: duration, reading: device.reading });
+            device.at_time = Some(Moment { position, time, reading: device.reading });
         }
     }
 

@@ -140,7 +140,7 @@ pub fn segment(segment: &CacheSegment, names: &Names<'_>, holders: Option<&Holde
     let blocks = segment.tensors.iter().map(|tensor| value::Block {
         address: tensor.address,
         bytes: tensor.size,
-        requested_bytes: tensor.requested,
+        requested_bytes: tensor.requested.map(u64::from),
         born_seconds: seconds(tensor.born),
         backward: names.is_backward(tensor.stack),
         role: holders.and_then(|it| it.role(tensor.serial)),

@@ -12,7 +12,7 @@ use super::Edge;
 
 const LARGEST_FILE: u64 = 256 << 20;
 
-/// A little more than the snapshot allows itself.
+/// A little more than the census process allows itself.
 const LONGEST_WAIT: Duration = CENSUS_TIME_LIMIT.saturating_add(Duration::from_secs(2));
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -165,12 +165,14 @@ pub enum Line {
     },
 }
 
-/// Opens a census once its snapshot has ended. The job does not wait for that, so readers do.
+/// Opens a census once the census process has ended. The job does not wait for that, so readers do.
 pub fn wait_for(path: &Path) -> Option<File> {
-    let is_sound = path.metadata().is_ok_and(|about| about.is_file() && about.len() <= LARGEST_FILE);
-    let file = is_sound.then(|| File::open(path).ok()).flatten()?;
+    if !path.metadata().is_ok_and(|about| about.is_file() && about.len() <= LARGEST_FILE) {
+        return None;
+    }
+    let file = File::open(path).ok()?;
     let is_busy = || matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    // A snapshot that was frozen, or a stray copy of its descriptor, must not hold up every reading.
+    // A frozen census process, or a stray copy of its descriptor, must not hold up every reading.
     let age = file.metadata().and_then(|about| about.modified()).ok().and_then(|time| time.elapsed().ok());
     let longest = LONGEST_WAIT.saturating_sub(age.unwrap_or_default());
     let began = Instant::now();
@@ -188,9 +190,8 @@ pub fn wait_for(path: &Path) -> Option<File> {
 /// The lines that can be read.
 pub fn read(path: &Path) -> Vec<Line> {
     let Some(file) = wait_for(path) else { return Vec::new() };
-    let values = BufReader::new(file.take(LARGEST_FILE))
-        .lines()
-        .map_while(|line| serde_json::from_str(&line.ok()?).ok());
+    let lines = BufReader::new(file.take(LARGEST_FILE)).lines();
+    let values = lines.map_while(|line| serde_json::from_str(&line.ok()?).ok());
     // Nodes are numbered by position, so nothing after a broken line can be trusted. A whole line
     // of an unknown sort is from a later release, and is passed over.
     values.filter_map(|value: serde_json::Value| serde_json::from_value(value).ok()).collect()

@@ -85,10 +85,8 @@ impl Chunk {
             HeaderError::Newer(version) => ChunkError::Newer(version),
         })?;
         if header.ledger.len > LARGEST_CHUNK {
-            return Err(unreadable(&format_args!(
-                "claims more than the limit of {} MiB",
-                LARGEST_CHUNK >> 20
-            )));
+            let limit = LARGEST_CHUNK >> 20;
+            return Err(unreadable(&format_args!("claims more than the limit of {limit} MiB")));
         }
         // A damaged length for the events need not cost the ledger too.
         let is_credible = header.committed.len <= LARGEST_CHUNK;
@@ -129,18 +127,17 @@ impl Chunk {
     }
 
     pub fn setting(&self, name: &str) -> Option<String> {
-        self.ledger_records().find_map(|record| match record {
-            Record::Setting(found) if found.name == name.as_bytes() => {
-                Some(String::from_utf8_lossy(found.value).into())
-            }
+        let value = self.ledger_records().find_map(|record| match record {
+            Record::Setting(found) if found.name == name.as_bytes() => Some(found.value),
             _ => None,
-        })
+        });
+        value.map(|value| String::from_utf8_lossy(value).into())
     }
 
-    fn spool_folder(&self) -> Option<PathBuf> {
+    fn spool_folder(&self) -> Option<&Path> {
         self.ledger_records().find_map(|record| match record {
-            Record::Fact(found) if found.key == fact::SPOOL.as_bytes() => {
-                Some(OsStr::from_bytes(found.value).into())
+            Record::Fact(it) if it.key == fact::SPOOL.as_bytes() => {
+                Some(OsStr::from_bytes(it.value).as_ref())
             }
             _ => None,
         })

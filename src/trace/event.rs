@@ -1,5 +1,6 @@
 //! What a recording says, with every id and difference resolved.
 
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use vramwhy_format::{Kind, Layer, MemPoolReserve, PoolOwner, PoolTotals, Reading, Totals};
@@ -60,6 +61,10 @@ impl Allocation {
         if self.kind.is_on_card() { self.device } else { None }
     }
 
+    pub fn may_be_on(&self, device: u32) -> bool {
+        self.device.is_none_or(|on| on == device)
+    }
+
     pub fn has_own_bytes(&self) -> bool {
         !matches!(self.kind, Kind::Mapping | Kind::Context)
     }
@@ -105,17 +110,30 @@ pub struct Tensor {
     pub pool: Pool,
     pub address: u64,
     pub size: u64,
-    pub requested: Option<u64>,
+    pub requested: Option<NonZeroU64>,
     pub stack: StackId,
     pub born: u64,
     pub thread: u32,
     pub scope: ScopeId,
 }
 
+// Every tensor event copies one, so it must fit a cache line.
+const _: () = assert!(size_of::<Tensor>() == 64);
+
 impl Tensor {
+    /// The size before the allocator rounded it, or else that of the block.
+    #[inline]
+    pub fn requested_size(&self) -> u64 {
+        self.requested.map_or(self.size, u64::from)
+    }
+
     pub fn origin(&self) -> Origin {
         Origin { python: self.stack, ..Origin::default() }
     }
+}
+
+pub fn bytes_of(blocks: &[Tensor]) -> u64 {
+    blocks.iter().map(|block| block.size).sum()
 }
 
 #[derive(Debug, Clone)]

@@ -80,11 +80,10 @@ impl Folder {
             if let Some(chunk) = ChunkName::parse(name) {
                 by_process.entry(chunk.process.clone()).or_default().push(chunk);
             } else if file_name::is_run_record(name) {
-                match read_side_file(&path.join(name)).and_then(|bytes| RunRecord::parse(&bytes)) {
+                let file = path.join(name);
+                match read_side_file(&file).and_then(|bytes| RunRecord::parse(&bytes)) {
                     Ok(run) => runs.push(run),
-                    Err(error) => {
-                        problems.push(format!("Cannot read {}: {error}.", path.join(name).display()))
-                    }
+                    Err(error) => problems.push(format!("Cannot read {}: {error}.", file.display())),
                 }
             }
         }
@@ -112,12 +111,8 @@ impl Folder {
     /// What NVML said. A line that a kill cut short is passed over.
     pub fn samples(&self) -> Vec<Sample> {
         let files = self.sample_files.iter().filter_map(|name| read_side_file(&self.path.join(name)).ok());
-        let parse = |file: Vec<u8>| {
-            file.split(|&byte| byte == b'\n')
-                .filter_map(|line| serde_json::from_slice(line).ok())
-                .collect::<Vec<_>>()
-        };
-        files.flat_map(parse).collect()
+        let parse = |line: &[u8]| serde_json::from_slice(line).ok();
+        files.flat_map(|file| Vec::from_iter(file.split(|&byte| byte == b'\n').filter_map(parse))).collect()
     }
 }
 

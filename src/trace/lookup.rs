@@ -86,9 +86,8 @@ impl Lookup {
 
     pub fn symbols(&mut self, run: &str, process: &Identity, module: &Module, offset: u64) -> &[Symbol] {
         let build_id: String = module.build_id.iter().map(|byte| format!("{byte:02x}")).collect();
-        let known = Self::saved(&mut self.runs, &self.folder, run)
-            .symbols
-            .entry(format!("{} {build_id}", module.path.display()));
+        let saved = Self::saved(&mut self.runs, &self.folder, run);
+        let known = saved.symbols.entry(format!("{} {build_id}", module.path.display()));
         known.or_default().entry(offset).or_insert_with(|| resolve(module, offset, process.started_us))
     }
 
@@ -106,10 +105,8 @@ impl Lookup {
         }
         let source = self.files.entry(path.clone()).or_insert_with(|| SourceFile::read(&path));
         // A live view meets processes that started after it read the file.
-        if source
-            .as_ref()
-            .is_some_and(|source| (*source.unchanged.end()..now_us()).contains(&process.loaded_us))
-        {
+        let is_stale = |it: &SourceFile| (*it.unchanged.end()..now_us()).contains(&process.loaded_us);
+        if source.as_ref().is_some_and(is_stale) {
             *source = SourceFile::read(&path);
         }
         let source = source.as_ref().filter(|source| *source.unchanged.start() <= process.loaded_us)?;

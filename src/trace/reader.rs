@@ -1,19 +1,17 @@
 //! The one reader of a chunk's records. It resolves their ids and differences, and gives events.
 
 use std::ffi::OsStr;
+use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vramwhy_format::{
-    self as format, Layer, Modes, PoolOwner, Record, TensorAlloc, TensorFree, split_record,
-};
+use vramwhy_format::{self as format, Layer, PoolOwner, Record, TensorAlloc, TensorFree, split_record};
 
-use super::chunk::Chunk;
 use super::event::*;
 use super::limits::{self, DEVICES, LARGEST_COUNT};
 use super::scopes::{ModuleCall, ScopeId};
-use super::stacks::{Frame, Module, StackId, Stacks};
+use super::{Chunk, Frame, Module, StackId, Stacks};
 
 /// Gives the events of a chunk's opening ledger, and after [`Self::begin_events`] the rest.
 #[derive(Default)]
@@ -130,7 +128,7 @@ impl Decoder {
             pool: self.pool,
             address: self.last_address,
             size,
-            requested: block.padding.and_then(|padding| size.checked_sub(padding)),
+            requested: block.padding.and_then(|padding| NonZeroU64::new(size.saturating_sub(padding))),
             stack: self.stack(block.stack),
             born: self.time,
             thread: self.thread,
@@ -192,7 +190,7 @@ impl Decoder {
             Record::BackwardCall(call) => self.define_call(call.id, call.parent, Frame::Backward, stacks),
             Record::Scope(format::Scope { id, parent, modes, module, class }) => {
                 let call = (module != 0).then(|| ModuleCall { address: module, class: self.text(class) });
-                let scope = stacks.scopes.enter(self.scope(parent), Modes::from_bits(modes), call);
+                let scope = stacks.scopes.enter(self.scope(parent), format::Modes::from_bits(modes), call);
                 self.scopes.insert(id, scope);
             }
             Record::Pool(pool) => {
@@ -225,7 +223,7 @@ impl Decoder {
                 pool: self.pool(held.pool),
                 address: held.address,
                 size: held.size,
-                requested: Some(held.requested).filter(|&bytes| bytes != 0),
+                requested: NonZeroU64::new(held.requested),
                 stack: self.stack(held.stack),
                 born: held.born,
                 thread: held.thread,
@@ -323,8 +321,6 @@ fn identity(process: &format::Process<'_>) -> Identity {
 /// As `nvidia-smi -L` prints it.
 fn uuid(bytes: &[u8]) -> String {
     let dash_before = |index| if [0, 4, 6, 8, 10].contains(&index) { "-" } else { "" };
-    bytes
-        .iter()
-        .enumerate()
-        .fold("GPU".to_owned(), |text, (index, byte)| format!("{text}{}{byte:02x}", dash_before(index)))
+    let digits = bytes.iter().enumerate().map(|(index, byte)| format!("{}{byte:02x}", dash_before(index)));
+    format!("GPU{}", digits.collect::<String>())
 }

@@ -37,6 +37,12 @@ pub enum Frame {
     Backward,
 }
 
+impl Frame {
+    pub fn module(&self) -> Option<&Module> {
+        if let Self::Native { module, .. } = self { module.as_deref() } else { None }
+    }
+}
+
 /// The default is the empty stack.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
 pub struct StackId(u32);

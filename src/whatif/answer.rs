@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use super::replay::Prediction;
-use super::verdict::Verdict;
+use super::{Prediction, Verdict};
 use crate::allocator::Settings;
 
 /// What is left out stays as it was in the recording.
@@ -35,7 +34,7 @@ pub struct Answer {
 }
 
 /// One process on one GPU.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Gpu {
     pub pid: u32,
     pub rank: Option<u32>,

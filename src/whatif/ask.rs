@@ -72,16 +72,11 @@ fn replay_gpu(
         uses_pytorch: about.allocators.contains(&PoolOwner::PyTorch)
             || about.has_tensors_of(PoolOwner::PyTorch)
             || refused_pytorch,
-        reproduced: false,
-        reason: None,
         recorded_conf: in_environment,
-        allocations: 0,
         whole_run: has_finished && resumes_at.is_none(),
         from_seconds: resumes_at.map(seconds),
         died_of_bytes: died_of.and_then(|failed| failed.failure.size),
-        outside_bytes: 0,
-        predictions: Vec::new(),
-        notes: Vec::new(),
+        ..Gpu::default()
     };
     let about_recording = notes::of_recording(process, &gpu, has_finished);
     let outcome = Replay::validate(process, device, resumes_at, last_request).and_then(|mut replay| {

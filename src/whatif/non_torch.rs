@@ -11,6 +11,7 @@ use crate::units::MIB;
 /// The driver may refuse a request with this much more than it reported free.
 const DRIVERS_OWN: u64 = 64 * MIB;
 
+#[derive(Default)]
 pub struct NonTorchMemory {
     device: u32,
     total: u64,
@@ -26,15 +27,8 @@ pub struct NonTorchMemory {
 
 impl NonTorchMemory {
     pub fn new(source: &Source) -> Self {
-        Self {
-            device: source.device,
-            total: source.total,
-            cache: FxHashMap::default(),
-            cache_bytes: 0,
-            libraries: 0,
-            unexplained: source.unexplained,
-            implied: 0,
-        }
+        let Source { device, total, unexplained, .. } = *source;
+        Self { device, total, unexplained, ..Self::default() }
     }
 
     pub fn add(&mut self, allocation: &Allocation) {

@@ -1,7 +1,6 @@
 //! What a prediction rests on, and what it could not take into account.
 
-use super::answer::{Gpu, Question};
-use super::replay::{Prediction, Replay};
+use super::{Gpu, Prediction, Question, Replay};
 use crate::allocator::Settings;
 use crate::model::{Ending, Process};
 use crate::units::{counted, duration, size};
@@ -73,10 +72,8 @@ pub fn of_replay(
         );
     }
     if !left_out.is_empty() {
-        notes.push(format!(
-            "It ran with {}, which had no effect here and is left out.",
-            left_out.join(" and ")
-        ));
+        let options = left_out.join(" and ");
+        notes.push(format!("It ran with {options}, which had no effect here and is left out."));
     }
     if let Some(limit) = replay.fraction_in_code {
         let share = format!("{:.1}% of the card", limit.fraction * 100.0);
@@ -102,10 +99,8 @@ pub fn of_replay(
         ));
     }
     if totals.most_in_graph_pools > 0 {
-        notes.push(format!(
-            "The private pools of CUDA graphs, up to {}, are taken as recorded.",
-            size(totals.most_in_graph_pools)
-        ));
+        let most = size(totals.most_in_graph_pools);
+        notes.push(format!("The private pools of CUDA graphs, up to {most}, are taken as recorded."));
     }
     if totals.inexact > 0 {
         notes.push(format!(

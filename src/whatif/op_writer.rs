@@ -20,6 +20,7 @@ const LONGEST_SEQUENCE: usize = 4096;
 /// A sequence ends where the rolling hash begins with this many zero bits.
 const CUT_BITS: u32 = 9;
 
+#[derive(Default)]
 pub struct OpWriter<'a> {
     simulations: &'a mut [Simulation],
     batch: Batch,
@@ -41,21 +42,9 @@ pub struct OpWriter<'a> {
 impl<'a> OpWriter<'a> {
     /// `first_batch` has been played to the simulations, if it is given.
     pub fn new(simulations: &'a mut [Simulation], first_batch: Option<Batch>) -> Self {
-        Self {
-            simulations,
-            batch: Batch::default(),
-            known: FxHashMap::default(),
-            held: 0,
-            most_held: if first_batch.is_some() { OPS_IN_LATER_BATCHES } else { OPS_KEPT },
-            to_skip: first_batch.as_ref().map_or(0, |batch| batch.occurrences.len()),
-            first_batch,
-            is_wanted: true,
-            sequence: Vec::new(),
-            recent: 0,
-            allocations: 0,
-            allocations_before: 0,
-            address_hash: 0,
-        }
+        let most_held = if first_batch.is_some() { OPS_IN_LATER_BATCHES } else { OPS_KEPT };
+        let to_skip = first_batch.as_ref().map_or(0, |batch| batch.occurrences.len());
+        Self { simulations, most_held, to_skip, first_batch, is_wanted: true, ..Self::default() }
     }
 
     #[inline]

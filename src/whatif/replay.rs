@@ -101,10 +101,10 @@ impl Replay<'_> {
             if wanted.is_empty() {
                 return Ok(predictions);
             }
-            let conditions = wanted
-                .iter()
-                .map(|&(place, (card, tie_break))| self.conditions(outcomes[place].0, card, tie_break));
-            let mut simulations: Vec<Simulation> = conditions.map(Simulation::new).collect();
+            let mut simulations = Vec::new();
+            for &(place, (card, tie_break)) in &wanted {
+                simulations.push(Simulation::new(self.conditions(outcomes[place].0, card, tie_break)));
+            }
             if let Some(end) = self.workload.play(&mut simulations).new_gap {
                 return Err(NoPrediction::NewGap(end));
             }
@@ -131,14 +131,8 @@ impl Replay<'_> {
     pub(super) fn conditions(&self, settings: Settings, card: u64, tie_break: TieBreak) -> Conditions {
         let has_recorded_settings =
             Settings { fraction: self.recorded.fraction, ..settings } == self.recorded;
-        Conditions {
-            settings,
-            card,
-            fraction: self.fraction(settings),
-            tie_break,
-            has_recorded_settings,
-            is_validation: false,
-        }
+        let fraction = self.fraction(settings);
+        Conditions { settings, card, fraction, tie_break, has_recorded_settings, is_validation: false }
     }
 
     fn outcomes(&self, settings: Settings) -> Outcomes {
@@ -186,6 +180,7 @@ impl Replay<'_> {
                 return Err(verdict.err().into_iter().chain(smallest.err()).flatten().collect());
             }
         };
+        let early_failure = outcome.out_of_memory.filter(|it| !it.is_fatal_request);
         Ok(Prediction {
             conf: settings,
             capacity_bytes: card,
@@ -194,10 +189,7 @@ impl Replay<'_> {
             verdict,
             peak_reserved_bytes: outcome.peak_reserved,
             smallest_card_bytes: smallest.map(|it| if verdict == Verdict::Fits { it.min(card) } else { it }),
-            fails_after_allocations: outcome
-                .out_of_memory
-                .filter(|it| !it.is_fatal_request)
-                .map(|it| it.allocations_before),
+            fails_after_allocations: early_failure.map(|it| it.allocations_before),
             grants_caught_request: outcome.granted_caught,
         })
     }

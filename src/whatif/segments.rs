@@ -58,7 +58,7 @@ impl Segments {
     /// `None` in a graph's private pool, which is not replayed.
     #[inline]
     pub fn request_of(&self, tensor: &Tensor, ledger: &Ledger) -> Option<(BlockPool, u64)> {
-        let size = round_size(tensor.requested.unwrap_or(tensor.size));
+        let size = round_size(tensor.requested_size());
         if self.streams.len() <= 1 && self.graph_pools == 0 {
             return Some((BlockPool::serving(0, size), size));
         }

@@ -9,7 +9,7 @@ use super::op::{Batch, InitialCache, Occurrence, Op, mix};
 use crate::allocator::{Addresses, Allocator, BlockId, BlockPool, Settings, TieBreak};
 use crate::parallel;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Conditions {
     pub settings: Settings,
     pub card: u64,
@@ -51,6 +51,7 @@ pub struct Outcome {
     pub misplaced: u64,
 }
 
+#[derive(Default)]
 pub struct Simulation {
     conditions: Conditions,
     allocator: Allocator,
@@ -69,20 +70,8 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(conditions: Conditions) -> Self {
-        let mut simulation = Self {
-            conditions,
-            allocator: Allocator::new(conditions.settings, conditions.tie_break, conditions.card),
-            slots: Vec::new(),
-            non_torch: 0,
-            graph_pools: 0,
-            recorded_reserved: 0,
-            allocations: 0,
-            is_at_fatal_request: false,
-            most_of_card: 0,
-            state: 0,
-            address_hash: 0,
-            outcome: Outcome::default(),
-        };
+        let allocator = Allocator::new(conditions.settings, conditions.tie_break, conditions.card);
+        let mut simulation = Self { conditions, allocator, ..Self::default() };
         simulation.set_other_use(0, 0);
         simulation
     }
@@ -269,10 +258,9 @@ impl Simulation {
     }
 
     fn run_out_of_memory(&mut self) {
-        self.outcome.out_of_memory = Some(OutOfMemory {
-            is_fatal_request: self.is_at_fatal_request,
-            allocations_before: self.allocations,
-        });
+        let is_fatal_request = self.is_at_fatal_request;
+        self.outcome.out_of_memory =
+            Some(OutOfMemory { is_fatal_request, allocations_before: self.allocations });
     }
 }
 

@@ -38,9 +38,8 @@ impl<'a> Replay<'a> {
         let fatal_here =
             last_request.as_ref().filter(|failure| failure.device.or(first_device) == Some(device));
         if let Some(failure) = fatal_here.filter(|failure| failure.size.is_none_or(|size| size == 0)) {
-            return Err(
-                format!("it died in {}, which does not say how much it needed", failure.origin.api).into()
-            );
+            let api = &failure.origin.api;
+            return Err(format!("it died in {api}, which does not say how much it needed").into());
         }
 
         let (settings, left_out) = Settings::from_environment(process.allocator_options());

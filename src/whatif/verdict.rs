@@ -112,10 +112,7 @@ impl Outcomes {
     /// The cases that stand for every card from `card` to `edge`.
     fn band(&self, card: u64, edge: u64) -> Vec<Case> {
         let cards = [card, (2 * card + edge) / 3, (card + 2 * edge) / 3, edge];
-        let others = self
-            .other_tie_breaks
-            .iter()
-            .flat_map(|&tie_break| [(cards[0], tie_break), (cards[1], tie_break)]);
+        let others = self.other_tie_breaks.iter().flat_map(|&other| [(cards[0], other), (cards[1], other)]);
         cards.iter().map(|&card| (card, self.likely_tie_break)).chain(others).collect()
     }
 

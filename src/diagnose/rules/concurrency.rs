@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::working_set;
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::context::{Refusal, RuleContext};
 use crate::diagnose::diagnosis::Diagnosis;
 use crate::frameworks::{Container, Task};
 use crate::model::Worker;
-use crate::trace::{Origin, Tensor};
+use crate::trace::{Origin, Tensor, bytes_of};
 
 #[derive(Debug)]
 pub struct Concurrency {

@@ -22,7 +22,7 @@ pub struct Fragmentation {
     pub largest_hole: u64,
     /// The live bytes in the emptiest segments.
     pub pinning: u64,
-    pub by_torch: bool,
+    pub by_pool: bool,
     /// Whether the holes are more than any step of this size would leave.
     pub is_decisive: bool,
     /// Whether another rule has blamed the tensors that pin most of the holes.
@@ -42,7 +42,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
     // Whole idle segments, graphs' pools and other streams' caches are stranded, not fragmented.
     let stream = refusal.failed.failure.stream;
     let is_pinned = |segment: &&CacheSegment| {
-        let is_releasable = !refusal.by_torch && segment.expandable_range.is_some();
+        let is_releasable = !refusal.by_pool && segment.expandable_range.is_some();
         let is_ours = !segment.captured && (stream.is_none() || segment.stream == stream);
         is_ours && !is_releasable && !segment.tensors.is_empty() && segment.idle() > 0
     };
@@ -66,7 +66,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         segments: pinned.len() as u64,
         largest_hole: hole_sizes.max().unwrap_or(0),
         pinning: worst.iter().map(|segment| segment.size - segment.idle()).sum(),
-        by_torch: refusal.by_torch,
+        by_pool: refusal.by_pool,
         is_decisive: need.times_fitted >= TIMES_FITTED || by_long_lived >= need.step / PART_OF_A_STEP,
         pins_are_blamed: pinned_by(&|block| context.explained.borrow().contains(&block.serial)) >= holes / 2,
     };

@@ -3,14 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 
-use crate::diagnose::context::{RuleContext, bytes_of, requested_size};
+use crate::diagnose::context::RuleContext;
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due_now, is_still_growing, rate_of};
 use crate::diagnose::rate::{GrowthRate, Unit};
 use crate::frameworks::{Container, Phase, Task};
 use crate::model::{Holders, Lifetime, Repetition};
-use crate::trace::Tensor;
 use crate::trace::census::Sort;
+use crate::trace::{Tensor, bytes_of};
 
 pub const KIND: Kind = Kind { name: "growing-container", family: Family::Growth };
 
@@ -95,9 +95,8 @@ fn without_blocks_in_use(context: &RuleContext<'_>, repetition: Repetition) -> R
 }
 
 fn is_collected(holders: &Holders, block: &Tensor) -> bool {
-    [Sort::Sequence, Sort::Mapping, Sort::Cache, Sort::Queue]
-        .iter()
-        .any(|&sort| holders.is_in(block.serial, sort))
+    let containers = [Sort::Sequence, Sort::Mapping, Sort::Cache, Sort::Queue];
+    containers.into_iter().any(|sort| holders.is_in(block.serial, sort))
 }
 
 fn serials(repetition: &Repetition) -> (u64, u64) {
@@ -189,16 +188,15 @@ pub fn grows_without_bound(context: &RuleContext<'_>, repetition: &Repetition) -
     let was_emptied = levels.windows(2).any(|pair| pair[0].1 > top / 4 && pair[1].1 < pair[0].1 / 3)
         || history.released_earlier(&repetition.blocks[0].origin()) > top / 2;
     // A ring that is longer than the history seems to have been rising, but its oldest are going.
-    let is_rolling = history.precedes(repetition.first_serial())
-        && history
-            .made_by(repetition.stack)
-            .any(|lifetime| lifetime.tensor.serial < repetition.first_serial());
+    let oldest = repetition.first_serial();
+    let is_rolling =
+        history.precedes(oldest) && history.made_by(repetition.stack).any(|it| it.tensor.serial < oldest);
     // Results that are gathered to be joined into one tensor were wanted, and are complete.
-    let all: u64 = repetition.blocks.iter().map(requested_size).sum();
+    let all: u64 = repetition.blocks.iter().map(Tensor::requested_size).sum();
     let mut later = history.between(repetition.last_serial(), u64::MAX).iter();
-    let was_joined = later.any(|lifetime| lifetime.tensor.requested == Some(all));
+    let was_joined = later.any(|lifetime| lifetime.tensor.requested.map(u64::from) == Some(all));
     repetition.steps() >= STEPS_OF_A_TREND
-        && (spans_the_run(context, repetition.first_serial()) || has_lasted(context, repetition.times()))
+        && (spans_the_run(context, oldest) || has_lasted(context, repetition.times()))
         && is_still_growing(context, serials(repetition), repetition.steps())
         && !(has_levelled_off || was_emptied || is_rolling || was_joined)
 }
@@ -265,9 +263,8 @@ fn made_in_same_modules<'a>(
 /// How many times in a row this stack's tensor has been replaced by a larger one, if that is often.
 fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u64> {
     // A model's cache of keys and values grows so by design, and is part of its work.
-    if context.is_model_state(&repetition.blocks[0])
-        || context.activity(repetition.stack).is_in(Task::KvCache)
-    {
+    let is_kv_cache = context.activity(repetition.stack).is_in(Task::KvCache);
+    if is_kv_cache || context.is_model_state(&repetition.blocks[0]) {
         return None;
     }
     let mut sizes: Vec<u64> = Vec::new();
@@ -276,7 +273,7 @@ fn enlargements(context: &RuleContext<'_>, repetition: &Repetition) -> Option<u6
     // The old one must outlive the making of the new, as what it is copied from, and go before the next.
     let mut copied_from = None::<&Lifetime>;
     for lifetime in made_in_same_modules(context, repetition) {
-        let size = requested_size(&lifetime.tensor);
+        let size = lifetime.tensor.requested_size();
         if sizes.last().is_some_and(|&last| size < last) {
             sizes.clear();
             overlaps = 0;

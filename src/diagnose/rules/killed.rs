@@ -26,10 +26,8 @@ pub struct Killed {
 }
 
 pub fn find(process: &Process, host_kills: Option<u64>) -> Result<Diagnosis> {
-    ensure!(
-        matches!(process.fate, FailureOrder::FailedFirst | FailureOrder::FailedLater),
-        "it did not fail by itself"
-    );
+    let is_own = matches!(process.fate, FailureOrder::FailedFirst | FailureOrder::FailedLater);
+    ensure!(is_own, "it did not fail by itself");
     let signal = match process.ending {
         Ending::Signalled(signal) if signal as i32 != libc::SIGINT => Some(signal),
         Ending::Vanished => None,

@@ -30,7 +30,7 @@ pub fn find(context: &mut RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diag
     let failure = &refusal.failed.failure;
     let free = failure.free.filter(|&free| refusal.request > 0 && free >= refusal.request + MARGIN);
     let free = free.context("the card had no room for the request")?;
-    let limit = if refusal.by_torch && !refusal.failed.follows_attempt {
+    let limit = if refusal.by_pool && !refusal.failed.follows_attempt {
         let stated = context.process.stated_limit();
         let reserved = refusal.breakdown.cache.reserved();
         context.budget = stated.unwrap_or(reserved + refusal.request);
@@ -43,7 +43,5 @@ pub fn find(context: &mut RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diag
     } else {
         MemoryLimit::Outside
     };
-    let mut diagnosis = Diagnosis::new(KIND, limit, free);
-    context.locate(&mut diagnosis, [(refusal.origin().clone(), refusal.request)]);
-    Ok(diagnosis)
+    Ok(context.locate(Diagnosis::new(KIND, limit, free), [(refusal.origin().clone(), refusal.request)]))
 }

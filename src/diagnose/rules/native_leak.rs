@@ -87,8 +87,8 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
         quiet_us: is_one_burst.then_some(afterwards),
     };
     let bytes: u64 = alike.iter().map(|candidate| candidate.bytes).sum();
-    let mut diagnosis = Diagnosis::new(KIND, evidence, bytes);
-    context.locate(&mut diagnosis, alike.iter().map(|candidate| (candidate.origin.clone(), candidate.bytes)));
+    let origins = alike.iter().map(|candidate| (candidate.origin.clone(), candidate.bytes));
+    let mut diagnosis = context.locate(Diagnosis::new(KIND, evidence, bytes), origins);
     if kind.is_on_card() {
         diagnosis.rate = Some(GrowthRate::timed(bytes / count, Unit::Cycle, count, (first, last)));
     } else if kind == Memory::Context {
@@ -144,7 +144,7 @@ fn candidate<'a>(
         (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &unreleased)),
         (Some(refusal), false) => {
             unreleased.len() >= BARE_REPEATS
-                && (refusal.origin() == origin || refusal.by_torch && is_spread(context, &unreleased))
+                && (refusal.origin() == origin || refusal.by_pool && is_spread(context, &unreleased))
         }
         (None, _) => {
             is_ongoing
@@ -168,9 +168,7 @@ fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> 
     // The count of frees measures progress better than time does, but is known only within the history.
     let frees = unreleased[0].frees_before.zip(unreleased[unreleased.len() - 1].frees_before);
     let ((first, last), end) = match frees {
-        Some(frees) => {
-            (frees, history.driver.iter().rev().find_map(|lifetime| lifetime.frees_before).unwrap_or(0))
-        }
+        Some(frees) => (frees, history.driver.iter().rev().find_map(|it| it.frees_before).unwrap_or(0)),
         None => (times(unreleased), history.last_time()),
     };
     is_due(unreleased.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
@@ -179,11 +177,7 @@ fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> 
 /// Whether tensors were made between the first of these and the last.
 fn is_spread(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> bool {
     let (first, last) = times(unreleased);
-    context
-        .history
-        .recent()
-        .iter()
-        .any(|lifetime| first < lifetime.tensor.born && lifetime.tensor.born < last)
+    context.history.recent().iter().any(|it| first < it.tensor.born && it.tensor.born < last)
 }
 
 /// Whether they went on being made for at least half of all that the program freed, or for long, and

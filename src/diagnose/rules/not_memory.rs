@@ -24,12 +24,9 @@ pub enum NotMemory {
 }
 
 pub fn find(process: &Process) -> Result<Diagnosis> {
-    let driver_version =
-        process.facts.get(fact::DRIVER_VERSION).and_then(|text| text.parse().ok()).filter(|&it| it > 0);
+    let driver_version = process.number(fact::DRIVER_VERSION).filter(|&it| it > 0);
     // The first of the failures after which nothing more succeeded. Earlier ones were survived.
-    let is_final = |failed: &&Failed| {
-        !is_out_of_memory(&failed.failure) && process.failures.successes_after(failed) == 0
-    };
+    let is_final = |it: &&Failed| !is_out_of_memory(&it.failure) && process.failures.successes_after(it) == 0;
     let matters = process.ending.is_failure() || process.devices.is_empty();
     let failed = if matters { process.failures.kept.iter().find(is_final) } else { None };
     let Some(failed) = failed else { return stopped_at_version(process, driver_version) };

@@ -23,7 +23,7 @@ pub struct OtherLibrary {
 }
 
 pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
-    let asker = if refusal.by_torch { PYTORCH.to_owned() } else { context.names.library(refusal.origin()) };
+    let asker = if refusal.by_pool { PYTORCH.to_owned() } else { context.names.library(refusal.origin()) };
     let mut by_library = BTreeMap::<String, Vec<&Group>>::new();
     for group in refusal.breakdown.groups.iter().filter(|group| group.what != Use::Tensors) {
         by_library.entry(context.names.library(&group.origin)).or_default().push(group);
@@ -39,7 +39,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         allocations: groups.iter().map(|group| group.count).sum(),
         at_import: groups.iter().any(|group| context.activity(group.origin.python).is_in(Task::Import)),
     };
-    let mut diagnosis = Diagnosis::new(KIND, evidence, bytes(&groups));
-    context.locate(&mut diagnosis, groups.iter().map(|group| (group.origin.clone(), group.bytes)));
-    Ok(diagnosis)
+    Ok(context.locate(
+        Diagnosis::new(KIND, evidence, bytes(&groups)),
+        groups.iter().map(|group| (group.origin.clone(), group.bytes)),
+    ))
 }

@@ -60,18 +60,15 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
     }
     let bare_contexts = bare.len() as u64;
     let sites: Vec<_> = neighbours[..notable].iter().chain(bare).flat_map(|it| it.sites.clone()).collect();
-    let mut elsewhere = context
-        .process
-        .devices
-        .iter()
-        .filter(|(ordinal, it)| **ordinal != context.device && it.driver_peak > 0);
+    let devices = &context.process.devices;
+    let elsewhere = devices.iter().find(|(ordinal, it)| **ordinal != context.device && it.driver_peak > 0);
     let evidence = OtherProcess {
         notable,
         unattributed: if is_seen && known > 0 { None } else { breakdown.outside },
         bare_contexts,
         budget: context.budget,
         is_for_context,
-        works_on: if has_nothing { elsewhere.next().map(|(&ordinal, _)| ordinal) } else { None },
+        works_on: if has_nothing { elsewhere.map(|(&ordinal, _)| ordinal) } else { None },
     };
     let touched_by_mistake = evidence.works_on.is_some();
     let mut diagnosis = Diagnosis { neighbours, ..Diagnosis::new(KIND, evidence, bytes) };
@@ -80,6 +77,5 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
     } else {
         diagnosis.add_sites(sites);
     }
-    context.locate(&mut diagnosis, []);
-    Ok(diagnosis)
+    Ok(context.locate(diagnosis, []))
 }

@@ -3,12 +3,11 @@
 use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of, requested_size};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
-use crate::diagnose::rate::Unit;
+use crate::diagnose::context::{Refusal, RuleContext};
+use crate::diagnose::{Diagnosis, Family, Kind, Unit};
 use crate::frameworks::{Phase, Task};
 use crate::model::Loop;
-use crate::trace::{ChainId, Frame, Tensor};
+use crate::trace::{ChainId, Frame, Tensor, bytes_of};
 use crate::units::size;
 
 pub const KIND: Kind = Kind { name: "outlier-request", family: Family::Work };
@@ -48,13 +47,13 @@ pub enum Comparison {
 pub struct OutlierRequest {
     pub comparison: Comparison,
     pub budget: u64,
-    pub by_torch: bool,
+    pub by_pool: bool,
     /// N and a dtype, if the request is exactly N × N elements, for an N that a live tensor has.
     pub square: Option<(u64, String)>,
 }
 
 pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
-    ensure!(refusal.by_torch, "the request was not for a tensor");
+    ensure!(refusal.by_pool, "the request was not for a tensor");
     ensure!(!refusal.activity.is_setting_up(), "the request was for a model's weights");
     let live = bytes_of(&context.tensors);
     let is_inside_a_module = refusal.activity.phase == Phase::Forward;
@@ -62,9 +61,8 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
     let is_its_own =
         |block: &Tensor| block.thread == thread || context.activity(block.stack).is_in(Task::Backward);
     let mut reason = "no loop around the request has run often enough".to_owned();
-    for each in
-        context.loops.loops(refusal.stack()).iter().rev().filter(|each| each.iterations() > STEPS_OF_HISTORY)
-    {
+    let loops = context.loops.loops(refusal.stack());
+    for each in loops.iter().rev().filter(|each| each.iterations() > STEPS_OF_HISTORY) {
         let mut iterations = each.measure(context.history);
         // If the failed request began an iteration, that one has no tensor yet.
         let current = if iterations.len() == each.iterations() { iterations.pop() } else { None };
@@ -104,8 +102,7 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
         let mut diagnosis = Diagnosis::new(KIND, evidence, rise - median);
         diagnosis.since = Some(began);
         let origins = blocks.iter().map(|block| (block.origin(), block.size));
-        context.locate(&mut diagnosis, origins.chain([(refusal.origin().clone(), refusal.request)]));
-        return Ok(diagnosis);
+        return Ok(context.locate(diagnosis, origins.chain([(refusal.origin().clone(), refusal.request)])));
     }
     bail!(reason)
 }
@@ -146,11 +143,9 @@ fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, 
 pub fn ends_a_ramp(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
     let scopes = context.scopes();
     let chain = scopes.chain(refusal.scope());
-    let earlier = context
-        .history
-        .made_by(refusal.stack())
-        .filter(|lifetime| lifetime.freed.is_some() && scopes.chain(lifetime.tensor.scope) == chain);
-    let mut sizes: Vec<u64> = earlier.map(|lifetime| requested_size(&lifetime.tensor)).collect();
+    let made = context.history.made_by(refusal.stack());
+    let earlier = made.filter(|it| it.freed.is_some() && scopes.chain(it.tensor.scope) == chain);
+    let mut sizes: Vec<u64> = earlier.map(|lifetime| lifetime.tensor.requested_size()).collect();
     sizes.push(refusal.request);
     sizes.dedup();
     // A search raises the size by steps. One long input after short ones is a leap.
@@ -169,32 +164,25 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<
     );
     let tensors = context.history.all().iter().map(|lifetime| lifetime.tensor);
     let mut of_any = tensors.filter(|it| !context.is_model_state(it)).map(|it| it.size).max();
-    if !refusal.by_torch {
+    if !refusal.by_pool {
         of_any = of_any.max(context.history.driver.iter().map(|it| it.allocation.size).max());
     }
     let square = square_of_a_dimension(context, request);
     // What a known layer asks for follows from its input, and is no mistake in the shapes.
-    let is_layer = [Task::TorchLayer, Task::Loss, Task::EagerAttention, Task::KvCache]
-        .iter()
-        .any(|&it| activity.is_in(it));
+    let layers = [Task::TorchLayer, Task::Loss, Task::EagerAttention, Task::KvCache];
+    let is_layer = layers.into_iter().any(|task| activity.is_in(task));
     let is_enormous = request >= room / 4 && request >= ENORMOUS.min(context.budget / 4);
+    let is_past_card = context.budget > 0 && request > context.budget;
 
     let comparison = match (largest_of_line(context, refusal), of_any) {
         (Some(most), _) if request >= TIMES_ITS_LINE * most && request >= room / 10 => Comparison::Line(most),
         _ if is_layer && square.is_none() => bail!("a layer asked for what its input calls for"),
         (_, Some(most)) if request >= TIMES_ANY_TENSOR * most && is_enormous => Comparison::Any(most),
-        _ if request > context.budget
-            && context.budget > 0
-            && of_any.is_none_or(|most| request > 2 * most) =>
-        {
-            Comparison::Card
-        }
+        _ if is_past_card && of_any.is_none_or(|most| request > 2 * most) => Comparison::Card,
         _ => bail!("{} is not far more than earlier requests", size(request)),
     };
-    let evidence = OutlierRequest { comparison, budget: context.budget, by_torch: refusal.by_torch, square };
-    let mut diagnosis = Diagnosis::new(KIND, evidence, request);
-    context.locate(&mut diagnosis, [(refusal.origin().clone(), request)]);
-    Ok(diagnosis)
+    let evidence = OutlierRequest { comparison, budget: context.budget, by_pool: refusal.by_pool, square };
+    Ok(context.locate(Diagnosis::new(KIND, evidence, request), [(refusal.origin().clone(), request)]))
 }
 
 /// The most that the failing line has asked for inside the same modules, if it has run often.
@@ -210,16 +198,9 @@ fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u
         })
     };
     // Only what has been freed is history. What is live may be the inputs of this very operation.
-    let freed = context
-        .history
-        .all()
-        .iter()
-        .filter(|lifetime| lifetime.freed.is_some())
-        .map(|lifetime| lifetime.tensor);
-    let earlier: Vec<u64> = freed
-        .filter(|it| stacks.scopes.chain(it.scope) == chain && is_same_line(it))
-        .map(|it| it.size)
-        .collect();
+    let freed = context.history.all().iter().filter(|it| it.freed.is_some()).map(|it| it.tensor);
+    let alike = freed.filter(|it| stacks.scopes.chain(it.scope) == chain && is_same_line(it));
+    let earlier: Vec<u64> = alike.map(|it| it.size).collect();
     if earlier.len() >= 2 * STEPS_OF_HISTORY { earlier.into_iter().max() } else { None }
 }
 

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::diagnose::context::{RuleContext, bytes_of};
+use crate::diagnose::context::RuleContext;
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::model::{CtxAttribute, Holders};
+use crate::trace::bytes_of;
 
 pub const KIND: Kind = Kind { name: "reference-cycle", family: Family::Growth };
 

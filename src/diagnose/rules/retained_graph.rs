@@ -3,13 +3,12 @@
 use anyhow::{Context, Result, ensure};
 
 use super::growing_container::grows_without_bound;
-use crate::diagnose::context::{RuleContext, bytes_of};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::context::RuleContext;
 use crate::diagnose::growth::{BACKWARD_CALLS_IN_A_STEP, rate_of};
-use crate::diagnose::rate::Unit;
+use crate::diagnose::{Diagnosis, Family, Kind, Unit};
 use crate::frameworks::{Phase, Task};
 use crate::model::{Holders, Repetition};
-use crate::trace::Tensor;
+use crate::trace::{Tensor, bytes_of};
 
 pub const KIND: Kind = Kind { name: "retained-graph", family: Family::Growth };
 
@@ -83,9 +82,8 @@ fn by_census(context: &RuleContext<'_>) -> Option<(Vec<Tensor>, Repetition)> {
     let step_began = match context.loops.loops(largest.stack).last() {
         _ if holders.passes < 2 && anchors < 3 => 0,
         Some(innermost) => {
-            let starts =
-                innermost.measure(context.history).into_iter().rev().map(|iteration| iteration.first_serial);
-            starts.into_iter().find(|&first| first <= context.now).unwrap_or(0)
+            let starts = innermost.measure(context.history).into_iter().map(|it| it.first_serial);
+            starts.rev().find(|&first| first <= context.now).unwrap_or(0)
         }
         None if holders.passes >= 3 => u64::MAX,
         None => 0,

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of, requested_size};
+use crate::diagnose::context::{Refusal, RuleContext};
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::frameworks::{Category, Container, Phase, Role, Task};
 use crate::model::Holders;
-use crate::trace::Tensor;
 use crate::trace::census::Sort;
+use crate::trace::{Tensor, bytes_of};
 
 pub const KIND: Kind = Kind { name: "stale-object", family: Family::Leftover };
 
@@ -74,7 +74,7 @@ pub fn find_in_autocast_cache(context: &RuleContext<'_>, refusal: &Refusal<'_>) 
     let mut weights = FxHashMap::<u64, Vec<Tensor>>::default();
     let mut blocks = Vec::new();
     for block in unheld {
-        let size = requested_size(&block);
+        let size = block.requested_size();
         if context.category(&block) == Category::Weights {
             weights.entry(size).or_default().push(block);
         } else if context.modes(&block).is_some_and(|modes| modes.autocast)
@@ -121,6 +121,8 @@ fn orphaned_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
 
 /// Blocks from an earlier iteration of a loop, whose stack has allocated again or is trying to.
 fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
+    const MAY_BE_SUPERSEDED: [Category; 4] =
+        [Category::Other, Category::Weights, Category::Activations, Category::Logits];
     // A library's own variables are part of its work, and the program cannot delete them.
     let candidates = context.unexplained(|block| {
         let activity = context.activity(block.stack);
@@ -129,10 +131,7 @@ fn superseded(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Vec<Tensor> {
             _ => activity.phase != Phase::Forward,
         };
         is_programs
-            && matches!(
-                context.category(block),
-                Category::Other | Category::Weights | Category::Activations | Category::Logits
-            )
+            && MAY_BE_SUPERSEDED.contains(&context.category(block))
             && !context.is_saved(block)
             && !activity.is_in(Task::Backward)
     });
@@ -166,9 +165,8 @@ fn has_run_since(context: &RuleContext<'_>, weights: &[Tensor], serial: u64) -> 
     let failing = context.refusal.map(|refusal| refusal.scope());
     let later = context.history.between(serial, u64::MAX).iter().map(|lifetime| lifetime.tensor.scope);
     let scopes: FxHashSet<_> = later.chain(failing).collect();
-    scopes
-        .into_iter()
-        .any(|scope| context.scopes().modules(scope).any(|call| modules.contains(&call.address)))
+    let mut calls = scopes.into_iter().flat_map(|scope| context.scopes().modules(scope));
+    calls.any(|call| modules.contains(&call.address))
 }
 
 /// Models that were made by the line that has since made another, or is making one.

@@ -41,16 +41,13 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
     let candidates =
         [releasable(context, refusal), out_of_reach(context, refusal), in_driver_pools(context, refusal)];
     let largest = candidates.into_iter().max_by_key(|it| it.bytes).context("there is no cache")?;
-    ensure!(
-        largest.bytes >= refusal.shortfall(),
-        "only {} is idle out of the caller's reach",
-        size(largest.bytes)
-    );
+    let idle = largest.bytes;
+    ensure!(idle >= refusal.shortfall(), "only {} is idle out of the caller's reach", size(idle));
     Ok(largest)
 }
 
 fn stranded(context: &RuleContext<'_>, refusal: &Refusal<'_>, location: Location, bytes: u64) -> Diagnosis {
-    let api = if refusal.by_torch { None } else { Some(context.names.api(refusal.origin())) };
+    let api = if refusal.by_pool { None } else { Some(context.names.api(refusal.origin())) };
     Diagnosis::new(KIND, StrandedCache { location, api }, bytes)
 }
 
@@ -62,19 +59,14 @@ fn streams(segments: &[&CacheSegment]) -> u64 {
     segments.iter().map(|segment| segment.stream).collect::<BTreeSet<_>>().len() as u64
 }
 
-fn locate_makers(
-    context: &RuleContext<'_>,
-    mut diagnosis: Diagnosis,
-    segments: &[&CacheSegment],
-) -> Diagnosis {
+fn locate_makers(context: &RuleContext<'_>, diagnosis: Diagnosis, segments: &[&CacheSegment]) -> Diagnosis {
     let origins = segments.iter().map(|it| (Origin { python: it.made_by, ..Origin::default() }, it.idle()));
-    context.locate(&mut diagnosis, origins);
-    diagnosis
+    context.locate(diagnosis, origins)
 }
 
 fn releasable(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
     let can_be_emptied = |it: &&CacheSegment| {
-        !refusal.by_torch && !it.captured && (it.tensors.is_empty() || it.expandable_range.is_some())
+        !refusal.by_pool && !it.captured && (it.tensors.is_empty() || it.expandable_range.is_some())
     };
     let segments: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(can_be_emptied).collect();
     let location = Location::TorchCache { streams: streams(&segments) };
@@ -85,7 +77,7 @@ fn releasable(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
 fn out_of_reach(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
     let stream = refusal.failed.failure.stream;
     let is_elsewhere = |it: &&CacheSegment| {
-        it.idle() > 0 && (it.captured || (refusal.by_torch && (it.stream != stream || it.tensors.is_empty())))
+        it.idle() > 0 && (it.captured || (refusal.by_pool && (it.stream != stream || it.tensors.is_empty())))
     };
     let segments: Vec<&CacheSegment> = refusal.breakdown.cache.on_card().filter(is_elsewhere).collect();
     let bytes = idle(&segments);
@@ -105,14 +97,8 @@ fn out_of_reach(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
 }
 
 fn in_driver_pools(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Diagnosis {
-    let mut diagnosis = stranded(context, refusal, Location::DriverPools, refusal.breakdown.pool_reserve);
-    let freed = context
-        .history
-        .driver
-        .iter()
-        .filter(|lifetime| lifetime.freed.is_some())
-        .map(|lifetime| &lifetime.allocation);
+    let diagnosis = stranded(context, refusal, Location::DriverPools, refusal.breakdown.pool_reserve);
+    let freed = context.history.driver.iter().filter(|it| it.freed.is_some()).map(|it| &it.allocation);
     let pooled = freed.filter(|it| matches!(it.kind, Memory::Pooled | Memory::Graph));
-    context.locate(&mut diagnosis, pooled.map(|it| (it.origin.clone(), it.size)));
-    diagnosis
+    context.locate(diagnosis, pooled.map(|it| (it.origin.clone(), it.size)))
 }

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::context::{Refusal, RuleContext};
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::diagnose::need::{ModelLayer, Need};
 use crate::frameworks::{Activity, Category, Phase, Task, pool_owner};
 use crate::model::{Group, Holders, Use};
-use crate::trace::Tensor;
+use crate::trace::bytes_of;
 use crate::trace::census::{ModuleState, Sort};
 
 pub const KIND: Kind = Kind { name: "working-set", family: Family::Work };
@@ -132,11 +132,11 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         has_copied_buckets: wanted.contains_key(&Category::DdpBuckets)
             && wanted.contains_key(&Category::Gradients),
         state,
-        state_overfills: is_sure && state > available && refusal.by_torch,
+        state_overfills: is_sure && state > available && refusal.by_pool,
     };
     evidence.categories.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let own = tensors + driver_bytes + refusal.request;
-    let asked_of_driver = if refusal.by_torch { 0 } else { refusal.request };
+    let asked_of_driver = if refusal.by_pool { 0 } else { refusal.request };
     evidence.excess = if own + refusal.breakdown.idle_cache < context.budget / 2 {
         Excess::Unaccounted
     } else if driver_bytes + asked_of_driver > tensors {
@@ -155,9 +155,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     diagnosis.add_sites(context.names.site(refusal.origin()));
     let origins = context.tensors.iter().map(|block| (block.origin(), block.size));
     let driver_origins = from_driver().map(|group| (group.origin.clone(), group.bytes));
-    context.locate(&mut diagnosis, origins.chain(driver_origins));
     diagnosis.holders = context.holders_of(&context.tensors);
-    diagnosis
+    context.locate(diagnosis, origins.chain(driver_origins))
 }
 
 /// The largest of the things that depend on the batch. `wanted` includes the request.
@@ -171,10 +170,8 @@ fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Category, u64>, is_trai
         (Category::AttentionScores, Excess::AttentionScores),
         (Category::Logits, Excess::Logits),
     ];
-    let notable = special
-        .into_iter()
-        .filter(|&(category, _)| of(category) >= all / NOTABLE_PART)
-        .max_by_key(|&(category, _)| of(category));
+    let large = special.into_iter().filter(|&(category, _)| of(category) >= all / NOTABLE_PART);
+    let notable = large.max_by_key(|&(category, _)| of(category));
     if !is_training && saved >= all / NOTABLE_PART {
         Excess::UnusedGraph
     } else if let Some((_, excess)) = notable {
@@ -240,16 +237,13 @@ fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpoint
 }
 
 fn weights_dtype(context: &RuleContext<'_>) -> Option<String> {
-    let weights: Vec<&Tensor> =
-        context.tensors.iter().filter(|block| context.category(block) == Category::Weights).collect();
     let mut by_dtype = BTreeMap::<&str, u64>::new();
-    for block in &weights {
-        if let Some(dtype) =
-            context.holders?.views(block.serial).iter().find_map(|view| view.dtype.as_deref())
-        {
+    let mut all = 0;
+    for block in context.tensors.iter().filter(|block| context.category(block) == Category::Weights) {
+        all += block.size;
+        if let Some(dtype) = context.holders?.views(block.serial).iter().find_map(|it| it.dtype.as_deref()) {
             *by_dtype.entry(dtype).or_default() += block.size;
         }
     }
-    let all: u64 = weights.iter().map(|block| block.size).sum();
     by_dtype.into_iter().find(|&(_, bytes)| bytes >= all / 10 * 9).map(|(dtype, _)| dtype.to_owned())
 }

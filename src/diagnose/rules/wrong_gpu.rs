@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
+use crate::diagnose::context::{Refusal, RuleContext};
 use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::frameworks::Task;
 use crate::model::{Job, Neighbour, Process, Relation, SharedCards};
+use crate::trace::bytes_of;
 
 pub const KIND: Kind = Kind { name: "wrong-gpu", family: Family::OtherProcess };
 
@@ -32,7 +33,7 @@ pub struct ThreadOnFirstGpu {
 /// A thread starts on GPU 0, whatever another has chosen.
 pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
     let ledger = refusal.ledger;
-    ensure!(context.device == 0 && refusal.by_torch, "it was not a tensor on GPU 0");
+    ensure!(context.device == 0 && refusal.by_pool, "it was not a tensor on GPU 0");
     let thread = context.refused_thread(refusal);
     let mut choices = ledger.allocations.values().filter(|it| {
         it.kind == Memory::Context
@@ -44,10 +45,8 @@ pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<D
     let chosen = choice.device.context("the chosen GPU is unknown")?;
     let has_used_it = ledger.tensors.values().any(|block| block.device == chosen && block.thread == thread);
     ensure!(choice.thread != thread && !has_used_it, "this thread knows of GPU {chosen}");
-    ensure!(
-        context.scopes().modules(refusal.scope()).next().is_none(),
-        "it was running a model that is on GPU 0"
-    );
+    let is_in_a_module = context.scopes().modules(refusal.scope()).next().is_some();
+    ensure!(!is_in_a_module, "it was running a model that is on GPU 0");
 
     let blocks = context.unexplained(|block| block.thread == thread);
     let bytes = bytes_of(&blocks) + refusal.request;
@@ -67,10 +66,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         measured => measured,
     };
     let strays = refusal.neighbours.iter().filter(|it| it.meant_device.is_some()).cloned().collect();
-    let mut diagnosis =
-        describe(strays, each_context).context("no rank is here that has a GPU of its own")?;
-    context.locate(&mut diagnosis, []);
-    Ok(diagnosis)
+    Ok(context
+        .locate(describe(strays, each_context).context("no rank is here that has a GPU of its own")?, []))
 }
 
 /// For a job that did not fail: the most that strays had on each other rank's GPU.
@@ -85,22 +82,16 @@ pub fn find_in_job(job: &Job, shared_cards: &SharedCards) -> Option<Diagnosis> {
             }
             // With nothing but a context, it has no peak.
             let time = if device.peak().bytes > 0 { device.peak().moment.time } else { device.end.time };
-            let stray =
-                shared_cards.footprint((index, ordinal), process.identity.started_us.saturating_add(time));
+            let stray = shared_cards.footprint((index, ordinal), process.unix_time(time));
             by_card.entry(&card.uuid).or_insert((process, ordinal, Vec::new())).2.extend(stray);
         }
     }
     let diagnoses = by_card.into_values().filter_map(|(process, ordinal, strays)| {
         let device = &process.devices[&ordinal];
-        let mut diagnosis = describe(strays, device.nvml.context_cost(device.end.time).unwrap_or(0))?;
-        diagnosis.severity =
-            if diagnosis.bytes >= WORTH_A_WARNING { Severity::Warning } else { Severity::Note };
-        Some(Diagnosis {
-            pid: process.identity.pid,
-            rank: process.rank(),
-            device: Some(ordinal),
-            ..diagnosis
-        })
+        let diagnosis = describe(strays, device.nvml.context_cost(device.end.time).unwrap_or(0))?;
+        let severity = if diagnosis.bytes >= WORTH_A_WARNING { Severity::Warning } else { Severity::Note };
+        let pid = process.identity.pid;
+        Some(Diagnosis { severity, pid, rank: process.rank(), device: Some(ordinal), ..diagnosis })
     });
     // Every node of a job says the same.
     diagnoses.max_by_key(|diagnosis| diagnosis.bytes)

@@ -19,6 +19,10 @@ pub struct Lifetime {
 }
 
 impl Lifetime {
+    pub fn live_after(&self) -> u64 {
+        self.live_before + self.tensor.size
+    }
+
     pub fn is_live_at(&self, serial: u64) -> bool {
         self.tensor.serial <= serial && self.freed.is_none_or(|freed| freed >= serial)
     }

@@ -1,5 +1,7 @@
 //! Builds a history from the last few chunks, and from the ledgers of earlier ones.
 
+use std::num::NonZeroU64;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::Kind;
 
@@ -18,7 +20,7 @@ struct Builder {
     /// Whether tensors are driver allocations, and go by their ids.
     is_uncached: bool,
     history: History,
-    /// Places in the history's lives, by serial.
+    /// Places in the history's lifetimes, by serial.
     live: FxHashMap<u64, usize>,
     live_bytes: u64,
     last_serial: u64,
@@ -37,7 +39,7 @@ impl Builder {
             pool: Pool { id: 0, owner: allocation.asked_by? },
             address: allocation.address,
             size: allocation.size,
-            requested: Some(allocation.size),
+            requested: NonZeroU64::new(allocation.size),
             stack: allocation.origin.python,
             born: allocation.born,
             thread: allocation.thread,
@@ -87,7 +89,7 @@ impl Builder {
 
     fn add_allocation(&mut self, allocation: Allocation, is_restated: bool) {
         let history = &mut self.history;
-        if allocation.device.is_some_and(|on| on != self.device) {
+        if !allocation.may_be_on(self.device) {
             return;
         }
         if let Some(restored) = history.allocation_mut(allocation.id) {
@@ -126,18 +128,15 @@ impl Builder {
             chunk.begin_events(&process.stacks);
             let mut gone = FxHashMap::<(StackId, StackId), u64>::default();
             let mut uncached = Vec::new();
-            for it in
-                chunk.ledger.allocations.values().filter(|it| it.device.is_none_or(|on| on == self.device))
-            {
+            for it in chunk.ledger.allocations.values().filter(|it| it.may_be_on(self.device)) {
                 if let Some(tensor) = self.as_tensor(it) {
                     uncached.push(tensor);
                 } else if self.history.allocation_mut(it.id).is_none() {
                     *gone.entry((it.origin.python, it.origin.native)).or_default() += it.size;
                 }
             }
-            for it in
-                chunk.ledger.tensors_on(self.device).chain(&uncached).filter(|it| !kept.contains(&it.serial))
-            {
+            let tensors = chunk.ledger.tensors_on(self.device).chain(&uncached);
+            for it in tensors.filter(|it| !kept.contains(&it.serial)) {
                 *gone.entry((it.stack, StackId::default())).or_default() += it.size;
             }
             for (stacks, bytes) in gone {
@@ -177,8 +176,7 @@ impl History {
 
         let mut history = builder.history;
         history.lifetimes[..history.older].sort_by_key(|lifetime| lifetime.tensor.serial);
-        history.order =
-            history.recent().iter().map(|lifetime| (lifetime.tensor.stack, lifetime.tensor.thread)).collect();
+        history.order = history.recent().iter().map(|it| (it.tensor.stack, it.tensor.thread)).collect();
         for (place, lifetime) in (0..).zip(&history.lifetimes) {
             history.by_stack.entry(lifetime.tensor.stack).or_default().push(place);
         }

@@ -53,7 +53,7 @@ pub enum Worker {
 }
 
 /// What the bytecode that remains to be run does with autograd graphs.
-#[derive(Default, Clone)]
+#[derive(Clone)]
 struct Awaited {
     result: bool,
     nodes: FxHashSet<usize>,
@@ -182,9 +182,7 @@ impl Holders {
     /// The nodes that keep the block: tensors that show it, and those whose graphs saved it.
     fn keepers(&self, serial: u64) -> impl Iterator<Item = usize> + Clone {
         let held = self.blocks.get(&serial).into_iter();
-        held.flat_map(|held| {
-            held.views.iter().map(|view| view.node).chain(held.anchors.iter().flatten().copied())
-        })
+        held.flat_map(|it| it.views.iter().map(|view| view.node).chain(it.anchors.iter().flatten().copied()))
     }
 
     fn is_kept_only(&self, serial: u64, by: impl Fn(usize) -> bool) -> bool {
@@ -276,10 +274,8 @@ impl Holders {
     pub fn worker(&self, serial: u64) -> Option<Worker> {
         let mut workers = self.keepers(serial).filter(|&node| !self.is_bare(node)).map(|node| {
             let route = self.routes[node];
-            route
-                .outermost_coroutine
-                .map(Worker::Coroutine)
-                .or(self.nodes[route.root].thread.map(Worker::Thread))
+            let thread = self.nodes[route.root].thread.map(Worker::Thread);
+            route.outermost_coroutine.map(Worker::Coroutine).or(thread)
         });
         let first = workers.next()??;
         workers.all(|other| other == Some(first)).then_some(first)
@@ -287,9 +283,8 @@ impl Holders {
 
     /// Whether the running code goes on to call backward() on a graph that has saved the block.
     pub fn awaits_backward(&self, serial: u64) -> bool {
-        self.awaited
-            .as_ref()
-            .is_some_and(|awaited| self.keepers(serial).any(|it| awaited.nodes.contains(&it)))
+        let Some(awaited) = &self.awaited else { return false };
+        self.keepers(serial).any(|node| awaited.nodes.contains(&node))
     }
 
     /// Whether it calls backward() on what it is computing, or on any live graph. `None` if unknown.

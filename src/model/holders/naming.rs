@@ -143,15 +143,12 @@ impl Holders {
             self.usual_way_from(owner, shares)
         };
         let way_round = |edges: &Vec<Edge>| HolderPath(edges.iter().cloned().map(PathStep::Edge).collect());
+        let outermost_unread = self.lineage(owner).filter(|node| self.unread.contains(node)).last();
         Holder {
             path: HolderPath([&owner_path.0[..], &way].concat()),
             owner: owner_path,
             node: owner,
-            unread: self
-                .lineage(owner)
-                .filter(|node| self.unread.contains(node))
-                .last()
-                .map(|it| self.path_to(it)),
+            unread: outermost_unread.map(|node| self.path_to(node)),
             bytes,
             may_hold_more: self.problem.is_some(),
             sort: named.sort,
@@ -169,22 +166,18 @@ impl Holders {
         let mut endings = BTreeMap::new();
         let mut all = 0;
         for (size, keepers) in shares {
-            let Some(&keeper) = keepers.iter().find(|&&node| self.lineage(node).any(|each| each == owner))
-            else {
-                continue;
-            };
-            let mut way = HolderPath(self.steps(self.lineage(keeper).take_while(|&node| node != owner)))
-                .opened(false)
-                .0;
+            let is_owned = |&&node: &&usize| self.lineage(node).any(|each| each == owner);
+            let Some(&keeper) = keepers.iter().find(is_owned) else { continue };
+            let below_owner = self.lineage(keeper).take_while(|&node| node != owner);
+            let mut way = HolderPath(self.steps(below_owner)).opened(false).0;
             match way.first_mut() {
                 Some(first @ PathStep::Edge(Edge::Key(_))) => *first = PathStep::AnyItem,
                 Some(first @ PathStep::Edge(Edge::Call(_))) => *first = PathStep::AnyCall,
                 _ => {}
             }
             let attribute = way.iter().rfind(|step| matches!(step, PathStep::Edge(Edge::Attribute(_))));
-            *endings
-                .entry(attribute.map_or(Vec::new(), |it| vec![PathStep::Various, it.clone()]))
-                .or_default() += size;
+            let ending = attribute.map_or(Vec::new(), |it| vec![PathStep::Various, it.clone()]);
+            *endings.entry(ending).or_default() += size;
             *ways.entry(way).or_default() += size;
             all += size;
         }

@@ -29,9 +29,7 @@ impl HolderPath {
 
     fn last_variable(&self) -> Option<(usize, &str, &str)> {
         self.0.iter().enumerate().rev().find_map(|(place, step)| match step {
-            PathStep::Edge(Edge::Variable { function, name }) => {
-                Some((place, function.as_str(), name.as_str()))
-            }
+            PathStep::Edge(Edge::Variable { function, name }) => Some((place, &**function, &**name)),
             _ => None,
         })
     }

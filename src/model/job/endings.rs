@@ -8,9 +8,7 @@ use crate::model::{Ending, Process};
 use crate::trace::RunRecord;
 
 pub fn settle_endings(processes: &mut [Process], runs: &[RunRecord]) {
-    let key = |process: &Process| {
-        (process.identity.pid_scope.clone(), process.identity.pid, process.identity.start_ticks)
-    };
+    let key = |it: &Process| (it.identity.pid_scope.clone(), it.identity.pid, it.identity.start_ticks);
     let mut last_started = HashMap::new();
     for process in processes.iter() {
         let started: &mut u64 = last_started.entry(key(process)).or_default();

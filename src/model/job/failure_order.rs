@@ -18,9 +18,8 @@ pub fn settle_failure_order(processes: &mut [Process], runs: &[RunRecord]) {
     attempts.into_values().for_each(settle);
 
     // A launcher fails because its worker did.
-    let failed = processes
-        .iter()
-        .filter(|it| matches!(it.fate, FailureOrder::FailedFirst | FailureOrder::FailedLater));
+    let own_failures = [FailureOrder::FailedFirst, FailureOrder::FailedLater];
+    let failed = processes.iter().filter(|it| own_failures.contains(&it.fate));
     let parents: HashSet<_> =
         failed.map(|it| (it.identity.pid_scope.clone(), it.identity.parent_pid)).collect();
     for process in processes.iter_mut().filter(|it| it.rank().is_none() && it.fatal_failure().is_none()) {
@@ -51,7 +50,7 @@ fn has_lost_contact(process: &Process) -> bool {
 fn settle(mut processes: Vec<&mut Process>) {
     let failed_at = |process: &Process| {
         let time = process.fatal_failure().map_or(process.duration, |failed| failed.failure.time);
-        process.identity.started_us.saturating_add(time)
+        process.unix_time(time)
     };
     let has_own_failure = processes.iter().any(|process| matches!(process.ending, Ending::Exited(1..)));
     // A process that vanished says neither when nor why, so it is first only if no other has a reason.

@@ -13,7 +13,6 @@ use crate::trace::Origin;
 const LINES_KEPT: usize = 3;
 
 /// The lines that took the most, or else the one that made the context.
-#[derive(Default)]
 pub struct TopLines {
     pub sites: Vec<Site>,
     /// Whether the most of it was read from a checkpoint.
@@ -42,7 +41,7 @@ impl Footprints {
     /// `is_wanted` says whether any time from its first argument until just before its second will
     /// be asked about. All times are the process's own.
     pub fn read(process: &Process, ordinal: u32, is_wanted: impl Fn(u64, u64) -> bool) -> Self {
-        let mut reader = Reader { ordinal, known: Vec::new(), origins: Vec::new(), has_changed: true };
+        let mut reader = Reader { ordinal, ..Reader::default() };
         for (place, &(index, began)) in process.chunk_times.iter().enumerate() {
             let ended = process.chunk_times.get(place + 1).map_or(u64::MAX, |&(_, next)| next);
             if !is_wanted(began, ended) {
@@ -65,9 +64,8 @@ impl Footprints {
                 reader.known.truncate(known_before);
             }
         }
-        let names = Names::new(process);
         let mut sites = HashMap::new();
-        let lines = reader.origins.iter().map(|origins| top_lines(origins, process, &names, &mut sites));
+        let lines = reader.origins.iter().map(|origins| top_lines(origins, process, &mut sites));
         Self { lines: lines.collect(), known: reader.known }
     }
 
@@ -79,6 +77,7 @@ impl Footprints {
     }
 }
 
+#[derive(Default)]
 struct Reader {
     ordinal: u32,
     known: Vec<Footprint>,
@@ -117,9 +116,9 @@ impl Reader {
 fn top_lines<'a>(
     origins: &'a [(Origin, u64)],
     process: &Process,
-    names: &Names<'_>,
     sites: &mut HashMap<&'a Origin, Option<Arc<Site>>>,
 ) -> TopLines {
+    let names = Names::new(process);
     let mut by_line = HashMap::<Arc<Site>, u64>::new();
     for (origin, bytes) in origins {
         if let Some(site) = sites.entry(origin).or_insert_with(|| names.site(origin).map(Arc::new)) {

@@ -17,7 +17,7 @@ use crate::units::seconds;
 /// A process keeps its memory for a moment after its exit is recorded.
 const TEARDOWN_US: u64 = 200_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Relation {
     /// The process that the finding is about.
@@ -31,10 +31,11 @@ pub enum Relation {
     Unrelated,
     OtherUser,
     /// NVML names it by a pid that means nothing here.
+    #[default]
     Unknown,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Default, Serialize)]
 pub struct Neighbour {
     pub pid: Option<u32>,
     pub rank: Option<u32>,
@@ -96,9 +97,7 @@ impl<'a> SharedCards<'a> {
                 if let Some(failed) = process.failures.last_out_of_memory()
                     && failed.failure.device == Some(ordinal)
                 {
-                    shared
-                        .failure_times
-                        .push(process.identity.started_us.saturating_add(failed.failure.time));
+                    shared.failure_times.push(process.unix_time(failed.failure.time));
                 }
             }
         }
@@ -138,10 +137,9 @@ impl<'a> SharedCards<'a> {
     fn details(&self, (index, ordinal): (usize, u32), times_us: &[u64]) -> OccupantDetails {
         let meant_device = self.meant_device(index, ordinal);
         let process = &self.job.processes[index];
-        let started_us = process.identity.started_us;
         let is_wanted = |from: u64, until: u64| {
-            let next = times_us.partition_point(|&time_us| time_us < started_us.saturating_add(from));
-            times_us.get(next).is_some_and(|&time_us| time_us < started_us.saturating_add(until))
+            let next = times_us.partition_point(|&time_us| time_us < process.unix_time(from));
+            times_us.get(next).is_some_and(|&time_us| time_us < process.unix_time(until))
         };
         let footprints = Footprints::read(process, ordinal, is_wanted);
         OccupantDetails { command: process.identity.command.join(" "), meant_device, footprints }
@@ -158,24 +156,22 @@ impl<'a> SharedCards<'a> {
         let has_local_pids = nvml.has_local_pids();
         let failure = Refusal {
             index,
-            time_us: victim.identity.started_us.saturating_add(failed.failure.time),
+            time_us: victim.unix_time(failed.failure.time),
             outside: failed.moment.reading.map_or(u64::MAX, |reading| reading.outside),
             listed: match &gpu_processes {
                 Some(all) if has_local_pids => Some(all.iter().map(|gpu_process| gpu_process.pid).collect()),
                 _ => None,
             },
         };
-        let mut found = match self.card(victim, ordinal) {
-            Some(card) => self.traced_neighbours(card, &failure),
-            None => Vec::new(),
-        };
+        let card = self.card(victim, ordinal);
+        let mut found = card.map_or(Vec::new(), |card| self.traced_neighbours(card, &failure));
 
         // Under foreign pids, a traced process cannot be told from an untraced one that came before us.
         let may_be_traced = !has_local_pids && !found.is_empty();
         let traced_pids: FxHashSet<u32> = found.iter().filter_map(|neighbour| neighbour.pid).collect();
         for gpu_process in gpu_processes.into_iter().flatten() {
             if !(traced_pids.contains(&gpu_process.pid) || (may_be_traced && gpu_process.local.is_none())) {
-                found.push(self.untraced_neighbour(gpu_process, &failure, has_local_pids));
+                found.push(self.untraced_neighbour(gpu_process, &failure));
             }
         }
         found.sort_by_key(|neighbour| Reverse(neighbour.bytes));
@@ -204,12 +200,9 @@ impl<'a> SharedCards<'a> {
             {
                 continue;
             }
-            let details = occupant
-                .at_failures
-                .get_or_init(|| self.details((occupant.index, occupant.ordinal), &card.failure_times));
-            let Some(mut neighbour) = details.describe(process, time_us) else {
-                continue;
-            };
+            let read = || self.details((occupant.index, occupant.ordinal), &card.failure_times);
+            let details = occupant.at_failures.get_or_init(read);
+            let Some(mut neighbour) = details.describe(process, time_us) else { continue };
             if is_itself {
                 found.push(Neighbour { relation: Relation::Itself, ..neighbour });
             } else if is_sure || neighbour.bytes <= Some(unclaimed) {
@@ -227,16 +220,11 @@ impl<'a> SharedCards<'a> {
         found
     }
 
-    fn untraced_neighbour(
-        &self,
-        gpu_process: &GpuProcess,
-        failure: &Refusal,
-        has_local_pids: bool,
-    ) -> Neighbour {
+    fn untraced_neighbour(&self, gpu_process: &GpuProcess, failure: &Refusal) -> Neighbour {
         let victim = &self.job.processes[failure.index];
         let run = self.job.runs.iter().find(|run| run.id == victim.run());
         let began_us = run.map_or(victim.identity.started_us, |run| run.started_us);
-        let local = gpu_process.local.as_ref().filter(|local| has_local_pids || local.is_same_user);
+        let local = gpu_process.local.as_ref().filter(|local| failure.listed.is_some() || local.is_same_user);
         let relation = match local {
             None => Relation::Unknown,
             Some(local) if !local.is_same_user => Relation::OtherUser,
@@ -246,17 +234,12 @@ impl<'a> SharedCards<'a> {
         };
         Neighbour {
             pid: local.is_some().then_some(gpu_process.pid),
-            rank: None,
             age_seconds: local.map(|local| seconds(failure.time_us.saturating_sub(local.started_us))),
             // An older recording has the whole command line.
             command: local.map(|local| command_name(&local.command)),
             relation,
             bytes: gpu_process.bytes,
-            cached_bytes: None,
-            idle_seconds: None,
-            meant_device: None,
-            is_loaded: false,
-            sites: Vec::new(),
+            ..Neighbour::default()
         }
     }
 }
