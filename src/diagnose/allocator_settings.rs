@@ -1,9 +1,8 @@
 //! What other settings of PyTorch's allocator would have done about an error: by arithmetic, and where
 //! that cannot tell, by a replay.
 
-use super::context::{Refusal, RuleContext};
 use super::rules::{fragmentation, memory_limit, stranded_cache};
-use super::{AllocatorSettings, Diagnosis, Untested};
+use super::{AllocatorSettings, Diagnosis, Refusal, RuleContext, Untested};
 use crate::allocator::Settings;
 use crate::model::{Failed, FailureOrder, Process};
 use crate::whatif::{Prediction, Replay, Search, Verdict};

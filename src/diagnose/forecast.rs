@@ -67,11 +67,9 @@ fn find_leaks(
         categories: Default::default(),
     };
     let free = total.saturating_sub(device.reading.map_or(0, |reading| reading.outside)).saturating_sub(peak);
-    rules::run_all(&context)
-        .into_iter()
-        .filter(|it| it.kind == native_leak::KIND || it.bytes >= SMALLEST_FAULT)
-        .map(|diagnosis| with_forecast(Diagnosis { device: Some(ordinal), ..diagnosis }, free))
-        .collect()
+    let mut found = rules::run_all(&context);
+    found.retain(|it| it.kind == native_leak::KIND || it.bytes >= SMALLEST_FAULT);
+    found.into_iter().map(|it| with_forecast(Diagnosis { device: Some(ordinal), ..it }, free)).collect()
 }
 
 /// The highest point of the last tenth of the run. At the very end, a leak that a function's

@@ -28,6 +28,7 @@ pub use rate::Unit;
 use crate::model::{FailureOrder, Job, Neighbour, Process, SharedCards};
 use crate::parallel;
 use crate::progress::Progress;
+use context::{Refusal, RuleContext};
 
 /// The diagnoses of every process, the verdict first.
 pub fn diagnose(job: &Job, question: Question) -> Vec<Diagnosis> {
@@ -67,9 +68,8 @@ fn of_process(
     if process.fatal_failure().is_none() {
         let pid = process.identity.pid;
         let other_error = rules::logged(pid, "not-memory", rules::not_memory::find(process));
-        found.extend(
-            other_error.or_else(|| rules::logged(pid, "killed", rules::killed::find(process, host_kills))),
-        );
+        let killed = || rules::logged(pid, "killed", rules::killed::find(process, host_kills));
+        found.extend(other_error.or_else(killed));
     }
     found.extend(errors::diagnose(process, neighbours, question));
     if process.fatal_failure().is_none() {

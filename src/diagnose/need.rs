@@ -57,8 +57,7 @@ impl Need {
                 later_layers.unwrap_or(0).max(by_state).max(step / UNKNOWN_REST)
             }
         };
-        let kv_cache: u64 =
-            in_flight.iter().filter(|it| context.category(it) == Category::KvCache).map(|it| it.size).sum();
+        let kv_cache = bytes_of(&context.unexplained(|block| context.category(block) == Category::KvCache));
         let rest = rest.max(kv_cache / KV_CACHE_TO_COME);
         Self { bytes: refusal.shortfall() + rest, step, times_fitted: earlier.len(), state_to_come, layer }
     }

@@ -2,10 +2,9 @@
 
 use vramwhy_format::{Layer, fact};
 
-use super::context::{Refusal, RuleContext};
-use super::diagnosis::{Diagnosis, Severity};
 use super::error_facts::{ErrorFacts, Outcome};
 use super::rules::{self, memory_limit, outlier_request};
+use super::{Diagnosis, Refusal, RuleContext, Severity};
 use super::{allocator_settings, ranking};
 use crate::frameworks::Activity;
 use crate::model::{Failed, History, Holders, LoopFinder, Names, Neighbour, Process, State};

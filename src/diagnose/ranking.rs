@@ -75,13 +75,8 @@ pub fn rank(
     };
     faults.sort_by_key(|fault| (!covers(fault), Reverse(fault.bytes)));
     for fault in &faults {
-        log::debug!(
-            "pid {pid}: {} has {} of the {} needed: covers = {}",
-            fault.kind.name,
-            size(fault.bytes),
-            size(need.bytes),
-            covers(fault)
-        );
+        let share = format!("{} of the {} needed", size(fault.bytes), size(need.bytes));
+        log::debug!("pid {pid}: {} has {share}: covers = {}", fault.kind.name, covers(fault));
     }
     let covering = faults.iter().take_while(|it| covers(it)).count();
     let waste: u64 = faults.iter().filter(|it| it.kind.is_waste()).map(|it| it.bytes).sum();

@@ -8,6 +8,8 @@ use crate::diagnose::{AllocatorSettings, Diagnosis, Untested};
 use crate::units::size;
 use crate::whatif::Verdict;
 
+const EMPTIED: &str = "PyTorch had emptied its cache before it gave up.";
+
 fn reason(untested: Untested) -> &'static str {
     match untested {
         Untested::RunWentOn => "the run went on after the error",
@@ -23,6 +25,7 @@ pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis) -> Wordi
     let Some(settings) = &diagnosis.settings else { return words.with_fix(format!("Make {to_make}")) };
     let instead = if settings.has_max_split { ", and leave max_split_size_mb out" } else { "" };
     let best = settings.replayed.iter().flatten().filter(|it| it.fits).min_by_key(|it| it.verdict);
+    let not_helped = |how| format!("Make {to_make} In replays, it {how} and with max_split_size_mb.");
     let fix = match (best, &settings.replayed) {
         (Some(best), _) => {
             let conf = best.conf;
@@ -40,17 +43,11 @@ pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis) -> Wordi
         }
         (None, Ok(_)) if settings.has_other_errors => format!("Make {to_make}"),
         (None, Ok(_)) if settings.has_expandable_segments => {
-            format!(
-                "Make {to_make} In replays, it also runs out with the default settings and with \
-                 max_split_size_mb."
-            )
+            not_helped("also runs out with the default settings")
         }
         (None, Ok(_)) => {
             words.would_not_help.push(ExpandableSegments);
-            format!(
-                "Make {to_make} In replays, it still runs out with expandable_segments and with \
-                 max_split_size_mb."
-            )
+            not_helped("still runs out with expandable_segments")
         }
         (None, Err(_)) if settings.has_expandable_segments => format!("Make {to_make}"),
         (None, Err(untested)) => format!(
@@ -73,20 +70,16 @@ pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
         fragmentation::KIND => {
             words.advise("empty_cache() cannot free a segment that is partly in use.", &[])
         }
-        _ if settings.has_other_errors => {
-            words.advise("PyTorch had emptied its cache before it gave up.", &[])
-        }
+        _ if settings.has_other_errors => words.advise(EMPTIED, &[]),
         _ if settings.waste_would_do => advise_where_waste_would_do(words, settings, diagnosis.is_growing),
         _ if settings.has_expandable_segments => {
-            words.advise(
-                "empty_cache() would not help, and expandable_segments is on already.",
-                &[EmptyCache],
-            );
+            let advice = "empty_cache() would not help, and expandable_segments is on already.";
+            words.advise(advice, &[EmptyCache])
         }
-        _ => words.advise(
-            "empty_cache() and expandable_segments would not help.",
-            &[EmptyCache, ExpandableSegments],
-        ),
+        _ => {
+            let advice = "empty_cache() and expandable_segments would not help.";
+            words.advise(advice, &[EmptyCache, ExpandableSegments])
+        }
     }
 }
 
@@ -94,21 +87,18 @@ pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
 fn advise_where_waste_would_do(words: &mut Wording, settings: &AllocatorSettings, is_growing: bool) {
     let replay = settings.replayed.iter().flatten().find(|it| it.conf.expandable);
     let fits = replay.filter(|it| it.fits || it.verdict == Verdict::DoesNotFit).map(|it| it.fits);
-    words.advise("PyTorch had emptied its cache before it gave up.", &[]);
-    match (fits, is_growing) {
-        _ if settings.has_expandable_segments => words.advise("expandable_segments is on already.", &[]),
+    words.advise(EMPTIED, &[]);
+    let advice = match (fits, is_growing) {
+        _ if settings.has_expandable_segments => "expandable_segments is on already.",
         (Some(false), _) => {
-            words.advise("In a replay with expandable_segments it still runs out.", &[ExpandableSegments])
+            words.would_not_help.push(ExpandableSegments);
+            "In a replay with expandable_segments it still runs out."
         }
-        (_, true) => words.advise("expandable_segments could at best put it off too.", &[]),
+        (_, true) => "expandable_segments could at best put it off too.",
         (Some(true), false) => {
-            words.advise(
-                "In a replay, expandable_segments gets past this request, but what comes after it is not \
-                 known.",
-                &[],
-            );
+            "In a replay, expandable_segments gets past this request, but what comes after it is not known."
         }
-        (None, false) => words
-            .advise("expandable_segments might get past this request, but not necessarily the next.", &[]),
-    }
+        (None, false) => "expandable_segments might get past this request, but not necessarily the next.",
+    };
+    words.advise(advice, &[]);
 }

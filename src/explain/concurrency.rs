@@ -8,12 +8,10 @@ use crate::units::{counted, size};
 pub fn words(diagnosis: &Diagnosis, evidence: &Concurrency) -> Wording {
     let worker = if evidence.are_threads { "other thread" } else { "other coroutine" };
     let mut words = Wording::titled("too much work was running at once");
-    words.say(format!(
-        "{} had the same work in progress, with {} of tensors: about {} each.",
-        counted(evidence.others, worker),
-        size(diagnosis.bytes),
-        size(diagnosis.bytes / evidence.others)
-    ));
+    let others = counted(evidence.others, worker);
+    let held = size(diagnosis.bytes);
+    let each = size(diagnosis.bytes / evidence.others);
+    words.say(format!("{others} had the same work in progress, with {held} of tensors: about {each} each."));
     let fix = if evidence.are_threads {
         "use fewer worker threads, or put a threading.Semaphore around this work"
     } else {

@@ -15,15 +15,10 @@ pub fn words(diagnosis: &Diagnosis, evidence: &Fragmentation) -> Wording {
     } else {
         "only PyTorch can use it".to_owned()
     };
-    words.say(format!(
-        "{} is idle inside {}, but {against}.",
-        size(diagnosis.bytes),
-        counted(evidence.segments, "segment")
-    ));
+    let segments = counted(evidence.segments, "segment");
+    words.say(format!("{} is idle inside {segments}, but {against}.", size(diagnosis.bytes)));
     let most = most_of_all(diagnosis.holders.first());
-    words.say(format!(
-        "Live tensors of {} keep the emptiest of them from being given back{most}.",
-        size(evidence.pinning)
-    ));
+    let pinning = size(evidence.pinning);
+    words.say(format!("Live tensors of {pinning} keep the emptiest of them from being given back{most}."));
     allocator_settings::fix_for_fragmentation(words, diagnosis)
 }

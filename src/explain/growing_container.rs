@@ -21,13 +21,10 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
         _ if !diagnosis.is_growing => format!("tensors have piled up from every {unit}"),
         _ => format!("tensors pile up on every {unit}"),
     });
-    words.say(format!(
-        "{} {} from {}, +{} each.",
-        container(holder),
-        holds(holder, bytes),
-        counted(evidence.steps, unit),
-        size(bytes / evidence.steps)
-    ));
+    let who = container(holder);
+    let held = holds(holder, bytes);
+    let steps = counted(evidence.steps, unit);
+    words.say(format!("{who} {held} from {steps}, +{} each.", size(bytes / evidence.steps)));
     rate::describe(&mut words, diagnosis);
     if let Some(holder) = holder
         && !matches!(holder.path.after(&holder.owner).0[..], [] | [PathStep::AnyItem])
@@ -68,12 +65,9 @@ pub fn enlarged(diagnosis: &Diagnosis, evidence: &Enlarged) -> Wording {
         Some(_) => selection(holder),
         None => "A tensor".to_owned(),
     };
-    words.say(format!(
-        "{who} has grown {} in a row, by about {} each, to {}.",
-        counted(evidence.times, "time"),
-        size(evidence.held / evidence.times),
-        size(evidence.held)
-    ));
+    let times = counted(evidence.times, "time");
+    let each = size(evidence.held / evidence.times);
+    words.say(format!("{who} has grown {times} in a row, by about {each} each, to {}.", size(evidence.held)));
     words.say(
         "Each time, the old and the new are on the card together, and the space that the old one leaves is \
          too small for the next.",

@@ -10,11 +10,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &MemoryLimit) -> Wording {
     words.say(format!("{} was refused with {} free.", size(diagnosis.request()), size(diagnosis.bytes)));
     let fix = match *evidence {
         MemoryLimit::OfProcess { at_least, at_most } => {
-            let limit = if at_least == at_most {
-                size(at_least)
-            } else {
-                format!("between {} and {}", size(at_least), size(at_most))
-            };
+            let range = format!("between {} and {}", size(at_least), size(at_most));
+            let limit = if at_least == at_most { size(at_least) } else { range };
             words
                 .say(format!("PyTorch did not ask the driver, because this process's own limit is {limit}."));
             "Raise or remove torch.cuda.set_per_process_memory_fraction(), or per_process_memory_fraction \

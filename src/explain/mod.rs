@@ -68,15 +68,11 @@ fn explain(diagnosis: Diagnosis) -> Finding {
     let mut words = words.expect("each type of evidence has a line in WORDINGS");
     rate::forecast(&mut words, &diagnosis);
     if let Some(error) = diagnosis.error.filter(|error| error.is_cause) {
-        let when = duration(seconds(error.time));
+        let came = format!("The error came at {}", duration(seconds(error.time)));
         match error.outcome {
             Outcome::Fatal => {}
-            Outcome::Abandoned => {
-                words.say(format!("The error came at {when}, and did not end the process."))
-            }
-            Outcome::Resumed => {
-                words.say(format!("The error came at {when}, and the program caught it and went on."))
-            }
+            Outcome::Abandoned => words.say(format!("{came}, and did not end the process.")),
+            Outcome::Resumed => words.say(format!("{came}, and the program caught it and went on.")),
         }
         if error.outcome == Outcome::Resumed && diagnosis.severity != Severity::Cause {
             words.title = format!("an out-of-memory error was caught: {}", words.title);

@@ -35,10 +35,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &NativeLeak) -> Wording {
         words.say("If they are all needed at once, this is no leak, and the data does not fit.");
     }
     if let Some(quiet) = evidence.quiet_us {
-        words.say(format!(
-            "None came in the {} that followed, so this may only be setting up.",
-            duration(seconds(quiet))
-        ));
+        let quiet = duration(seconds(quiet));
+        words.say(format!("None came in the {quiet} that followed, so this may only be setting up."));
     }
     words.with_fix(fix)
 }

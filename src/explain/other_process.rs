@@ -11,11 +11,8 @@ const LONGEST_COMMAND: usize = 60;
 pub fn words(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Wording {
     let neighbours = &diagnosis.neighbours;
     let notable = evidence.notable;
-    let share = if diagnosis.bytes >= evidence.budget / 4 {
-        "much of the card"
-    } else {
-        "the memory that was needed"
-    };
+    let is_large = diagnosis.bytes >= evidence.budget / 4;
+    let share = if is_large { "much of the card" } else { "the memory that was needed" };
     if evidence.bare_contexts > 0 && evidence.works_on.is_none() {
         return bare_contexts(evidence, share);
     }
@@ -32,15 +29,13 @@ pub fn words(diagnosis: &Diagnosis, evidence: &OtherProcess) -> Wording {
         words.say(describe(neighbour));
     }
     if (1..neighbours.len()).contains(&notable) {
-        words.say(format!(
-            "The card has {} on it.",
-            counted((neighbours.len() - notable) as u64, "more process")
-        ));
+        let others = counted((neighbours.len() - notable) as u64, "more process");
+        words.say(format!("The card has {others} on it."));
     }
     if let Some(outside) = evidence.unattributed {
+        let held = size(outside);
         words.say(format!(
-            "{} is held outside this process's allocations, more than its CUDA context takes.",
-            size(outside)
+            "{held} is held outside this process's allocations, more than its CUDA context takes."
         ));
     }
     if let Some(own) = evidence.works_on {
@@ -119,12 +114,10 @@ fn describe(neighbour: &Neighbour) -> String {
     };
     let age = neighbour.age_seconds.map(|age| format!(", {} old", duration(age))).unwrap_or_default();
     let held = match (neighbour.bytes, neighbour.cached_bytes) {
-        (Some(bytes), Some(cached)) if cached > bytes / 10 => format!(
-            "{}, of which {} is live and {} merely cached",
-            size(bytes),
-            size(bytes.saturating_sub(cached)),
-            size(cached)
-        ),
+        (Some(bytes), Some(cached)) if cached > bytes / 10 => {
+            let live = size(bytes.saturating_sub(cached));
+            format!("{}, of which {live} is live and {} merely cached", size(bytes), size(cached))
+        }
         (Some(bytes), _) => size(bytes),
         (None, _) => "an amount that NVML does not tell".to_owned(),
     };

@@ -28,13 +28,10 @@ pub fn forecast(words: &mut Wording, diagnosis: &Diagnosis) {
     let Some((rate, forecast)) = diagnosis.rate.zip(diagnosis.forecast) else { return };
     let unit = unit_name(rate.unit);
     let time = forecast.seconds_left.map(|left| format!(", or about {}", duration(left as f64)));
+    let steps = counted(forecast.steps_left, &format!("more {unit}"));
     words.say(match forecast.steps_left {
         0 => format!("The card has no room for another {unit}."),
-        left => format!(
-            "At this rate the card is full after {}{}.",
-            counted(left, &format!("more {unit}")),
-            time.unwrap_or_default()
-        ),
+        _ => format!("At this rate the card is full after {steps}{}.", time.unwrap_or_default()),
     });
     if diagnosis.severity == Severity::Note {
         words.say("This may be a leak, or only a buffer that is still filling.");

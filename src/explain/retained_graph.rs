@@ -20,11 +20,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
     if evidence.iterations > 1 {
         let what = if evidence.is_seen { "graphs" } else { "activations" };
         let iterations = counted(evidence.iterations, &format!("earlier {unit}"));
-        words.say(format!(
-            "{who} holds the {what} of {iterations}: {}, +{} each.",
-            size(bytes),
-            size(bytes / evidence.iterations)
-        ));
+        let each = size(bytes / evidence.iterations);
+        words.say(format!("{who} holds the {what} of {iterations}: {}, +{each} each.", size(bytes)));
         rate::describe(&mut words, diagnosis);
     } else {
         words.say(format!("{who} holds the graph of an earlier forward pass: {}.", size(bytes)));
@@ -37,6 +34,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
         }
         _ => format!("use .detach() or .item() on what goes into {name}"),
     };
+    let is_in_model = holder.is_some_and(|it| matches!(it.sort, Sort::Module | Sort::Optimizer));
     let fix = match evidence.backward_calls {
         0 if evidence.is_awaited => {
             words.say(
@@ -53,9 +51,7 @@ pub fn words(diagnosis: &Diagnosis, evidence: &RetainedGraph) -> Wording {
                  {unit}, and {detach}."
             )
         }
-        _ if evidence.is_of_backward
-            && holder.is_some_and(|it| matches!(it.sort, Sort::Module | Sort::Optimizer)) =>
-        {
+        _ if evidence.is_of_backward && is_in_model => {
             words.say("Backward ran with create_graph=True, which gives each gradient a graph of its own.");
             "Use torch.autograd.grad(..., create_graph=True) in place of backward(), or call \
              zero_grad(set_to_none=True) after each step."

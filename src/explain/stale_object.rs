@@ -37,11 +37,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StaleObject) -> Wording {
         words.say(format!("It is {} old.", duration(seconds(evidence.age_us))));
     }
     if let Some(error) = diagnosis.error {
-        let outcome = if diagnosis.bytes >= error.shortfall {
-            "would have made room"
-        } else {
-            "alone would not have been enough"
-        };
+        let is_enough = diagnosis.bytes >= error.shortfall;
+        let outcome = if is_enough { "would have made room" } else { "alone would not have been enough" };
         words.say(format!("Freeing it {outcome} for the request."));
     }
     words
@@ -97,10 +94,8 @@ fn leftover(diagnosis: &Diagnosis, evidence: &StaleObject, reason: &str) -> Word
             format!("Once you are done with it, write `del {}`.", unread.expression())
         }
         (Some(holder), ..) if holder.owner.root().is_some() && is_variable(holder) => {
-            format!(
-                "Write `del {}`, or move it to the host, before making the next one.",
-                holder.owner.expression()
-            )
+            let variable = holder.owner.expression();
+            format!("Write `del {variable}`, or move it to the host, before making the next one.")
         }
         (Some(holder), ..) if holder.owner.root().is_some() => {
             "Remove it from there, or move it to the host, before making the next one.".to_owned()

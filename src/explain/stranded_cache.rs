@@ -8,21 +8,16 @@ use crate::frameworks::PYTORCH;
 use crate::units::{counted, size};
 
 pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
-    let refused = format!(
-        "{} was refused while {} lay idle in",
-        evidence.api.as_deref().unwrap_or(PYTORCH),
-        size(diagnosis.bytes)
-    );
+    let asker = evidence.api.as_deref().unwrap_or(PYTORCH);
+    let refused = format!("{asker} was refused while {} lay idle in", size(diagnosis.bytes));
     let mut words = Wording::titled("idle memory is reserved for other work");
     let fix = match evidence.location {
         Location::TorchCache { streams } => {
             words.title = "PyTorch's idle cache has the memory that another caller needs".into();
             words.say(format!("{refused} PyTorch's cache, which only PyTorch can use."));
             if streams > 2 {
-                words.say(format!(
-                    "It is spread over {}, since each stream has a cache of its own.",
-                    counted(streams, "stream")
-                ));
+                let streams = counted(streams, "stream");
+                words.say(format!("It is spread over {streams}, since each stream has a cache of its own."));
                 "Make one stream and reuse it. Calling torch.cuda.empty_cache() just before this call also \
                  makes room."
             } else {
@@ -39,10 +34,8 @@ pub fn words(diagnosis: &Diagnosis, evidence: &StrandedCache) -> Wording {
         }
         Location::OtherStreams { streams } => {
             let pins = most_of_all(diagnosis.holders.first());
-            words.say(format!(
-                "{refused} the cache of {}, in segments that live tensors pin{pins}.",
-                counted(streams, "other stream")
-            ));
+            let others = counted(streams, "other stream");
+            words.say(format!("{refused} the cache of {others}, in segments that live tensors pin{pins}."));
             "Make the tensors that outlive a stream's work on the main stream, or use fewer streams."
         }
         Location::Unreleased => {

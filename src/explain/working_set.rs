@@ -19,16 +19,14 @@ pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
     }
     say_holdings(&mut words, evidence);
     if evidence.excess == Excess::Unaccounted {
-        words.say(format!(
-            "That is far less than the card's {}, and what took the rest was not seen.",
-            size(evidence.budget)
-        ));
+        let card = size(evidence.budget);
+        words.say(format!("That is far less than the card's {card}, and what took the rest was not seen."));
     } else if !evidence.is_searched {
         words.say("Without its variables, a leftover cannot be ruled out.");
     } else if evidence.waste > 0 {
+        let waste = size(evidence.waste);
         words.say(format!(
-            "Leaks and leftovers come to {}, probably less than the rest of the work needs.",
-            size(evidence.waste)
+            "Leaks and leftovers come to {waste}, probably less than the rest of the work needs."
         ));
     } else {
         words.say("No leak or leftover was found.");

@@ -57,9 +57,9 @@ impl Grouping {
     }
 
     fn add_tensors(&mut self, what: Use, tensors: &[Tensor], holders: Option<&Holders>) {
-        tensors.iter().for_each(|tensor| {
-            self.add(what, tensor.origin(), holders.and_then(|it| it.role(tensor.serial)), tensor.size)
-        });
+        for tensor in tensors {
+            self.add(what, tensor.origin(), holders.and_then(|it| it.role(tensor.serial)), tensor.size);
+        }
     }
 
     fn finish(self) -> Vec<Group> {

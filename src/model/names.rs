@@ -142,10 +142,9 @@ impl<'a> Names<'a> {
         for frame in self.process.stacks.all_frames() {
             for site in self.expand(frame) {
                 let is_users = match frame {
-                    Frame::Native { module, .. } => {
-                        !module.as_deref().is_some_and(is_system_binary) && site.native_owner() == Owner::User
-                    }
-                    _ => self.owner_of_python(&site.file) == Owner::User,
+                    Frame::Native { .. } if frame.module().is_some_and(is_system_binary) => false,
+                    Frame::Native { .. } => site.native_owner() == Owner::User,
+                    _ => self.is_users(&site),
                 };
                 if is_users {
                     self.with_source(site);

@@ -66,7 +66,7 @@ impl Summarizer {
         if process.stacks.frame_count() > MOST_FRAMES {
             process.stacks.retain(process.failures.stacks_mut());
         }
-        let (Header { index, flags, .. }, loss) = (chunk.header, chunk.loss);
+        let Chunk { header: Header { index, flags, .. }, loss, .. } = chunk;
         let follows_on =
             if process.chunk_times.is_empty() { index == 0 } else { self.now.is_followed_by(index) };
         process.unreached_spool.clone_from(&chunk.unreached_spool);

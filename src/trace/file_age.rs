@@ -13,8 +13,8 @@ pub fn last_change_us(path: &Path) -> Option<u64> {
     let mut latest = file_time_us;
     // A link on the way, such as `current`, may have been pointed elsewhere, or a folder replaced.
     let real_path = path.canonicalize().ok()?;
-    for step in path.ancestors().chain(real_path.ancestors()).filter_map(|step| step.symlink_metadata().ok())
-    {
+    let steps = path.ancestors().chain(real_path.ancestors());
+    for step in steps.filter_map(|step| step.symlink_metadata().ok()) {
         if step.is_symlink() || may_have_been_renamed(&step, file_time_us) {
             latest = latest.max(inode_time_us(&step));
         }

@@ -202,7 +202,7 @@ impl<'a> OpExtractor<'a> {
             self.emit_empty_cache();
             self.live_bytes = self.live_bytes.saturating_sub(size);
             self.vacant_slots.push(Reverse(slot));
-            self.out.push(Op::Free { slot });
+            self.out.push(Op::Free(slot));
         }
     }
 

@@ -103,9 +103,9 @@ pub fn of_replay(
         notes.push(format!("The private pools of CUDA graphs, up to {most}, are taken as recorded."));
     }
     if totals.inexact > 0 {
+        let tensors = counted(totals.inexact, "tensor");
         notes.push(format!(
-            "The requested size of {} was not seen, and the size of the block stands in for it.",
-            counted(totals.inexact, "tensor")
+            "The requested size of {tensors} was not seen, and the size of the block stands in for it."
         ));
     }
     let fails_on_more = |it: &Prediction| {

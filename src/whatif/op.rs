@@ -12,9 +12,8 @@ pub enum Op {
         pool: BlockPool,
         size: u64,
     },
-    Free {
-        slot: u32,
-    },
+    /// Of the tensor in this slot.
+    Free(u32),
     /// A request that was refused, and that the program did without.
     Caught {
         pool: BlockPool,

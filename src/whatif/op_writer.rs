@@ -58,7 +58,7 @@ impl<'a> OpWriter<'a> {
     pub fn push(&mut self, op: Op) {
         self.recent = (self.recent << 1).wrapping_add(match op {
             Op::Allocate { slot, size, .. } => mix(slot, size),
-            Op::Free { slot } => mix(slot, 0),
+            Op::Free(slot) => mix(slot, 0),
             _ => 0,
         });
         self.sequence.push(op);
@@ -126,9 +126,8 @@ mod tests {
         let turn = |phase: u64| {
             (0..300).map(move |line| ((line * 7 % 40), round_size(mix(line, phase) % (phase * 9 * MIB))))
         };
-        [(1, 200), (2, 3), (3, 100)]
-            .into_iter()
-            .flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
+        let phases = [(1, 200), (2, 3), (3, 100)];
+        phases.into_iter().flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
     }
 
     #[test]
@@ -159,7 +158,7 @@ mod tests {
                 first_batch.iter().for_each(|batch: &Batch| play_all(&mut simulations, batch));
                 let mut writer = OpWriter { most_held, ..OpWriter::new(&mut simulations, first_batch) };
                 for (slot, size) in requests() {
-                    writer.push(Op::Free { slot });
+                    writer.push(Op::Free(slot));
                     writer.push_allocation(slot, BlockPool::serving(0, size), size, 0);
                 }
                 let (batch, is_whole) = writer.finish();

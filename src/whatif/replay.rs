@@ -83,11 +83,10 @@ impl Replay<'_> {
         let mut places = Vec::new();
         for &choice in choices {
             let settings = self.in_effect(choice);
-            let place = outcomes.iter().position(|(same, _)| *same == settings).unwrap_or(outcomes.len());
-            if place == outcomes.len() {
+            if outcomes.iter().all(|(same, _)| *same != settings) {
                 outcomes.push((settings, self.outcomes(settings)));
             }
-            places.push(place);
+            places.extend(outcomes.iter().position(|(same, _)| *same == settings));
         }
         loop {
             let mut predictions = Vec::new();
@@ -163,22 +162,16 @@ impl Replay<'_> {
         let outcome = outcomes.outcome(card)?;
         let as_recorded = (settings, card) == (self.recorded, self.card());
         let fits = outcome.out_of_memory.is_none() && (as_recorded || card >= self.earlier_need);
-        let verdict = if !as_recorded {
-            outcomes.verdict(card)
-        } else if fits {
-            Ok(Verdict::Fits)
-        } else {
-            Ok(Verdict::DoesNotFit)
-        };
+        let as_it_went = if fits { Verdict::Fits } else { Verdict::DoesNotFit };
+        let verdict = if as_recorded { Ok(as_it_went) } else { outcomes.verdict(card) };
         let smallest = match search {
             Search::None => Ok(None),
             _ => outcomes.smallest_card(search == Search::Firm),
         };
         let (verdict, smallest) = match (verdict, smallest) {
             (Ok(verdict), Ok(smallest)) => (verdict, smallest),
-            (verdict, smallest) => {
-                return Err(verdict.err().into_iter().chain(smallest.err()).flatten().collect());
-            }
+            (Err(missing), Ok(_)) | (Ok(_), Err(missing)) => return Err(missing),
+            (Err(missing), Err(more)) => return Err([missing, more].concat()),
         };
         let early_failure = outcome.out_of_memory.filter(|it| !it.is_fatal_request);
         Ok(Prediction {

@@ -144,7 +144,7 @@ impl Simulation {
                     self.compare();
                     self.allocations += 1;
                 }
-                Op::Free { slot } => self.free(slot),
+                Op::Free(slot) => self.free(slot),
                 _ => {
                     is_plain = false;
                     self.apply_rare_op(op);
@@ -182,7 +182,7 @@ impl Simulation {
             }
             Op::Fatal => self.is_at_fatal_request = true,
             Op::Resume(ref initial) => self.resume(initial),
-            Op::Segment(_) | Op::Allocate { .. } | Op::Free { .. } => {}
+            Op::Segment(_) | Op::Allocate { .. } | Op::Free(_) => {}
         }
     }
 

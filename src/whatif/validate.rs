@@ -132,12 +132,11 @@ fn explain(outcome: &Outcome, left_out: &[String]) -> String {
         (Some(OutOfMemory { is_fatal_request: false, .. }), _) => {
             format!("{at} the replay ran out of memory, and the run did not")
         }
-        (_, Some(Mismatch { recorded, replayed, .. })) => format!(
-            "{at} the run had {} reserved, and the replay {} {}",
-            size(recorded),
-            size(recorded.abs_diff(replayed)),
-            if replayed > recorded { "more" } else { "less" }
-        ),
+        (_, Some(Mismatch { recorded, replayed, .. })) => {
+            let difference = size(recorded.abs_diff(replayed));
+            let way = if replayed > recorded { "more" } else { "less" };
+            format!("{at} the run had {} reserved, and the replay {difference} {way}", size(recorded))
+        }
         _ => {
             return "the request that it died of succeeds in the replay, so it met a limit other than the \
                     card's size"

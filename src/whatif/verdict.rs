@@ -31,6 +31,7 @@ pub type Case = (u64, TieBreak);
 pub type MissingCases = Vec<Case>;
 
 /// All that is known about one choice of settings.
+#[derive(Default)]
 pub struct Outcomes {
     pub by_case: FxHashMap<Case, Outcome>,
     pub likely_tie_break: TieBreak,
@@ -142,14 +143,7 @@ mod tests {
     use super::*;
 
     fn answer<T>(fits: impl Fn(u64) -> bool, question: impl Fn(&Outcomes) -> Result<T, MissingCases>) -> T {
-        let mut outcomes = Outcomes {
-            by_case: FxHashMap::default(),
-            likely_tie_break: TieBreak::OldestSegment,
-            other_tie_breaks: Vec::new(),
-            least_card: 500 * MIB,
-            has_limit: false,
-            is_long: false,
-        };
+        let mut outcomes = Outcomes { least_card: 500 * MIB, ..Outcomes::default() };
         loop {
             let missing = match question(&outcomes) {
                 Ok(answer) => return answer,

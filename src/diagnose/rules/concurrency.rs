@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 
 use super::working_set;
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::Diagnosis;
+use crate::diagnose::{Diagnosis, Refusal, RuleContext};
 use crate::frameworks::{Container, Task};
 use crate::model::Worker;
 use crate::trace::{Origin, Tensor, bytes_of};

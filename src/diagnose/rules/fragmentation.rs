@@ -2,9 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::diagnose::need::Need;
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::model::CacheSegment;
 use crate::trace::Tensor;
 use crate::units::size;

@@ -3,10 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use rustc_hash::FxHashSet;
 
-use crate::diagnose::context::RuleContext;
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due_now, is_still_growing, rate_of};
 use crate::diagnose::rate::{GrowthRate, Unit};
+use crate::diagnose::{Diagnosis, Family, Kind, RuleContext, Severity};
 use crate::frameworks::{Container, Phase, Task};
 use crate::model::{Holders, Lifetime, Repetition};
 use crate::trace::census::Sort;
@@ -295,10 +294,8 @@ fn by_enlarging(context: &RuleContext<'_>, repetitions: &[(&Repetition, u64)]) -
     let &(largest, times) = repetitions.first().context("no tensor keeps being replaced by a larger one")?;
     let blocks: Vec<Tensor> = repetitions.iter().flat_map(|(it, _)| &it.blocks).copied().collect();
     let is_kept = context.is(Holders::is_known, &blocks[blocks.len() - 1]);
-    ensure!(
-        context.refusal.is_some() || (is_kept && grows_to_the_end(context, largest)),
-        "a tensor grew, but not to the end"
-    );
+    let matters = context.refusal.is_some() || (is_kept && grows_to_the_end(context, largest));
+    ensure!(matters, "a tensor grew, but not to the end");
     let held = bytes_of(&blocks);
     let next = context.refusal.filter(|refusal| refusal.stack() == largest.stack).map_or(0, |it| it.request);
     let is_predictions = context.activity(largest.stack).is_in(Task::GatherPredictions);

@@ -3,8 +3,7 @@
 use anyhow::{Context, Result};
 use vramwhy_format::Kind as Memory;
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 
 pub const KIND: Kind = Kind { name: "memory-limit", family: Family::CardHadRoom };
 

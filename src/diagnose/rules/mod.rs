@@ -21,8 +21,7 @@ pub mod wrong_gpu;
 
 use anyhow::Result;
 
-use super::context::{Refusal, RuleContext};
-use super::diagnosis::Diagnosis;
+use super::{Diagnosis, Refusal, RuleContext};
 use crate::units::size;
 
 enum Rule {

@@ -6,10 +6,9 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 use vramwhy_format::Kind as Memory;
 
-use crate::diagnose::context::RuleContext;
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due};
 use crate::diagnose::rate::{GrowthRate, Unit};
+use crate::diagnose::{Diagnosis, Family, Kind, RuleContext, Severity};
 use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
 use crate::model::AllocationLifetime;
 use crate::trace::Origin;
@@ -108,9 +107,8 @@ fn candidate<'a>(
     let unreleased: Vec<&AllocationLifetime> =
         lifetimes.iter().copied().filter(|lifetime| lifetime.freed.is_none()).collect();
     let kind = unreleased.first()?.allocation.kind;
-    if unreleased.len() < CYCLES
-        || (context.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context)
-    {
+    let takes_room = kind.is_on_card() || kind == Memory::Context;
+    if unreleased.len() < CYCLES || (context.refusal.is_some() && !takes_room) {
         return None;
     }
     let library = context.names.library(origin);
@@ -140,18 +138,14 @@ fn candidate<'a>(
     let is_rolling = last_freed.is_some_and(|last| {
         lifetimes[last + 1..].len() == unreleased.len() && lifetimes[last].freed > Some(lately)
     }) || context.history.released_earlier(origin) > bytes / 2;
+    let is_unbounded = is_ongoing && !is_rolling;
+    let is_repeated = has_cycles || unreleased.len() >= BARE_REPEATS;
     let is_leak = match (&context.refusal, has_cycles) {
         (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &unreleased)),
         (Some(refusal), false) => {
-            unreleased.len() >= BARE_REPEATS
-                && (refusal.origin() == origin || refusal.by_pool && is_spread(context, &unreleased))
+            is_repeated && (refusal.origin() == origin || refusal.by_pool && is_spread(context, &unreleased))
         }
-        (None, _) => {
-            is_ongoing
-                && !is_rolling
-                && (has_cycles || unreleased.len() >= BARE_REPEATS)
-                && spans_the_run(context, &unreleased)
-        }
+        (None, _) => is_unbounded && is_repeated && spans_the_run(context, &unreleased),
     };
     let outside = context.refusal.and_then(|refusal| refusal.breakdown.outside).unwrap_or(0);
     let bytes = if kind == Memory::Context { outside } else { bytes };

@@ -3,8 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::{Diagnosis, Family, Kind, Unit};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext, Unit};
 use crate::frameworks::{Phase, Task};
 use crate::model::Loop;
 use crate::trace::{ChainId, Frame, Tensor, bytes_of};
@@ -77,9 +76,9 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
             continue;
         };
         if (rise as f64) < (TIMES_THE_MEDIAN * median as f64).max(TIMES_THE_LARGEST * largest as f64) {
+            let took = size(rise);
             reason = format!(
-                "this turn took {}, the median {} and the largest {}",
-                size(rise),
+                "this turn took {took}, the median {} and the largest {}",
                 size(median),
                 size(largest)
             );
@@ -158,10 +157,8 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<
     let request = refusal.request;
     let room = context.room();
     let activity = refusal.activity;
-    ensure!(
-        !activity.is_setting_up() && !context.requested_category(refusal).is_model_state(),
-        "the request was for the model's state"
-    );
+    let is_state = activity.is_setting_up() || context.requested_category(refusal).is_model_state();
+    ensure!(!is_state, "the request was for the model's state");
     let tensors = context.history.all().iter().map(|lifetime| lifetime.tensor);
     let mut of_any = tensors.filter(|it| !context.is_model_state(it)).map(|it| it.size).max();
     if !refusal.by_pool {

@@ -2,8 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::diagnose::context::RuleContext;
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::{Diagnosis, Family, Kind, RuleContext};
 use crate::model::{CtxAttribute, Holders};
 use crate::trace::bytes_of;
 
@@ -24,18 +23,15 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     let blocks = context.unexplained(|block| context.is(Holders::is_garbage, block));
     let largest = context.repetitions(&blocks).into_iter().next().context("no tensor is unreachable")?;
     let iterations = largest.iterations.unwrap_or(1);
-    ensure!(
-        context.refusal.is_some() || iterations >= PILED_UP,
-        "the unreachable tensors are of only {iterations} turns"
-    );
+    let matters = context.refusal.is_some() || iterations >= PILED_UP;
+    ensure!(matters, "the unreachable tensors are of only {iterations} turns");
 
     let bytes = bytes_of(&blocks);
-    let on_ctx =
-        || blocks.iter().filter_map(|block| Some((block.size, holders.ctx_attribute(block.serial)?)));
+    let on_ctx = blocks.iter().filter_map(|it| Some((it.size, holders.ctx_attribute(it.serial)?)));
     let mut ctx = None;
     // Its graph keeps the function's inputs as well, so the attribute itself may be the smaller part.
-    if on_ctx().map(|(size, _)| size).sum::<u64>() >= bytes / 10 {
-        ctx = on_ctx().max_by_key(|(size, _)| *size).map(|(_, ctx)| ctx.clone());
+    if on_ctx.clone().map(|(size, _)| size).sum::<u64>() >= bytes / 10 {
+        ctx = on_ctx.max_by_key(|(size, _)| *size).map(|(_, ctx)| ctx.clone());
     }
     let evidence = ReferenceCycle { tensors: blocks.len() as u64, ctx };
     Ok(context.blame(Diagnosis::new(KIND, evidence, bytes), &blocks))

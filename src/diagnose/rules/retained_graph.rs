@@ -3,9 +3,8 @@
 use anyhow::{Context, Result, ensure};
 
 use super::growing_container::grows_without_bound;
-use crate::diagnose::context::RuleContext;
 use crate::diagnose::growth::{BACKWARD_CALLS_IN_A_STEP, rate_of};
-use crate::diagnose::{Diagnosis, Family, Kind, Unit};
+use crate::diagnose::{Diagnosis, Family, Kind, RuleContext, Unit};
 use crate::frameworks::{Phase, Task};
 use crate::model::{Holders, Repetition};
 use crate::trace::{Tensor, bytes_of};
@@ -36,10 +35,8 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     let is_seen = seen.is_some();
     let (blocks, repetition) =
         seen.or_else(|| by_events(context)).context("no graph of an earlier step is alive")?;
-    ensure!(
-        context.refusal.is_some() || grows_without_bound(context, &repetition),
-        "the graphs do not keep piling up"
-    );
+    let matters = context.refusal.is_some() || grows_without_bound(context, &repetition);
+    ensure!(matters, "the graphs do not keep piling up");
 
     let oldest = blocks[0].serial;
     let bytes = bytes_of(&blocks);

@@ -5,8 +5,7 @@ use std::cmp::Reverse;
 use anyhow::{Context, Result, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::frameworks::{Category, Container, Phase, Role, Task};
 use crate::model::Holders;
 use crate::trace::census::Sort;
@@ -217,11 +216,8 @@ fn copy_of_weights(context: &RuleContext<'_>) -> Vec<Tensor> {
     let shape = |block: &Tensor| holders.views(block.serial).first().and_then(|view| view.shape.as_deref());
     let weights = context.tensors.iter().filter(|block| context.role(block) == Some(Role::Weight));
     let shapes: FxHashSet<_> = weights.filter_map(shape).collect();
-    context.unexplained(|block| {
-        context.role(block).is_none()
-            && shape(block).is_some_and(|it| shapes.contains(it))
-            && is_loaded(context, block)
-    })
+    let has_their_shape = |block: &Tensor| shape(block).is_some_and(|it| shapes.contains(it));
+    context.unexplained(|it| context.role(it).is_none() && has_their_shape(it) && is_loaded(context, it))
 }
 
 /// Adds the gradients and optimizer state that go with stale weights: those that the same variable

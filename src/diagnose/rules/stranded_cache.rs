@@ -6,8 +6,7 @@ use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
 use super::fragmentation::pins;
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::model::CacheSegment;
 use crate::trace::Origin;
 use crate::units::size;

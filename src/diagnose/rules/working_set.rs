@@ -3,9 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::diagnose::need::{ModelLayer, Need};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::frameworks::{Activity, Category, Phase, Task, pool_owner};
 use crate::model::{Group, Holders, Use};
 use crate::trace::bytes_of;
@@ -98,8 +97,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     *wanted.entry(requested_category).or_default() += refusal.request;
     let is_state =
         |category: Category| category.is_model_state() && category != Category::OptimizerTemporaries;
-    let state_now: u64 =
-        categories.iter().filter(|(category, _)| is_state(**category)).map(|(_, bytes)| bytes).sum();
+    let state_now = context.bytes_where(|block| is_state(context.category(block)));
     let state =
         state_now + need.state_to_come.max(if is_state(requested_category) { refusal.request } else { 0 });
     let available = context.budget.saturating_sub(refusal.breakdown.outside.unwrap_or(0) + driver_bytes);
@@ -200,9 +198,8 @@ fn is_in_eval_mode(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
 
 /// Reading bytecode can miss a backward() that a library calls, so it takes a second sign to say no.
 fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
-    let is_saving = context.tensors.iter().any(|block| {
-        context.category(block).is_in_flight() && context.modes(block).is_none_or(|modes| modes.grad)
-    });
+    let mut in_flight = context.tensors.iter().filter(|block| context.category(block).is_in_flight());
+    let is_saving = in_flight.any(|block| context.modes(block).is_none_or(|modes| modes.grad));
     let grad_is_on = refusal.modes.is_none_or(|modes| modes.grad);
     let is_checkpointing = refusal.activity.is_in(Task::Checkpointing);
     if !(grad_is_on || is_saving || is_checkpointing) {
@@ -229,11 +226,8 @@ fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpoint
         return Checkpointing::On;
     }
     let modules = context.holders.into_iter().flat_map(|holders| holders.all_of(Sort::Module));
-    if modules.filter_map(|(_, node)| node.module).any(is_idle) {
-        Checkpointing::Idle
-    } else {
-        Checkpointing::Off
-    }
+    let has_idle = modules.filter_map(|(_, node)| node.module).any(is_idle);
+    if has_idle { Checkpointing::Idle } else { Checkpointing::Off }
 }
 
 fn weights_dtype(context: &RuleContext<'_>) -> Option<String> {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use vramwhy_format::Kind as Memory;
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext, Severity};
 use crate::frameworks::Task;
 use crate::model::{Job, Neighbour, Process, Relation, SharedCards};
 use crate::trace::bytes_of;
@@ -35,11 +34,9 @@ pub fn find_thread(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<D
     let ledger = refusal.ledger;
     ensure!(context.device == 0 && refusal.by_pool, "it was not a tensor on GPU 0");
     let thread = context.refused_thread(refusal);
-    let mut choices = ledger.allocations.values().filter(|it| {
-        it.kind == Memory::Context
-            && it.device != Some(0)
-            && context.activity(it.origin.python).is_in(Task::SetDevice)
-    });
+    let contexts =
+        ledger.allocations.values().filter(|it| it.kind == Memory::Context && it.device != Some(0));
+    let mut choices = contexts.filter(|it| context.activity(it.origin.python).is_in(Task::SetDevice));
     let choice = choices.next().context("no other GPU was chosen with set_device()")?;
     ensure!(choices.next().is_none(), "several GPUs were chosen, so the program manages them itself");
     let chosen = choice.device.context("the chosen GPU is unknown")?;

@@ -118,20 +118,11 @@ impl Program {
     pub fn allocate(&mut self, library: &str, kind: Memory, size: u64) -> u64 {
         assert!(size <= self.free_bytes(), "the imagined program does not fit its card");
         self.last_allocation += 1;
-        let (id, api, native, python) =
-            (self.last_allocation, self.text("cudaMalloc"), self.native(library), self.stack);
-        let rest = format::Allocation::default();
-        self.put(format::Allocation {
-            id,
-            kind,
-            device: Some(0),
-            address: id << 40,
-            size,
-            api,
-            python,
-            native,
-            ..rest
-        });
+        let id = self.last_allocation;
+        let api = self.text("cudaMalloc");
+        let native = self.native(library);
+        let call = format::Allocation { api, python: self.stack, native, ..Default::default() };
+        self.put(format::Allocation { id, kind, device: Some(0), address: id << 40, size, ..call });
         self.allocations.insert(id, size);
         id
     }

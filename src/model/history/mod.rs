@@ -30,7 +30,7 @@ impl Lifetime {
 
 pub struct AllocationLifetime {
     pub allocation: Allocation,
-    /// How many frees of any sort there had been, counting its own.
+    /// The count of frees, of tensors and allocations alike, just after its own.
     pub freed: Option<u64>,
     /// Whether PyTorch's cache took it.
     pub is_segment: bool,

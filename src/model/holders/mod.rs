@@ -120,7 +120,10 @@ impl Holders {
             Line::Awaited { result, nodes } => {
                 self.awaited = Some(Awaited { result, nodes: nodes.into_iter().collect() })
             }
-            Line::Passes { count, chained } => (self.passes, self.chained_passes) = (count, chained),
+            Line::Passes { count, chained } => {
+                self.passes = count;
+                self.chained_passes = chained;
+            }
             Line::Cycle { node, edges, path } => {
                 let from_format_1 =
                     path.and_then(|path| Some(Edge::Attribute(path.split_once('.')?.1.into())));
@@ -318,10 +321,10 @@ impl Holders {
         let is_alike = |other: &Node| {
             other.parent == *parent && other.type_name == *type_name && matches!(other.edge, Edge::Index(_))
         };
+        let modules = self.all_of(Sort::Module).map(|(_, it)| it);
         let mut alike: Vec<&Node> =
-            self.all_of(Sort::Module).map(|(_, it)| it).filter(|it| is_alike(it)).collect();
+            modules.filter(|it| matches!(edge, Edge::Index(_)) && is_alike(it)).collect();
         alike.sort_by_key(|other| &other.edge);
-        alike.retain(|_| matches!(edge, Edge::Index(_)));
         alike.into_iter().filter_map(|other| Some(other.module?.address)).collect()
     }
 

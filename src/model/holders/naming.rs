@@ -109,8 +109,7 @@ impl Holders {
             (!is_opaque && bytes[&child] as f64 >= DOMINANT_SHARE * bytes[node] as f64).then_some(child)
         };
 
-        let mut roots: Vec<usize> =
-            bytes.keys().copied().filter(|&node| self.nodes[node].parent.is_none()).collect();
+        let mut roots = Vec::from_iter(bytes.keys().copied().filter(|&it| self.nodes[it].parent.is_none()));
         let most = roots.iter().map(|root| bytes[root]).max().unwrap_or(0);
         // Among those that hold about as much, the user's own variable and the model say the most.
         roots.sort_by_key(|root| {

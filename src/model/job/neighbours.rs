@@ -154,14 +154,12 @@ impl<'a> SharedCards<'a> {
         let nvml = &victim.devices.get(&ordinal)?.nvml;
         let gpu_processes = nvml.others(failed.failure.time);
         let has_local_pids = nvml.has_local_pids();
+        let pids = gpu_processes.as_ref().map(|all| all.iter().map(|it| it.pid).collect());
         let failure = Refusal {
             index,
             time_us: victim.unix_time(failed.failure.time),
             outside: failed.moment.reading.map_or(u64::MAX, |reading| reading.outside),
-            listed: match &gpu_processes {
-                Some(all) if has_local_pids => Some(all.iter().map(|gpu_process| gpu_process.pid).collect()),
-                _ => None,
-            },
+            listed: if has_local_pids { pids } else { None },
         };
         let card = self.card(victim, ordinal);
         let mut found = card.map_or(Vec::new(), |card| self.traced_neighbours(card, &failure));

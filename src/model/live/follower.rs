@@ -85,9 +85,7 @@ impl Follower {
 
     pub(super) fn read_one_older_chunk(&mut self, process: &mut Process) {
         self.revision += 1;
-        let Some(mut past) = self.backlog.pop().and_then(|name| process.open_chunk(name.index)) else {
-            return;
-        };
+        let Some(mut past) = self.backlog.pop().and_then(|it| process.open_chunk(it.index)) else { return };
         past.begin_events(&process.stacks);
         note_segments(process, &past);
         self.series.begin_chunk(&past);

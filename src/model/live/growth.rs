@@ -26,9 +26,8 @@ pub enum Growth {
 impl Growth {
     pub fn of(series: &TimeSeries) -> Self {
         let whole: Vec<Extent> = series.extents.iter().skip(series.whole_from).flatten().copied().collect();
-        let mut verdicts = CUTS.into_iter().map(|parts| judge(&whole, series.step, parts));
-        let coarse = verdicts.clone().next().unwrap_or(Self::TooEarly);
-        verdicts.find(|verdict| matches!(verdict, Self::Rising { .. })).unwrap_or(coarse)
+        let verdicts = CUTS.map(|parts| judge(&whole, series.step, parts));
+        verdicts.into_iter().find(|verdict| matches!(verdict, Self::Rising { .. })).unwrap_or(verdicts[0])
     }
 }
 

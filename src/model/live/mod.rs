@@ -45,9 +45,8 @@ impl LiveJob {
         let now = now_us();
         self.catch_up();
         // A process that exits between the reading and the look at its pid seems to have been killed.
-        let has_just_vanished = |(process, before): (&Process, Ending)| {
-            process.ending == Ending::Vanished && before != Ending::Vanished
-        };
+        let has_just_vanished =
+            |(it, was): (&Process, Ending)| it.ending == Ending::Vanished && was != it.ending;
         if self.processes.iter().zip(before).any(has_just_vanished) {
             self.list_files();
             self.catch_up();
@@ -97,10 +96,10 @@ impl LiveJob {
         // A program that retries for ever must not keep the diagnosis running: only the first,
         // second, fourth and so on of its failures count.
         let failures = |process: &Process| process.failures.out_of_memory_count.checked_ilog2();
-        let milestones = self.processes.iter().enumerate().filter_map(|(place, process)| {
-            let ending = Some(process.ending).filter(|it| !matches!(it, Ending::Running | Ending::Unknown));
-            (ending.is_some() || failures(process).is_some()).then(|| (place, ending, failures(process)))
-        });
+        let ending =
+            |it: &Process| Some(it.ending).filter(|it| !matches!(it, Ending::Running | Ending::Unknown));
+        let all = self.processes.iter().enumerate().map(|(place, it)| (place, ending(it), failures(it)));
+        let milestones = all.filter(|(_, ending, failures)| ending.is_some() || failures.is_some());
         Progress {
             revision: self.followers.iter().map(|follower| follower.revision).sum(),
             milestones: milestones.collect(),
