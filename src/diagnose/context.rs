@@ -154,11 +154,9 @@ impl RuleContext<'_> {
 
     /// What the refused request was for.
     pub fn requested_category(&self, refusal: &Refusal<'_>) -> Category {
-        let request = refusal.request;
-        let is_like_weight = |block: &Tensor| {
-            block.requested_size().next_multiple_of(BLOCK_ROUNDING)
-                == request.next_multiple_of(BLOCK_ROUNDING)
-                && self.category(block) == Category::Weights
+        let rounded = |size: u64| size.next_multiple_of(BLOCK_ROUNDING);
+        let is_like_weight = |it: &Tensor| {
+            rounded(it.requested_size()) == rounded(refusal.request) && self.category(it) == Category::Weights
         };
         let is_gradient =
             refusal.activity.phase == Phase::Backward && self.tensors.iter().any(is_like_weight);

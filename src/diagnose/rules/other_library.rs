@@ -38,8 +38,6 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         allocations: groups.iter().map(|group| group.count).sum(),
         at_import: groups.iter().any(|group| context.activity(group.origin.python).is_in(Task::Import)),
     };
-    Ok(context.locate(
-        Diagnosis::new(KIND, evidence, bytes(&groups)),
-        groups.iter().map(|group| (group.origin.clone(), group.bytes)),
-    ))
+    let origins = groups.iter().map(|group| (group.origin.clone(), group.bytes));
+    Ok(context.locate(Diagnosis::new(KIND, evidence, bytes(&groups)), origins))
 }

@@ -76,9 +76,9 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
             continue;
         };
         if (rise as f64) < (TIMES_THE_MEDIAN * median as f64).max(TIMES_THE_LARGEST * largest as f64) {
-            let took = size(rise);
             reason = format!(
-                "this turn took {took}, the median {} and the largest {}",
+                "this turn took {}, the median {} and the largest {}",
+                size(rise),
                 size(median),
                 size(largest)
             );
