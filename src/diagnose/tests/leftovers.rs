@@ -102,5 +102,5 @@ fn other_threads_at_the_same_work_are_not_a_growing_list() {
         let found = program.thread(8).line(20).fail(600 * MIB);
         (format!("{:?}", found[0].evidence), found[0].bytes)
     });
-    assert_eq!(found, ("Concurrency(Concurrency { others: 6, are_threads: true })".into(), 3600 * MIB));
+    assert_eq!(found, ("Concurrency { others: 6, are_threads: true }".into(), 3600 * MIB));
 }
