@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::diagnose::context::{Refusal, RuleContext, bytes_of};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
 use crate::diagnose::need::{ModelLayer, Need};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::frameworks::{Activity, Category, Phase, Task, pool_owner};
 use crate::model::{Group, Holders, Use};
-use crate::trace::Tensor;
+use crate::trace::bytes_of;
 use crate::trace::census::{ModuleState, Sort};
 
 pub const KIND: Kind = Kind { name: "working-set", family: Family::Work };
@@ -98,8 +97,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     *wanted.entry(requested_category).or_default() += refusal.request;
     let is_state =
         |category: Category| category.is_model_state() && category != Category::OptimizerTemporaries;
-    let state_now: u64 =
-        categories.iter().filter(|(category, _)| is_state(**category)).map(|(_, bytes)| bytes).sum();
+    let state_now = context.bytes_where(|block| is_state(context.category(block)));
     let state =
         state_now + need.state_to_come.max(if is_state(requested_category) { refusal.request } else { 0 });
     let available = context.budget.saturating_sub(refusal.breakdown.outside.unwrap_or(0) + driver_bytes);
@@ -132,11 +130,11 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         has_copied_buckets: wanted.contains_key(&Category::DdpBuckets)
             && wanted.contains_key(&Category::Gradients),
         state,
-        state_overfills: is_sure && state > available && refusal.by_torch,
+        state_overfills: is_sure && state > available && refusal.by_pool,
     };
     evidence.categories.sort_by_key(|&(_, bytes)| Reverse(bytes));
     let own = tensors + driver_bytes + refusal.request;
-    let asked_of_driver = if refusal.by_torch { 0 } else { refusal.request };
+    let asked_of_driver = if refusal.by_pool { 0 } else { refusal.request };
     evidence.excess = if own + refusal.breakdown.idle_cache < context.budget / 2 {
         Excess::Unaccounted
     } else if driver_bytes + asked_of_driver > tensors {
@@ -155,9 +153,8 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     diagnosis.add_sites(context.names.site(refusal.origin()));
     let origins = context.tensors.iter().map(|block| (block.origin(), block.size));
     let driver_origins = from_driver().map(|group| (group.origin.clone(), group.bytes));
-    context.locate(&mut diagnosis, origins.chain(driver_origins));
     diagnosis.holders = context.holders_of(&context.tensors);
-    diagnosis
+    context.locate(diagnosis, origins.chain(driver_origins))
 }
 
 /// The largest of the things that depend on the batch. `wanted` includes the request.
@@ -171,10 +168,8 @@ fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Category, u64>, is_trai
         (Category::AttentionScores, Excess::AttentionScores),
         (Category::Logits, Excess::Logits),
     ];
-    let notable = special
-        .into_iter()
-        .filter(|&(category, _)| of(category) >= all / NOTABLE_PART)
-        .max_by_key(|&(category, _)| of(category));
+    let large = special.into_iter().filter(|&(category, _)| of(category) >= all / NOTABLE_PART);
+    let notable = large.max_by_key(|&(category, _)| of(category));
     if !is_training && saved >= all / NOTABLE_PART {
         Excess::UnusedGraph
     } else if let Some((_, excess)) = notable {
@@ -203,9 +198,8 @@ fn is_in_eval_mode(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
 
 /// Reading bytecode can miss a backward() that a library calls, so it takes a second sign to say no.
 fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
-    let is_saving = context.tensors.iter().any(|block| {
-        context.category(block).is_in_flight() && context.modes(block).is_none_or(|modes| modes.grad)
-    });
+    let mut in_flight = context.tensors.iter().filter(|block| context.category(block).is_in_flight());
+    let is_saving = in_flight.any(|block| context.modes(block).is_none_or(|modes| modes.grad));
     let grad_is_on = refusal.modes.is_none_or(|modes| modes.grad);
     let is_checkpointing = refusal.activity.is_in(Task::Checkpointing);
     if !(grad_is_on || is_saving || is_checkpointing) {
@@ -232,24 +226,18 @@ fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpoint
         return Checkpointing::On;
     }
     let modules = context.holders.into_iter().flat_map(|holders| holders.all_of(Sort::Module));
-    if modules.filter_map(|(_, node)| node.module).any(is_idle) {
-        Checkpointing::Idle
-    } else {
-        Checkpointing::Off
-    }
+    let has_idle = modules.filter_map(|(_, node)| node.module).any(is_idle);
+    if has_idle { Checkpointing::Idle } else { Checkpointing::Off }
 }
 
 fn weights_dtype(context: &RuleContext<'_>) -> Option<String> {
-    let weights: Vec<&Tensor> =
-        context.tensors.iter().filter(|block| context.category(block) == Category::Weights).collect();
     let mut by_dtype = BTreeMap::<&str, u64>::new();
-    for block in &weights {
-        if let Some(dtype) =
-            context.holders?.views(block.serial).iter().find_map(|view| view.dtype.as_deref())
-        {
+    let mut all = 0;
+    for block in context.tensors.iter().filter(|block| context.category(block) == Category::Weights) {
+        all += block.size;
+        if let Some(dtype) = context.holders?.views(block.serial).iter().find_map(|it| it.dtype.as_deref()) {
             *by_dtype.entry(dtype).or_default() += block.size;
         }
     }
-    let all: u64 = weights.iter().map(|block| block.size).sum();
     by_dtype.into_iter().find(|&(_, bytes)| bytes >= all / 10 * 9).map(|(dtype, _)| dtype.to_owned())
 }
