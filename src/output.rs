@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 use vramwhy_format::{HEADER_LEN, Header, HeaderError, file_name};
 
-use crate::report::text::page::printable;
+use crate::report::printable;
 use crate::sys::{self, SignalSet};
 
 /// The exit status for bad use, or input that cannot be read. clap exits with it too.

@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Device, Ending, Job, Process};
-use crate::report::build::exit;
-use crate::report::text::page;
+use crate::report::{exit_of, page};
 use crate::trace::RunRecord;
 use crate::units::{process_name, ranges};
 
@@ -17,7 +16,7 @@ pub fn reasons(job: &Job, chosen: &[&Process], is_whole_job: bool) -> Vec<String
     }
     let is_relevant = |id: &str| is_whole_job || chosen.iter().any(|process| process.run() == id);
     for run in job.runs.iter().filter(|run| !run.succeeded() && is_relevant(&run.id)) {
-        let ending = exit(run.status.map_or(Ending::Unknown, Ending::from), None).description;
+        let ending = exit_of(run.status.map_or(Ending::Unknown, Ending::from), None).description;
         reasons.push(format!("`{}` {ending}, {UNFINISHED}.", page::command(&run.command)));
     }
     if is_whole_job {
@@ -49,7 +48,7 @@ fn of_process(process: &Process, job: &Job) -> Vec<String> {
     } else if process.lacks_tail || (process.unreached_spool.is_some() && process.exit_status.is_none()) {
         reasons.push(format!("The last events of {who} are missing."));
     } else if has_unexplained_end(process, job) {
-        let ending = exit(process.ending, process.exception.as_ref()).description;
+        let ending = exit_of(process.ending, process.exception.as_ref()).description;
         reasons.push(format!("The process ({who}) {ending}, {UNFINISHED}."));
     }
     let is_unsized = |device: &Device| device.total().is_none() && device.peak().bytes > 0;

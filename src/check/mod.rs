@@ -5,8 +5,7 @@ mod peak;
 
 use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Job, Process, ProcessFilter};
-use crate::report::fold::{Severities, alike_findings};
-use crate::report::text::page::{self, Page};
+use crate::report::{Page, Severities, alike_findings, page};
 use crate::units::{counted, number, process_name, size};
 use peak::Peak;
 
@@ -27,7 +26,7 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
     let serious: Vec<&Finding> =
         findings.iter().filter(|it| it.severity != Severity::Note && owner(it, &chosen).is_some()).collect();
 
-    let mut peaks: Vec<Peak<'_>> = chosen
+    let mut peaks: Vec<Peak> = chosen
         .iter()
         .flat_map(|process| process.devices.iter().map(|(&ordinal, it)| Peak::of(process, ordinal, it)))
         .filter(|peak| peak.at_least > 0)
@@ -44,7 +43,7 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
         reasons.push(format!(
             "Events are missing, so the peak on {} is only known to lie between {} and {}. \
              Raise VRAMWHY_MAX_SIZE.",
-            peak.place(),
+            peak.place,
             size(peak.at_least),
             size(peak.at_most)
         ));
@@ -58,7 +57,7 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
         let excesses = over.iter().map(|peak| {
             let in_use = peak.in_words();
             let excess = size(peak.at_least - limit);
-            format!("{in_use} was in use on {}: {excess} over the limit of {}.", peak.place(), size(limit))
+            format!("{in_use} was in use on {}: {excess} over the limit of {}.", peak.place, size(limit))
         });
         write_list(&mut page, &excesses.collect::<Vec<_>>());
         if serious.is_empty() {
@@ -73,7 +72,7 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
         page.paragraph(0, &format!("Passed: {folder} has no cause and no warning."));
         let room = max_peak.map(|limit| format!("; the limit is {}", size(limit)));
         let in_use = highest.in_words();
-        let place = highest.place();
+        let place = &highest.place;
         page.paragraph(0, &format!("The peak in use was {in_use}, on {place}{}.", room.unwrap_or_default()));
         Outcome::Passed
     } else {

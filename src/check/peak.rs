@@ -4,17 +4,17 @@ use crate::model::{Device, Process};
 use crate::units::{process_name, size};
 
 /// The most that one process had in use on one GPU.
-pub struct Peak<'a> {
-    process: &'a Process,
-    device: u32,
+pub struct Peak {
+    /// The GPU and the process, in words.
+    pub place: String,
     pub at_least: u64,
     pub at_most: u64,
 }
 
-impl<'a> Peak<'a> {
+impl Peak {
     /// Each chunk restates the peaks of tensors and of the driver, so a gap in the events does not lose
     /// them. It can lose the peak of the two together.
-    pub fn of(process: &'a Process, ordinal: u32, device: &Device) -> Self {
+    pub fn of(process: &Process, ordinal: u32, device: &Device) -> Self {
         let seen = device.peak().bytes;
         let has_tensors = device.has_tensors();
         let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
@@ -23,11 +23,8 @@ impl<'a> Peak<'a> {
             0 => device.driver_peak + device.tensor_peak,
             _ => device.driver_peak,
         };
-        Self { process, device: ordinal, at_least, at_most: at_most.max(at_least) }
-    }
-
-    pub fn place(&self) -> String {
-        format!("GPU {} of {}", self.device, process_name(self.process.rank(), self.process.identity.pid))
+        let place = format!("GPU {ordinal} of {}", process_name(process.rank(), process.identity.pid));
+        Self { place, at_least, at_most: at_most.max(at_least) }
     }
 
     pub fn in_words(&self) -> String {

@@ -33,8 +33,7 @@ pub struct Arguments {
     to: Option<At>,
 }
 
-pub fn main(arguments: Arguments) -> Result<()> {
-    let Arguments { selection, format, output, from, to } = arguments;
+pub fn main(Arguments { selection, format, output, from, to }: Arguments) -> Result<()> {
     let is_binary = format != Format::Jsonl;
     let output = Output::open(&output)?;
     ensure!(
@@ -46,11 +45,8 @@ pub fn main(arguments: Arguments) -> Result<()> {
     if output.is_terminal() {
         crate::progress::hide_always();
     }
-    ensure!(
-        !job.processes.is_empty(),
-        "there is nothing to export: no process in {} used CUDA.",
-        job.folder.display()
-    );
+    let folder = job.folder.display();
+    ensure!(!job.processes.is_empty(), "there is nothing to export: no process in {folder} used CUDA.");
     let chosen = job.processes.iter().filter(|process| selection.filter().includes(process)).collect();
     let export = Export::plan(format, chosen, from, to)?;
     let mut notes = Vec::new();

@@ -20,7 +20,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::launch;
 use crate::output::{BAD_USE, complain, print_text};
-use crate::report::text::page::printable;
+use crate::report::printable;
 
 /// Tells you where your GPU memory went, with no change to your program.
 #[derive(Parser)]

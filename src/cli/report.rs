@@ -29,8 +29,7 @@ pub struct Arguments {
     at: Option<At>,
 }
 
-pub fn main(arguments: Arguments) -> Result<()> {
-    let Arguments { selection, json, html, details, at } = arguments;
+pub fn main(Arguments { selection, json, html, details, at }: Arguments) -> Result<()> {
     let html = html.as_deref().map(Output::open).transpose()?;
     let job = selection.read(at)?;
     let options = Options { at, details, filter: selection.filter() };

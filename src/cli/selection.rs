@@ -50,24 +50,16 @@ impl Selection {
 }
 
 /// Checks that some process's `what` is `wanted`.
-fn ensure_present(
-    job: &Job,
-    what: &str,
-    wanted: Option<u32>,
-    of: impl Fn(&Process) -> Option<u32>,
-) -> Result<()> {
+fn ensure_present(job: &Job, what: &str, wanted: Option<u32>, of: fn(&Process) -> Option<u32>) -> Result<()> {
     const LISTED: usize = 16;
     let Some(wanted) = wanted else { return Ok(()) };
-    let present: BTreeSet<u32> = job.processes.iter().filter_map(&of).collect();
+    let present: BTreeSet<u32> = job.processes.iter().filter_map(of).collect();
     let mut listed: Vec<String> = present.iter().take(LISTED).map(u32::to_string).collect();
     if present.len() > LISTED {
         listed.push("…".to_owned());
     }
     ensure!(!present.is_empty(), "no process in {} has a {what}.", job.folder.display());
-    ensure!(
-        present.contains(&wanted),
-        "no process has {what} {wanted}. This run has: {}.",
-        listed.join(", ")
-    );
+    let listed = listed.join(", ");
+    ensure!(present.contains(&wanted), "no process has {what} {wanted}. This run has: {listed}.");
     Ok(())
 }

@@ -41,12 +41,9 @@ pub fn main(Arguments { selection, conf, capacity, json }: Arguments) -> Result<
     let job = selection.read(None)?;
     let chosen = job.processes.iter().filter(|process| selection.filter().includes(process));
     let answer = ask(Question { conf, capacity_bytes: capacity }, chosen, job.problems);
-    ensure!(
-        !answer.gpus.is_empty(),
-        "there is nothing to replay: no {}process in {} asked for GPU memory.",
-        if selection.filter().is_whole_job() { "" } else { "such " },
-        job.folder.display()
-    );
+    let such = if selection.filter().is_whole_job() { "" } else { "such " };
+    let reason = format!("no {such}process in {} asked for GPU memory", job.folder.display());
+    ensure!(!answer.gpus.is_empty(), "there is nothing to replay: {reason}.");
     if json {
         return print(|out| crate::report::json::write(out, &answer));
     }

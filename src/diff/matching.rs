@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::value::{AFTER, BEFORE};
 use crate::model::Site;
-use crate::report::text::page::relative_file;
+use crate::report::relative_file;
 
 /// A function with more candidate pairs than this is generated code, and is not aligned.
 const MOST_PAIRS: usize = 1 << 20;
@@ -20,12 +20,8 @@ pub struct SiteKey {
 
 impl SiteKey {
     pub fn new(site: &Site, directory: &str) -> Self {
-        Self {
-            file: relative_file(site, directory).to_owned(),
-            function: site.function.clone(),
-            line: site.line,
-            source: site.source.clone(),
-        }
+        let file = relative_file(site, directory).to_owned();
+        Self { file, function: site.function.clone(), line: site.line, source: site.source.clone() }
     }
 }
 
@@ -45,7 +41,7 @@ pub fn partners(before: &BytesBySite, after: &BytesBySite) -> BTreeMap<SiteKey, 
     // The function was renamed, or went to another file.
     matching.pair_unique(|it, side| Some((file(it, side)?, it.source.clone()?)));
     matching.pair_unique(|it, _| Some((it.function.clone(), it.source.clone()?)));
-    for [old, new] in matching.group(|it, side| Some((file(it, side)?, it.function.clone()))).into_values() {
+    for [old, new] in matching.group(|it, side| Some((file(it, side)?, it.function.clone()))) {
         let score = |one: &SiteKey, other: &SiteKey| {
             similarity(one, other, before[one] == after[other], old.len() == new.len())
         };
@@ -67,21 +63,18 @@ impl<'a> Matching<'a> {
         self.found.insert(before.clone(), after.clone());
     }
 
-    fn group<K: Ord>(
-        &self,
-        key: impl Fn(&SiteKey, usize) -> Option<K>,
-    ) -> BTreeMap<K, [Vec<&'a SiteKey>; 2]> {
+    fn group<K: Ord>(&self, key: impl Fn(&SiteKey, usize) -> Option<K>) -> Vec<[Vec<&'a SiteKey>; 2]> {
         let mut groups = BTreeMap::<K, [Vec<&SiteKey>; 2]>::new();
         for (side, sites) in self.unpaired.iter().enumerate() {
             for (key, site) in sites.iter().filter_map(|&site| Some((key(site, side)?, site))) {
                 groups.entry(key).or_default()[side].push(site);
             }
         }
-        groups
+        groups.into_values().collect()
     }
 
     fn pair_unique<K: Ord>(&mut self, key: impl Fn(&SiteKey, usize) -> Option<K>) {
-        for [before, after] in self.group(key).into_values() {
+        for [before, after] in self.group(key) {
             if let ([before], [after]) = (&before[..], &after[..]) {
                 self.pair(before, after);
             }
@@ -192,12 +185,8 @@ mod tests {
         let key = |text: &&str| {
             let words: Vec<&str> = text.splitn(5, ' ').collect();
             let source = Some(words[4].to_owned()).filter(|source| source != "?");
-            let key = SiteKey {
-                file: words[0].into(),
-                function: words[1].into(),
-                line: words[2].parse().ok(),
-                source,
-            };
+            let line = words[2].parse().ok();
+            let key = SiteKey { file: words[0].into(), function: words[1].into(), line, source };
             (key, words[3].parse().unwrap())
         };
         let found = partners(&before.iter().map(key).collect(), &after.iter().map(key).collect());

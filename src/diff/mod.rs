@@ -12,11 +12,9 @@ use anyhow::{Result, ensure};
 
 use crate::explain::Finding;
 use crate::model::{Ending, FailureOrder, Job, ProcessFilter};
-use crate::report::value::{Report, SCHEMA, When};
-use crate::report::{At, Options};
+use crate::report::{At, Options, Report, SCHEMA, When};
 use crate::units::{duration, process_name, seconds};
 use matching::{BytesBySite, SiteKey};
-use pairing::GpuMoment;
 use rows::Aliases;
 use value::{AFTER, BEFORE, Change, Diff, FindingChange, Gpu, Matched, SIDES, Source};
 
@@ -31,11 +29,9 @@ impl Side {
     pub fn new(job: Job, at: At, filter: ProcessFilter) -> Self {
         let options = Options { at: Some(at), filter, ..Options::default() };
         let report = crate::report::build(&job, options);
-        let shown = job
-            .processes
-            .iter()
-            .filter(|it| report.processes.iter().any(|shown| shown.pid == it.identity.pid));
-        let mut gaps = shown.flat_map(|process| &process.gaps);
+        let is_shown = |pid| report.processes.iter().any(|shown| shown.pid == pid);
+        let mut gaps =
+            job.processes.iter().filter(|it| is_shown(it.identity.pid)).flat_map(|process| &process.gaps);
         let is_in_gap = matches!(at, At::Time(time) if gaps.any(|&(from, to)| from < time && time < to));
         Self { report, at, is_in_gap }
     }
@@ -49,7 +45,7 @@ impl Side {
         }
     }
 
-    fn gpus(&self) -> Result<Vec<GpuMoment<'_>>> {
+    fn gpus(&self) -> Result<Vec<Gpu<'_>>> {
         let when = self.when();
         let folder = &self.report.folder;
         let mut gpus = Vec::new();
@@ -66,7 +62,7 @@ impl Side {
                     "that moment of pid {} in {folder} can no longer be read.",
                     process.pid
                 );
-                let gpu = Gpu {
+                gpus.push(Gpu {
                     pid: process.pid,
                     host: &process.host,
                     rank: process.rank,
@@ -74,8 +70,8 @@ impl Side {
                     time_seconds: moment.map(|moment| moment.time_seconds),
                     in_use_bytes: moment.map_or(0, |moment| moment.in_use_bytes),
                     process,
-                };
-                gpus.push(GpuMoment { gpu, moment });
+                    moment,
+                });
             }
         }
         ensure!(!gpus.is_empty(), "there is nothing to compare: no GPU memory was allocated in {folder}.");
@@ -84,14 +80,14 @@ impl Side {
 
     fn directory(&self, finding: &Finding) -> &str {
         let process =
-            self.report.processes.iter().find(|it| (it.pid, it.rank) == (finding.pid, finding.rank));
+            self.report.processes.iter().find(|it| it.pid == finding.pid && it.rank == finding.rank);
         process.map_or("", |process| &process.directory)
     }
 
-    fn sites(&self, gpus: &[GpuMoment<'_>]) -> BytesBySite {
+    fn sites(&self, gpus: &[Gpu<'_>]) -> BytesBySite {
         let mut sites = BytesBySite::new();
-        for GpuMoment { gpu, moment } in gpus {
-            for row in moment.iter().flat_map(|moment| moment.rows.iter().chain(&moment.apart)) {
+        for gpu in gpus {
+            for row in gpu.moment.iter().flat_map(|moment| moment.rows.iter().chain(&moment.apart)) {
                 if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
                     *sites.entry(SiteKey::new(site, &gpu.process.directory)).or_default() += row.bytes;
                 }
@@ -163,7 +159,7 @@ pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
     let [before, after] = [BEFORE, AFTER].map(|side| Source {
         folder: &sides[side].report.folder,
         moment: sides[side].when(),
-        unpaired: gpus[side].iter().map(|it| it.gpu.clone()).collect(),
+        unpaired: gpus[side].clone(),
         at: sides[side].at,
     });
     let findings = if is_one_run { Vec::new() } else { compare_findings(sides, &aliases) };

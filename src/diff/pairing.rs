@@ -3,18 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::value::Gpu;
-use crate::report::value::Moment;
-
-/// One GPU of one process. It has no moment if the process had not used it by then.
-pub struct GpuMoment<'a> {
-    pub gpu: Gpu<'a>,
-    pub moment: Option<&'a Moment>,
-}
 
 /// Returns the pairs, and leaves in `sides` those that have no partner.
-pub fn pair_gpus<'a>(sides: &mut [Vec<GpuMoment<'a>>; 2]) -> Vec<[GpuMoment<'a>; 2]> {
+pub fn pair_gpus<'a>(sides: &mut [Vec<Gpu<'a>>; 2]) -> Vec<[Gpu<'a>; 2]> {
     // Workers that nothing tells apart start in any order, so the largest is paired with the largest.
-    sides.iter_mut().for_each(|gpus| gpus.sort_by_key(|it| std::cmp::Reverse(it.gpu.in_use_bytes)));
+    sides.iter_mut().for_each(|gpus| gpus.sort_by_key(|it| std::cmp::Reverse(it.in_use_bytes)));
     let place = |gpu: &Gpu<'_>| (gpu.rank, gpu.process.is_worker);
     let mut pairs =
         pair_by(sides, |it| (it.host, it.pid, it.process.started_unix_seconds.to_bits(), it.device));
@@ -27,19 +20,16 @@ pub fn pair_gpus<'a>(sides: &mut [Vec<GpuMoment<'a>>; 2]) -> Vec<[GpuMoment<'a>;
     pairs
 }
 
-fn pair_by<'a, K: Ord>(
-    sides: &mut [Vec<GpuMoment<'a>>; 2],
-    key: impl Fn(&Gpu<'a>) -> K,
-) -> Vec<[GpuMoment<'a>; 2]> {
+fn pair_by<'a, K: Ord>(sides: &mut [Vec<Gpu<'a>>; 2], key: impl Fn(&Gpu<'a>) -> K) -> Vec<[Gpu<'a>; 2]> {
     let [before, after] = sides;
     let mut waiting = BTreeMap::<K, VecDeque<usize>>::new();
     for (index, it) in after.iter().enumerate() {
-        waiting.entry(key(&it.gpu)).or_default().push_back(index);
+        waiting.entry(key(it)).or_default().push_back(index);
     }
     let mut partners: Vec<_> = after.drain(..).map(Some).collect();
     let mut pairs = Vec::new();
     for it in std::mem::take(before) {
-        match waiting.get_mut(&key(&it.gpu)).and_then(|indices| partners[indices.pop_front()?].take()) {
+        match waiting.get_mut(&key(&it)).and_then(|indices| partners[indices.pop_front()?].take()) {
             Some(partner) => pairs.push([it, partner]),
             None => before.push(it),
         }

@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::matching::SiteKey;
-use super::pairing::GpuMoment;
 use super::value::{AFTER, BEFORE, Bytes, Class, Gpu, Line, Matched, Overhead, Pair, RoleChange};
 use crate::model::Site;
-use crate::report::value::{Moment, Owner, Row, RowKind};
+use crate::report::{Moment, Owner, Row, RowKind};
 use crate::units::base_name;
 
 /// Names a line so that it and its partner in the other run have one name.
@@ -39,11 +38,11 @@ impl Aliases {
     }
 }
 
+/// Picks a moment's rows on the card, or those apart from it.
+type Part = fn(&Moment) -> &Vec<Row>;
+
 /// Each row of either side, with its side.
-fn both<'a>(
-    gpus: &[GpuMoment<'a>; 2],
-    part: fn(&'a Moment) -> &'a Vec<Row>,
-) -> impl Iterator<Item = (usize, &'a Row)> {
+fn both<'a>(gpus: &[Gpu<'a>; 2], part: Part) -> impl Iterator<Item = (usize, &'a Row)> {
     let moments = gpus.iter().enumerate().filter_map(|(side, it)| Some((side, it.moment?)));
     moments.flat_map(move |(side, moment)| part(moment).iter().map(move |row| (side, row)))
 }
@@ -53,7 +52,7 @@ fn owned((side, row): (usize, &Row)) -> Option<(usize, &Row, &Owner)> {
 }
 
 /// The side whose tensors have no roles, though the other's do. A census is not always taken.
-pub fn side_without_roles(gpus: &[GpuMoment<'_>; 2], aliases: &Aliases) -> Option<usize> {
+pub fn side_without_roles(gpus: &[Gpu<'_>; 2], aliases: &Aliases) -> Option<usize> {
     // Two moments of one run share its census.
     aliases.partners.as_ref()?;
     let mut has_tensors = [false; 2];
@@ -65,7 +64,7 @@ pub fn side_without_roles(gpus: &[GpuMoment<'_>; 2], aliases: &Aliases) -> Optio
     (0..2).find(|&side| has_tensors[side] && !has_roles[side] && has_roles[1 - side])
 }
 
-pub fn compare<'a>(gpus: &[GpuMoment<'a>; 2], aliases: &Aliases) -> Pair<'a> {
+pub fn compare<'a>(gpus: &[Gpu<'a>; 2], aliases: &Aliases) -> Pair<'a> {
     let mut bytes = Bytes::default();
     let mut roles = BTreeMap::<Class, Bytes>::new();
     let mut overheads = BTreeMap::<RowKind, Bytes>::new();
@@ -89,8 +88,8 @@ pub fn compare<'a>(gpus: &[GpuMoment<'a>; 2], aliases: &Aliases) -> Pair<'a> {
     let mut roles: Vec<_> = roles.into_iter().map(|(role, bytes)| RoleChange { role, bytes }).collect();
     roles.sort_by_key(|role| Reverse(role.bytes.change_bytes.abs()));
     Pair {
-        before: gpus[BEFORE].gpu.clone(),
-        after: gpus[AFTER].gpu.clone(),
+        before: gpus[BEFORE].clone(),
+        after: gpus[AFTER].clone(),
         bytes,
         lines: lines(gpus, |it| &it.rows, aliases),
         roles,
@@ -100,34 +99,24 @@ pub fn compare<'a>(gpus: &[GpuMoment<'a>; 2], aliases: &Aliases) -> Pair<'a> {
 }
 
 /// A line is not split by role, since one side may know roles where the other does not.
-fn lines<'a>(
-    gpus: &[GpuMoment<'a>; 2],
-    part: fn(&'a Moment) -> &'a Vec<Row>,
-    aliases: &Aliases,
-) -> Vec<Line<'a>> {
+fn lines<'a>(gpus: &[Gpu<'a>; 2], part: Part, aliases: &Aliases) -> Vec<Line<'a>> {
     let mut lines = BTreeMap::new();
     let mut roles = BTreeMap::<_, u64>::new();
     for (side, row, owner) in both(gpus, part).filter_map(owned) {
-        let site = owner.site.as_ref().map(|site| aliases.of(side, site, &gpus[side].gpu.process.directory));
+        let site = owner.site.as_ref().map(|site| aliases.of(side, site, &gpus[side].process.directory));
         // A C program's library is its own file name, which may differ between two builds.
-        let is_program = site.is_some() && is_own_binary(owner, &gpus[side].gpu);
+        let is_program = site.is_some() && is_own_binary(owner, &gpus[side]);
         let library = if is_program { None } else { Some(&owner.library) };
         let key = (site, row.kind, &owner.api, owner.memory, library);
         if let Some(role) = owner.role {
             *roles.entry((key.clone(), side, role)).or_default() += row.bytes;
         }
         let line = lines.entry(key).or_insert_with(|| Line {
-            bytes: Bytes::default(),
-            before_count: 0,
-            after_count: 0,
-            before_site: None,
-            after_site: None,
-            matched: None,
             kind: row.kind,
             library: &owner.library,
             api: owner.api.as_deref(),
             memory: owner.memory,
-            role: None,
+            ..Line::default()
         });
         line.bytes.add(side, row.bytes);
         *[&mut line.before_count, &mut line.after_count][side] += owner.count;

@@ -1,15 +1,10 @@
 //! A comparison for a terminal.
 
-use super::value::{
-    AFTER, BEFORE, Bytes, Class, Diff, FindingChange, Gpu, Line, Matched, Pair, SIDES, Source,
-};
+use super::value::*;
 use crate::explain::Severity;
-use crate::frameworks::Role;
 use crate::model::Site;
-use crate::report::At;
-use crate::report::fold::group_by;
-use crate::report::text::page::{self, Page, WIDTH, printable};
-use crate::report::value::RowKind;
+use crate::report::text::moment::role_name;
+use crate::report::{At, Page, RowKind, WIDTH, group_by, page, printable};
 use crate::units::{base_name, counted, duration, number, process_name, ranges, seconds, shorten, size};
 
 const LINES: usize = 10;
@@ -62,9 +57,8 @@ pub fn render(diff: &Diff<'_>) -> String {
         _ => format!("{amount} less is in use: {from} → {to}{whose}"),
     };
     page.paragraph(0, &headline);
-    for (label, source, gpu) in
-        [(SIDES[BEFORE], &diff.before, &largest.before), (SIDES[AFTER], &diff.after, &largest.after)]
-    {
+    let sides = [(&diff.before, &largest.before), (&diff.after, &largest.after)];
+    for (label, (source, gpu)) in SIDES.iter().zip(sides) {
         page.paragraph(2, &format!("{:7} {} {}", format!("{label}:"), source.folder, moment(source, gpu)));
     }
     findings(&mut page, diff);
@@ -101,19 +95,16 @@ fn findings(page: &mut Page, diff: &Diff<'_>) {
         it.before.iter().chain(&it.after).any(|finding| finding.severity != Severity::Note)
     };
     page.gap();
-    let Pair { before: old_gpu, after: new_gpu, .. } = &diff.devices[0];
     for FindingChange { before, after, .. } in diff.findings.iter().filter(is_serious) {
-        let (heading, finding, gpu) = match (before, after) {
-            (None, Some(new)) => (format!("New {}", new.severity), new, new_gpu),
-            (Some(old), None) => (format!("No longer a {}", old.severity), old, old_gpu),
-            (Some(old), Some(new)) if old.severity == new.severity => {
-                (format!("Still a {}", new.severity), new, new_gpu)
-            }
-            (Some(old), Some(new)) => {
-                (format!("Was a {}, now a {}", old.severity, new.severity), new, new_gpu)
-            }
-            (None, None) => continue,
+        let Some(finding) = after.or(*before) else { continue };
+        let severity = finding.severity;
+        let heading = match before {
+            None => format!("New {severity}"),
+            Some(_) if after.is_none() => format!("No longer a {severity}"),
+            Some(old) if old.severity == severity => format!("Still a {severity}"),
+            Some(old) => format!("Was a {}, now a {severity}", old.severity),
         };
+        let gpu = if after.is_some() { &diff.devices[0].after } else { &diff.devices[0].before };
         let whose = finding.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
         page.paragraph(0, &format!("{heading}: {}{whose}", finding.title));
         if let Some(site) = finding.sites.first() {
@@ -134,8 +125,7 @@ fn gpus(page: &mut Page, diff: &Diff<'_>) {
         _ => format!("{} and {} more", gpu_name(gpus[0]), gpus.len() - 1),
     };
     let groups = group_by(&diff.devices, |pair| (pair.bytes.before_bytes, pair.bytes.after_bytes));
-    page.gap();
-    page.line(0, "On each GPU");
+    page.section("On each GPU");
     for pairs in groups.iter().take(GPUS) {
         row(page, pairs[0].bytes, &describe(&pairs.iter().map(|pair| &pair.after).collect::<Vec<_>>()));
     }
@@ -152,12 +142,10 @@ fn gpus(page: &mut Page, diff: &Diff<'_>) {
 }
 
 fn details(page: &mut Page, pair: &Pair<'_>, whose: &str) {
-    page.gap();
-    page.line(0, &format!("By line{whose}"));
+    page.section(&format!("By line{whose}"));
     lines(page, &pair.lines, pair);
     if pair.roles.len() > 1 {
-        page.gap();
-        page.line(0, "By role");
+        page.section("By role");
         let has_roles = pair.roles.iter().any(|it| matches!(it.role, Class::Role(_)));
         for change in &pair.roles {
             let label = match change.role {
@@ -170,8 +158,7 @@ fn details(page: &mut Page, pair: &Pair<'_>, whose: &str) {
         }
     }
     if pair.overheads.iter().any(|it| it.bytes.change_bytes != 0) {
-        page.gap();
-        page.line(0, "On the card, and not in use");
+        page.section("On the card, and not in use");
         for overhead in &pair.overheads {
             let label = match overhead.kind {
                 RowKind::IdleCache => "idle in PyTorch's cache",
@@ -183,18 +170,8 @@ fn details(page: &mut Page, pair: &Pair<'_>, whose: &str) {
         }
     }
     if pair.apart.iter().any(|it| it.bytes.change_bytes != 0) {
-        page.gap();
-        page.line(0, "Not part of the card's sum");
+        page.section("Not part of the card's sum");
         lines(page, &pair.apart, pair);
-    }
-}
-
-fn role_name(role: Role) -> &'static str {
-    match role {
-        Role::Weight => "weights",
-        Role::Gradient => "gradients",
-        Role::OptimizerState => "optimizer state",
-        Role::SavedForBackward => "activations",
     }
 }
 
@@ -229,9 +206,8 @@ fn line(page: &mut Page, line: &Line<'_>, pair: &Pair<'_>) {
             label += &format!(" (was line {})", numbers[0]);
         }
     }
-    if let Some(role) =
-        line.role.map(role_name).filter(|it| MARGIN + label.chars().count() + 2 + it.len() <= WIDTH)
-    {
+    let fits = |role: &&str| MARGIN + label.chars().count() + 2 + role.len() <= WIDTH;
+    if let Some(role) = line.role.map(role_name).filter(fits) {
         label += &format!("  {role}");
     }
     row(page, line.bytes, &label);

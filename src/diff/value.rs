@@ -6,8 +6,7 @@ use serde::Serialize;
 use crate::explain::Finding;
 use crate::frameworks::Role;
 use crate::model::Site;
-use crate::report::At;
-use crate::report::value::{RowKind, When};
+use crate::report::{At, Moment, Process, RowKind, When};
 
 /// Indices of the arrays that have an element for each side.
 pub const BEFORE: usize = 0;
@@ -45,7 +44,10 @@ pub struct Gpu<'a> {
     pub time_seconds: Option<f64>,
     pub in_use_bytes: u64,
     #[serde(skip)]
-    pub process: &'a crate::report::value::Process,
+    pub process: &'a Process,
+    /// `None` if the process had not used the GPU by then.
+    #[serde(skip)]
+    pub moment: Option<&'a Moment>,
 }
 
 #[derive(Serialize, Default, Clone, Copy)]
@@ -75,7 +77,7 @@ pub struct Pair<'a> {
     pub apart: Vec<Line<'a>>,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Default)]
 pub struct Line<'a> {
     #[serde(flatten)]
     pub bytes: Bytes,

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::output::print_text;
-use crate::report::text::page::Page;
+use crate::report::Page;
 
 const MARGIN: usize = 16;
 
@@ -24,9 +24,9 @@ pub struct Checklist {
 }
 
 impl Checklist {
-    pub fn add(&mut self, status: Status, selection: &str, text: &str) -> Result<()> {
+    pub fn add(&mut self, status: Status, subject: &str, text: &str) -> Result<()> {
         self.worst = self.worst.max(status);
-        print_text(row(status, selection, text))
+        print_text(row(status, subject, text))
     }
 
     /// Returns whether no check failed.
@@ -38,7 +38,7 @@ impl Checklist {
     }
 }
 
-fn row(status: Status, selection: &str, text: &str) -> String {
+fn row(status: Status, subject: &str, text: &str) -> String {
     let mut page = Page::default();
     for line in text.lines().filter(|line| !line.trim().is_empty()) {
         page.paragraph(MARGIN, &line.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -49,13 +49,13 @@ fn row(status: Status, selection: &str, text: &str) -> String {
         Status::Limited => "limit",
         Status::Failed => "FAIL",
     };
-    format!("{:MARGIN$}{}\n", format!("{mark:7}{selection}"), page.finish().trim())
+    format!("{:MARGIN$}{}\n", format!("{mark:7}{subject}"), page.finish().trim())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::text::page::WIDTH;
+    use crate::report::WIDTH;
 
     #[test]
     fn a_row_fits_the_screen_and_loses_nothing() {

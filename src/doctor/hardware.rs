@@ -69,9 +69,8 @@ fn check_driver(runner: &Runner, list: &mut Checklist) -> Result<Option<(Option<
         let mask = std::env::var_os("CUDA_VISIBLE_DEVICES");
         let mask =
             mask.map(|it| format!(", and CUDA_VISIBLE_DEVICES is \"{}\"", it.display())).unwrap_or_default();
-        return list
-            .add(Status::Absent, "GPU", &format!("none: the driver finds no device{mask}"))
-            .map(|()| None);
+        list.add(Status::Absent, "GPU", &format!("none: the driver finds no device{mask}"))?;
+        return Ok(None);
     }
     Ok(Some((driver.cuda_version, gpus)))
 }

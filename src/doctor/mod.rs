@@ -45,24 +45,19 @@ fn check_everything(runner: &Runner, mut list: Checklist) -> Result<bool> {
         Err(error) => Err(format!("{error:#}")),
     };
     match &loads {
-        Ok(library) => list.add(
-            Status::Works,
-            "Library",
-            &format!("loads; `run` keeps it in {}", library.base.display()),
-        )?,
+        Ok(it) => {
+            list.add(Status::Works, "Library", &format!("loads; `run` keeps it in {}", it.base.display()))?
+        }
         Err(why) => list.add(Status::Failed, "Library", why)?,
     }
 
     let hardware = hardware::check(runner, &mut list)?;
-    let target = loads
-        .ok()
-        .zip(hardware.test_gpu)
-        .map(|(library, gpu)| self_test::Target { library: &library.path, gpu });
     let mut working = None;
-    if let Some(target) = target
-        && self_test::trace_driver(runner, target, &mut list)?
-    {
-        working = Some(target);
+    if let (Ok(library), Some(gpu)) = (loads, hardware.test_gpu) {
+        let target = self_test::Target { library: &library.path, gpu };
+        if self_test::trace_driver(runner, target, &mut list)? {
+            working = Some(target);
+        }
     }
     self_test::trace_python(runner, working, &mut list)?;
 

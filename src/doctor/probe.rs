@@ -19,6 +19,7 @@ pub const ANSWER_PREFIX: &str = "vramwhy answer: ";
 /// Allocated in this order. The middle one is freed before the last is made.
 pub const ALLOCATIONS: [u64; 3] = [4 << 20, 8 << 20, 2 << 20];
 const DRIVER_LINK_FOLDER: &str = "VRAMWHY_INTERNAL_DRIVER_LINK";
+const NO_SUCH_FILE: &str = "No such file or directory";
 
 /// What a child found, or in words why it found nothing.
 pub type Answer<T> = Result<T, String>;
@@ -122,9 +123,7 @@ fn load_driver() -> Answer<Option<PathBuf>> {
             }
             Ok(Some(file))
         }
-        Err(why) if why.starts_with("libcuda.so.1:") && why.ends_with("No such file or directory") => {
-            Ok(None)
-        }
+        Err(why) if why.starts_with("libcuda.so.1:") && why.ends_with(NO_SUCH_FILE) => Ok(None),
         Err(why) => Err(format!("it cannot be loaded: {why}")),
     }
 }
@@ -146,11 +145,7 @@ fn describe_driver() -> Answer<Option<Driver>> {
 
 fn describe_nvml() -> Answer<Option<NvmlInfo>> {
     let nvml = match Nvml::init() {
-        Err(NvmlError::LibloadingError(error))
-            if error.to_string().ends_with("No such file or directory") =>
-        {
-            return Ok(None);
-        }
+        Err(NvmlError::LibloadingError(why)) if why.to_string().ends_with(NO_SUCH_FILE) => return Ok(None),
         started => started.map_err(|error| error.to_string())?,
     };
     let count = nvml.device_count().map_err(|error| error.to_string())?;

@@ -57,6 +57,7 @@ impl Recording {
         let devices = at_moment.iter().flat_map(|it| &it.devices).filter(|device| device.index == gpu);
         let moments = devices.flat_map(|device| device.moments.values());
         let stacks = moments.clone().flat_map(|it| it.allocations.iter().flatten()).map(|it| &it.stacks);
+        let frames = stacks.flat_map(|it| it.python_stack.iter().chain(&it.native_stack));
         let blocks = moments.flat_map(|it| it.segments.iter().flatten()).flat_map(|segment| &segment.blocks);
         let [driver, tensors] = [&device.driver, &device.tensors.counts].map(|it| Totals {
             allocations: it.allocations,
@@ -66,10 +67,7 @@ impl Recording {
         Ok(Self {
             driver,
             tensors,
-            allocation_frames: stacks
-                .flat_map(|it| it.python_stack.iter().chain(&it.native_stack))
-                .cloned()
-                .collect(),
+            allocation_frames: frames.cloned().collect(),
             tensor_frames: blocks.clone().flat_map(|block| block.python_stack.clone()).collect(),
             holders: blocks.flat_map(|block| block.holders.clone()).collect(),
             census_problem: job.processes.last().and_then(census_problem),

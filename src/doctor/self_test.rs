@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use serde::Deserialize;
+use serde::{Deserialize, de::DeserializeOwned};
 
 use super::checklist::{Checklist, Status};
 use super::probe::{ALLOCATIONS, Answer, CudaError, Probe};
@@ -18,6 +18,8 @@ const SCRIPT_NAME: &str = "check.py";
 /// The variable that holds the script's tensor.
 const HOLDER: &str = "kept";
 
+type Verdict = (Status, String);
+
 /// The shim to test, and the GPU to test it on.
 #[derive(Clone, Copy)]
 pub struct Target<'a> {
@@ -26,11 +28,8 @@ pub struct Target<'a> {
 }
 
 /// Returns whether the allocations were recorded exactly.
-pub fn trace_driver(
-    runner: &Runner,
-    Target { library, gpu }: Target<'_>,
-    list: &mut Checklist,
-) -> Result<bool> {
+pub fn trace_driver(runner: &Runner, target: Target<'_>, list: &mut Checklist) -> Result<bool> {
+    let Target { library, gpu } = target;
     let [first, freed, last] = ALLOCATIONS;
     let expected = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
     let answer = runner.probe::<Option<CudaError>>(&Probe::Allocate { gpu }, Some(library))?;
@@ -40,15 +39,15 @@ pub fn trace_driver(
     });
     let recording = recording.and_then(|it| it.driver.ensure_equals(expected).map(|()| it));
     let exact = format!("3 allocations and a free on GPU {gpu} were recorded exactly");
-    match &recording {
-        Ok(it) if it.allocation_frames.iter().any(|frame| frame.function.contains("doctor::probe")) => {
-            list.add(Status::Works, "Tracing", &format!("{exact}, with the function that made them"))?
+    let is_probe = |frame: &Site| frame.function.contains("doctor::probe");
+    let (status, verdict) = match &recording {
+        Ok(it) if it.allocation_frames.iter().any(is_probe) => {
+            (Status::Works, format!("{exact}, with the function that made them"))
         }
-        Ok(_) => {
-            list.add(Status::Limited, "Tracing", &format!("{exact}, but their function was not named"))?
-        }
-        Err(why) => list.add(Status::Failed, "Tracing", why)?,
-    }
+        Ok(_) => (Status::Limited, format!("{exact}, but their function was not named")),
+        Err(why) => (Status::Failed, why.clone()),
+    };
+    list.add(status, "Tracing", &verdict)?;
     Ok(recording.is_ok())
 }
 
@@ -90,27 +89,13 @@ pub fn trace_python(runner: &Runner, target: Option<Target<'_>>, list: &mut Chec
         Err(why) => return list.add(Status::Failed, "Python", &format!("{why}\n{}", interpreter.display())),
     };
 
-    let (status, verdict) = match target {
-        Some(it) => or_failure(
-            runner
-                .run(script("allocate"), Some(it.library))?
-                .and_then(|line| check_lines(runner, it.gpu, line)),
-        ),
-        None => (Status::Absent, "not tested".to_owned()),
-    };
+    let (status, verdict) = test(runner, target, script("allocate"), check_lines)?;
     list.add(status, "Python", &format!("{}: {verdict}\n{}", python.version, python.executable))?;
 
     let Some(version) = python.torch else {
         return list.add(Status::Absent, "PyTorch", "not installed for this Python");
     };
-    let (status, verdict) = match target {
-        Some(it) => or_failure(
-            runner
-                .run(script("tensors"), Some(it.library))?
-                .and_then(|ran| check_tensors(runner, it.gpu, ran)),
-        ),
-        None => (Status::Absent, "not tested".to_owned()),
-    };
+    let (status, verdict) = test(runner, target, script("tensors"), check_tensors)?;
     list.add(status, "PyTorch", &format!("{version}: {verdict}"))
 }
 
@@ -122,8 +107,16 @@ fn find_python() -> Option<PathBuf> {
     find("python3").or_else(|| find("python"))
 }
 
-fn or_failure(verdict: Answer<(Status, String)>) -> (Status, String) {
-    verdict.unwrap_or_else(|why| (Status::Failed, why))
+/// Judges a script's answer against its recording on one GPU.
+type Check<T> = fn(&Runner, u32, T) -> Answer<Verdict>;
+
+fn test<T>(runner: &Runner, target: Option<Target<'_>>, script: Command, check: Check<T>) -> Result<Verdict>
+where
+    T: DeserializeOwned,
+{
+    let Some(target) = target else { return Ok((Status::Absent, "not tested".to_owned())) };
+    let verdict = runner.run(script, Some(target.library))?.and_then(|it| check(runner, target.gpu, it));
+    Ok(verdict.unwrap_or_else(|why| (Status::Failed, why)))
 }
 
 fn has_line(frames: &[Site], line: u32) -> bool {
@@ -131,14 +124,14 @@ fn has_line(frames: &[Site], line: u32) -> bool {
 }
 
 /// Something missing is a limit if the report has a note that explains it, and otherwise a failure.
-fn limit_or_failure(what: &str, recording: &Recording) -> Answer<(Status, String)> {
+fn limit_or_failure(what: &str, recording: &Recording) -> Answer<Verdict> {
     if recording.notes.is_empty() {
         return Err(what.to_owned());
     }
     Ok((Status::Limited, format!("{what}\n{}", recording.notes.join("\n"))))
 }
 
-fn check_lines(runner: &Runner, gpu: u32, line: u32) -> Answer<(Status, String)> {
+fn check_lines(runner: &Runner, gpu: u32, line: u32) -> Answer<Verdict> {
     let recording = Recording::read(&runner.recording(), gpu, At::End)?;
     if !has_line(&recording.allocation_frames, line) {
         return limit_or_failure("an allocation was not traced to its line", &recording);
@@ -146,7 +139,7 @@ fn check_lines(runner: &Runner, gpu: u32, line: u32) -> Answer<(Status, String)>
     Ok((Status::Works, "an allocation was traced to its line".to_owned()))
 }
 
-fn check_tensors(runner: &Runner, gpu: u32, outcome: TorchOutcome) -> Answer<(Status, String)> {
+fn check_tensors(runner: &Runner, gpu: u32, outcome: TorchOutcome) -> Answer<Verdict> {
     let expected = match outcome {
         TorchOutcome::Ran(expected) => expected,
         TorchOutcome::NoGpu(why) => return Ok((Status::Limited, why)),
@@ -165,8 +158,6 @@ fn check_tensors(runner: &Runner, gpu: u32, outcome: TorchOutcome) -> Answer<(St
         let why = recording.census_problem.ok_or(&unnamed)?;
         return Ok((Status::Limited, format!("{unnamed}: {why}")));
     }
-    Ok((
-        Status::Works,
-        format!("{counted}, and a staged out-of-memory error named a tensor's line and variable"),
-    ))
+    let named = "a staged out-of-memory error named a tensor's line and variable";
+    Ok((Status::Works, format!("{counted}, and {named}")))
 }

@@ -52,17 +52,6 @@ struct Caller {
     site: Option<Site>,
 }
 
-impl Caller {
-    fn of(names: &Names<'_>, origin: &Origin) -> Self {
-        Self {
-            api: names.api(origin),
-            library: names.library(origin),
-            backward: names.is_backward(origin.python),
-            site: names.site(origin),
-        }
-    }
-}
-
 fn of_block<'a>(event: &'static str, block: &Block, sign: i64) -> Row<'a> {
     let layer = match block.level {
         _ if !block.is_on_card => "apart",
@@ -132,12 +121,16 @@ pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Resul
         let process = selection.process;
         let who = &process.identity;
         let names = Names::new(process);
+        let look_up = |origin: &Origin| Caller {
+            api: names.api(origin),
+            library: names.library(origin),
+            backward: names.is_backward(origin.python),
+            site: names.site(origin),
+        };
         let mut callers = FxHashMap::default();
         selection.read(|Entry { action, time, is_restated, .. }| {
             let Some((row, origin)) = describe(action) else { return Ok(()) };
-            let caller = origin.map(|origin| {
-                &*callers.entry(origin).or_insert_with_key(|origin| Caller::of(&names, origin))
-            });
+            let caller = origin.map(|origin| &*callers.entry(origin).or_insert_with_key(look_up));
             let site = caller.and_then(|caller| caller.site.as_ref());
             let row = Row {
                 sequence,

@@ -16,7 +16,7 @@ use std::io::{self, Write};
 use anyhow::{Result, ensure};
 
 use crate::model::Process;
-use crate::report::At;
+use crate::report::{At, printable};
 use crate::units::counted;
 
 use selection::Selection;
@@ -93,6 +93,6 @@ impl<'a> Export<'a> {
             Format::Jsonl => jsonl::write(selections, out),
         }?;
         self.notes.extend(selections.iter().filter_map(|selection| selection.late_note.clone()));
-        Ok(self.notes.iter().map(|note| crate::report::text::page::printable(note)).collect())
+        Ok(self.notes.iter().map(|note| printable(note)).collect())
     }
 }

@@ -10,8 +10,7 @@ use super::protobuf::perfetto::*;
 use super::range::{Action, Entry, Refusal};
 use super::selection::Selection;
 use crate::model::{Device, Ending, Names, Process, explain_code};
-use crate::report::build::exit;
-use crate::report::text::page::{self, printable};
+use crate::report::{exit_of, page, printable};
 use crate::trace::{Failure, Origin};
 use crate::units::size;
 
@@ -73,7 +72,7 @@ pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Resul
             marks: BTreeMap::new(),
             time: 0,
         };
-        group.write(selection, &Names::new(process))?;
+        group.write(selection)?;
     }
     Ok(())
 }
@@ -81,17 +80,10 @@ pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Resul
 fn title(process: &Process) -> String {
     let who = &process.identity;
     let place = process.place;
-    let rank =
-        place.rank.map(|rank| format!("rank {rank}{}: ", if place.is_worker { " worker" } else { "" }));
-    let attempt = (place.attempt > 0).then(|| format!(", restart {}", place.attempt));
-    printable(&format!(
-        "{}{} (pid {} on {}{})",
-        rank.unwrap_or_default(),
-        page::command(&who.command),
-        who.pid,
-        who.host,
-        attempt.unwrap_or_default()
-    ))
+    let worker = if place.is_worker { " worker" } else { "" };
+    let rank = place.rank.map(|rank| format!("rank {rank}{worker}: ")).unwrap_or_default();
+    let restart = if place.attempt > 0 { format!(", restart {}", place.attempt) } else { String::new() };
+    printable(&format!("{rank}{} (pid {} on {}{restart})", page::command(&who.command), who.pid, who.host))
 }
 
 fn instant(name: &str) -> TrackEvent {
@@ -99,8 +91,9 @@ fn instant(name: &str) -> TrackEvent {
 }
 
 impl Group<'_, '_> {
-    fn write(mut self, selection: &mut Selection<'_>, names: &Names<'_>) -> io::Result<()> {
+    fn write(mut self, selection: &mut Selection<'_>) -> io::Result<()> {
         let process = selection.process;
+        let names = &Names::new(process);
         let directory = &process.identity.directory;
         let mut places = FxHashMap::default();
         let end = selection.read(|Entry { action, time, ledger, .. }| {
@@ -142,7 +135,7 @@ impl Group<'_, '_> {
         })?;
         self.flush()?;
         if end.position >= process.last_position && process.ending != Ending::Running {
-            let ending = exit(process.ending, process.exception.as_ref()).description;
+            let ending = exit_of(process.ending, process.exception.as_ref()).description;
             self.mark("Program", end.time, instant(&format!("last event: the process {ending}")))?;
         }
         Ok(())
@@ -214,18 +207,15 @@ fn failed_call(failure: &Failure, refusal: Refusal, names: &Names<'_>, directory
         ("free_bytes", failure.free),
         ("code", Some(failure.code.into())),
     ];
-    let numbers = numbers
-        .into_iter()
-        .filter(|(_, value)| value.is_some())
-        .map(|(name, uint_value)| DebugAnnotation { name: name.into(), uint_value, string_value: None });
+    let number =
+        |(name, uint_value): (&str, _)| DebugAnnotation { name: name.into(), uint_value, string_value: None };
+    let numbers = numbers.into_iter().filter(|(_, value)| value.is_some()).map(number);
     let lines = lines.iter().map(|site| format!("{}  {}", page::place(site, directory), page::gloss(site)));
     let texts = [("api".to_owned(), api)]
         .into_iter()
         .chain(explain_code(failure).map(|meaning| ("meaning".to_owned(), meaning.to_owned())))
         .chain(lines.enumerate().map(|(depth, line)| (format!("site {depth}"), line)))
         .map(|(name, text)| DebugAnnotation { name, uint_value: None, string_value: Some(printable(&text)) });
-    TrackEvent {
-        debug_annotations: numbers.chain(texts).collect(),
-        ..instant(&format!("{what}{request}{}", place.unwrap_or_default()))
-    }
+    let name = format!("{what}{request}{}", place.unwrap_or_default());
+    TrackEvent { debug_annotations: numbers.chain(texts).collect(), ..instant(&name) }
 }

@@ -15,8 +15,9 @@ use super::range::{Action, Bound};
 use super::selection::Selection;
 use crate::frameworks::Role;
 use crate::model::{Breakdown, Moment, Names, Site, Use};
-use crate::report::text::page::{self, printable};
+use crate::report::{page, printable};
 use crate::trace::Origin;
+use crate::units::base_name;
 
 /// The names that Go's heap profiles use, so that pprof's own options work.
 const VALUES: [(&str, &str); 4] = [
@@ -131,11 +132,8 @@ impl Builder {
         });
         let id = self.locations.len() as u64 + 1;
         *self.locations.entry((function_id, line)).or_insert_with(|| {
-            self.part.location.push(Location {
-                id,
-                mapping_id: ONLY_MAPPING,
-                line: Line { function_id, line },
-            });
+            let line = Line { function_id, line };
+            self.part.location.push(Location { id, mapping_id: ONLY_MAPPING, line });
             id
         })
     }
@@ -163,8 +161,7 @@ impl Builder {
         }
         for site in python {
             // pprof merges functions by name, and every model has a `forward`.
-            let function =
-                format!("{} ({})", site.function, site.file.rsplit('/').next().unwrap_or_default());
+            let function = format!("{} ({})", site.function, base_name(&site.file));
             stack.push(self.location(&function, &site.file, site.line));
         }
         if stack.is_empty() {
@@ -204,12 +201,9 @@ pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Resul
         let process = selection.process;
         let names = Names::new(process);
         for (Key { origin, device, is_tensor, role }, values) in sums.0 {
-            let mut label = Vec::new();
-            for (key, number) in
-                [("rank", process.rank()), ("pid", Some(process.identity.pid)), ("device", Some(device))]
-            {
-                label.extend(number.map(|number| builder.number_label(key, number)));
-            }
+            let mut label = Vec::from_iter(process.rank().map(|rank| builder.number_label("rank", rank)));
+            label.push(builder.number_label("pid", process.identity.pid));
+            label.push(builder.number_label("device", device));
             label.push(builder.text_label("layer", if is_tensor { "tensor" } else { "driver" }));
             label.push(builder.text_label("library", &names.library(&origin)));
             label.extend(serde_json::to_value(role)?.as_str().map(|role| builder.text_label("role", role)));

@@ -10,8 +10,8 @@ use super::pickle::Pickle;
 use super::range::{Action, Entry};
 use super::selection::{Selection, name};
 use crate::model::{Cache, CacheSegment, Names, Process, Site};
-use crate::report::text::page::printable;
-use crate::trace::StackId;
+use crate::report::printable;
+use crate::trace::{StackId, Tensor};
 use crate::units::{ranges, shorten};
 
 /// PyTorch keeps a device's index in a signed byte.
@@ -27,8 +27,7 @@ enum Shared {
 
 struct Snapshot<'a> {
     pickle: Pickle<Shared>,
-    names: Names<'a>,
-    started_us: u64,
+    process: &'a Process,
 }
 
 pub fn has_tensors(process: &Process) -> bool {
@@ -45,26 +44,20 @@ pub fn ask_to_choose(selections: &[Selection<'_>]) -> String {
         let names: Vec<String> = selections.iter().map(|selection| name(selection.process)).collect();
         format!("--pid: {}", shorten(&names.join(", "), 400))
     };
-    format!(
-        "PyTorch's snapshot is of one process, and {} have tensors. Choose with {choices}.",
-        selections.len()
-    )
+    let count = selections.len();
+    format!("PyTorch's snapshot is of one process, and {count} have tensors. Choose with {choices}.")
 }
 
 pub fn write(selection: &mut Selection<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let mut snapshot = Snapshot {
-        pickle: Pickle::new(),
-        names: Names::new(selection.process),
-        started_us: selection.process.identity.started_us,
-    };
+    let process = selection.process;
+    let mut snapshot = Snapshot { pickle: Pickle::new(), process };
     snapshot.pickle.dict().word("device_traces").list();
     let mut caches = Vec::new();
-    let last_device =
-        selection.process.devices.range(..MOST_DEVICES).next_back().map_or(0, |(&last, _)| last);
+    let last_device = process.devices.range(..MOST_DEVICES).next_back().map_or(0, |(&last, _)| last);
     // A list cannot be returned to, so each device takes a pass of its own.
     for device in 0..=last_device {
         snapshot.pickle.list();
-        if selection.process.devices.contains_key(&device) {
+        if process.devices.contains_key(&device) {
             let end = selection.read(|entry| {
                 snapshot.trace(entry, device);
                 snapshot.pickle.flush(out)
@@ -107,7 +100,7 @@ impl Snapshot<'_> {
     fn end_with_frames(&mut self, stack: StackId) {
         let frames = |pickle: &mut Pickle<Shared>| {
             pickle.list();
-            for site in self.names.frames(stack) {
+            for site in Names::new(self.process).frames(stack) {
                 pickle.frame(&site).append();
             }
         };
@@ -117,7 +110,7 @@ impl Snapshot<'_> {
     fn begin_entry(&mut self, action: &'static str, size: u64, stream: Option<u64>, time: u64) {
         self.pickle.dict().word("action").word(action).word("size").int(size);
         self.pickle.word("stream").int(stream.unwrap_or(0));
-        self.pickle.word("time_us").int(self.started_us.saturating_add(time));
+        self.pickle.word("time_us").int(self.process.identity.started_us.saturating_add(time));
     }
 
     fn trace(&mut self, Entry { action, time, .. }: Entry<'_>, device: u32) {
@@ -143,12 +136,11 @@ impl Snapshot<'_> {
     }
 
     fn segment(&mut self, segment: &CacheSegment, device: u32) {
-        let tensors = segment
-            .tensors
-            .iter()
-            .map(|it| (it.address, it.size, it.requested.unwrap_or(it.size), "active_allocated", it.stack));
+        let active = |it: &Tensor| {
+            (it.address, it.size, it.requested.unwrap_or(it.size), "active_allocated", it.stack)
+        };
         let holes = segment.holes().map(|(address, size)| (address, size, 0, "inactive", StackId::default()));
-        let mut blocks: Vec<_> = tensors.chain(holes).collect();
+        let mut blocks: Vec<_> = segment.tensors.iter().map(active).chain(holes).collect();
         blocks.sort_unstable();
 
         let pickle = &mut self.pickle;

@@ -7,9 +7,7 @@ use std::io;
 use vramwhy_format::Reading;
 
 use super::block::Block;
-use crate::model::{
-    Change, Changes, Failures, Ledger, Moment, Position, Process, Segment, Upcoming, is_out_of_memory,
-};
+use crate::model::{self, Change, Changes, Failures, Ledger, Moment, Position, Process, Segment, Upcoming};
 use crate::trace::{Failure, Info, StackId, Tensor};
 
 #[derive(Clone, Copy)]
@@ -170,7 +168,7 @@ impl<F: FnMut(Entry<'_>) -> io::Result<()>> Walk<'_, F> {
 
     /// By the same count as the report's.
     fn refusal(&mut self, failure: Failure) -> Refusal {
-        let is_attempt = failure.asked_by.is_some() && is_out_of_memory(&failure);
+        let is_attempt = failure.asked_by.is_some() && model::is_out_of_memory(&failure);
         let counted = self.failures.out_of_memory_count;
         self.failures.add(failure, Moment::default());
         let last = self.process.failures.last_out_of_memory().map(|failed| failed.moment.position);

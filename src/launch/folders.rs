@@ -20,9 +20,8 @@ pub(super) fn from_environment(name: &str) -> Option<PathBuf> {
 
 /// Our folder in the place that an XDG variable names, or in its default under the home folder.
 pub(super) fn in_home(variable: &str, default: &str) -> Option<PathBuf> {
-    from_environment(variable)
-        .or_else(|| Some(from_environment("HOME")?.join(default)))
-        .map(|base| base.join("vramwhy"))
+    let base = from_environment(variable).or_else(|| Some(from_environment("HOME")?.join(default)))?;
+    Some(base.join("vramwhy"))
 }
 
 pub(super) fn digest(bytes: &[u8]) -> String {
@@ -96,12 +95,8 @@ pub fn latest_run() -> Result<PathBuf> {
     let listed = entries(Path::new(DEFAULT_RUNS_FOLDER)).map(|entry| entry.path());
     let pointed_to =
         pointer_file().and_then(|file| fs::read(file).ok()).map(|path| OsString::from_vec(path).into());
-    let newest = || {
-        listed
-            .chain(pointed_to)
-            .filter(|path| path.is_dir())
-            .max_by_key(|path| path.metadata().and_then(|about| about.modified()).ok())
-    };
+    let runs = listed.chain(pointed_to).filter(|path| path.is_dir());
+    let newest = || runs.max_by_key(|path| path.metadata().and_then(|about| about.modified()).ok());
     named_by_environment().or_else(newest).context(
         "no run has been recorded from this folder.\n\
          Record one with `vramwhy run -- python train.py`, or name one with `vramwhy report DIR`.",

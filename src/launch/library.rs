@@ -209,11 +209,8 @@ fn check_ancestors(folder: &Path) -> Result<PathBuf> {
 }
 
 fn ensure_fit_for_preload(path: &Path) -> Result<()> {
-    let is_special = |byte: &u8| b" :$".contains(byte);
-    ensure!(
-        !path.as_os_str().as_bytes().iter().any(is_special),
-        "LD_PRELOAD cannot hold a space, colon or $"
-    );
+    let has_special = path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte));
+    ensure!(!has_special, "LD_PRELOAD cannot hold a space, colon or $");
     Ok(())
 }
 

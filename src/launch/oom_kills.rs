@@ -17,10 +17,8 @@ fn count_under(root: &Path, membership: &str) -> Option<u64> {
         };
         // A container sees its own group as the root, and a leaf may not account for memory.
         let folder = hierarchy.join(group.trim_start_matches('/'));
-        let events = folder
-            .ancestors()
-            .take_while(|it| it.starts_with(&hierarchy))
-            .find_map(|it| fs::read_to_string(it.join(file)).ok())?;
+        let mut groups = folder.ancestors().take_while(|it| it.starts_with(&hierarchy));
+        let events = groups.find_map(|it| fs::read_to_string(it.join(file)).ok())?;
         events.lines().find_map(|line| line.strip_prefix("oom_kill "))?.parse().ok()
     })
 }

@@ -123,11 +123,8 @@ fn card(device: &Device<'_>, last: Option<&Sample>) -> Option<CardSample> {
                 UsedGpuMemory::Used(bytes @ 1..) => Some(bytes),
                 _ => None,
             };
-            let before = last
-                .iter()
-                .flat_map(|last| &last.cards)
-                .flat_map(|card| &card.processes)
-                .find(|it| it.pid == process.pid);
+            let last_cards = last.iter().flat_map(|last| &last.cards);
+            let before = last_cards.flat_map(|card| &card.processes).find(|it| it.pid == process.pid);
             let local = local_process::describe(process.pid, before.and_then(|it| it.local.as_ref()));
             processes.push(GpuProcess { pid: process.pid, bytes, local });
         }

@@ -52,10 +52,7 @@ pub fn supervise(mut command: Command, started: impl FnOnce(u32)) -> io::Result<
     // While SIGCHLD is ignored, the kernel discards the status that we are here to collect.
     let ignored = if sys::reset_signal(SIGCHLD) { Some(SIGCHLD) } else { None };
     original_mask.set_as_mask_of(&mut command, ignored);
-    wait_for(command, awaited, started)
-}
 
-fn wait_for(mut command: Command, awaited: SignalSet, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
     let mut job = command.spawn()?;
     let pid = job.id();
     let mut sentinel = Sentinel::start(&command, pid, &forwarded());

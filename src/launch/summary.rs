@@ -23,10 +23,8 @@ pub fn print_in_child(folder: &Path, record: &RunRecord) {
         }
         if let Some((runs_folder, bytes)) = large_runs_folder(folder) {
             let name = runs_folder.display();
-            complain(&format!(
-                "{name} has grown to {}. Remove the runs that you no longer need.",
-                size(bytes)
-            ));
+            let size = size(bytes);
+            complain(&format!("{name} has grown to {size}. Remove the runs that you no longer need."));
         }
     });
     if !matches!(outcome, Outcome::Done) {
@@ -38,7 +36,7 @@ pub fn print_in_child(folder: &Path, record: &RunRecord) {
 }
 
 fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
-    let name = text::page::printable(&folder.to_string_lossy());
+    let name = crate::report::printable(&folder.to_string_lossy());
     let mut listing = Folder::open(folder)?;
     listing.narrow_to_this_node();
     let mut job = Job::read_runs(listing, vec![record.clone()])?;

@@ -1,4 +1,4 @@
-//! Draws the report value from the model.
+//! Builds the report value from the model.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,10 +7,7 @@ use vramwhy_format::fact;
 use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::explain::{Question, findings};
-use crate::model::{
-    Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, ProcessFilter, explain_code,
-    is_out_of_memory,
-};
+use crate::model::{self, Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, ProcessFilter};
 use crate::parallel;
 use crate::trace::Exception;
 use crate::units::{cuda_version, seconds, signal_name};
@@ -51,7 +48,7 @@ impl Options {
 pub fn build(job: &Job, options: Options) -> Report {
     let run = |run: &crate::trace::RunRecord| value::Run {
         command: run.command.clone(),
-        exit: exit(run.status.map_or(Ending::Unknown, Ending::from), None),
+        exit: exit_of(run.status.map_or(Ending::Unknown, Ending::from), None),
     };
     let mut notes: Vec<String> = job.problems.clone();
     if job.processes.is_empty() && notes.is_empty() {
@@ -86,7 +83,6 @@ fn process(process: &Process, options: Options) -> value::Process {
         notes.push(notes::ESTIMATED_ARRAYS.to_owned());
     }
 
-    let names = Names::new(process);
     let who = &process.identity;
     let failures = &process.failures;
     value::Process {
@@ -105,19 +101,19 @@ fn process(process: &Process, options: Options) -> value::Process {
         python: process.facts.get(fact::PYTHON).cloned(),
         driver_version: process.number(fact::DRIVER_VERSION).map(cuda_version),
         settings: process.settings.clone(),
-        exit: exit(process.ending, process.exception.as_ref()),
+        exit: exit_of(process.ending, process.exception.as_ref()),
         end: match (process.python_shut_down, process.exit_status.is_some()) {
             (true, _) => "python-shutdown",
             (false, true) => "exit",
             (false, false) => "last-event",
         },
         oom: failures.last_out_of_memory().map(|failed| value::OutOfMemory {
-            call: failed_call(failed, &names, options),
+            call: failed_call(failed, process, options),
             count: failures.out_of_memory_count + u64::from(failed.is_attempt),
             allocations_after: failures.successes_after(failed),
         }),
         failed_call_count: failures.count,
-        failed_calls: failures.kept.iter().map(|failed| failed_call(failed, &names, options)).collect(),
+        failed_calls: failures.kept.iter().map(|failed| failed_call(failed, process, options)).collect(),
         devices,
         notes,
     }
@@ -187,7 +183,8 @@ fn device(process: &Process, ordinal: u32, options: Options) -> value::Device {
     }
 }
 
-fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCall {
+fn failed_call(failed: &Failed, process: &Process, options: Options) -> FailedCall {
+    let names = &Names::new(process);
     let failure = &failed.failure;
     FailedCall {
         time_seconds: seconds(failure.time),
@@ -195,8 +192,8 @@ fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCa
         layer: failure.refused_by.map_or(failure.layer.name(), |owner| owner.name()).to_lowercase(),
         is_tensor: failure.refused_by.is_some(),
         code: failure.code,
-        meaning: explain_code(failure),
-        out_of_memory: is_out_of_memory(failure),
+        meaning: model::explain_code(failure),
+        out_of_memory: model::is_out_of_memory(failure),
         allocator_attempt: failed.is_attempt,
         memory: rows::memory_name(failure.kind),
         device: failure.device,
@@ -210,15 +207,13 @@ fn failed_call(failed: &Failed, names: &Names<'_>, options: Options) -> FailedCa
     }
 }
 
-pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
+pub fn exit_of(ending: Ending, exception: Option<&Exception>) -> Exit {
     // Test runners and prompts leave an exception behind in a run that went well.
     let exception = if ending.is_failure() { exception } else { None };
     let (kind, status, signal, mut description) = match ending {
         Ending::Exited(0) => ("exited", Some(0), None, "exited normally".to_owned()),
         Ending::Exited(status) => ("exited", Some(status), None, format!("exited with status {status}")),
-        Ending::Signalled(signal) => {
-            ("signalled", None, Some(signal), format!("was killed by {}", signal_name(signal)))
-        }
+        Ending::Signalled(by) => ("signalled", None, Some(by), format!("was killed by {}", signal_name(by))),
         Ending::Running => ("running", None, None, "is still running".to_owned()),
         Ending::Replaced => ("replaced", None, None, "became another program (exec)".to_owned()),
         Ending::Vanished => {
@@ -236,7 +231,6 @@ pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
         exception: exception.map(|exception| exception.name.clone()),
         message: exception.map(|exception| exception.message.clone()).filter(|message| !message.is_empty()),
         description,
-        is_failure: ending.is_failure(),
         ending,
     }
 }

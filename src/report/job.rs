@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::value::{Group, Job, LineDifference, OddRank, Process, When};
 use crate::model::{FailureOrder, Site};
+use crate::units::base_name;
 
 /// Peaks within this ratio of each other are alike.
 const ALIKE: f64 = 1.1;
@@ -12,15 +13,13 @@ const ODD: f64 = 1.2;
 const NOTICEABLE: f64 = 0.02;
 const LINES: usize = 3;
 
-fn peak(process: &Process) -> u64 {
+pub fn peak(process: &Process) -> u64 {
     process.devices.iter().map(|device| device.peak_in_use_bytes).sum()
 }
 
 pub fn summarise(processes: &[Process]) -> Option<Job> {
-    let first_failure = processes
-        .iter()
-        .filter(|process| process.fate == FailureOrder::FailedFirst)
-        .min_by_key(|process| process.attempt);
+    let failed_first = processes.iter().filter(|process| process.fate == FailureOrder::FailedFirst);
+    let first_failure = failed_first.min_by_key(|process| process.attempt);
     (processes.len() > 1).then(|| Job {
         first_failure_pid: first_failure.map(|process| process.pid),
         groups: fold(processes),
@@ -56,9 +55,9 @@ fn odd_rank(processes: &[Process], attempt: u32) -> Option<OddRank> {
     ranks.sort_by_key(|process| peak(process));
     let (odd, typical) = (*ranks.last()?, ranks[(ranks.len() - 1) / 2]);
     let card = odd.devices.iter().filter_map(|device| device.total_bytes).max()?;
-    if (peak(odd) as f64) < ODD * peak(typical) as f64
-        || ((peak(odd) - peak(typical)) as f64) < NOTICEABLE * card as f64
-    {
+    let [peak_bytes, typical_peak_bytes] = [odd, typical].map(peak);
+    let excess = peak_bytes - typical_peak_bytes;
+    if (peak_bytes as f64) < ODD * typical_peak_bytes as f64 || (excess as f64) < NOTICEABLE * card as f64 {
         return None;
     }
     let usual = by_line(typical);
@@ -67,16 +66,10 @@ fn odd_rank(processes: &[Process], attempt: u32) -> Option<OddRank> {
         extra_bytes: bytes.saturating_sub(usual.get(&key).map_or(0, |(_, bytes)| *bytes)),
     };
     let mut lines: Vec<LineDifference> = by_line(odd).into_iter().map(extra).collect();
-    lines.retain(|line| line.extra_bytes > (peak(odd) - peak(typical)) / 20);
+    lines.retain(|line| line.extra_bytes > excess / 20);
     lines.sort_by_key(|line| std::cmp::Reverse(line.extra_bytes));
     lines.truncate(LINES);
-    Some(OddRank {
-        rank: odd.rank?,
-        pid: odd.pid,
-        peak_bytes: peak(odd),
-        typical_peak_bytes: peak(typical),
-        lines,
-    })
+    Some(OddRank { rank: odd.rank?, pid: odd.pid, peak_bytes, typical_peak_bytes, lines })
 }
 
 /// By file name and line, since nodes may keep the program in different folders.
@@ -85,7 +78,7 @@ fn by_line(process: &Process) -> BTreeMap<(&str, Option<u32>, &str), (&Site, u64
     let peaks = process.devices.iter().filter_map(|device| device.moments.get(&When::Peak));
     for row in peaks.flat_map(|moment| &moment.rows) {
         if let Some(site) = row.owner.as_ref().and_then(|owner| owner.site.as_ref()) {
-            let key = (site.file.rsplit('/').next().unwrap_or_default(), site.line, site.function.as_str());
+            let key = (base_name(&site.file), site.line, site.function.as_str());
             lines.entry(key).or_insert((site, 0)).1 += row.bytes;
         }
     }

@@ -1,7 +1,7 @@
 //! One report value, and the forms that it is shown in.
 
-pub mod build;
-pub mod fold;
+mod build;
+mod fold;
 pub mod html;
 mod job;
 pub mod json;
@@ -10,4 +10,8 @@ pub mod rows;
 pub mod text;
 pub mod value;
 
-pub use build::{At, Options, build};
+use build::moments_of;
+pub use build::{At, Options, build, exit_of};
+pub use fold::{Severities, alike_findings, group_by};
+pub use text::page::{self, Label, Page, WIDTH, printable, relative_file};
+pub use value::*;

@@ -31,14 +31,10 @@ pub fn of_process(process: &Process) -> Vec<String> {
         notes.push(format!("The recording breaks off at {last_event}, so its \"end\" is not the program's."));
     }
     if !process.gaps.is_empty() {
-        let missing = duration(seconds(
-            process.gaps.iter().map(|(from, to)| to.saturating_sub(*from)).fold(0, u64::saturating_add),
-        ));
-        let cause = if process.losses.is_empty() {
-            " (VRAMWHY_MAX_SIZE was reached, or files were removed)"
-        } else {
-            ""
-        };
+        let lengths = process.gaps.iter().map(|(from, to)| to.saturating_sub(*from));
+        let missing = duration(seconds(lengths.fold(0, u64::saturating_add)));
+        let likely_cause = " (VRAMWHY_MAX_SIZE was reached, or files were removed)";
+        let cause = if process.losses.is_empty() { likely_cause } else { "" };
         notes.push(format!(
             "{missing} of events are missing from the middle{cause}. Live bytes, peak bytes and allocation counts \
              are still exact; failed calls in that time are not counted."
@@ -105,9 +101,6 @@ fn of_pool(summary: &PoolSummary) -> Option<String> {
 
 /// For a moment's rows that may be a library's own pool, with unknown contents.
 pub fn of_pooling_library(library: &str) -> Option<String> {
-    keeps_own_pool(library).then(|| {
-        format!(
-            "{library} keeps its own pool. Its rows are what it took from the driver, not what it has in use."
-        )
-    })
+    const CAVEAT: &str = "Its rows are what it took from the driver, not what it has in use.";
+    keeps_own_pool(library).then(|| format!("{library} keeps its own pool. {CAVEAT}"))
 }

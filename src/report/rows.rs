@@ -40,15 +40,8 @@ fn by_line(groups: &[Group], names: &Names<'_>) -> Vec<Row> {
             Use::UnbackedTensors => (RowKind::UnbackedTensors, None, None),
             Use::Driver(kind) => (RowKind::Driver, Some(names.api(origin)), memory_name(kind)),
         };
-        let key = (
-            kind,
-            names.site(origin),
-            names.library(origin),
-            api,
-            memory,
-            *role,
-            names.is_backward(origin.python),
-        );
+        let backward = names.is_backward(origin.python);
+        let key = (kind, names.site(origin), names.library(origin), api, memory, *role, backward);
         let sums = merged.entry(key).or_default();
         *sums = (sums.0 + bytes, sums.1 + count);
     }
@@ -79,6 +72,7 @@ fn by_library(rows: &[Row]) -> Vec<LibraryTotal> {
 pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> value::Moment {
     let mut rows = by_line(&breakdown.groups, names);
     let in_use_bytes = rows.iter().map(|row| row.bytes).sum();
+    let unattributed = breakdown.outside.unwrap_or(0) - breakdown.context - breakdown.other_processes;
     let overheads = [
         (RowKind::IdleCache, breakdown.idle_cache),
         (RowKind::GraphPools, breakdown.graph_pools),
@@ -86,16 +80,11 @@ pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> valu
         (RowKind::Rounding, breakdown.rounding),
         (RowKind::Context, breakdown.context),
         (RowKind::OtherProcesses, breakdown.other_processes),
-        (
-            RowKind::Unattributed,
-            breakdown.outside.unwrap_or(0) - breakdown.context - breakdown.other_processes,
-        ),
+        (RowKind::Unattributed, unattributed),
     ];
     let remainder_kind = if breakdown.outside.is_some() { RowKind::Free } else { RowKind::Unmeasured };
-    let unowned = overheads
-        .into_iter()
-        .filter(|&(_, bytes)| bytes > 0)
-        .chain(breakdown.remainder.map(|bytes| (remainder_kind, bytes)));
+    let overheads = overheads.into_iter().filter(|&(_, bytes)| bytes > 0);
+    let unowned = overheads.chain(breakdown.remainder.map(|bytes| (remainder_kind, bytes)));
     rows.extend(unowned.map(|(kind, bytes)| Row { kind, bytes, owner: None }));
 
     let cache = &breakdown.cache;
@@ -121,8 +110,7 @@ pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> valu
 }
 
 pub fn allocations(ledger: &Ledger, device: u32, names: &Names<'_>) -> Vec<value::Allocation> {
-    let here =
-        ledger.allocations.values().filter(|allocation| allocation.device.is_none_or(|on| on == device));
+    let here = ledger.allocations.values().filter(|it| it.device.is_none_or(|on| on == device));
     here.map(|allocation| value::Allocation {
         memory: memory_name(allocation.kind),
         api: names.api(&allocation.origin),

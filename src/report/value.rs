@@ -73,8 +73,6 @@ pub struct Exit {
     pub message: Option<String>,
     pub description: String,
     #[serde(skip)]
-    pub is_failure: bool,
-    #[serde(skip)]
     pub ending: Ending,
 }
 
@@ -164,7 +162,15 @@ pub struct Device {
     pub outline: Outline,
 }
 
-/// A device's use over the run, in little.
+impl Device {
+    /// False if the process only made a context on it.
+    pub fn is_used(&self) -> bool {
+        self.driver.allocations + self.tensors.counts.allocations > 0
+            || self.moments.iter().any(|(&when, it)| when == When::Oom || !it.apart.is_empty())
+    }
+}
+
+/// A device's use over the run, for a small chart.
 pub struct Outline {
     /// The most during each of a few equal parts. `None` where its events are missing.
     pub highs: Vec<Option<u64>>,
@@ -219,9 +225,10 @@ pub struct Moment {
     pub segments: Option<Vec<Segment>>,
 }
 
-#[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "kebab-case")]
 pub enum RowKind {
+    #[default]
     Tensors,
     Driver,
     UnbackedTensors,
@@ -243,6 +250,11 @@ pub struct Row {
     pub bytes: u64,
     #[serde(flatten)]
     pub owner: Option<Owner>,
+}
+
+/// The rows that have an owner, each with its owner.
+pub fn owned(rows: &[Row]) -> impl Iterator<Item = (&Row, &Owner)> + Clone {
+    rows.iter().filter_map(|row| Some((row, row.owner.as_ref()?)))
 }
 
 #[derive(Serialize, PartialEq)]

@@ -65,9 +65,7 @@ fn history(entry: &Entry, width: usize, height: usize) -> Vec<Line<'static>> {
     }];
     if entry.over.is_none() {
         if let Some(Growth::Rising { over, .. }) = entry.growth {
-            captions.push(
-                vec![paint::growth(entry.growth), format!(" over {}", span_of_time(over)).into()].into(),
-            );
+            captions.push(paint::growth(entry.growth) + Span::raw(format!(" over {}", span_of_time(over))));
         } else if entry.growth.is_some() {
             captions.push(paint::growth(entry.growth).into());
         }
@@ -89,10 +87,11 @@ fn top_lines(all: &[SourceLine], height: usize) -> Vec<Line<'static>> {
         all.split_at(if all.len() <= height { all.len() } else { height.saturating_sub(1).max(1) });
     let widest =
         |part: fn(&SourceLine) -> &String| shown.iter().map(|it| text(part(it)).width()).max().unwrap_or(0);
-    let (what, place) = (widest(|it| &it.what), widest(|it| &it.place));
-    let row = |it: &SourceLine| {
-        let bytes = Span::raw(format!("{:>9}  ", size(it.bytes)));
-        Line::from(vec![bytes, cell(&it.what, what + 2), cell(&it.place, place + 2).bold(), text(&it.code)])
+    let width = widest(|it| &it.what) + 2;
+    let place_width = widest(|it| &it.label.place) + 2;
+    let row = |SourceLine { bytes, what, label }: &SourceLine| {
+        let bytes = Span::raw(format!("{:>9}  ", size(*bytes)));
+        Line::from(vec![bytes, cell(what, width), cell(&label.place, place_width).bold(), text(&label.code)])
     };
     let smaller = (!rest.is_empty()).then(|| {
         let bytes = size(rest.iter().map(|it| it.bytes).sum());

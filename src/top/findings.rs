@@ -1,7 +1,7 @@
 //! The findings of a running job, and their pane.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use ratatui::style::{Color, Style, Stylize};
 use ratatui::text::Line;
@@ -11,8 +11,7 @@ use super::view::Entry;
 use crate::clock::now_us;
 use crate::explain::{Finding, Question, Severity, findings};
 use crate::model::{Ending, Job};
-use crate::report::fold::{Severities, alike_findings};
-use crate::report::text::page;
+use crate::report::{Severities, alike_findings, page};
 use crate::units::{counted, process_name};
 
 #[derive(Default)]
@@ -31,20 +30,16 @@ struct Item {
     alike: u64,
 }
 
+#[derive(Default)]
 pub struct Diagnoser {
-    folder: PathBuf,
     vanished: HashSet<(u32, u64)>,
 }
 
 impl Diagnoser {
-    pub fn new(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), vanished: HashSet::new() }
-    }
-
     /// Reads the whole job, so the caller must set a pace.
-    pub fn diagnose(&mut self) -> Findings {
+    pub fn diagnose(&mut self, folder: &Path) -> Findings {
         let as_of = now_us();
-        let Some(job) = self.read() else { return Findings::default() };
+        let Some(job) = self.read(folder) else { return Findings::default() };
         let mut items = Vec::<Item>::new();
         let findings = findings(&job, Question::None);
         for (finding, alike) in alike_findings(&findings, Severities::Apart) {
@@ -59,9 +54,10 @@ impl Diagnoser {
 
     /// A process that exits while the job is being read seems to have been killed. Only a reading
     /// begun after it had gone can tell.
-    fn read(&mut self) -> Option<Job> {
+    fn read(&mut self, folder: &Path) -> Option<Job> {
         loop {
-            let (job, known) = (Job::read(&self.folder, None).ok()?, self.vanished.len());
+            let job = Job::read(folder, None).ok()?;
+            let known = self.vanished.len();
             let vanished = job.processes.iter().filter(|process| process.ending == Ending::Vanished);
             self.vanished.extend(vanished.map(|it| (it.identity.pid, it.identity.started_us)));
             if self.vanished.len() == known {

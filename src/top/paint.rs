@@ -6,7 +6,7 @@ use ratatui::text::{Line, Span};
 use crate::clock::now_us;
 use crate::model::TimeSeries;
 use crate::model::live::{CardUsage, Growth};
-use crate::report::text::page::printable;
+use crate::report::printable;
 use crate::report::text::timeline;
 use crate::units::{duration, seconds, size};
 

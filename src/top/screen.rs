@@ -68,10 +68,7 @@ impl Screen {
             _ => self.waiting(view.as_ref(), width, height),
         };
         self.view = view;
-        frame.render_widget(
-            lines.into_iter().map(|line| paint::clip(line, width)).collect::<Text<'_>>(),
-            area,
-        );
+        frame.render_widget(Text::from_iter(lines.into_iter().map(|line| paint::clip(line, width))), area);
         if !self.has_colour {
             frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
         }
@@ -118,11 +115,11 @@ impl Screen {
     }
 
     fn list(&mut self, view: &View, selected: &Entry, width: usize) -> Vec<Line<'static>> {
-        let rows: Vec<(&Gpu, Option<&Entry>)> = view
-            .gpus
-            .iter()
-            .flat_map(|gpu| [None].into_iter().chain(gpu.entries.iter().map(Some)).map(move |it| (gpu, it)))
-            .collect();
+        let mut rows = Vec::new();
+        for gpu in &view.gpus {
+            rows.push((gpu, None));
+            rows.extend(gpu.entries.iter().map(|entry| (gpu, Some(entry))));
+        }
         let is_selected = |entry: &Entry| entry.key == selected.key;
         let at = rows.iter().position(|(_, entry)| entry.is_some_and(is_selected)).unwrap_or(0);
         let lowest = (at + 1).saturating_sub(self.list_height);

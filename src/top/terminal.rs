@@ -148,7 +148,7 @@ fn follow(folder: &Path, screen: &Sender<Message>, diagnoser: &Sender<Progress>)
 }
 
 fn keep_diagnosing(folder: &Path, screen: &Sender<Message>, progress: &Receiver<Progress>) -> Option<()> {
-    let mut diagnoser = Diagnoser::new(folder);
+    let mut diagnoser = Diagnoser::default();
     let mut diagnosed = Progress::default();
     let mut due = Instant::now();
     loop {
@@ -162,7 +162,7 @@ fn keep_diagnosing(folder: &Path, screen: &Sender<Message>, progress: &Receiver<
         }
         diagnosed = progress.try_iter().last().unwrap_or(latest);
         let began = Instant::now();
-        screen.send(Message::Findings(diagnoser.diagnose())).ok()?;
+        screen.send(Message::Findings(diagnoser.diagnose(folder))).ok()?;
         due = Instant::now() + pause(FINDINGS_PAUSE, began);
     }
 }

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::model::TimeSeries;
 use crate::model::live::{CardUsage, Follower, Growth, LiveJob};
-use crate::model::{Breakdown, Ending, Moment, Names, Process};
-use crate::report::text::{moment, page};
-use crate::report::{build, rows};
+use crate::model::{Breakdown, Ending, Moment, Names, Process, TimeSeries};
+use crate::report::text::moment;
+use crate::report::{Label, exit_of, owned, page, rows};
 
 pub struct View {
     pub gpus: Vec<Gpu>,
@@ -56,8 +55,7 @@ pub struct Entry {
 pub struct SourceLine {
     pub bytes: u64,
     pub what: String,
-    pub place: String,
-    pub code: String,
+    pub label: Label,
 }
 
 /// The costly part of an entry, which is kept until its process has news.
@@ -132,7 +130,7 @@ impl Viewer {
                 let stopped = process.stopped.as_ref().map(|reason| format!("stopped recording: {reason}"));
                 stopped.or(follower.problem.as_ref().map(|problem| format!("cannot be followed: {problem}")))
             }
-            ending => Some(build::exit(ending, process.exception.as_ref()).description),
+            ending => Some(exit_of(ending, process.exception.as_ref()).description),
         };
         let series = key.1.map(|ordinal| follower.series(process, ordinal)).unwrap_or_default();
         Entry {
@@ -173,22 +171,16 @@ fn holdings(process: &Process, follower: &Follower, ordinal: u32) -> Option<(Car
     let now = Moment { reading: device.reading, ..Moment::default() };
     let breakdown = Breakdown::of(ledger, ordinal, device, &now, None);
     let rows = rows::moment(&breakdown, &now, &Names::new(process)).rows;
-    let lines = rows.iter().filter_map(|row| {
-        let owner = row.owner.as_ref()?;
-        let site = owner.site.as_ref();
-        Some(SourceLine {
-            bytes: row.bytes,
-            what: moment::what(row, owner),
-            place: site.map_or("(no stack)".into(), |site| page::place(site, &process.identity.directory)),
-            code: site.map(page::gloss).unwrap_or_default(),
-        })
+    let lines = owned(&rows).map(|(row, owner)| {
+        let label = Label::of(owner.site.as_ref(), &process.identity.directory);
+        SourceLine { bytes: row.bytes, what: moment::what(row, owner), label }
     });
     Some((CardUsage::of(&breakdown, device, process.identity.started_us), lines.collect()))
 }
 
 fn waiting(job: &LiveJob) -> Vec<String> {
     let runs = job.runs.iter().map(|run| {
-        let state = run.status.map_or("was started".into(), |it| build::exit(it.into(), None).description);
+        let state = run.status.map_or("was started".into(), |it| exit_of(it.into(), None).description);
         format!("`{}` {state}.", page::command(&run.command))
     });
     let unreadable = job.followers.iter().filter_map(|it| Some(format!("{}.", it.problem.as_ref()?)));

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::frameworks::{Activity, Role, Task};
-use crate::model::{Names, Site};
-use crate::report::text::page;
+use crate::model::{Names, Process, Site};
+use crate::report::{Device, Label, owned};
 use crate::trace::{Origin, StackId};
 
 /// The lines with a band of their own. One more band has all the others.
@@ -19,33 +19,32 @@ const VISIBLE: u64 = 500;
 const TRANSIENT: u64 = 4;
 
 /// The first four are what a census found. The others only say where a block was made.
-#[derive(Clone, Copy)]
+/// The page's scripts know them by these names.
+#[derive(Clone, Copy, strum::VariantNames)]
 pub enum Purpose {
+    #[strum(to_string = "weights")]
     Weight,
+    #[strum(to_string = "gradients")]
     Gradient,
+    #[strum(to_string = "optimizer state")]
     OptimizerState,
+    #[strum(to_string = "activations")]
     Activation,
+    #[strum(to_string = "made in setting up a model")]
     SetUp,
+    #[strum(to_string = "made in backward")]
     Backward,
+    #[strum(to_string = "made by an optimizer")]
     Optimizer,
+    #[strum(to_string = "made in a forward pass")]
     Forward,
+    #[strum(to_string = "other tensors")]
     OtherTensor,
+    #[strum(to_string = "outside PyTorch's cache")]
     OutsidePools,
 }
 
-/// In the order of [`Purpose`]. The page's scripts know them by these names.
-pub const PURPOSES: [&str; 10] = [
-    "weights",
-    "gradients",
-    "optimizer state",
-    "activations",
-    "made in setting up a model",
-    "made in backward",
-    "made by an optimizer",
-    "made in a forward pass",
-    "other tensors",
-    "outside PyTorch's cache",
-];
+pub const PURPOSES: &[&str] = <Purpose as strum::VariantNames>::VARIANTS;
 
 impl Purpose {
     pub fn of(role: Role) -> Self {
@@ -99,19 +98,7 @@ pub struct SourceTotals {
     pub first_clock: u64,
 }
 
-/// A line in words.
-#[derive(Serialize, Clone, Default)]
-pub struct Label {
-    pub place: String,
-    pub code: String,
-}
-
-impl Label {
-    pub fn of(site: Option<&Site>, directory: &str) -> Self {
-        let place = site.map_or("(no stack)".to_owned(), |site| page::place(site, directory));
-        Self { place, code: site.map(page::gloss).unwrap_or_default() }
-    }
-}
+pub type Sources = FxHashMap<Source, SourceTotals>;
 
 #[derive(Serialize)]
 pub struct Band {
@@ -133,15 +120,24 @@ pub struct Bands {
     by_source: FxHashMap<Source, usize>,
 }
 
+/// The most that each line holds at any moment that the report shows.
+fn most_held(device: &Device) -> HashMap<Option<&Site>, u64> {
+    let mut held = HashMap::<_, u64>::new();
+    for moment in device.moments.values() {
+        let mut here = HashMap::<_, u64>::new();
+        for (row, owner) in owned(&moment.rows) {
+            let bytes = here.entry(owner.site.as_ref()).or_default();
+            *bytes += row.bytes;
+            held.entry(owner.site.as_ref()).and_modify(|most| *most = (*most).max(*bytes)).or_insert(*bytes);
+        }
+    }
+    held
+}
+
 impl Bands {
-    /// `held` has the bytes of each line at the moments that the report shows.
-    pub fn choose(
-        sources: &FxHashMap<Source, SourceTotals>,
-        held: &HashMap<Option<&Site>, u64>,
-        culprits: &[Site],
-        names: &Names<'_>,
-        directory: &str,
-    ) -> Self {
+    pub fn choose(sources: &Sources, device: &Device, culprits: &[Site], process: &Process) -> Self {
+        let names = Names::new(process);
+        let held = most_held(device);
         let mut bands = Self::default();
         let mut lines = HashMap::<Option<Site>, (usize, SourceTotals)>::new();
         for (&source, totals) in sources {
@@ -149,17 +145,15 @@ impl Bands {
             let count = lines.len();
             let (line, all) =
                 lines.entry(names.site(&origin)).or_insert((count, SourceTotals { turnover: 0, ..*totals }));
-            *all = SourceTotals {
-                peak: all.peak.max(totals.peak),
-                turnover: all.turnover.saturating_add(totals.turnover),
-                first_clock: all.first_clock.min(totals.first_clock),
-            };
+            all.peak = all.peak.max(totals.peak);
+            all.turnover = all.turnover.saturating_add(totals.turnover);
+            all.first_clock = all.first_clock.min(totals.first_clock);
             bands.by_source.insert(source, *line);
         }
         bands.all.resize(lines.len(), Default::default());
         let mut ranked = Vec::new();
         for (site, (line, totals)) in lines {
-            bands.all[line] = (Label::of(site.as_ref(), directory), LINES);
+            bands.all[line] = (Label::of(site.as_ref(), &process.identity.directory), LINES);
             let culprit = culprits.iter().position(|culprit| Some(culprit) == site.as_ref());
             let bytes = totals.peak.max(held.get(&site.as_ref()).copied().unwrap_or(0));
             ranked.push((culprit, bytes, totals, site, line));

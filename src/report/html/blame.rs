@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use crate::explain::{Family, Finding, Severity};
 use crate::model::{Neighbour, Site};
-use crate::report::value::{Device, Process, Report};
+use crate::report::{Device, Process, Report};
 
 const CULPRITS: usize = 3;
 

@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::bands::{Bands, LINES};
-use crate::report::text;
-use crate::report::value::{Moment, RowKind};
+use crate::report::{Moment, RowKind, text};
 
 #[derive(Serialize)]
 #[serde(untagged)]

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::escape::{escape, sanitize};
 use super::verdict;
-use crate::report::value::Report;
+use crate::report::Report;
 
 /// The bytes for the verdict and the data. The assets take the rest of the page's 5 MB.
 const ROOM: usize = 4_822_000;

@@ -1,6 +1,6 @@
 //! Makes text from a recording safe to show on the page.
 
-use crate::report::text::page::printable;
+use crate::report::printable;
 
 const LONGEST_TEXT: usize = 1000;
 

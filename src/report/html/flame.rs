@@ -6,10 +6,10 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::bands::{Bands, Source};
-use crate::model::{Group, Names, Site, Use};
-use crate::report::text::page;
+use crate::model::{Group, Names, Process, Site, Use};
+use crate::report::page;
 use crate::trace::Origin;
-use crate::units::counted;
+use crate::units::{base_name, counted};
 
 /// Of a deeper stack, this many frames are kept at each end.
 const ENDS: usize = 48;
@@ -45,22 +45,21 @@ pub struct View<'a> {
 }
 
 /// Outermost first.
-fn frames(origin: &Origin, names: &Names<'_>, directory: &str) -> Vec<Frame> {
+fn frames(origin: &Origin, process: &Process) -> Vec<Frame> {
+    let names = Names::new(process);
     let own = names.own_lines(origin);
     let python = names.frames(origin.python);
     // Python's frames stand for the interpreter's, and for all outside them.
-    let native = names
-        .frames(origin.native)
-        .into_iter()
-        .take_while(|it| python.is_empty() || !Site::is_interpreter(it));
+    let is_shown = |site: &Site| python.is_empty() || !site.is_interpreter();
+    let native = names.frames(origin.native).into_iter().take_while(is_shown);
     let frame = |site: Site| {
         let is_same =
             |it: &&Site| (&it.file, it.line, &it.function) == (&site.file, site.line, &site.function);
         let own = own.iter().find(is_same);
         Frame {
             place: match site.line {
-                Some(_) => page::place(&site, directory),
-                None => site.file.rsplit('/').next().unwrap_or_default().to_owned(),
+                Some(_) => page::place(&site, &process.identity.directory),
+                None => base_name(&site.file).to_owned(),
             },
             code: own.and_then(|own| own.source.clone()).unwrap_or_default(),
             is_own: own.is_some(),
@@ -81,11 +80,12 @@ fn remark(function: String, is_own: bool) -> Frame {
 }
 
 impl Tree {
-    pub fn of(groups: &[Group], bands: &Bands, names: &Names<'_>, directory: &str) -> Self {
+    pub fn of(groups: &[Group], bands: &Bands, process: &Process) -> Self {
+        let names = Names::new(process);
         let mut nodes = Vec::<Node>::new();
         let mut children = HashMap::new();
         for Group { what, origin, bytes, count, .. } in groups {
-            let mut frames = frames(origin, names, directory);
+            let mut frames = frames(origin, process);
             let source = match what {
                 Use::Driver(_) => {
                     frames.push(Frame { is_native: true, ..remark(names.api(origin), frames.is_empty()) });

@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::bands::{Bands, Label, PURPOSES, Purpose, Source};
+use super::bands::{Bands, Source};
 use crate::frameworks::Role;
-use crate::model::{Breakdown, HolderPath, Holders};
-use crate::report::text;
-use crate::report::value::{Moment, RowKind};
+use crate::model::{HolderPath, Holders, State};
+use crate::report::text::moment::{self, role_name};
+use crate::report::{Label, Moment, RowKind};
 use crate::trace::Tensor;
 
-/// Where one line's blocks have more paths than this, their keys are left open too.
+/// Where one line's blocks have more paths than this, those that differ only in a key become one too.
 const MOST_PATHS: usize = 32;
 
 #[derive(Serialize)]
@@ -67,20 +67,15 @@ fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u
         groups = group(true);
     }
     groups
-        .into_iter()
-        .map(|(opened, (only, bytes, count))| (only.unwrap_or(&opened).to_string(), bytes, count))
+        .iter()
+        .map(|(any, &(only, bytes, count))| (only.unwrap_or(any).to_string(), bytes, count))
         .collect()
 }
 
 impl Table {
-    pub fn of(
-        breakdown: &Breakdown,
-        moment: &Moment,
-        bands: &Bands,
-        holders: Option<&Holders>,
-        directory: &str,
-    ) -> Self {
-        let cache = &breakdown.cache;
+    pub fn of(state: &State, moment: &Moment, bands: &Bands, directory: &str) -> Self {
+        let cache = &state.breakdown.cache;
+        let holders = state.holders.as_deref();
         let are_unbacked = moment.apart.iter().any(|row| row.kind == RowKind::UnbackedTensors);
         let outside_segments = if are_unbacked { &[] } else { &cache.outside_segments[..] };
         let mut groups = BTreeMap::<(Option<usize>, Option<Role>), Vec<&Tensor>>::new();
@@ -91,7 +86,7 @@ impl Table {
         let mut rows = Vec::new();
         for ((_, role), blocks) in groups {
             let source = Source::of_tensor(blocks[0].stack);
-            let what = role.map_or("tensors", |role| PURPOSES[Purpose::of(role) as usize]);
+            let what = role.map_or("tensors", role_name);
             rows.extend(by_path(&blocks, holders).into_iter().map(|(holder, bytes, blocks)| Row {
                 bytes,
                 blocks,
@@ -104,7 +99,7 @@ impl Table {
         let of_driver = moment.rows.iter().filter(|row| row.kind == RowKind::Driver).map(|row| (row, true));
         for (row, is_on_card) in of_driver.chain(moment.apart.iter().map(|row| (row, false))) {
             let Some(owner) = &row.owner else { continue };
-            let call = owner.api.clone().unwrap_or_else(|| text::moment::what(row, owner));
+            let call = owner.api.clone().unwrap_or_else(|| moment::what(row, owner));
             rows.push(Row {
                 bytes: row.bytes,
                 blocks: owner.count,
@@ -123,9 +118,7 @@ impl Table {
 
     pub fn view(&self, most: usize) -> View<'_> {
         let (rows, rest) = self.0.split_at(most.min(self.0.len()));
-        View {
-            rows,
-            left_out: (rest.len(), rest.iter().filter(|it| it.band.is_some()).map(|it| it.bytes).sum()),
-        }
+        let on_card = rest.iter().filter(|row| row.band.is_some()).map(|row| row.bytes).sum();
+        View { rows, left_out: (rest.len(), on_card) }
     }
 }

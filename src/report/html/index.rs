@@ -8,8 +8,7 @@ use serde::Serialize;
 use super::blame::Blame;
 use super::document::{self, Document};
 use crate::model::{FailureOrder, Process, TimeSeries};
-use crate::report::text;
-use crate::report::value::{self, Device, Report};
+use crate::report::{Device, Report, text, value};
 
 const MOST_LANES: usize = 8192;
 const HOTTEST: u64 = 100;
@@ -60,11 +59,6 @@ struct Row<'a> {
     heat: Vec<i8>,
 }
 
-fn is_used(device: &&Device) -> bool {
-    device.driver.allocations + device.tensors.counts.allocations > 0
-        || device.moments.iter().any(|(&when, it)| when == value::When::Oom || !it.apart.is_empty())
-}
-
 /// The most telling first, and those of one process together.
 fn entries(report: &Report) -> Vec<Entry<'_>> {
     let blamed = report.findings.first().map(|finding| (finding.pid, finding.rank, finding.device));
@@ -73,7 +67,7 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
     // A launcher that only asked how many GPUs there are is not worth a row.
     if processes.iter().any(|(_, process)| process.rank.is_some()) {
         processes.retain(|(_, it)| {
-            it.rank.is_some() || it.fate < FailureOrder::Followed || it.devices.iter().any(|it| is_used(&it))
+            it.rank.is_some() || it.fate < FailureOrder::Followed || it.devices.iter().any(Device::is_used)
         });
     }
     processes.sort_by_cached_key(|(_, it)| {
@@ -83,7 +77,7 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
     let mut entries = Vec::new();
     let mut taken = HashMap::<String, u32>::new();
     for (place, process) in processes {
-        let mut devices: Vec<_> = process.devices.iter().filter(is_used).map(Some).collect();
+        let mut devices: Vec<_> = process.devices.iter().filter(|it| it.is_used()).map(Some).collect();
         if devices.is_empty() {
             devices.push(process.devices.first());
         }
@@ -112,8 +106,7 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
 fn name(process: &value::Process) -> String {
     let name = match process.rank {
         Some(rank) if process.is_worker => format!("worker of rank {rank}"),
-        Some(rank) => format!("rank {rank}"),
-        None => format!("pid {}", process.pid),
+        rank => crate::units::process_name(rank, process.pid),
     };
     if process.attempt > 0 { format!("{name}, restart {}", process.attempt) } else { name }
 }
@@ -130,7 +123,7 @@ fn heat(series: &TimeSeries, own_duration: u64, index: &Index<'_>, columns: u64)
     (0..=own_duration / width).map(cell).collect()
 }
 
-fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&Process]) -> String {
+fn pack<'a>(entries: &'a [Entry<'_>], unlisted: usize, report: &Report, processes: &[&Process]) -> String {
     const COLUMNS: u64 = 120;
     let mut index = Index {
         lanes: Vec::new(),
@@ -141,13 +134,14 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&P
     };
     let mut seen = HashSet::new();
     let names_gpus = entries.iter().any(|entry| !seen.insert(entry.process));
-    let row = |entry: &'_ Entry<'_>| {
-        let (process, model) = (&report.processes[entry.process], &processes[entry.process]);
+    let row = |entry: &'a Entry<'_>| {
+        let process = &report.processes[entry.process];
+        let model = processes[entry.process];
         let rank = process.rank.unwrap_or(u32::MAX);
         let oom = model.failures.last_out_of_memory().filter(|it| it.failure.device == entry.ordinal());
         let series = entry.ordinal().map(|ordinal| &model.devices[&ordinal].series);
         Row {
-            id: "",
+            id: &entry.id,
             name: match entry.ordinal() {
                 Some(ordinal) if names_gpus => format!("{} · GPU {ordinal}", name(process)),
                 _ => name(process),
@@ -163,7 +157,7 @@ fn pack(entries: &[Entry<'_>], unlisted: usize, report: &Report, processes: &[&P
             heat: series.map(|series| heat(series, model.duration, &index, COLUMNS)).unwrap_or_default(),
         }
     };
-    index.lanes = entries.iter().map(|entry| Row { id: &entry.id, ..row(entry) }).collect();
+    index.lanes = entries.iter().map(row).collect();
     document::pack(&index)
 }
 

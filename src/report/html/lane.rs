@@ -2,16 +2,15 @@
 
 use serde::Serialize;
 
-use super::bands::{Band, Label};
+use super::bands::Band;
 use super::blame::{self, Blame};
-use super::detail::Detail;
+use super::detail::{Detail, MOMENTS, NOTES};
 use super::index::Entry;
 use super::moment::{self, Moment};
 use super::timeline::{self, Timeline};
 use crate::model::Process;
-use crate::report::build::{Options, moments_of};
-use crate::report::text::{self, findings, page};
-use crate::report::value::{self, Device, Report};
+use crate::report::text::{self, findings};
+use crate::report::{Device, Label, Options, Report, moments_of, page, value};
 use crate::units::counted;
 
 pub struct Lane<'a> {
@@ -100,7 +99,7 @@ impl<'a> Lane<'a> {
 
     pub fn view(&self, detail: Detail) -> impl Serialize {
         let process = self.process;
-        let shown = self.moments.len().min(detail.moments());
+        let shown = self.moments.len().min(detail.of(MOMENTS));
         View {
             command: page::command(&process.command),
             host: self.report.processes.iter().any(|it| it.host != process.host).then_some(&process.host),
@@ -108,11 +107,11 @@ impl<'a> Lane<'a> {
             end: process.end,
             blame: self.blame,
             findings: blame::findings(self.report, process)
-                .take(if self.report.processes.len() > 1 { detail.notes() } else { 0 })
+                .take(if self.report.processes.len() > 1 { detail.of(NOTES) } else { 0 })
                 .map(|finding| format!("{}. {}", findings::heading(finding, self.report), finding.summary))
                 .collect(),
             refusal: self.refusal(),
-            notes: self.notes(detail.notes()),
+            notes: self.notes(detail.of(NOTES)),
             is_reduced: detail != Detail::FULL,
             gpu: self.device.as_ref().map(|(device, timeline)| Gpu {
                 index: device.index,

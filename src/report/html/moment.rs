@@ -6,12 +6,12 @@ use serde::Serialize;
 
 use super::bands::Bands;
 use super::card::{self, Part};
-use super::detail::Detail;
+use super::detail::{Detail, FRAMES, HOLDERS};
 use super::flame::{self, Tree};
 use super::holders::{self, Table};
 use super::segments::{self, Map};
-use crate::model::{self, Names, Process, State};
-use crate::report::value::{self, When};
+use crate::model::{self, Process, State};
+use crate::report::{When, value};
 
 pub struct Moment<'a> {
     when: When,
@@ -43,12 +43,11 @@ impl<'a> Moment<'a> {
     ) -> Option<Self> {
         let described = device.moments.get(&when)?;
         let state = process.state_at(device.index, moment)?;
-        let directory = &process.identity.directory;
         Some(Self {
             when,
             described,
-            tree: Tree::of(&state.breakdown.groups, bands, &Names::new(process), directory),
-            table: Table::of(&state.breakdown, described, bands, state.holders.as_deref(), directory),
+            tree: Tree::of(&state.breakdown.groups, bands, process),
+            table: Table::of(&state, described, bands, &process.identity.directory),
             state,
         })
     }
@@ -61,14 +60,9 @@ impl<'a> Moment<'a> {
             in_use: self.described.in_use_bytes,
             cache: self.described.cache.as_ref(),
             parts: card::parts(self.described, &timeline.bands),
-            map: segments::map(
-                &self.state.breakdown.cache,
-                &timeline.bands,
-                self.state.holders.as_deref(),
-                detail,
-            ),
-            flame: self.tree.view(detail.frames()),
-            holders: self.table.view(detail.holders()),
+            map: segments::map(&self.state, &timeline.bands, detail),
+            flame: self.tree.view(detail.of(FRAMES)),
+            holders: self.table.view(detail.of(HOLDERS)),
         }
     }
 }

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::bands::{Bands, Label, PURPOSES, Purpose, Source};
-use super::detail::Detail;
+use super::bands::{Bands, Source};
+use super::detail::{BLOCKS, Detail, SEGMENTS};
 use super::holders::path_of;
-use crate::model::{Cache, CacheSegment, Holders};
+use crate::model::{CacheSegment, Holders, State};
+use crate::report::Label;
+use crate::report::text::moment::role_name;
 use crate::trace::Tensor;
 
 #[derive(Serialize)]
@@ -74,12 +76,8 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
     let serial = largest.serial;
     let band = bands.of_source(source);
     if run.len() > 1 {
-        return Piece::Run {
-            bytes,
-            band,
-            live: blocks.clone().map(|it| it.size).sum(),
-            blocks: blocks.count(),
-        };
+        let live = blocks.clone().map(|it| it.size).sum();
+        return Piece::Run { bytes, band, live, blocks: blocks.count() };
     }
     let view = holders.and_then(|holders| holders.views(serial).first());
     Piece::Block {
@@ -87,40 +85,36 @@ fn piece(run: &[Stretch<'_>], bands: &Bands, holders: Option<&Holders>) -> Piece
         band,
         label: bands.label(source),
         born: largest.born,
-        role: holders
-            .and_then(|holders| holders.role(serial))
-            .map(|role| PURPOSES[Purpose::of(role) as usize]),
+        role: holders.and_then(|holders| holders.role(serial)).map(role_name),
         holder: holders.and_then(|holders| path_of(largest, holders)).map(|path| path.to_string()),
         shape: view.and_then(|view| Some(format!("{} {:?}", view.dtype.as_ref()?, view.shape.as_ref()?))),
     }
 }
 
-pub fn map(cache: &Cache, bands: &Bands, holders: Option<&Holders>, detail: Detail) -> Map {
-    let mut all: Vec<&CacheSegment> = cache.on_card().collect();
+pub fn map(state: &State, bands: &Bands, detail: Detail) -> Map {
+    let holders = state.holders.as_deref();
+    let mut drawn: Vec<&CacheSegment> = state.breakdown.cache.on_card().collect();
     let by_idleness = |segment: &&CacheSegment| Reverse((segment.idle(), segment.size));
     // Half of the room goes to the most idle, and the rest to the largest.
-    all.sort_by_cached_key(by_idleness);
-    all.get_mut(detail.segments() / 2..).unwrap_or_default().sort_by_key(|it| Reverse(it.size));
-    let rest = all.split_off(all.len().min(detail.segments()));
-    let mut drawn = all;
+    drawn.sort_by_cached_key(by_idleness);
+    drawn.get_mut(detail.of(SEGMENTS) / 2..).unwrap_or_default().sort_by_key(|it| Reverse(it.size));
+    let rest = drawn.split_off(drawn.len().min(detail.of(SEGMENTS)));
     drawn.sort_by_cached_key(by_idleness);
     let contents: Vec<Vec<Stretch<'_>>> = drawn.iter().map(|segment| stretches(segment)).collect();
 
-    // The largest stretches stay whole, and so does a small block between two of them: that is a pin.
+    // The largest stretches stay whole, and so does a small block between two of them: it keeps them apart.
     let mut sizes: Vec<u64> = contents.iter().flatten().map(|&(bytes, _)| bytes).collect();
     sizes.sort_unstable_by_key(|&bytes| Reverse(bytes));
-    let grain = if sizes.len() > detail.blocks() { sizes[detail.blocks() / 2] + 1 } else { 0 };
+    let grain = if sizes.len() > detail.of(BLOCKS) { sizes[detail.of(BLOCKS) / 2] + 1 } else { 0 };
 
+    let are_both_small = |one: &Stretch<'_>, next: &Stretch<'_>| one.0 < grain && next.0 < grain;
     let segment = |(segment, stretches): (&&CacheSegment, &Vec<Stretch<'_>>)| Segment {
         bytes: segment.size,
         idle: segment.idle(),
         stream: segment.stream.filter(|&stream| stream != 0).map(|stream| format!("{stream:#x}")),
         captured: segment.captured,
         expandable: segment.expandable_range.is_some(),
-        pieces: stretches
-            .chunk_by(|one, next| one.0 < grain && next.0 < grain)
-            .map(|run| piece(run, bands, holders))
-            .collect(),
+        pieces: stretches.chunk_by(are_both_small).map(|run| piece(run, bands, holders)).collect(),
     };
     Map {
         segments: drawn.iter().zip(&contents).map(segment).collect(),

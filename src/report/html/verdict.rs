@@ -2,16 +2,14 @@
 
 use super::escape::escape;
 use crate::explain::{Finding, Severity};
-use crate::report::fold::{Severities, alike_findings};
 use crate::report::text::{findings, page};
-use crate::report::value::{Process, Report};
-use crate::units::{counted, size};
+use crate::report::{Report, Severities, alike_findings};
+use crate::units::{base_name, counted, shorten, size};
 
 const LESSER_FINDINGS: usize = 12;
 const NOTES: usize = 12;
 const LONGEST_COMMAND: usize = 120;
 const SITES: usize = 3;
-const ALL_IS_WELL: &str = "No memory problem was found";
 
 fn chief(report: &Report) -> Option<&Finding> {
     report.findings.first().filter(|finding| finding.severity != Severity::Note)
@@ -21,8 +19,8 @@ fn command(report: &Report) -> String {
     let commands = report.runs.iter().map(|run| &run.command);
     let first = commands.chain(report.processes.iter().map(|process| &process.command)).next();
     let (program, arguments) = first.and_then(|it| it.split_first()).unzip();
-    let program = program.and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-    page::shorten(&format!("{program} {}", arguments.unwrap_or_default().join(" ")), LONGEST_COMMAND)
+    let program = program.map_or("", |path| base_name(path));
+    shorten(&format!("{program} {}", arguments.unwrap_or_default().join(" ")), LONGEST_COMMAND)
 }
 
 pub fn title(report: &Report) -> String {
@@ -46,13 +44,11 @@ fn prose(text: &str) -> String {
 
 fn explanation(finding: &Finding, report: &Report) -> String {
     let directory = findings::directory(finding.pid, report);
-    let sites: String = finding.sites[..finding.culprit_sites.min(SITES)]
-        .iter()
-        .map(|site| {
-            let (place, code) = (escape(&page::place(site, directory)), escape(&page::gloss(site)));
-            format!("<li><b>{place}</b> <span>{code}</span></li>")
-        })
-        .collect();
+    let mut sites = String::new();
+    for site in &finding.sites[..finding.culprit_sites.min(SITES)] {
+        let place = escape(&page::place(site, directory));
+        sites += &format!("<li><b>{place}</b> <span>{}</span></li>", escape(&page::gloss(site)));
+    }
     let advice = finding.advice.as_deref().map(|advice| format!("<p class=\"quiet\">{}</p>", prose(advice)));
     format!(
         "<div class=\"explanation\"><div><p>{}</p><ul class=\"sites\">{sites}</ul></div>\
@@ -81,11 +77,12 @@ fn of_finding(finding: &Finding, report: &Report) -> String {
 }
 
 fn without_finding(report: &Report) -> String {
-    let peak = |process: &Process| process.devices.iter().map(|it| it.peak_in_use_bytes).max().unwrap_or(0);
-    let Some(process) = report.processes.iter().min_by_key(|it| (it.fate, !it.exit.is_failure)) else {
+    let Some(process) = report.processes.iter().min_by_key(|it| (it.fate, !it.exit.ending.is_failure()))
+    else {
         return headline("neutral", "No verdict", "Nothing was recorded", "");
     };
-    let most = report.processes.iter().map(peak).max().unwrap_or(0);
+    let devices = report.processes.iter().flat_map(|process| &process.devices);
+    let most = devices.map(|device| device.peak_in_use_bytes).max().unwrap_or(0);
     let whose = if report.processes.len() > 1 { "The highest peak of a process" } else { "Its peak" };
     let (command, exit) = (page::command(&process.command), &process.exit.description);
     let mut sentences = format!("`{command}` {exit}. {whose} on one GPU was {}.", size(most));
@@ -96,15 +93,11 @@ fn without_finding(report: &Report) -> String {
     let scope = process.rank.filter(|_| report.processes.len() == 1).map(|rank| format!(" in rank {rank}"));
     let (tone, lead) = match process.exit.kind {
         "running" => ("neutral", "So far"),
-        _ if process.exit.is_failure || process.exit.kind == "unknown" => ("neutral", "Verdict"),
+        _ if process.exit.ending.is_failure() || process.exit.kind == "unknown" => ("neutral", "Verdict"),
         _ => ("well", "Verdict"),
     };
-    headline(
-        tone,
-        lead,
-        &format!("{ALL_IS_WELL}{}", scope.unwrap_or_default()),
-        &format!("<p>{}</p>", prose(&sentences)),
-    )
+    let title = format!("No memory problem was found{}", scope.unwrap_or_default());
+    headline(tone, lead, &title, &format!("<p>{}</p>", prose(&sentences)))
 }
 
 pub fn markup(report: &Report) -> String {

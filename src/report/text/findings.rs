@@ -2,8 +2,7 @@
 
 use super::page::{self, Page, Tone};
 use crate::explain::{Finding, Severity};
-use crate::report::fold::{Severities, alike_findings};
-use crate::report::value::Report;
+use crate::report::{Report, Severities, alike_findings};
 use crate::units::{counted, process_name};
 
 const IN_FULL: usize = 3;
@@ -11,16 +10,15 @@ const NOTES: usize = 3;
 
 pub fn heading(finding: &Finding, report: &Report) -> String {
     let gpu = finding.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
-    let is_job = report.processes.len() > 1;
-    let whose =
-        if is_job { format!(" ({})", process_name(finding.rank, finding.pid)) } else { String::new() };
+    let mut title = finding.title.clone();
+    if report.processes.len() > 1 {
+        title += &format!(" ({})", process_name(finding.rank, finding.pid));
+    }
     match finding.severity {
-        Severity::Cause if finding.is_out_of_memory => {
-            format!("{gpu} ran out of memory: {}{whose}", finding.title)
-        }
-        Severity::Cause => format!("{}{whose}", finding.title),
-        Severity::Warning => format!("Warning: {}{whose}", finding.title),
-        Severity::Note => format!("Note: {}{whose}", finding.title),
+        Severity::Cause if finding.is_out_of_memory => format!("{gpu} ran out of memory: {title}"),
+        Severity::Cause => title,
+        Severity::Warning => format!("Warning: {title}"),
+        Severity::Note => format!("Note: {title}"),
     }
 }
 
@@ -35,7 +33,7 @@ fn culprit(page: &mut Page, finding: &Finding, report: &Report, most: usize) {
 }
 
 pub fn write_verdict(page: &mut Page, report: &Report) {
-    let serious: Vec<&Finding> =
+    let serious: Vec<_> =
         report.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
     let distinct = alike_findings(serious.iter().copied(), Severities::Together);
     for (finding, _) in distinct.iter().take(IN_FULL) {
@@ -49,8 +47,7 @@ pub fn write_verdict(page: &mut Page, report: &Report) {
         finding.advice.iter().for_each(|advice| page.paragraph(2, advice));
     }
     if let more @ 1.. = serious.len() - distinct.len().min(IN_FULL) {
-        page.gap();
-        page.line(0, &format!("--json has {}.", counted(more as u64, "more finding")));
+        page.section(&format!("--json has {}.", counted(more as u64, "more finding")));
     }
 }
 

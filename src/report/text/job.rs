@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use super::findings;
 use super::page::{self, Page, Tone};
 use crate::model::{Ending, FailureOrder};
-use crate::report::build;
-use crate::report::value::{Exit, Group, Job, OddRank, Report};
+use crate::report::{Exit, Group, Job, OddRank, Report, exit_of};
 use crate::units::{counted, ranges, size};
 
 const GROUPS: usize = 8;
@@ -26,7 +25,7 @@ pub fn outcome(fate: FailureOrder, exit: &Exit) -> String {
     let mut brief = match exit.ending {
         Ending::Exited(status @ 1..) => format!("status {status}"),
         Ending::Running => "still running".to_owned(),
-        other => build::exit(other, None).description,
+        other => exit_of(other, None).description,
     };
     if let Some(exception) = &exit.exception {
         brief += &format!(", {exception}");
@@ -45,17 +44,12 @@ pub fn outcome(fate: FailureOrder, exit: &Exit) -> String {
 }
 
 pub fn odd_one_out(odd: &OddRank) -> String {
-    format!(
-        "Rank {} is the odd one out: {}, against {} for a typical rank.",
-        odd.rank,
-        size(odd.peak_bytes),
-        size(odd.typical_peak_bytes)
-    )
+    let [peak, typical] = [odd.peak_bytes, odd.typical_peak_bytes].map(size);
+    format!("Rank {} is the odd one out: {peak}, against {typical} for a typical rank.", odd.rank)
 }
 
 pub fn write(page: &mut Page, job: &Job, report: &Report) {
     let hosts: BTreeSet<&str> = report.processes.iter().map(|process| process.host.as_str()).collect();
-    page.gap();
 
     // A launcher that only asked how many GPUs there are is not worth a row.
     let is_launcher = |group: &&Group| {
@@ -67,7 +61,7 @@ pub fn write(page: &mut Page, job: &Job, report: &Report) {
     let groups: Vec<&Group> = job.groups.iter().filter(|group| !is_launcher(group)).collect();
     let count = groups.iter().map(|group| group.pids.len() as u64).sum();
     let processes = counted(count, "process");
-    page.line(0, &format!("{processes} used CUDA, on {}. Their peaks:", counted(hosts.len() as u64, "host")));
+    page.section(&format!("{processes} used CUDA, on {}. Their peaks:", counted(hosts.len() as u64, "host")));
     let shown = &groups[..groups.len().min(GROUPS)];
     let width = shown.iter().map(|group| name(group).len()).max().unwrap_or(0);
     let mut attempt = 0;

@@ -11,6 +11,7 @@ pub mod whatif;
 use super::value::{Process, Report, Run};
 use crate::explain::Severity;
 use crate::model::FailureOrder;
+use crate::units::process_name;
 pub use moment::Length;
 use page::Page;
 pub use page::Palette;
@@ -30,9 +31,8 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
                 process::write_failure(&mut page, first);
             }
             page.gap();
-            let option =
-                first.rank.map_or_else(|| format!("--pid {}", first.pid), |rank| format!("--rank {rank}"));
-            let mut hint = format!("For one process in full, add an option such as {option}.");
+            let name = process_name(first.rank, first.pid);
+            let mut hint = format!("For one process in full, add an option such as --{name}.");
             let noted = report.processes.iter().filter(|process| !process.notes.is_empty()).count();
             if noted > 0 {
                 hint += &format!(" The reports of {noted} have notes on what was not seen.");
@@ -44,11 +44,10 @@ pub fn render(report: &Report, length: Length, palette: Palette) -> String {
     findings::write_notes(&mut page, report);
     page.gap();
     // A launcher's own status is worth saying only when no process above has failed.
-    let is_explained = report
-        .processes
-        .iter()
-        .any(|process| process.exit.is_failure || process.fate == FailureOrder::FailedFirst);
-    let needs_mention = |run: &&Run| report.processes.is_empty() || (run.exit.is_failure && !is_explained);
+    let has_failed = |it: &Process| it.exit.ending.is_failure() || it.fate == FailureOrder::FailedFirst;
+    let is_explained = report.processes.iter().any(has_failed);
+    let needs_mention =
+        |it: &&Run| report.processes.is_empty() || (it.exit.ending.is_failure() && !is_explained);
     if let Some(run) = report.runs.iter().find(needs_mention) {
         page.paragraph(0, &format!("`{}` {}.", page::command(&run.command), run.exit.description));
     }
@@ -66,6 +65,5 @@ pub fn headline(report: &Report) -> Option<String> {
 
 /// A sort key that puts first the process that most needs showing.
 pub(super) fn display_order(process: &Process) -> impl Ord + use<> {
-    let peak: u64 = process.devices.iter().map(|device| device.peak_in_use_bytes).sum();
-    (process.fate, process.attempt, std::cmp::Reverse(peak))
+    (process.fate, process.attempt, std::cmp::Reverse(super::job::peak(process)))
 }

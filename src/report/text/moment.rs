@@ -1,8 +1,8 @@
 //! The table of one moment.
 
-use super::page::{self, Page};
+use super::page::{self, Label, Page};
 use crate::frameworks::Role;
-use crate::report::value::{Moment, Owner, Row, RowKind};
+use crate::report::{Moment, Owner, Row, RowKind, owned};
 use crate::units::{counted, number, size};
 
 const ROWS_IN_SUMMARY: usize = 6;
@@ -13,6 +13,15 @@ pub enum Length {
     Summary,
     /// Every row.
     Full,
+}
+
+pub fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Weight => "weights",
+        Role::Gradient => "gradients",
+        Role::OptimizerState => "optimizer state",
+        Role::SavedForBackward => "activations",
+    }
 }
 
 pub fn what(row: &Row, owner: &Owner) -> String {
@@ -36,10 +45,8 @@ pub fn unowned(row: &Row, moment: &Moment) -> String {
             let cache = moment.cache.as_ref();
             // A block freed on one stream may still be waiting for work on another.
             let bound = if cache.is_some_and(|cache| cache.streams > 1) { "at most " } else { "" };
-            format!(
-                "idle in PyTorch's cache; the largest hole is {bound}{}",
-                size(cache.map_or(0, |it| it.largest_hole_bytes))
-            )
+            let hole = size(cache.map_or(0, |it| it.largest_hole_bytes));
+            format!("idle in PyTorch's cache; the largest hole is {bound}{hole}")
         }
         RowKind::GraphPools => "kept by PyTorch for CUDA graphs".to_owned(),
         RowKind::PoolReserve => "kept by the driver for pools and graphs".to_owned(),
@@ -55,29 +62,20 @@ pub fn unowned(row: &Row, moment: &Moment) -> String {
     }
 }
 
-fn owned_rows(
-    page: &mut Page,
-    rows: &[Row],
-    directory: &str,
-    length: Length,
-    label: impl Fn(&Row, &Owner) -> String,
-) {
-    let owned: Vec<(&Row, &Owner)> = rows.iter().filter_map(|row| Some((row, row.owner.as_ref()?))).collect();
+type Describe = fn(&Row, &Owner) -> String;
+
+fn owned_rows(page: &mut Page, rows: &[Row], directory: &str, length: Length, describe: Describe) {
+    let owned: Vec<_> = owned(rows).collect();
     let fits = length == Length::Full || owned.len() <= ROWS_IN_SUMMARY + 1;
     let (shown, rest) = owned.split_at(if fits { owned.len() } else { ROWS_IN_SUMMARY });
-    let cells = shown.iter().map(|(row, owner)| {
-        let place =
-            owner.site.as_ref().map_or_else(|| "(no stack)".to_owned(), |site| page::place(site, directory));
-        (label(row, owner), place)
-    });
-    let cells: Vec<(String, String)> = cells.collect();
-    let label_width = page::widest(cells.iter().map(|(label, _)| label));
-    let place_width = page::widest(cells.iter().map(|(_, place)| place));
-    for ((row, owner), (label, place)) in shown.iter().zip(&cells) {
-        let label = page::pad(label, label_width);
-        let place = page::pad(place, place_width);
-        let text = format!("{:>9}  {label}  {place}", size(row.bytes));
-        page.line_with_extra(2, &text, &owner.site.as_ref().map(page::gloss).unwrap_or_default());
+    let whats: Vec<_> = shown.iter().map(|(row, owner)| describe(row, owner)).collect();
+    let labels: Vec<_> = shown.iter().map(|(_, owner)| Label::of(owner.site.as_ref(), directory)).collect();
+    let what_width = page::widest(whats.iter());
+    let place_width = page::widest(labels.iter().map(|label| &label.place));
+    for (((row, _), what), label) in shown.iter().zip(&whats).zip(&labels) {
+        let what = page::pad(what, what_width);
+        let place = page::pad(&label.place, place_width);
+        page.line_with_extra(2, &format!("{:>9}  {what}  {place}", size(row.bytes)), &label.code);
     }
     if !rest.is_empty() {
         let bytes = rest.iter().map(|(row, _)| row.bytes).sum();

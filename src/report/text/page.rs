@@ -4,8 +4,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use crate::model::Site;
-pub use crate::units::shorten;
-use crate::units::{base_name, columns, split_at_column};
+use crate::units::{base_name, columns, shorten, split_at_column};
 
 pub const WIDTH: usize = 80;
 const LONGEST_COMMAND: usize = 50;
@@ -30,25 +29,18 @@ impl Palette {
 }
 
 /// Only the terminal's own eight colours, which its theme keeps readable on light and on dark.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
 pub enum Tone {
+    #[strum(to_string = "1;31")]
     Failure,
+    #[strum(to_string = "1;33")]
     Warning,
+    #[strum(to_string = "32")]
     Remedy,
+    #[strum(to_string = "36")]
     Code,
+    #[strum(to_string = "1")]
     Heading,
-}
-
-impl Tone {
-    fn code(self) -> &'static str {
-        match self {
-            Self::Failure => "1;31",
-            Self::Warning => "1;33",
-            Self::Remedy => "32",
-            Self::Code => "36",
-            Self::Heading => "1",
-        }
-    }
 }
 
 #[derive(Default)]
@@ -115,7 +107,7 @@ impl Page {
             let line = line.trim_end();
             self.text += &match self.tone {
                 Some(tone) if self.palette == Palette::Colour => {
-                    format!("{:margin$}\x1b[{}m{line}\x1b[0m\n", "", tone.code())
+                    format!("{:margin$}\x1b[{tone}m{line}\x1b[0m\n", "")
                 }
                 _ => format!("{:margin$}{line}\n", ""),
             };
@@ -149,6 +141,12 @@ impl Page {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
+    }
+
+    /// A line with a blank one above it.
+    pub fn section(&mut self, title: &str) {
+        self.gap();
+        self.line(0, title);
     }
 
     pub fn finish(self) -> String {
@@ -193,6 +191,20 @@ pub fn gloss(site: &Site) -> String {
         (Some(source), _) => source.clone(),
         (None, Some(_)) => format!("in {}", site.function),
         (None, None) => String::new(),
+    }
+}
+
+/// A site in words.
+#[derive(serde::Serialize, Clone, Default)]
+pub struct Label {
+    pub place: String,
+    pub code: String,
+}
+
+impl Label {
+    pub fn of(site: Option<&Site>, directory: &str) -> Self {
+        let place = site.map_or("(no stack)".to_owned(), |site| place(site, directory));
+        Self { place, code: site.map(gloss).unwrap_or_default() }
     }
 }
 

@@ -3,8 +3,7 @@
 use super::moment::{self, Length};
 use super::page::{self, Page, Tone};
 use super::timeline;
-use crate::report::fold::group_by;
-use crate::report::value::{Device, FailedCall, Moment, OutOfMemory, Process, When};
+use crate::report::{Device, FailedCall, Moment, OutOfMemory, Process, When, group_by, owned};
 use crate::units::{counted, duration, size};
 
 const SITES_OF_A_FAILURE: usize = 4;
@@ -44,9 +43,7 @@ pub fn write(page: &mut Page, process: &Process, length: Length) {
 
 pub fn request(call: &FailedCall) -> String {
     match (call.is_tensor, call.requested_bytes, call.memory) {
-        (true, Some(bytes), _) if call.backward => {
-            format!("a tensor of {} during backward", size(bytes))
-        }
+        (true, Some(bytes), _) if call.backward => format!("a tensor of {} during backward", size(bytes)),
         (true, Some(bytes), _) => format!("a tensor of {}", size(bytes)),
         (_, Some(bytes), _) => format!("{} of {}", call.api, size(bytes)),
         (_, None, Some("context")) => format!("making a CUDA context ({})", call.api),
@@ -60,9 +57,8 @@ fn call_sites(page: &mut Page, call: &FailedCall, most: usize, process: &Process
 
 fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     let call = &oom.call;
-    let total =
-        process.devices.iter().find(|device| Some(device.index) == call.device).and_then(|it| it.total_bytes);
-    let room = match (call.free_bytes, total) {
+    let device = process.devices.iter().find(|device| Some(device.index) == call.device);
+    let room = match (call.free_bytes, device.and_then(|device| device.total_bytes)) {
         (Some(free), Some(total)) => format!("with {} free of {}", size(free), size(total)),
         _ => "and free memory could not be measured".to_owned(),
     };
@@ -95,9 +91,8 @@ pub fn complaint(call: &FailedCall) -> String {
 fn write_other_failures(page: &mut Page, process: &Process) {
     let calls = other_failures(process);
     if !calls.is_empty() {
-        page.gap();
         let other = if process.oom.is_some() { "Other " } else { "" };
-        page.line(0, &format!("{other}CUDA calls that failed:"));
+        page.section(&format!("{other}CUDA calls that failed:"));
     }
     for call in calls {
         page.paragraph(2, &complaint(call));
@@ -107,12 +102,8 @@ fn write_other_failures(page: &mut Page, process: &Process) {
 
 fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) {
     let gpu = format!("GPU {}", device.index);
-    if device.driver.allocations + device.tensors.counts.allocations == 0
-        && !device.moments.contains_key(&When::Oom)
-        && device.moments.values().all(|it| it.apart.is_empty())
-    {
-        page.gap();
-        page.line(0, &format!("{gpu}: nothing was allocated."));
+    if !device.is_used() {
+        page.section(&format!("{gpu}: nothing was allocated."));
         return;
     }
     let mut shown: Vec<(When, &Moment)> = Vec::new();
@@ -132,10 +123,8 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
                 _ => format!("{gpu} at the last event ({time}): {in_use} not freed"),
             },
         };
-        let owned = |moment: &'_ Moment| moment.rows.iter().filter(|row| row.owner.is_some()).count();
         let looks_the_same = |(_, earlier): &&(When, &Moment)| {
-            (&earlier.rows[..owned(earlier)], &earlier.apart)
-                == (&moment.rows[..owned(moment)], &moment.apart)
+            owned(&earlier.rows).eq(owned(&moment.rows)) && earlier.apart == moment.apart
         };
         page.gap();
         match shown.iter().find(looks_the_same) {

@@ -1,7 +1,7 @@
 //! Bytes in use over time, in block characters.
 
 use super::page::{Page, Tone};
-use crate::report::value::{Device, Outline, Process};
+use crate::report::{Device, Outline, Process};
 use crate::units::{duration, size};
 
 const HEIGHT: usize = 3;

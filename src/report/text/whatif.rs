@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::page::{Page, WIDTH};
 use crate::allocator::Settings;
-use crate::report::fold::group_by;
+use crate::report::group_by;
 use crate::units::{counted, process_name, size};
 use crate::whatif::{Answer, Gpu, Summary, Verdict};
 
@@ -55,42 +55,36 @@ fn headline(answer: &Answer, gpus: &[&Gpu]) -> String {
         None => " with its own settings".to_owned(),
     };
     let card = card(gpus);
+    let setup = format!("{card}{settings}");
     let died_of = gpus.iter().find_map(|gpu| gpu.died_of_bytes);
     let is_as_recorded = gpus.iter().all(|gpu| gpu.predictions[0].as_recorded);
     let outcome = match (answer.summary.verdict, died_of) {
         (Some(Verdict::TooClose), _) => {
             let how = if answer.summary.fits == Some(true) { "gets by" } else { "runs out" };
-            format!(
-                "Too close to call on {card}{settings}: the replay {how}, but 5% either way can change that."
-            )
+            format!("Too close to call on {setup}: the replay {how}, but 5% either way can change that.")
         }
         (Some(Verdict::Fits), Some(bytes)) => {
-            format!("The request for {} would have succeeded on {card}{settings}.", size(bytes))
+            format!("The request for {} would have succeeded on {setup}.", size(bytes))
         }
-        (Some(Verdict::Fits), None) if answer.whole_run => format!("The run fits on {card}{settings}."),
-        (Some(Verdict::Fits), None) => format!("What was replayed fits on {card}{settings}."),
+        (Some(Verdict::Fits), None) if answer.whole_run => format!("The run fits on {setup}."),
+        (Some(Verdict::Fits), None) => format!("What was replayed fits on {setup}."),
         (_, Some(bytes)) if is_as_recorded => format!("The run died on {card}, asking for {}.", size(bytes)),
-        (_, Some(_)) => format!("The run would still have run out of memory on {card}{settings}."),
-        (_, None) => format!("The run does not fit on {card}{settings}."),
+        (_, Some(_)) => format!("The run would still have run out of memory on {setup}."),
+        (_, None) => format!("The run does not fit on {setup}."),
     };
     outcome + &suggestion(answer, gpus, died_of.is_some()).unwrap_or_default()
 }
 
 /// Other settings that do what the recorded ones cannot.
 fn suggestion(answer: &Answer, gpus: &[&Gpu], has_died: bool) -> Option<String> {
-    if answer.question.conf.is_some()
-        || answer.summary.verdict == Some(Verdict::Fits)
-        || gpus.len() < answer.gpus.len()
-    {
+    let fits_already = answer.summary.verdict == Some(Verdict::Fits);
+    if answer.question.conf.is_some() || fits_already || gpus.len() < answer.gpus.len() {
         return None;
     }
-    let works = |conf: &Settings| {
-        gpus.iter().all(|gpu| {
-            gpu.predictions
-                .iter()
-                .any(|it| (it.conf == *conf || !gpu.uses_pytorch) && it.verdict == Verdict::Fits)
-        })
+    let fits = |gpu: &Gpu, conf: Settings| {
+        gpu.predictions.iter().any(|it| (it.conf == conf || !gpu.uses_pytorch) && it.verdict == Verdict::Fits)
     };
+    let works = |&conf: &Settings| gpus.iter().all(|gpu| fits(gpu, conf));
     let conf = gpus.iter().find(|gpu| gpu.uses_pytorch)?.predictions.iter().map(|it| it.conf).find(works)?;
     let conf = if conf == Settings::default() { "the default settings".to_owned() } else { conf.to_string() };
     Some(format!(" With {conf} {}.", if has_died { "the request would have succeeded" } else { "it fits" }))
@@ -103,8 +97,7 @@ fn card(gpus: &[&Gpu]) -> String {
 }
 
 fn name(gpu: &Gpu) -> String {
-    let who = process_name(gpu.rank, gpu.pid);
-    format!("{who}, GPU {}", gpu.device)
+    format!("{}, GPU {}", process_name(gpu.rank, gpu.pid), gpu.device)
 }
 
 fn write_settings(page: &mut Page, gpus: &[&Gpu], is_part_of_job: bool) {

@@ -114,15 +114,13 @@ mod tests {
     }
 
     #[test]
-    fn one_instant_a_gap_and_the_focus_survive_every_sifting() {
+    fn one_instant_a_gap_and_the_focus_survive_every_downsampling() {
         let point = |clock: u64| {
             let in_use = if clock == 31_337 { 900 } else { clock * 7 % 13 };
             let reserved = if clock == 77_777 { 2000 } else { 1000 };
             let follows_gap = clock == 99_001;
-            Point {
-                level: Level { clock, time: 3 * clock, in_use, reserved, follows_gap, ..Level::default() },
-                ..Point::default()
-            }
+            let level = Level { clock, time: 3 * clock, in_use, reserved, follows_gap, ..Level::default() };
+            Point { level, ..Point::default() }
         };
         let mut points = downsample((0..200_000).map(point), 1024);
         let clocks = |points: &[Point]| points.iter().map(|it| it.level.clock).collect::<Vec<_>>();

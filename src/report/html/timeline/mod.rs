@@ -9,11 +9,10 @@ use std::collections::{BTreeMap, HashMap};
 use serde::Serialize;
 
 use super::bands::{Bands, LINES, PURPOSES, Source};
-use super::detail::Detail;
+use super::detail::{Detail, SLICES};
 use crate::frameworks::Activity;
-use crate::model::{Changes, History, LoopFinder, Moment, Names, Position, Process, Site};
-use crate::report::build::{Options, moments_of};
-use crate::report::value::{self, RowKind, When};
+use crate::model::{Changes, History, LoopFinder, Moment, Position, Process, Site};
+use crate::report::{Options, RowKind, When, moments_of, value};
 use downsampler::{Downsampler, Point, Span};
 use passes::{Drawing, Survey};
 use tracker::{Pass, Tracker};
@@ -82,11 +81,10 @@ fn read<T: Pass>(process: &Process, trackers: &mut [Tracker<'_, T>], until: Posi
     }
 }
 
-/// One for each of `devices`, from two readings of the process. Each comes with the lines that are blamed.
+/// One for each of `devices`, from two passes over the events. Each comes with the lines that are blamed.
 pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: Options) -> Vec<Timeline> {
     let ordinals: Vec<u32> = devices.iter().map(|(device, _)| device.index).collect();
-    let moments: Vec<Vec<(When, Moment)>> =
-        ordinals.iter().map(|&it| moments_of(process, it, options)).collect();
+    let moments: Vec<_> = ordinals.iter().map(|&it| moments_of(process, it, options)).collect();
     // Python frees everything as it shuts down, which is left out unless something that matters came later.
     let ends =
         ordinals.iter().map(|ordinal| &process.devices[ordinal]).flat_map(|it| [it.end, it.peak().moment]);
@@ -98,22 +96,18 @@ pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: 
     let survey = |place: usize| {
         let wanted =
             moments[place].iter().map(|&(_, moment)| moment).chain(refusals(process, ordinals[place]));
-        Tracker::new(
-            process,
-            ordinals[place],
-            &iterations[place],
-            Survey::new(wanted.map(|moment| moment.position)),
-        )
+        let survey = Survey::new(wanted.map(|moment| moment.position));
+        Tracker::new(process, ordinals[place], &iterations[place], survey)
     };
     let mut surveys: Vec<_> = (0..ordinals.len()).map(survey).collect();
     read(process, &mut surveys, end.position);
 
-    let holders: Vec<_> = moments.iter().map(|it| process.holders_at(it.first()?.1.position)).collect();
     let mut timelines = Vec::new();
     let mut drawings = Vec::new();
     for (place, Tracker { pass: survey, .. }) in surveys.into_iter().enumerate() {
         let ordinal = ordinals[place];
-        let bands = choose_bands(&survey, devices[place], process);
+        let (device, culprits) = devices[place];
+        let bands = Bands::choose(&survey.sources, device, culprits, process);
         let clocks: BTreeMap<_, _> =
             moments[place].iter().map(|(when, it)| (*when, survey.clock_at(it.position))).collect();
         let mut focus: Vec<u64> = clocks.values().copied().chain([survey.peak.clock]).collect();
@@ -122,8 +116,9 @@ pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: 
         let classify =
             |it: Source| (bands.of_source(it), it.purpose(Activity::of(&process.stacks, it.python)));
         let classes = survey.sources.keys().map(|&source| (source, classify(source)));
-        let downsampler = Downsampler::new(span.clone(), Detail::FULL.slices());
-        let drawing = Drawing::new(classes.collect(), holders[place].as_deref(), downsampler);
+        let downsampler = Downsampler::new(span.clone(), Detail::FULL.of(SLICES) as u64);
+        let holders = moments[place].first().and_then(|(_, it)| process.holders_at(it.position));
+        let drawing = Drawing { classes: classes.collect(), holders, now: Point::default(), downsampler };
         drawings.push(Tracker::new(process, ordinal, &iterations[place], drawing));
         let mut refusals: Vec<_> =
             refusals(process, ordinal).map(|it| (it.time, survey.clock_at(it.position))).collect();
@@ -140,19 +135,6 @@ pub fn trace(process: &Process, devices: &[(&value::Device, &[Site])], options: 
     timelines
 }
 
-fn choose_bands(survey: &Survey, (device, culprits): (&value::Device, &[Site]), process: &Process) -> Bands {
-    let mut held = HashMap::<Option<&Site>, u64>::new();
-    for moment in device.moments.values() {
-        let mut here = HashMap::<Option<&Site>, u64>::new();
-        for (row, owner) in moment.rows.iter().filter_map(|row| Some((row, row.owner.as_ref()?))) {
-            let bytes = here.entry(owner.site.as_ref()).or_default();
-            *bytes += row.bytes;
-            held.entry(owner.site.as_ref()).and_modify(|most| *most = (*most).max(*bytes)).or_insert(*bytes);
-        }
-    }
-    Bands::choose(&survey.sources, &held, culprits, &Names::new(process), &process.identity.directory)
-}
-
 impl Timeline {
     /// The report may know better what lay outside the process at a moment: from a reading just after it.
     fn take_reading(&mut self, when: &When, moment: &value::Moment) {
@@ -166,19 +148,20 @@ impl Timeline {
     }
 
     pub fn view(&self, detail: Detail) -> View<'_> {
-        let mut downsampler = Downsampler::new(self.span.clone(), detail.slices());
+        let mut downsampler = Downsampler::new(self.span.clone(), detail.of(SLICES) as u64);
         self.points.iter().for_each(|point| downsampler.offer(point));
         let points = if detail == Detail::FULL { self.points.clone() } else { downsampler.finish() };
         // A list that would be all zeros is left empty.
         let column = |value: &dyn Fn(&Point) -> u64| -> Vec<i64> {
-            let mut previous = 0;
-            let difference =
-                |point| value(point).wrapping_sub(std::mem::replace(&mut previous, value(point))) as i64;
             if points.iter().all(|point| value(point) == 0) {
-                Vec::new()
-            } else {
-                points.iter().map(difference).collect()
+                return Vec::new();
             }
+            let previous = [0].into_iter().chain(points.iter().map(value));
+            points
+                .iter()
+                .zip(previous)
+                .map(|(it, previous)| value(it).wrapping_sub(previous) as i64)
+                .collect()
         };
         View {
             clock: column(&|point| point.level.clock),
@@ -188,11 +171,7 @@ impl Timeline {
             steps: column(&|point| point.level.steps),
             follows_gap: column(&|point| point.level.follows_gap.into()),
             lines: (0..=LINES).map(|line| column(&|point| point.lines[line])).collect(),
-            roles: PURPOSES
-                .iter()
-                .enumerate()
-                .map(|(role, &name)| (name, column(&|point| point.roles[role])))
-                .collect(),
+            roles: (0..PURPOSES.len()).map(|role| (PURPOSES[role], column(&|it| it.roles[role]))).collect(),
             events: self.span.events,
             duration: self.span.time,
             refusals: &self.refusals,

@@ -1,6 +1,7 @@
-//! The two readings of a run: a survey, which finds what is worth drawing, and then the drawing.
+//! The two passes over a run: a survey, which finds what is worth drawing, and then the drawing.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -8,11 +9,11 @@ use super::downsampler::{Downsampler, Point};
 use super::tracker::{Level, Pass};
 use crate::frameworks::Activity;
 use crate::model::{Holders, Position};
-use crate::report::html::bands::{LINES, Purpose, Source, SourceTotals};
+use crate::report::html::bands::{LINES, Purpose, Source, SourceTotals, Sources};
 
 #[derive(Default)]
 pub struct Survey {
-    pub sources: FxHashMap<Source, SourceTotals>,
+    pub sources: Sources,
     live: FxHashMap<Source, u64>,
     pub last: Level,
     /// The first with the most in use.
@@ -45,10 +46,8 @@ impl Pass for Survey {
         let live = self.live.entry(source).or_default();
         *live = live.saturating_add_signed(bytes);
         if bytes >= 0 {
-            let totals = self
-                .sources
-                .entry(source)
-                .or_insert(SourceTotals { first_clock: self.last.clock, ..SourceTotals::default() });
+            let first = SourceTotals { first_clock: self.last.clock, ..SourceTotals::default() };
+            let totals = self.sources.entry(source).or_insert(first);
             totals.peak = totals.peak.max(*live);
             totals.turnover = totals.turnover.saturating_add_signed(bytes);
         }
@@ -66,25 +65,15 @@ impl Pass for Survey {
     }
 }
 
-pub struct Drawing<'a> {
+pub struct Drawing {
     /// The band and the role of each source.
-    classes: FxHashMap<Source, (usize, Purpose)>,
-    holders: Option<&'a Holders>,
-    now: Point,
+    pub classes: FxHashMap<Source, (usize, Purpose)>,
+    pub holders: Option<Arc<Holders>>,
+    pub now: Point,
     pub downsampler: Downsampler,
 }
 
-impl<'a> Drawing<'a> {
-    pub fn new(
-        classes: FxHashMap<Source, (usize, Purpose)>,
-        holders: Option<&'a Holders>,
-        downsampler: Downsampler,
-    ) -> Self {
-        Self { classes, holders, now: Point::default(), downsampler }
-    }
-}
-
-impl Pass for Drawing<'_> {
+impl Pass for Drawing {
     fn clear(&mut self) {
         self.now = Point::default();
     }
@@ -94,10 +83,9 @@ impl Pass for Drawing<'_> {
         // The size cap may have cut a chunk since the survey, which then restates a source unseen before.
         let (line, made_in) =
             self.classes.get(&source).copied().unwrap_or((LINES, source.purpose(Activity::default())));
-        let found = self.holders.zip(serial).and_then(|(holders, serial)| holders.role(serial));
-        for sum in
-            [&mut self.now.lines[line], &mut self.now.roles[found.map_or(made_in, Purpose::of) as usize]]
-        {
+        let found = self.holders.as_ref().zip(serial).and_then(|(holders, serial)| holders.role(serial));
+        let purpose = found.map_or(made_in, Purpose::of);
+        for sum in [&mut self.now.lines[line], &mut self.now.roles[purpose as usize]] {
             *sum = sum.saturating_add_signed(bytes);
         }
     }

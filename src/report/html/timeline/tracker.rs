@@ -85,10 +85,8 @@ impl<'a, T: Pass> Tracker<'a, T> {
         self.unclaimed.clear();
         self.level.in_use = 0;
         self.level.reserved = ledger.explained(device);
-        ledger
-            .outside_pools()
-            .filter(|it| it.card() == Some(device))
-            .for_each(|it| self.take(it.id, block_of(it)));
+        let allocations = ledger.outside_pools().filter(|it| it.card() == Some(device));
+        allocations.for_each(|it| self.take(it.id, block_of(it)));
         ledger.tensors_on(device).for_each(|tensor| self.count_tensor(tensor, 1));
     }
 
