@@ -40,13 +40,9 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
         reasons.push("No GPU memory was allocated.".to_owned());
     }
     for peak in peaks.iter().filter(|peak| (peak.at_least..peak.at_most).contains(&limit)) {
-        reasons.push(format!(
-            "Events are missing, so the peak on {} is only known to lie between {} and {}. \
-             Raise VRAMWHY_MAX_SIZE.",
-            peak.place,
-            size(peak.at_least),
-            size(peak.at_most)
-        ));
+        let [least, most] = [peak.at_least, peak.at_most].map(size);
+        let doubt = format!("the peak on {} is only known to lie between {least} and {most}", peak.place);
+        reasons.push(format!("Events are missing, so {doubt}. Raise VRAMWHY_MAX_SIZE."));
     }
 
     let mut page = Page::default();

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::selection::Selection;
 use super::values::parse_moment;
 use crate::output::{Output, print, print_text};
-use crate::report::text::{self, Length, Palette};
+use crate::report::text::{self, Length, wants_colour};
 use crate::report::{self, At, Options};
 
 #[derive(clap::Args)]
@@ -42,5 +42,5 @@ pub fn main(Arguments { selection, json, html, details, at }: Arguments) -> Resu
         return print(|out| report::json::write(out, &report));
     }
     let length = if at.is_some() { Length::Full } else { Length::Summary };
-    print_text(text::render(&report, length, Palette::of(&io::stdout())))
+    print_text(text::render(&report, length, wants_colour(&io::stdout())))
 }

@@ -37,14 +37,10 @@ impl Selection {
         let job = Job::read(&folder, time)?;
         ensure_present(&job, "rank", self.rank, Process::rank)?;
         ensure_present(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
-        ensure!(
-            job.processes.is_empty() || job.processes.iter().any(|process| self.filter().includes(process)),
-            "no process has both that rank and that pid."
-        );
-        ensure!(
-            at != Some(At::Oom) || job.processes.iter().any(|it| it.failures.last_out_of_memory().is_some()),
-            "no process ran out of GPU memory. Try --at peak."
-        );
+        let has_match = job.processes.iter().any(|process| self.filter().includes(process));
+        ensure!(job.processes.is_empty() || has_match, "no process has both that rank and that pid.");
+        let has_oom = job.processes.iter().any(|process| process.failures.last_out_of_memory().is_some());
+        ensure!(at != Some(At::Oom) || has_oom, "no process ran out of GPU memory. Try --at peak.");
         Ok(job)
     }
 }

@@ -2,12 +2,14 @@
 
 use crate::report::At;
 
+const A_TIME: &str = "a time such as 2.5, 90s or 1h30m";
+
 /// In microseconds.
 pub fn parse_time(text: &str) -> Result<u64, String> {
     let as_duration = || text.parse().map(|duration: jiff::SignedDuration| duration.as_secs_f64());
     match text.parse::<f64>().or_else(|_| as_duration()) {
         Ok(seconds) if seconds >= 0.0 => Ok((seconds * 1e6).round() as u64),
-        _ => Err("expected a time such as 2.5, 90s or 1h30m".to_owned()),
+        _ => Err(format!("expected {A_TIME}")),
     }
 }
 
@@ -16,9 +18,7 @@ pub fn parse_moment(text: &str) -> Result<At, String> {
         "oom" => Ok(At::Oom),
         "peak" => Ok(At::Peak),
         "end" => Ok(At::End),
-        _ => parse_time(text)
-            .map(At::Time)
-            .map_err(|_| "expected oom, peak, end, or a time such as 2.5, 90s or 1h30m".to_owned()),
+        _ => parse_time(text).map(At::Time).map_err(|_| format!("expected oom, peak, end, or {A_TIME}")),
     }
 }
 

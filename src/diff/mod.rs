@@ -57,13 +57,11 @@ impl Side {
                 if !is_compared {
                     continue;
                 }
-                ensure!(
-                    moment.is_some() || when == When::Time,
-                    "that moment of pid {} in {folder} can no longer be read.",
-                    process.pid
-                );
+                let pid = process.pid;
+                let is_readable = moment.is_some() || when == When::Time;
+                ensure!(is_readable, "that moment of pid {pid} in {folder} can no longer be read.");
                 gpus.push(Gpu {
-                    pid: process.pid,
+                    pid,
                     host: &process.host,
                     rank: process.rank,
                     device: device.index,
@@ -79,8 +77,7 @@ impl Side {
     }
 
     fn directory(&self, finding: &Finding) -> &str {
-        let process =
-            self.report.processes.iter().find(|it| it.pid == finding.pid && it.rank == finding.rank);
+        let process = self.report.processes.iter().find(|process| process.is_subject_of(finding));
         process.map_or("", |process| &process.directory)
     }
 

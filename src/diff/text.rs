@@ -3,8 +3,8 @@
 use super::value::*;
 use crate::explain::Severity;
 use crate::model::Site;
-use crate::report::text::moment::role_name;
-use crate::report::{At, Page, RowKind, WIDTH, group_by, page, printable};
+use crate::report::text::moment::{overhead_name, role_name};
+use crate::report::{At, Page, WIDTH, group_by, page, printable};
 use crate::units::{base_name, counted, duration, number, process_name, ranges, seconds, shorten, size};
 
 const LINES: usize = 10;
@@ -117,11 +117,10 @@ fn findings(page: &mut Page, diff: &Diff<'_>) {
 fn gpus(page: &mut Page, diff: &Diff<'_>) {
     let describe = |gpus: &[&Gpu<'_>]| match gpus {
         [only] => gpu_name(only),
-        _ if gpus.iter().all(|gpu| gpu.rank.is_some()) => format!(
-            "ranks {}, GPU {}",
-            ranges(gpus.iter().filter_map(|gpu| gpu.rank)),
-            ranges(gpus.iter().map(|gpu| gpu.device))
-        ),
+        _ if gpus.iter().all(|gpu| gpu.rank.is_some()) => {
+            let ranks = ranges(gpus.iter().filter_map(|gpu| gpu.rank));
+            format!("ranks {ranks}, GPU {}", ranges(gpus.iter().map(|gpu| gpu.device)))
+        }
         _ => format!("{} and {} more", gpu_name(gpus[0]), gpus.len() - 1),
     };
     let groups = group_by(&diff.devices, |pair| (pair.bytes.before_bytes, pair.bytes.after_bytes));
@@ -159,15 +158,7 @@ fn details(page: &mut Page, pair: &Pair<'_>, whose: &str) {
     }
     if pair.overheads.iter().any(|it| it.bytes.change_bytes != 0) {
         page.section("On the card, and not in use");
-        for overhead in &pair.overheads {
-            let label = match overhead.kind {
-                RowKind::IdleCache => "idle in PyTorch's cache",
-                RowKind::GraphPools => "kept by PyTorch for CUDA graphs",
-                RowKind::PoolReserve => "kept by the driver for pools and graphs",
-                _ => "rounding to 2 MiB pages",
-            };
-            row(page, overhead.bytes, label);
-        }
+        pair.overheads.iter().for_each(|it| row(page, it.bytes, overhead_name(it.kind)));
     }
     if pair.apart.iter().any(|it| it.bytes.change_bytes != 0) {
         page.section("Not part of the card's sum");

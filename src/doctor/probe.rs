@@ -134,12 +134,11 @@ fn describe_driver() -> Answer<Option<Driver>> {
         let uuid = cuda::device::get_uuid(device)?.bytes.map(|byte| format!("{byte:02x}")).concat();
         Ok(Gpu { name: cuda::device::get_name(device)?, uuid, total: sys::cuda::total_bytes(ordinal)? })
     };
+    let gpus = || CudaContext::device_count().and_then(|count| (0..count).map(describe).collect());
     Ok(load_driver()?.map(|file| Driver {
         file: file.canonicalize().unwrap_or(file).display().to_string(),
         cuda_version: sys::cuda::driver_version().ok(),
-        gpus: CudaContext::device_count()
-            .and_then(|count| (0..count).map(describe).collect())
-            .map_err(CudaError::from),
+        gpus: gpus().map_err(CudaError::from),
     }))
 }
 

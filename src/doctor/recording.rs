@@ -6,32 +6,23 @@ use vramwhy_format::fact;
 
 use super::probe::Answer;
 use crate::model::{Job, Process, Site};
-use crate::report::{self, At, Options};
+use crate::report::{self, At, Counts, Options};
 use crate::units::{counted, size};
 
-#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
-pub struct Totals {
-    pub allocations: u64,
-    pub live_bytes: u64,
-    pub peak_bytes: u64,
-}
-
-impl Totals {
-    pub fn ensure_equals(self, expected: Self) -> Answer<()> {
-        let words = |it: Self| {
-            let count = counted(it.allocations, "allocation");
-            format!("{count}, a peak of {} and {} left", size(it.peak_bytes), size(it.live_bytes))
-        };
-        if self == expected {
-            return Ok(());
-        }
-        Err(format!("the recording has {}, and should have {}", words(self), words(expected)))
+pub fn ensure_equal(recorded: Counts, expected: Counts) -> Answer<()> {
+    let words = |it: Counts| {
+        let count = counted(it.allocations, "allocation");
+        format!("{count}, a peak of {} and {} left", size(it.peak_bytes), size(it.live_bytes))
+    };
+    if recorded == expected {
+        return Ok(());
     }
+    Err(format!("the recording has {}, and should have {}", words(recorded), words(expected)))
 }
 
 pub struct Recording {
-    pub driver: Totals,
-    pub tensors: Totals,
+    pub driver: Counts,
+    pub tensors: Counts,
     pub allocation_frames: Vec<Site>,
     pub tensor_frames: Vec<Site>,
     pub holders: Vec<String>,
@@ -59,14 +50,9 @@ impl Recording {
         let stacks = moments.clone().flat_map(|it| it.allocations.iter().flatten()).map(|it| &it.stacks);
         let frames = stacks.flat_map(|it| it.python_stack.iter().chain(&it.native_stack));
         let blocks = moments.flat_map(|it| it.segments.iter().flatten()).flat_map(|segment| &segment.blocks);
-        let [driver, tensors] = [&device.driver, &device.tensors.counts].map(|it| Totals {
-            allocations: it.allocations,
-            live_bytes: it.live_bytes,
-            peak_bytes: it.peak_bytes,
-        });
         Ok(Self {
-            driver,
-            tensors,
+            driver: device.driver,
+            tensors: device.tensors.counts,
             allocation_frames: frames.cloned().collect(),
             tensor_frames: blocks.clone().flat_map(|block| block.python_stack.clone()).collect(),
             holders: blocks.flat_map(|block| block.holders.clone()).collect(),

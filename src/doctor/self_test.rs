@@ -8,10 +8,10 @@ use serde::{Deserialize, de::DeserializeOwned};
 
 use super::checklist::{Checklist, Status};
 use super::probe::{ALLOCATIONS, Answer, CudaError, Probe};
-use super::recording::{Recording, Totals};
+use super::recording::{Recording, ensure_equal};
 use super::runner::Runner;
 use crate::model::Site;
-use crate::report::At;
+use crate::report::{At, Counts};
 
 const SCRIPT: &str = include_str!("check.py");
 const SCRIPT_NAME: &str = "check.py";
@@ -31,13 +31,13 @@ pub struct Target<'a> {
 pub fn trace_driver(runner: &Runner, target: Target<'_>, list: &mut Checklist) -> Result<bool> {
     let Target { library, gpu } = target;
     let [first, freed, last] = ALLOCATIONS;
-    let expected = Totals { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
+    let expected = Counts { allocations: 3, live_bytes: first + last, peak_bytes: first + freed.max(last) };
     let answer = runner.probe::<Option<CudaError>>(&Probe::Allocate { gpu }, Some(library))?;
     let recording = answer.and_then(|error| match error {
         Some(error) => Err(format!("the driver refused the test on GPU {gpu}: {}", error.message)),
         None => Recording::read(&runner.recording(), gpu, At::End),
     });
-    let recording = recording.and_then(|it| it.driver.ensure_equals(expected).map(|()| it));
+    let recording = recording.and_then(|it| ensure_equal(it.driver, expected).map(|()| it));
     let exact = format!("3 allocations and a free on GPU {gpu} were recorded exactly");
     let is_probe = |frame: &Site| frame.function.contains("doctor::probe");
     let (status, verdict) = match &recording {
@@ -61,7 +61,7 @@ struct Python {
 /// What PyTorch itself counted, and the line that made the tensor.
 #[derive(Deserialize)]
 struct Tensors {
-    totals: Totals,
+    totals: Counts,
     line: u32,
 }
 
@@ -148,7 +148,7 @@ fn check_tensors(runner: &Runner, gpu: u32, outcome: TorchOutcome) -> Answer<Ver
     if recording.tensors.allocations == 0 {
         return limit_or_failure("its tensors were not seen", &recording);
     }
-    recording.tensors.ensure_equals(expected.totals)?;
+    ensure_equal(recording.tensors, expected.totals)?;
     let counted = "the recorded tensors equal memory_stats()";
     if !has_line(&recording.tensor_frames, expected.line) {
         return limit_or_failure(&format!("{counted}, but they have no lines"), &recording);

@@ -38,59 +38,54 @@ struct Key {
     role: Option<Role>,
 }
 
-#[derive(Default)]
-struct Sums(BTreeMap<Key, [u64; 4]>);
-
-impl Sums {
-    fn add(&mut self, key: Key, column: usize, count: i64, bytes: i64) {
-        let values = self.0.entry(key).or_default();
+/// The four [`VALUES`] of each sample.
+fn sums(selection: &mut Selection<'_>) -> io::Result<BTreeMap<Key, [u64; 4]>> {
+    let mut sums = BTreeMap::<Key, [u64; 4]>::new();
+    let mut add = |key, column: usize, count, bytes| {
+        let values = sums.entry(key).or_default();
         values[column] = values[column].saturating_add_signed(count);
         values[column + 1] = values[column + 1].saturating_add_signed(bytes);
-    }
-
-    fn of(selection: &mut Selection<'_>) -> io::Result<Self> {
-        let mut sums = Self::default();
-        // What is restated counts as allocated only if it was born in the range, and has not been counted.
-        let mut unseen_after = selection.range.from.map(Bound::time);
-        // Live driver memory that has been counted, and that the cache may yet claim.
-        let mut unclaimed = FxHashMap::<u64, (Key, i64)>::default();
-        let end = selection.read(|entry| {
-            match entry.action {
-                Action::Alloc(block) if block.level == Level::Segment => {
-                    if let Some((key, size)) = unclaimed.remove(&block.id) {
-                        sums.add(key, ALLOCATED, -1, -size);
-                    }
+    };
+    // What is restated counts as allocated only if it was born in the range, and has not been counted.
+    let mut unseen_after = selection.range.from.map(Bound::time);
+    // Live driver memory that has been counted, and that the cache may yet claim.
+    let mut unclaimed = FxHashMap::<u64, (Key, i64)>::default();
+    let end = selection.read(|entry| {
+        match entry.action {
+            Action::Alloc(block) if block.level == Level::Segment => {
+                if let Some((key, size)) = unclaimed.remove(&block.id) {
+                    add(key, ALLOCATED, -1, -size);
                 }
-                Action::Alloc(block) => {
-                    let is_new = !entry.is_restated || unseen_after.is_none_or(|time| block.born > time);
-                    let is_tensor = block.level == Level::Tensor;
-                    let (Some(device), true) = (block.card(), is_new) else { return Ok(()) };
-                    if !entry.is_restated {
-                        unseen_after = Some(entry.time);
-                    }
-                    let key = Key { origin: block.origin, device, is_tensor, role: None };
-                    if !is_tensor {
-                        unclaimed.insert(block.id, (key.clone(), block.size as i64));
-                    }
-                    sums.add(key, ALLOCATED, 1, block.size as i64);
+            }
+            Action::Alloc(block) => {
+                let is_new = !entry.is_restated || unseen_after.is_none_or(|time| block.born > time);
+                let is_tensor = block.level == Level::Tensor;
+                let (Some(device), true) = (block.card(), is_new) else { return Ok(()) };
+                if !entry.is_restated {
+                    unseen_after = Some(entry.time);
                 }
-                Action::Free(block) if block.level == Level::Driver => drop(unclaimed.remove(&block.id)),
-                _ => {}
+                let key = Key { origin: block.origin, device, is_tensor, role: None };
+                if !is_tensor {
+                    unclaimed.insert(block.id, (key.clone(), block.size as i64));
+                }
+                add(key, ALLOCATED, 1, block.size as i64);
             }
-            Ok(())
-        })?;
-        let holders = selection.process.holders_at(end.position);
-        for (&ordinal, device) in &selection.process.devices {
-            let live = Breakdown::of(&end.ledger, ordinal, device, &Moment::default(), holders.as_deref());
-            for group in live.groups {
-                let is_tensor = group.what == Use::Tensors;
-                let key = Key { origin: group.origin, device: ordinal, is_tensor, role: group.role };
-                sums.add(key, IN_USE, group.count as i64, group.bytes as i64);
-            }
+            Action::Free(block) if block.level == Level::Driver => drop(unclaimed.remove(&block.id)),
+            _ => {}
         }
-        sums.0.retain(|_, values| *values != [0; 4]);
-        Ok(sums)
+        Ok(())
+    })?;
+    let holders = selection.process.holders_at(end.position);
+    for (&ordinal, device) in &selection.process.devices {
+        let live = Breakdown::of(&end.ledger, ordinal, device, &Moment::default(), holders.as_deref());
+        for group in live.groups {
+            let is_tensor = group.what == Use::Tensors;
+            let key = Key { origin: group.origin, device: ordinal, is_tensor, role: group.role };
+            add(key, IN_USE, group.count as i64, group.bytes as i64);
+        }
     }
+    sums.retain(|_, values| *values != [0; 4]);
+    Ok(sums)
 }
 
 /// Messages that follow one another are read as one, so `part` holds only what is not yet written.
@@ -197,10 +192,9 @@ pub fn write(selections: &mut [Selection<'_>], out: &mut dyn Write) -> io::Resul
     });
 
     for selection in selections {
-        let sums = Sums::of(selection)?;
         let process = selection.process;
         let names = Names::new(process);
-        for (Key { origin, device, is_tensor, role }, values) in sums.0 {
+        for (Key { origin, device, is_tensor, role }, values) in sums(selection)? {
             let mut label = Vec::from_iter(process.rank().map(|rank| builder.number_label("rank", rank)));
             label.push(builder.number_label("pid", process.identity.pid));
             label.push(builder.number_label("device", device));

@@ -193,9 +193,7 @@ fn blocks_only_in(ledger: &Ledger, other: &Ledger) -> Vec<Block> {
     let mut tensors: Vec<&Tensor> =
         ledger.tensors.values().filter(|it| !other.tensors.contains_key(&it.serial)).collect();
     tensors.sort_by_key(|tensor| tensor.serial);
-    allocations
-        .filter_map(Block::of_driver)
-        .chain(segments.map(|segment| live_segment(segment, ledger)))
-        .chain(tensors.into_iter().map(|tensor| Block::of_tensor(tensor, ledger)))
-        .collect()
+    let segments = segments.map(|segment| live_segment(segment, ledger));
+    let tensors = tensors.into_iter().map(|tensor| Block::of_tensor(tensor, ledger));
+    allocations.filter_map(Block::of_driver).chain(segments).chain(tensors).collect()
 }

@@ -66,11 +66,8 @@ impl<'a> Selection<'a> {
     pub fn read(&mut self, take: impl FnMut(Entry<'_>) -> io::Result<()>) -> io::Result<End> {
         let end = self.range.read(self.process, take)?;
         if end.is_in_gap {
-            self.late_note = Some(format!(
-                "The range ends among events that are missing, so {} is shown up to {}.",
-                name(self.process),
-                duration(seconds(end.time))
-            ));
+            let shown = format!("{} is shown up to {}", name(self.process), duration(seconds(end.time)));
+            self.late_note = Some(format!("The range ends among events that are missing, so {shown}."));
         }
         Ok(end)
     }

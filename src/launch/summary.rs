@@ -10,7 +10,7 @@ use super::signals::{Outcome, in_child};
 use super::tasks::claim_report;
 use crate::model::{Ending, Job, Names};
 use crate::output::complain;
-use crate::report::text::{self, Length, Palette};
+use crate::report::text::{self, Length, wants_colour};
 use crate::report::{self, Options};
 use crate::trace::{Chunk, Folder, RunRecord, census};
 use crate::units::size;
@@ -51,7 +51,7 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
         }
         let report = report::build(&job, Options::default());
         text += &format!("\n{:─<80}\n", "── vramwhy ");
-        text += &text::render(&report, Length::Summary, Palette::of(&io::stderr()));
+        text += &text::render(&report, Length::Summary, wants_colour(&io::stderr()));
         if !job.processes.is_empty() {
             text += &format!("\nEvery row: vramwhy report {name} --at peak\n");
             text += &format!("Pictures:  vramwhy report {name} --html report.html\n");

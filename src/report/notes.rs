@@ -46,28 +46,25 @@ pub fn of_process(process: &Process) -> Vec<String> {
             "There are no Python lines: vramwhy reads CPython 3.9 to 3.14, and not this build of {version}."
         ));
     }
-    if let Some(failed) = process.failures.last_out_of_memory()
-        && process.ending.is_failure()
-    {
-        let problem = process.holders_at(failed.moment.position).map(|holders| holders.problem.clone());
-        match (problem, process.facts.get(fact::NO_HOLDERS)) {
-            (Some(Some(problem)), _) => {
-                notes.push(format!("The search for variables that hold memory is incomplete: {problem}."))
-            }
-            (None, Some(reason)) => notes.push(format!("No variables are named, because {reason}.")),
-            (Some(None), _) => {
-                let reason = process.facts.get(fact::NO_CENSUS_AT_ERROR).filter(|reason| !reason.is_empty());
-                notes.extend(reason.map(|reason| {
-                    format!("Variables are named as they stood at another moment than the error, because {reason}.")
-                }));
-            }
-            (None, None) => {}
-        }
+    if process.ending.is_failure() {
+        notes.extend(of_census(process));
     }
     for (ordinal, device) in &process.devices {
         notes.extend(of_device(process, device).map(|note| format!("GPU {ordinal}: {note}")));
     }
     notes
+}
+
+/// What the census of the last out-of-memory error missed.
+fn of_census(process: &Process) -> Option<String> {
+    let Some(holders) = process.holders_at(process.failures.last_out_of_memory()?.moment.position) else {
+        return Some(format!("No variables are named, because {}.", process.facts.get(fact::NO_HOLDERS)?));
+    };
+    if let Some(problem) = &holders.problem {
+        return Some(format!("The search for variables that hold memory is incomplete: {problem}."));
+    }
+    let reason = process.facts.get(fact::NO_CENSUS_AT_ERROR).filter(|reason| !reason.is_empty())?;
+    Some(format!("Variables are named as they stood at another moment than the error, because {reason}."))
 }
 
 fn of_device(process: &Process, device: &Device) -> Option<String> {

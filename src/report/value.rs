@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::explain::Finding;
 use crate::frameworks::Role;
@@ -107,6 +107,12 @@ pub struct Process {
     pub notes: Vec<String>,
 }
 
+impl Process {
+    pub fn is_subject_of(&self, finding: &Finding) -> bool {
+        (finding.pid, finding.rank) == (self.pid, self.rank)
+    }
+}
+
 #[derive(Serialize)]
 pub struct OutOfMemory {
     #[serde(flatten)]
@@ -177,7 +183,7 @@ pub struct Outline {
     pub seconds: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
 pub struct Counts {
     pub live_bytes: u64,
     pub peak_bytes: u64,

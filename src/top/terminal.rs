@@ -35,7 +35,6 @@ enum Message {
 
 pub fn watch(folder: PathBuf) -> Result<()> {
     crate::progress::hide_always();
-    let mut screen = Screen::new(&folder, std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
 
     // Blocked before any thread starts, so that none of them can end us with the terminal still raw.
     let signals = SignalSet::of(&sys::INTERRUPTS);
@@ -43,7 +42,7 @@ pub fn watch(folder: PathBuf) -> Result<()> {
     let mut terminal = ratatui::try_init()
         .inspect_err(|_| drop(ratatui::try_restore()))
         .context("cannot use the terminal")?;
-    let outcome = show(&mut terminal, &mut screen, &start_threads(folder, signals));
+    let outcome = show(&mut terminal, folder, signals);
     let _ = terminal.show_cursor();
     let _ = ratatui::try_restore();
     // Its destructor panics if the terminal has gone.
@@ -55,11 +54,9 @@ pub fn watch(folder: PathBuf) -> Result<()> {
 }
 
 /// Returns the signal that ended it, if one did.
-fn show(
-    terminal: &mut DefaultTerminal,
-    screen: &mut Screen,
-    messages: &Receiver<Message>,
-) -> Result<Option<c_int>> {
+fn show(terminal: &mut DefaultTerminal, folder: PathBuf, signals: SignalSet) -> Result<Option<c_int>> {
+    let mut screen = Screen::new(&folder, std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()));
+    let messages = start_threads(folder, signals);
     loop {
         terminal.draw(|frame| screen.draw(frame)).context("cannot write to the terminal")?;
         // The ages on the screen move on even while the readers are silent.

@@ -121,8 +121,8 @@ impl Viewer {
         let is_current = follower.is_current(process);
         let as_of = (follower.revision, is_current);
         if self.holdings.get(&key).is_none_or(|known| known.as_of != as_of) {
-            let (usage, lines) =
-                key.1.and_then(|ordinal| holdings(process, follower, ordinal)).unwrap_or_default();
+            let found = key.1.and_then(|ordinal| holdings(process, follower, ordinal));
+            let (usage, lines) = found.unwrap_or_default();
             self.holdings.insert(key, Holdings { as_of, usage, lines: lines.into() });
         }
         let over = match process.ending {

@@ -24,7 +24,7 @@ struct Frame {
 }
 
 #[derive(Serialize, Clone)]
-struct Node {
+pub struct Node {
     parent: Option<usize>,
     #[serde(flatten)]
     frame: Frame,
@@ -33,10 +33,6 @@ struct Node {
     /// If all under it is of one band.
     band: Option<usize>,
 }
-
-/// The largest first, which puts each after its parent.
-#[derive(Default)]
-pub struct Tree(Vec<Node>);
 
 #[derive(Serialize)]
 pub struct View<'a> {
@@ -79,47 +75,46 @@ fn remark(function: String, is_own: bool) -> Frame {
     Frame { function, place: String::new(), code: String::new(), is_own, is_native: false }
 }
 
-impl Tree {
-    pub fn of(groups: &[Group], bands: &Bands, process: &Process) -> Self {
-        let names = Names::new(process);
-        let mut nodes = Vec::<Node>::new();
-        let mut children = HashMap::new();
-        for Group { what, origin, bytes, count, .. } in groups {
-            let mut frames = frames(origin, process);
-            let source = match what {
-                Use::Driver(_) => {
-                    frames.push(Frame { is_native: true, ..remark(names.api(origin), frames.is_empty()) });
-                    Source::of_driver(origin)
-                }
-                _ => Source::of_tensor(origin.python),
-            };
-            if frames.is_empty() {
-                frames.push(remark("(no stack)".to_owned(), true));
+/// The largest first, which puts each after its parent.
+pub fn tree(groups: &[Group], bands: &Bands, process: &Process) -> Vec<Node> {
+    let names = Names::new(process);
+    let mut nodes = Vec::<Node>::new();
+    let mut children = HashMap::new();
+    for Group { what, origin, bytes, count, .. } in groups {
+        let mut frames = frames(origin, process);
+        let source = match what {
+            Use::Driver(_) => {
+                frames.push(Frame { is_native: true, ..remark(names.api(origin), frames.is_empty()) });
+                Source::of_driver(origin)
             }
-            let band = Some(bands.of_source(source));
-            let mut parent = None;
-            for frame in frames {
-                let index = *children.entry((parent, frame)).or_insert_with_key(|(_, frame)| {
-                    nodes.push(Node { parent, frame: frame.clone(), bytes: 0, blocks: 0, band });
-                    nodes.len() - 1
-                });
-                let node = &mut nodes[index];
-                node.bytes += bytes;
-                node.blocks += count;
-                node.band.take_if(|known| Some(*known) != band);
-                parent = Some(index);
-            }
+            _ => Source::of_tensor(origin.python),
+        };
+        if frames.is_empty() {
+            frames.push(remark("(no stack)".to_owned(), true));
         }
-        let mut sorted: Vec<(usize, Node)> = nodes.into_iter().enumerate().collect();
-        sorted.sort_by_key(|(_, node)| Reverse(node.bytes));
-        let mut places = vec![0; sorted.len()];
-        sorted.iter().enumerate().for_each(|(place, &(index, _))| places[index] = place);
-        let renumber = |(_, node): (usize, Node)| Node { parent: node.parent.map(|it| places[it]), ..node };
-        Self(sorted.into_iter().map(renumber).collect())
+        let band = Some(bands.of_source(source));
+        let mut parent = None;
+        for frame in frames {
+            let index = *children.entry((parent, frame)).or_insert_with_key(|(_, frame)| {
+                nodes.push(Node { parent, frame: frame.clone(), bytes: 0, blocks: 0, band });
+                nodes.len() - 1
+            });
+            let node = &mut nodes[index];
+            node.bytes += bytes;
+            node.blocks += count;
+            node.band.take_if(|known| Some(*known) != band);
+            parent = Some(index);
+        }
     }
+    let mut sorted: Vec<(usize, Node)> = nodes.into_iter().enumerate().collect();
+    sorted.sort_by_key(|(_, node)| Reverse(node.bytes));
+    let mut places = vec![0; sorted.len()];
+    sorted.iter().enumerate().for_each(|(place, &(index, _))| places[index] = place);
+    let renumber = |(_, node): (usize, Node)| Node { parent: node.parent.map(|it| places[it]), ..node };
+    sorted.into_iter().map(renumber).collect()
+}
 
-    pub fn view(&self, most: usize) -> View<'_> {
-        let (nodes, rest) = self.0.split_at(most.min(self.0.len()));
-        View { nodes, left_out: rest.len() }
-    }
+pub fn view(tree: &[Node], most: usize) -> View<'_> {
+    let (nodes, rest) = tree.split_at(most.min(tree.len()));
+    View { nodes, left_out: rest.len() }
 }

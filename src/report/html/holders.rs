@@ -16,7 +16,7 @@ use crate::trace::Tensor;
 const MOST_PATHS: usize = 32;
 
 #[derive(Serialize)]
-struct Row {
+pub struct Row {
     bytes: u64,
     blocks: u64,
     holder: String,
@@ -26,9 +26,6 @@ struct Row {
     /// `None` for memory that is not part of the card's sum.
     band: Option<usize>,
 }
-
-/// The largest first.
-pub struct Table(Vec<Row>);
 
 #[derive(Serialize)]
 pub struct View<'a> {
@@ -62,63 +59,61 @@ fn by_path(blocks: &[&Tensor], holders: Option<&Holders>) -> Vec<(String, u64, u
         }
         groups
     };
-    let mut groups = group(false);
-    if groups.len() > MOST_PATHS {
-        groups = group(true);
+    let mut rows = group(false);
+    if rows.len() > MOST_PATHS {
+        rows = group(true);
     }
-    groups
-        .iter()
-        .map(|(any, &(only, bytes, count))| (only.unwrap_or(any).to_string(), bytes, count))
+    rows.iter()
+        .map(|(open, &(only, bytes, count))| (only.unwrap_or(open).to_string(), bytes, count))
         .collect()
 }
 
-impl Table {
-    pub fn of(state: &State, moment: &Moment, bands: &Bands, directory: &str) -> Self {
-        let cache = &state.breakdown.cache;
-        let holders = state.holders.as_deref();
-        let are_unbacked = moment.apart.iter().any(|row| row.kind == RowKind::UnbackedTensors);
-        let outside_segments = if are_unbacked { &[] } else { &cache.outside_segments[..] };
-        let mut groups = BTreeMap::<(Option<usize>, Option<Role>), Vec<&Tensor>>::new();
-        for block in cache.on_card().flat_map(|segment| &segment.tensors).chain(outside_segments) {
-            let role = holders.and_then(|holders| holders.role(block.serial));
-            groups.entry((bands.line(Source::of_tensor(block.stack)), role)).or_default().push(block);
-        }
-        let mut rows = Vec::new();
-        for ((_, role), blocks) in groups {
-            let source = Source::of_tensor(blocks[0].stack);
-            let what = role.map_or("tensors", role_name);
-            rows.extend(by_path(&blocks, holders).into_iter().map(|(holder, bytes, blocks)| Row {
-                bytes,
-                blocks,
-                holder,
-                what: what.to_owned(),
-                label: bands.label(source),
-                band: Some(bands.of_source(source)),
-            }));
-        }
-        let of_driver = moment.rows.iter().filter(|row| row.kind == RowKind::Driver).map(|row| (row, true));
-        for (row, is_on_card) in of_driver.chain(moment.apart.iter().map(|row| (row, false))) {
-            let Some(owner) = &row.owner else { continue };
-            let call = owner.api.clone().unwrap_or_else(|| moment::what(row, owner));
-            rows.push(Row {
-                bytes: row.bytes,
-                blocks: owner.count,
-                holder: String::new(),
-                what: match owner.memory {
-                    Some(memory) if !is_on_card => format!("{call} by {}, {memory}", owner.library),
-                    _ => format!("{call} by {}", owner.library),
-                },
-                label: Label::of(owner.site.as_ref(), directory),
-                band: is_on_card.then(|| bands.of_site(&owner.site)),
-            });
-        }
-        rows.sort_by_key(|row| Reverse(row.bytes));
-        Self(rows)
+/// The largest first.
+pub fn table(state: &State, moment: &Moment, bands: &Bands, directory: &str) -> Vec<Row> {
+    let cache = &state.breakdown.cache;
+    let holders = state.holders.as_deref();
+    let are_unbacked = moment.apart.iter().any(|row| row.kind == RowKind::UnbackedTensors);
+    let outside_segments = if are_unbacked { &[] } else { &cache.outside_segments[..] };
+    let mut groups = BTreeMap::<(Option<usize>, Option<Role>), Vec<&Tensor>>::new();
+    for block in cache.on_card().flat_map(|segment| &segment.tensors).chain(outside_segments) {
+        let role = holders.and_then(|holders| holders.role(block.serial));
+        groups.entry((bands.line(Source::of_tensor(block.stack)), role)).or_default().push(block);
     }
+    let mut rows = Vec::new();
+    for ((_, role), blocks) in groups {
+        let source = Source::of_tensor(blocks[0].stack);
+        let what = role.map_or("tensors", role_name);
+        rows.extend(by_path(&blocks, holders).into_iter().map(|(holder, bytes, blocks)| Row {
+            bytes,
+            blocks,
+            holder,
+            what: what.to_owned(),
+            label: bands.label(source),
+            band: Some(bands.of_source(source)),
+        }));
+    }
+    let of_driver = moment.rows.iter().filter(|row| row.kind == RowKind::Driver).map(|row| (row, true));
+    for (row, is_on_card) in of_driver.chain(moment.apart.iter().map(|row| (row, false))) {
+        let Some(owner) = &row.owner else { continue };
+        let call = owner.api.clone().unwrap_or_else(|| moment::what(row, owner));
+        rows.push(Row {
+            bytes: row.bytes,
+            blocks: owner.count,
+            holder: String::new(),
+            what: match owner.memory {
+                Some(memory) if !is_on_card => format!("{call} by {}, {memory}", owner.library),
+                _ => format!("{call} by {}", owner.library),
+            },
+            label: Label::of(owner.site.as_ref(), directory),
+            band: is_on_card.then(|| bands.of_site(&owner.site)),
+        });
+    }
+    rows.sort_by_key(|row| Reverse(row.bytes));
+    rows
+}
 
-    pub fn view(&self, most: usize) -> View<'_> {
-        let (rows, rest) = self.0.split_at(most.min(self.0.len()));
-        let on_card = rest.iter().filter(|row| row.band.is_some()).map(|row| row.bytes).sum();
-        View { rows, left_out: (rest.len(), on_card) }
-    }
+pub fn view(table: &[Row], most: usize) -> View<'_> {
+    let (rows, rest) = table.split_at(most.min(table.len()));
+    let on_card = rest.iter().filter(|row| row.band.is_some()).map(|row| row.bytes).sum();
+    View { rows, left_out: (rest.len(), on_card) }
 }

@@ -3,14 +3,14 @@
 use serde::Serialize;
 
 use super::bands::Band;
-use super::blame::{self, Blame};
+use super::blame::Blame;
 use super::detail::{Detail, MOMENTS, NOTES};
 use super::index::Entry;
 use super::moment::{self, Moment};
 use super::timeline::{self, Timeline};
 use crate::model::Process;
 use crate::report::text::{self, findings};
-use crate::report::{Device, Label, Options, Report, moments_of, page, value};
+use crate::report::{Device, Label, Options, Report, page, value};
 use crate::units::counted;
 
 pub struct Lane<'a> {
@@ -67,9 +67,7 @@ impl<'a> Lane<'a> {
         let device = entry.device.zip(timeline);
         let mut moments = Vec::new();
         if let Some((device, timeline)) = &device {
-            for wanted in moments_of(model, device.index, options) {
-                moments.extend(Moment::gather(model, device, wanted, &timeline.bands));
-            }
+            moments = Moment::gather(model, device, &timeline.bands, options);
         }
         Self { report, process: &report.processes[entry.process], device, blame: &entry.blame, moments }
     }
@@ -99,6 +97,7 @@ impl<'a> Lane<'a> {
 
     pub fn view(&self, detail: Detail) -> impl Serialize {
         let process = self.process;
+        let findings = self.report.findings.iter().filter(|finding| process.is_subject_of(finding));
         let shown = self.moments.len().min(detail.of(MOMENTS));
         View {
             command: page::command(&process.command),
@@ -106,7 +105,7 @@ impl<'a> Lane<'a> {
             exit: &process.exit.description,
             end: process.end,
             blame: self.blame,
-            findings: blame::findings(self.report, process)
+            findings: findings
                 .take(if self.report.processes.len() > 1 { detail.of(NOTES) } else { 0 })
                 .map(|finding| format!("{}. {}", findings::heading(finding, self.report), finding.summary))
                 .collect(),

@@ -7,18 +7,16 @@ use serde::Serialize;
 use super::bands::Bands;
 use super::card::{self, Part};
 use super::detail::{Detail, FRAMES, HOLDERS};
-use super::flame::{self, Tree};
-use super::holders::{self, Table};
-use super::segments::{self, Map};
-use crate::model::{self, Process, State};
-use crate::report::{When, value};
+use super::{flame, holders, segments};
+use crate::model::{Process, State};
+use crate::report::{Device, Options, When, moments_of, value};
 
 pub struct Moment<'a> {
     when: When,
     described: &'a value::Moment,
     state: Arc<State>,
-    tree: Tree,
-    table: Table,
+    tree: Vec<flame::Node>,
+    table: Vec<holders::Row>,
 }
 
 #[derive(Serialize)]
@@ -29,27 +27,22 @@ pub struct View<'a> {
     in_use: u64,
     cache: Option<&'a value::Cache>,
     parts: Vec<Part>,
-    map: Map,
+    map: segments::Map,
     flame: flame::View<'a>,
     holders: holders::View<'a>,
 }
 
 impl<'a> Moment<'a> {
-    pub fn gather(
-        process: &Process,
-        device: &'a value::Device,
-        (when, moment): (When, model::Moment),
-        bands: &Bands,
-    ) -> Option<Self> {
-        let described = device.moments.get(&when)?;
-        let state = process.state_at(device.index, moment)?;
-        Some(Self {
-            when,
-            described,
-            tree: Tree::of(&state.breakdown.groups, bands, process),
-            table: Table::of(&state, described, bands, &process.identity.directory),
-            state,
-        })
+    /// Every moment of `device` that the report shows.
+    pub fn gather(process: &Process, device: &'a Device, bands: &Bands, options: Options) -> Vec<Self> {
+        let gather = |(when, moment)| {
+            let described = device.moments.get(&when)?;
+            let state = process.state_at(device.index, moment)?;
+            let tree = flame::tree(&state.breakdown.groups, bands, process);
+            let table = holders::table(&state, described, bands, &process.identity.directory);
+            Some(Self { when, described, state, tree, table })
+        };
+        moments_of(process, device.index, options).into_iter().filter_map(gather).collect()
     }
 
     pub fn view(&self, timeline: &super::timeline::Timeline, detail: Detail) -> View<'_> {
@@ -61,8 +54,8 @@ impl<'a> Moment<'a> {
             cache: self.described.cache.as_ref(),
             parts: card::parts(self.described, &timeline.bands),
             map: segments::map(&self.state, &timeline.bands, detail),
-            flame: self.tree.view(detail.of(FRAMES)),
-            holders: self.table.view(detail.of(HOLDERS)),
+            flame: flame::view(&self.tree, detail.of(FRAMES)),
+            holders: holders::view(&self.table, detail.of(HOLDERS)),
         }
     }
 }

@@ -49,12 +49,11 @@ fn explanation(finding: &Finding, report: &Report) -> String {
         let place = escape(&page::place(site, directory));
         sites += &format!("<li><b>{place}</b> <span>{}</span></li>", escape(&page::gloss(site)));
     }
+    let [summary, fix] = [&finding.summary, &finding.fix].map(|text| prose(text));
     let advice = finding.advice.as_deref().map(|advice| format!("<p class=\"quiet\">{}</p>", prose(advice)));
     format!(
-        "<div class=\"explanation\"><div><p>{}</p><ul class=\"sites\">{sites}</ul></div>\
-         <div class=\"fix\"><p><b>Fix</b> {}</p>{}</div></div>",
-        prose(&finding.summary),
-        prose(&finding.fix),
+        "<div class=\"explanation\"><div><p>{summary}</p><ul class=\"sites\">{sites}</ul></div>\
+         <div class=\"fix\"><p><b>Fix</b> {fix}</p>{}</div></div>",
         advice.unwrap_or_default()
     )
 }

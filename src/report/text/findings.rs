@@ -33,8 +33,7 @@ fn culprit(page: &mut Page, finding: &Finding, report: &Report, most: usize) {
 }
 
 pub fn write_verdict(page: &mut Page, report: &Report) {
-    let serious: Vec<_> =
-        report.findings.iter().filter(|finding| finding.severity != Severity::Note).collect();
+    let serious: Vec<_> = report.findings.iter().filter(|it| it.severity != Severity::Note).collect();
     let distinct = alike_findings(serious.iter().copied(), Severities::Together);
     for (finding, _) in distinct.iter().take(IN_FULL) {
         page.gap();

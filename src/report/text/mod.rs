@@ -14,13 +14,13 @@ use crate::model::FailureOrder;
 use crate::units::process_name;
 pub use moment::Length;
 use page::Page;
-pub use page::Palette;
+pub use page::wants_colour;
 
 /// Of a job with more processes than this, the summary shows the table alone.
 const SMALL_JOB: usize = 3;
 
-pub fn render(report: &Report, length: Length, palette: Palette) -> String {
-    let mut page = Page::new(palette);
+pub fn render(report: &Report, length: Length, has_colour: bool) -> String {
+    let mut page = Page::new(has_colour);
     findings::write_verdict(&mut page, report);
     match (&report.job, report.processes.iter().min_by_key(|process| display_order(process))) {
         (Some(job), Some(first)) => {

@@ -39,27 +39,33 @@ pub fn what(row: &Row, owner: &Owner) -> String {
     }
 }
 
-pub fn unowned(row: &Row, moment: &Moment) -> String {
-    match row.kind {
-        RowKind::IdleCache => {
-            let cache = moment.cache.as_ref();
-            // A block freed on one stream may still be waiting for work on another.
-            let bound = if cache.is_some_and(|cache| cache.streams > 1) { "at most " } else { "" };
-            let hole = size(cache.map_or(0, |it| it.largest_hole_bytes));
-            format!("idle in PyTorch's cache; the largest hole is {bound}{hole}")
-        }
-        RowKind::GraphPools => "kept by PyTorch for CUDA graphs".to_owned(),
-        RowKind::PoolReserve => "kept by the driver for pools and graphs".to_owned(),
-        RowKind::Rounding => "rounding to 2 MiB pages".to_owned(),
-        RowKind::Context => "this process's CUDA context and loaded code".to_owned(),
-        RowKind::OtherProcesses => "other processes".to_owned(),
-        RowKind::Unattributed if moment.rows.iter().any(|row| row.kind == RowKind::Context) => {
-            "unattributed".to_owned()
-        }
-        RowKind::Unattributed => "unattributed: CUDA contexts, loaded code, other processes".to_owned(),
-        RowKind::Unmeasured => "not measured: free, or held by contexts and other processes".to_owned(),
-        _ => "free".to_owned(),
+/// For a row with no owner.
+pub fn overhead_name(kind: RowKind) -> &'static str {
+    match kind {
+        RowKind::IdleCache => "idle in PyTorch's cache",
+        RowKind::GraphPools => "kept by PyTorch for CUDA graphs",
+        RowKind::PoolReserve => "kept by the driver for pools and graphs",
+        RowKind::Rounding => "rounding to 2 MiB pages",
+        RowKind::Context => "this process's CUDA context and loaded code",
+        RowKind::OtherProcesses => "other processes",
+        RowKind::Unattributed => "unattributed",
+        RowKind::Unmeasured => "not measured: free, or held by contexts and other processes",
+        _ => "free",
     }
+}
+
+pub fn unowned(row: &Row, moment: &Moment) -> String {
+    let mut words = overhead_name(row.kind).to_owned();
+    if row.kind == RowKind::IdleCache {
+        let cache = moment.cache.as_ref();
+        // A block freed on one stream may still be waiting for work on another.
+        let bound = if cache.is_some_and(|cache| cache.streams > 1) { "at most " } else { "" };
+        let hole = size(cache.map_or(0, |it| it.largest_hole_bytes));
+        words += &format!("; the largest hole is {bound}{hole}");
+    } else if row.kind == RowKind::Unattributed && moment.rows.iter().all(|it| it.kind != RowKind::Context) {
+        words += ": CUDA contexts, loaded code, other processes";
+    }
+    words
 }
 
 type Describe = fn(&Row, &Owner) -> String;

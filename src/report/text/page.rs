@@ -11,21 +11,11 @@ const LONGEST_COMMAND: usize = 50;
 const LONGEST_PATH: usize = 36;
 const LONGEST_FILE_NAME: usize = 44;
 
-/// Whether to write in colour.
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
-pub enum Palette {
-    #[default]
-    Plain,
-    Colour,
-}
-
-impl Palette {
-    /// Colour on a terminal that has it, unless NO_COLOR is set.
-    pub fn of(stream: &impl IsTerminal) -> Self {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        if stream.is_terminal() && !is_unwanted { Self::Colour } else { Self::Plain }
-    }
+/// Whether it is a terminal that has colour, and NO_COLOR is not set.
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    stream.is_terminal() && !is_unwanted
 }
 
 /// Only the terminal's own eight colours, which its theme keeps readable on light and on dark.
@@ -46,7 +36,7 @@ pub enum Tone {
 #[derive(Default)]
 pub struct Page {
     text: String,
-    palette: Palette,
+    has_colour: bool,
     tone: Option<Tone>,
 }
 
@@ -86,8 +76,8 @@ fn break_line(text: &str, width: usize) -> (&str, &str) {
 }
 
 impl Page {
-    pub fn new(palette: Palette) -> Self {
-        Self { palette, ..Self::default() }
+    pub fn new(has_colour: bool) -> Self {
+        Self { has_colour, ..Self::default() }
     }
 
     /// Colours the lines that `write` adds.
@@ -106,7 +96,7 @@ impl Page {
             (line, rest) = break_line(rest, WIDTH.saturating_sub(margin).max(2));
             let line = line.trim_end();
             self.text += &match self.tone {
-                Some(tone) if self.palette == Palette::Colour => {
+                Some(tone) if self.has_colour => {
                     format!("{:margin$}\x1b[{tone}m{line}\x1b[0m\n", "")
                 }
                 _ => format!("{:margin$}{line}\n", ""),

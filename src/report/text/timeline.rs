@@ -31,9 +31,7 @@ fn axis(oom_seconds: Option<f64>, outline: &Outline) -> String {
 
 pub fn write(page: &mut Page, device: &Device, process: &Process) {
     let outline = &device.outline;
-    let Some(highest) = outline.highs.iter().flatten().copied().max().filter(|&bytes| bytes > 0) else {
-        return;
-    };
+    let Some(highest @ 1..) = outline.highs.iter().flatten().copied().max() else { return };
     let oom = process.oom.as_ref().filter(|oom| oom.call.device == Some(device.index));
     let mut keys = Vec::new();
     if oom.is_some() {

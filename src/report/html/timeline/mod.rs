@@ -153,15 +153,13 @@ impl Timeline {
         let points = if detail == Detail::FULL { self.points.clone() } else { downsampler.finish() };
         // A list that would be all zeros is left empty.
         let column = |value: &dyn Fn(&Point) -> u64| -> Vec<i64> {
-            if points.iter().all(|point| value(point) == 0) {
+            let values = points.iter().map(value);
+            if values.clone().all(|it| it == 0) {
                 return Vec::new();
             }
-            let previous = [0].into_iter().chain(points.iter().map(value));
-            points
-                .iter()
-                .zip(previous)
-                .map(|(it, previous)| value(it).wrapping_sub(previous) as i64)
-                .collect()
+
+            let previous = [0].into_iter().chain(values.clone());
+            values.zip(previous).map(|(it, previous)| it.wrapping_sub(previous) as i64).collect()
         };
         View {
             clock: column(&|point| point.level.clock),
