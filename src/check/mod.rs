@@ -26,11 +26,9 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
     let serious: Vec<&Finding> =
         findings.iter().filter(|it| it.severity != Severity::Note && owner(it, &chosen).is_some()).collect();
 
-    let mut peaks: Vec<Peak> = chosen
-        .iter()
-        .flat_map(|process| process.devices.iter().map(|(&ordinal, it)| Peak::of(process, ordinal, it)))
-        .filter(|peak| peak.at_least > 0)
-        .collect();
+    let gpus = chosen.iter().flat_map(|&process| process.devices.keys().map(move |&it| (process, it)));
+    let mut peaks: Vec<Peak> = gpus.map(|(process, ordinal)| Peak::of(process, ordinal)).collect();
+    peaks.retain(|peak| peak.at_least > 0);
     peaks.sort_by_key(|peak| std::cmp::Reverse(peak.at_least));
     let limit = max_peak.unwrap_or(u64::MAX);
     let over = &peaks[..peaks.partition_point(|peak| peak.at_least > limit)];

@@ -1,6 +1,6 @@
 //! The peak that `--max-peak` limits, as a range where events are missing.
 
-use crate::model::{Device, Process};
+use crate::model::Process;
 use crate::units::{process_name, size};
 
 /// The most that one process had in use on one GPU.
@@ -14,7 +14,8 @@ pub struct Peak {
 impl Peak {
     /// Each chunk restates the peaks of tensors and of the driver, so a gap in the events does not lose
     /// them. It can lose the peak of the two together.
-    pub fn of(process: &Process, ordinal: u32, device: &Device) -> Self {
+    pub fn of(process: &Process, ordinal: u32) -> Self {
+        let device = &process.devices[&ordinal];
         let seen = device.peak().bytes;
         let has_tensors = device.has_tensors();
         let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });

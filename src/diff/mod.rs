@@ -36,17 +36,8 @@ impl Side {
         Self { report, at, is_in_gap }
     }
 
-    fn when(&self) -> When {
-        match self.at {
-            At::Oom => When::Oom,
-            At::Peak => When::Peak,
-            At::End => When::End,
-            At::Time(_) => When::Time,
-        }
-    }
-
     fn gpus(&self) -> Result<Vec<Gpu<'_>>> {
-        let when = self.when();
+        let when = When::from(self.at);
         let folder = &self.report.folder;
         let mut gpus = Vec::new();
         for process in &self.report.processes {
@@ -155,7 +146,7 @@ pub fn compare(sides: &[Side; 2], is_one_run: bool) -> Result<Diff<'_>> {
 
     let [before, after] = [BEFORE, AFTER].map(|side| Source {
         folder: &sides[side].report.folder,
-        moment: sides[side].when(),
+        moment: sides[side].at.into(),
         unpaired: gpus[side].clone(),
         at: sides[side].at,
     });

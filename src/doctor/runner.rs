@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use crossbeam_channel::Receiver;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -36,8 +36,6 @@ impl std::fmt::Display for Interrupted {
         write!(out, "interrupted by {}", signal_name(self.0 as u32))
     }
 }
-
-impl std::error::Error for Interrupted {}
 
 pub struct Runner {
     scratch: TempDir,
@@ -142,7 +140,7 @@ impl Runner {
         while child.try_wait()?.is_none() && killed.elapsed() < TIME_TO_DIE {
             std::thread::sleep(POLLING_PERIOD);
         }
-        signal.map_or(Ok(None), |signal| Err(Interrupted(signal).into()))
+        signal.map_or(Ok(None), |signal| Err(anyhow!(Interrupted(signal))))
     }
 }
 

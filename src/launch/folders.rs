@@ -93,8 +93,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 /// `VRAMWHY_DIR`, or else the run most recently recorded from this working directory.
 pub fn latest_run() -> Result<PathBuf> {
     let listed = entries(Path::new(DEFAULT_RUNS_FOLDER)).map(|entry| entry.path());
-    let pointed_to =
-        pointer_file().and_then(|file| fs::read(file).ok()).map(|path| OsString::from_vec(path).into());
+    let pointed_to = pointer_file().and_then(|file| Some(OsString::from_vec(fs::read(file).ok()?).into()));
     let runs = listed.chain(pointed_to).filter(|path| path.is_dir());
     let newest = || runs.max_by_key(|path| path.metadata().and_then(|about| about.modified()).ok());
     named_by_environment().or_else(newest).context(

@@ -4,23 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use vramwhy_format::fact;
 
-use super::value::{self, Counts, Exit, FailedCall, Report, SCHEMA, When};
+use super::value::{self, At, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{notes, rows};
 use crate::explain::{Question, findings};
 use crate::model::{self, Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, ProcessFilter};
 use crate::parallel;
 use crate::trace::Exception;
 use crate::units::{cuda_version, seconds, signal_name};
-
-/// The moment that the user asked about.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum At {
-    Oom,
-    Peak,
-    End,
-    /// Microseconds since the process began to use CUDA.
-    Time(u64),
-}
 
 #[derive(Default, Clone, Copy)]
 pub struct Options {
@@ -125,13 +115,13 @@ pub(super) fn moments_of(process: &Process, ordinal: u32, options: Options) -> V
     let oom = process.failures.last_out_of_memory().filter(|failed| failed.failure.device == Some(ordinal));
     let peak = Some(device.peak()).filter(|peak| peak.bytes > 0);
     let candidates = [
-        (When::Oom, Some(At::Oom), oom.map(|failed| failed.moment)),
-        (When::Peak, Some(At::Peak), peak.map(|peak| peak.moment)),
-        (When::End, Some(At::End), Some(device.end)),
-        (When::Time, options.at, device.at_time),
+        (When::Oom, oom.map(|failed| failed.moment)),
+        (When::Peak, peak.map(|peak| peak.moment)),
+        (When::End, Some(device.end)),
+        (When::Time, device.at_time),
     ];
-    let wanted = candidates.into_iter().filter(|&(_, at, _)| options.at.is_none() || options.at == at);
-    wanted.filter_map(|(when, _, moment)| Some((when, moment?))).collect()
+    let wanted = candidates.into_iter().filter(|&(when, _)| options.at.is_none_or(|at| when == at.into()));
+    wanted.filter_map(|(when, moment)| Some((when, moment?))).collect()
 }
 
 /// It stops where Python began to shut down and free everything, unless something that matters came later.

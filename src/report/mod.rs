@@ -11,7 +11,7 @@ pub mod text;
 pub mod value;
 
 use build::moments_of;
-pub use build::{At, Options, build, exit_of};
+pub use build::{Options, build, exit_of};
 pub use fold::{Severities, alike_findings, group_by};
 pub use text::page::{self, Label, Page, WIDTH, printable, relative_file};
 pub use value::*;

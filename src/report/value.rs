@@ -206,13 +206,15 @@ pub struct Pool {
     pub reserved_bytes: u64,
 }
 
-#[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "lowercase")]
-pub enum When {
+/// The moment that the user asked about. [`When`] is the same without the time.
+#[derive(Debug, Clone, Copy, PartialEq, strum::EnumDiscriminants)]
+#[strum_discriminants(name(When), derive(Serialize, PartialOrd, Ord), serde(rename_all = "lowercase"))]
+pub enum At {
     Oom,
     Peak,
     End,
-    Time,
+    /// Microseconds since the process began to use CUDA.
+    Time(u64),
 }
 
 #[derive(Serialize)]

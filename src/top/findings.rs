@@ -40,7 +40,7 @@ impl Diagnoser {
     pub fn diagnose(&mut self, folder: &Path) -> Findings {
         let as_of = now_us();
         let Some(job) = self.read(folder) else { return Findings::default() };
-        let mut items = Vec::<Item>::new();
+        let mut items = Vec::new();
         let findings = findings(&job, Question::None);
         for (finding, alike) in alike_findings(&findings, Severities::Apart) {
             let process = job.processes.iter().find(|process| process.identity.pid == finding.pid);

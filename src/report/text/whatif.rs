@@ -125,8 +125,7 @@ fn write_settings(page: &mut Page, gpus: &[&Gpu], is_part_of_job: bool) {
 
 fn write_gpus(page: &mut Page, gpus: &[&Gpu]) {
     let mut worst_first = gpus.to_vec();
-    worst_first
-        .sort_by_key(|gpu| Reverse((gpu.predictions[0].verdict, gpu.predictions[0].smallest_card_bytes)));
+    worst_first.sort_by_key(|it| Reverse((it.predictions[0].verdict, it.predictions[0].smallest_card_bytes)));
     let rows = worst_first.iter().take(GPUS_LISTED).map(|&gpu| (name(gpu), figures(&[gpu], 0)));
     let has_recorded_settings = gpus.iter().all(|gpu| gpu.predictions[0].conf == gpu.recorded_conf);
     let title = if has_recorded_settings { "With the recorded settings" } else { "With the new settings" };

@@ -25,11 +25,14 @@ pub struct Span {
 struct Slice {
     clock_limit: u64,
     time_limit: u64,
-    most: Point,
-    most_reserved: Point,
-    fullest: Point,
-    least: Point,
-    last: Point,
+    /// The first point with the highest of each of the [`scores`].
+    best: [Point; 5],
+}
+
+/// High for the most in use, the most reserved, the most of the card taken, the least in use, and the last.
+fn scores(level: &Level) -> [u64; 5] {
+    let taken = level.reserved.saturating_add(level.outside);
+    [level.in_use, level.reserved, taken, u64::MAX - level.in_use, level.clock]
 }
 
 pub struct Downsampler {
@@ -53,11 +56,7 @@ impl Downsampler {
         Slice {
             clock_limit: (clock + (events / self.slices).min(near_focus).max(1)).min(next_focus),
             time_limit: (time / duration + 1).saturating_mul(duration),
-            most: *point,
-            most_reserved: *point,
-            fullest: *point,
-            least: *point,
-            last: *point,
+            best: [*point; 5],
         }
     }
 
@@ -67,30 +66,23 @@ impl Downsampler {
         let is_inside = |slice: &&mut Slice| {
             level.clock < slice.clock_limit
                 && level.time < slice.time_limit
-                && level.follows_gap == slice.last.level.follows_gap
+                && level.follows_gap == slice.best[0].level.follows_gap
         };
         let Some(slice) = self.open.as_mut().filter(is_inside) else {
             self.close();
             self.open = Some(self.begin(point));
             return;
         };
-        let taken = |level: &Level| level.reserved.saturating_add(level.outside);
-        for (is_beaten, kept) in [
-            (level.in_use > slice.most.level.in_use, &mut slice.most),
-            (level.reserved > slice.most_reserved.level.reserved, &mut slice.most_reserved),
-            (taken(level) > taken(&slice.fullest.level), &mut slice.fullest),
-            (level.in_use < slice.least.level.in_use, &mut slice.least),
-            (true, &mut slice.last),
-        ] {
-            if is_beaten {
+        for (index, kept) in slice.best.iter_mut().enumerate() {
+            if scores(level)[index] > scores(&kept.level)[index] {
                 *kept = *point;
             }
         }
     }
 
     fn close(&mut self) {
-        let Some(Slice { most, most_reserved, fullest, least, last, .. }) = self.open.take() else { return };
-        let mut points = vec![most, most_reserved, fullest, least, last];
+        let Some(slice) = self.open.take() else { return };
+        let mut points = slice.best.to_vec();
         points.sort_by_key(|point| point.level.clock);
         points.dedup_by_key(|point| point.level.clock);
         self.kept.append(&mut points);
