@@ -4,57 +4,39 @@ use std::io::IsTerminal;
 use std::path::Path;
 
 use crate::model::Site;
-pub use crate::units::shorten;
-use crate::units::{base_name, columns, split_at_column};
+use crate::units::{base_name, columns, shorten, split_at_column};
 
 pub const WIDTH: usize = 80;
 const LONGEST_COMMAND: usize = 50;
 const LONGEST_PATH: usize = 36;
 const LONGEST_FILE_NAME: usize = 44;
 
-/// Whether to write in colour.
-#[derive(Default, Clone, Copy, PartialEq, Eq)]
-pub enum Palette {
-    #[default]
-    Plain,
-    Colour,
-}
-
-impl Palette {
-    /// Colour on a terminal that has it, unless NO_COLOR is set.
-    pub fn of(stream: &impl IsTerminal) -> Self {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
-            || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
-        if stream.is_terminal() && !is_unwanted { Self::Colour } else { Self::Plain }
-    }
+/// Whether it is a terminal that has colour, and NO_COLOR is not set.
+pub fn wants_colour(stream: &impl IsTerminal) -> bool {
+    let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
+    stream.is_terminal() && !is_unwanted
 }
 
 /// Only the terminal's own eight colours, which its theme keeps readable on light and on dark.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
 pub enum Tone {
+    #[strum(to_string = "1;31")]
     Failure,
+    #[strum(to_string = "1;33")]
     Warning,
+    #[strum(to_string = "32")]
     Remedy,
+    #[strum(to_string = "36")]
     Code,
+    #[strum(to_string = "1")]
     Heading,
-}
-
-impl Tone {
-    fn code(self) -> &'static str {
-        match self {
-            Self::Failure => "1;31",
-            Self::Warning => "1;33",
-            Self::Remedy => "32",
-            Self::Code => "36",
-            Self::Heading => "1",
-        }
-    }
 }
 
 #[derive(Default)]
 pub struct Page {
     text: String,
-    palette: Palette,
+    has_colour: bool,
     tone: Option<Tone>,
 }
 
@@ -94,8 +76,8 @@ fn break_line(text: &str, width: usize) -> (&str, &str) {
 }
 
 impl Page {
-    pub fn new(palette: Palette) -> Self {
-        Self { palette, ..Self::default() }
+    pub fn new(has_colour: bool) -> Self {
+        Self { has_colour, ..Self::default() }
     }
 
     /// Colours the lines that `write` adds.
@@ -114,8 +96,8 @@ impl Page {
             (line, rest) = break_line(rest, WIDTH.saturating_sub(margin).max(2));
             let line = line.trim_end();
             self.text += &match self.tone {
-                Some(tone) if self.palette == Palette::Colour => {
-                    format!("{:margin$}\x1b[{}m{line}\x1b[0m\n", "", tone.code())
+                Some(tone) if self.has_colour => {
+                    format!("{:margin$}\x1b[{tone}m{line}\x1b[0m\n", "")
                 }
                 _ => format!("{:margin$}{line}\n", ""),
             };
@@ -149,6 +131,12 @@ impl Page {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
+    }
+
+    /// A line with a blank one above it.
+    pub fn section(&mut self, title: &str) {
+        self.gap();
+        self.line(0, title);
     }
 
     pub fn finish(self) -> String {
@@ -193,6 +181,20 @@ pub fn gloss(site: &Site) -> String {
         (Some(source), _) => source.clone(),
         (None, Some(_)) => format!("in {}", site.function),
         (None, None) => String::new(),
+    }
+}
+
+/// A site in words.
+#[derive(serde::Serialize, Clone, Default)]
+pub struct Label {
+    pub place: String,
+    pub code: String,
+}
+
+impl Label {
+    pub fn of(site: Option<&Site>, directory: &str) -> Self {
+        let place = site.map_or("(no stack)".to_owned(), |site| place(site, directory));
+        Self { place, code: site.map(gloss).unwrap_or_default() }
     }
 }
 
