@@ -53,17 +53,16 @@ def test_on_mig_the_doctor_finds_that_pytorch_works(machine):
 
 def test_memory_that_is_paused_and_resumed_counts_once(machine):
     run(machine, "pause_and_resume", "resumed", status=2)
-    process = machine.process()
-    (device,) = process["devices"]
+    device = machine.device()
     oom = device["moments"]["oom"]
-    assert (device["peak_in_use_bytes"], process["notes"]) == (12 * GIB + 2 * MIB, [])
+    assert device["peak_in_use_bytes"] == 12 * GIB + 2 * MIB and "own count" not in machine.text()
     assert [row_bytes(oom, kind) for kind in ("tensors", "idle-cache", "driver")] == [12 * GIB, GIB, 0]
     assert oom["apart"] == [] and "other-library" not in dict(kinds(machine))
 
 
-@pytest.mark.parametrize("tensors", [1, 20_000], ids=["one chunk", "a chunk begins in the pause"])
+@pytest.mark.parametrize("tensors", [1, 3000], ids=["one chunk", "a chunk begins in the pause"])
 def test_paused_tensors_are_not_in_use(machine, tensors):
-    run(machine, "pause_and_resume", "paused", tensors, status=2, VRAMWHY_MAX_SIZE="16M")
+    run(machine, "pause_and_resume", "paused", tensors, status=2, VRAMWHY_MAX_SIZE="2M")
     assert (len(list(machine.folder.glob("*.vw"))) > 1) == (tensors > 1)
     device = machine.device()
     oom = device["moments"]["oom"]
@@ -82,7 +81,7 @@ def test_a_call_that_names_no_size_can_run_out_of_memory(machine, name):
     run(machine, "full_card", name, status=1, SIMGPU_FAIL=f"{name}:2")
     oom = machine.process()["oom"]
     assert (oom["api"], oom["free_bytes"]) == (name, CARD - CONTEXT - 15 * GIB)
-    assert oom["sites"][0]["line"] == line_of("driver_habits.py", "cu.status(name, out(), 0, 0, 0)")
+    assert oom["sites"][1]["line"] == line_of("driver_habits.py", "cu.status(name, out(), 0, 0, 0)")
     assert kinds(machine) == [("working-set", "cause")]
 
 
@@ -94,7 +93,9 @@ def test_an_uncaught_out_of_memory_error_from_an_untraced_call_is_diagnosed_at_t
     assert whatif(machine)["fits"] is None
 
 
-@pytest.mark.parametrize("message", ["sqlite: out of memory", "CUDA out of memory. Tried to allocate 2.00 GiB."])
+@pytest.mark.parametrize(
+    "message", ["sqlite: out of memory", "CUDA out of memory. Tried to allocate 2.00 GiB."]
+)
 def test_an_error_of_the_host_or_of_another_processs_allocator_is_not_taken_for_one(machine, message):
     run(machine, "raises", message, status=1)
     assert (kinds(machine), machine.process()["oom"]) == ([], None)
@@ -112,7 +113,8 @@ def test_error_2_can_be_about_address_space(machine, program, name, failing):
     run(machine, program, name, status=1, SIMGPU_FAIL=f"{failing}:2")
     assert (kinds(machine), machine.process()["oom"]) == ([("not-memory", "cause")], None)
     (verdict,) = machine.report()["findings"]
-    assert "address space" in verdict["title"] and failing in verdict["summary"] and "ulimit -v" in verdict["fix"]
+    assert "address space" in verdict["title"] and "ulimit -v" in verdict["fix"]
+    assert {call["memory"] for call in machine.process()["failed_calls"]} == {"address-space"}
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,8 @@ impl Peak {
         let device = &process.devices[&ordinal];
         let seen = device.peak().bytes;
         let has_tensors = device.has_tensors();
-        let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
+        let restated = if has_tensors { device.tensor_peak } else { device.driver_peak };
+        let at_least = if device.was_paused { seen } else { seen.max(restated) };
         let at_most = match device.segments_peak {
             _ if process.gaps.is_empty() => at_least,
             0 => device.driver_peak + device.tensor_peak,

@@ -22,10 +22,15 @@ pub fn by_arithmetic(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option
         context.tensors.iter().map(|block| block.size.saturating_sub(block.requested_size())).sum();
     let (settings, _) = Settings::from_environment(context.process.allocator_options());
     let breakdown = refusal.breakdown;
+    // A program can turn them on in its own code, or set the variable too late. Only the segments show that.
+    let is_asked_for = context.process.has_allocator_option("expandable_segments", "True");
+    let mut segments = refusal.ledger.segments.values().filter(|it| !it.is_pluggable);
+    let has_plain = segments.clone().any(|it| it.expandable_range.is_none() && !it.claim.captured);
+    let has_expandable_segments =
+        segments.any(|it| it.expandable_range.is_some()) || (is_asked_for && !has_plain);
     Some(AllocatorSettings {
-        // A program can also turn them on in its own code, which only the segments show.
-        has_expandable_segments: context.process.has_allocator_option("expandable_segments", "True")
-            || breakdown.cache.segments.iter().any(|segment| segment.expandable_range.is_some()),
+        has_expandable_segments,
+        is_expandable_ignored: is_asked_for && !has_expandable_segments,
         has_max_split: settings.max_split_mb.is_some(),
         waste_would_do: breakdown.idle_cache + padding >= refusal.shortfall(),
         has_other_errors: context.process.failures.out_of_memory_count > 1,

@@ -11,9 +11,20 @@ pub enum Outcome {
     Resumed,
 }
 
+/// How an error showed itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Plain,
+    /// PyTorch failed an assertion about NVML while it wrote its message.
+    Assertion,
+    /// Only the program's last exception tells of it.
+    Untraced,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct ErrorFacts {
     pub outcome: Outcome,
+    pub form: Form,
     /// In microseconds.
     pub time: u64,
     pub request: u64,
@@ -36,6 +47,8 @@ pub enum Untested {
 #[derive(Debug, Clone)]
 pub struct AllocatorSettings {
     pub has_expandable_segments: bool,
+    /// Whether the environment asks for them, and the segments show that PyTorch did not take that in.
+    pub is_expandable_ignored: bool,
     pub has_max_split: bool,
     /// Whether the request would have fitted if no byte of the cache had been wasted.
     pub waste_would_do: bool,

@@ -12,6 +12,7 @@ mod forecast;
 mod growth;
 mod need;
 mod out_of_memory;
+mod overcommit;
 mod ranking;
 mod rate;
 pub mod rules;
@@ -21,7 +22,7 @@ mod tests;
 use std::cmp::Reverse;
 
 pub use diagnosis::{Diagnosis, Evidence, Family, Kind, Severity};
-pub use error_facts::{AllocatorSettings, Outcome, Untested};
+pub use error_facts::{AllocatorSettings, Form, Outcome, Untested};
 pub use errors::Question;
 pub use rate::Unit;
 
@@ -50,9 +51,12 @@ pub fn diagnose(job: &Job, question: Question) -> Vec<Diagnosis> {
         let strays = rules::wrong_gpu::find_in_job(job, &shared_cards);
         all.extend(strays.map(|diagnosis| ((FailureOrder::DidNotFail, 0), diagnosis)));
     }
-    // The process that failed first explains the others. Where none had an error, the worst leak leads.
+    // The process that failed first explains the others. Where none had an error or spilled, the worst
+    // leak leads.
     all.sort_by_key(|&((fate, attempt), ref diagnosis)| {
-        let is_in_order = fate != FailureOrder::DidNotFail || diagnosis.error.is_some();
+        let is_in_order = fate != FailureOrder::DidNotFail
+            || diagnosis.error.is_some()
+            || diagnosis.kind == rules::spill::KIND;
         (diagnosis.severity, fate, attempt, Reverse(if is_in_order { u64::MAX } else { diagnosis.bytes }))
     });
     all.into_iter().map(|(_, diagnosis)| diagnosis).collect()
@@ -72,6 +76,7 @@ fn of_process(
         found.extend(other_error.or_else(killed));
     }
     found.extend(errors::diagnose(process, neighbours, question));
+    add_new(&mut found, overcommit::diagnose(process));
     if process.fatal_failure().is_none() {
         add_new(&mut found, forecast::at_the_end(process));
     }

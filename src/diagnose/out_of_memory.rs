@@ -2,7 +2,7 @@
 
 use vramwhy_format::{Layer, fact};
 
-use super::error_facts::{ErrorFacts, Outcome};
+use super::error_facts::{ErrorFacts, Form, Outcome};
 use super::rules::{self, memory_limit, outlier_request};
 use super::{Diagnosis, Refusal, RuleContext, Severity};
 use super::{allocator_settings, ranking};
@@ -18,21 +18,35 @@ pub fn diagnose(
     outcome: Outcome,
     neighbours: &[Neighbour],
 ) -> Vec<Diagnosis> {
-    let device = failed.failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
     let position = failed.moment.position;
-    let history = History::read(process, device, position);
-    let Some(state) = process.state_at(device, failed.moment) else { return Vec::new() };
-    let mut holders = state.holders.clone();
     let is_last = process.failures.last_out_of_memory().is_some_and(|last| last.moment.position == position);
     // The census at exit stands in for a fatal error's, since the exception still has its frames.
     let was_declined = process.facts.get(fact::NO_CENSUS_AT_ERROR).is_some_and(|reason| !reason.is_empty());
-    if !is_last || (was_declined && outcome != Outcome::Fatal) {
+    let has_own_census = is_last && (!was_declined || outcome == Outcome::Fatal);
+    with_context(process, failed, has_own_census, neighbours, |context, refusal| {
+        diagnose_refusal(context, refusal, outcome)
+    })
+}
+
+/// Gives `diagnose` what the rules need to know of the moment of `failed`.
+pub fn with_context(
+    process: &Process,
+    failed: &Failed,
+    has_own_census: bool,
+    neighbours: &[Neighbour],
+    diagnose: impl for<'a> FnOnce(&mut RuleContext<'a>, &Refusal<'a>) -> Vec<Diagnosis>,
+) -> Vec<Diagnosis> {
+    let device = failed.failure.device.or(process.devices.keys().next().copied()).unwrap_or(0);
+    let history = History::read(process, device, failed.moment.position);
+    let Some(state) = process.state_at(device, failed.moment) else { return Vec::new() };
+    let mut holders = state.holders.clone();
+    if !has_own_census {
         holders = holders.map(Holders::without_running_code);
     }
     let failure = &failed.failure;
     let budget = process.devices.get(&device).map_or(0, |it| it.total().unwrap_or(it.driver_peak));
     let State { ledger, breakdown, .. } = &*state;
-    let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
+    let mut tensors: Vec<_> = ledger.mapped_tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
         tensors.extend(history.all().iter().filter(|it| it.freed.is_none()).map(|it| it.tensor));
     }
@@ -67,6 +81,16 @@ pub fn diagnose(
         explained: Default::default(),
         categories: Default::default(),
     };
+    diagnose(&mut context, &refusal)
+}
+
+fn diagnose_refusal(
+    context: &mut RuleContext<'_>,
+    refusal: &Refusal<'_>,
+    outcome: Outcome,
+) -> Vec<Diagnosis> {
+    let RuleContext { process, device, .. } = *context;
+    let failed = refusal.failed;
     let pid = process.identity.pid;
     log::debug!(
         "pid {pid}: GPU {device} refused {} with {} free, beside {} of tensors",
@@ -74,18 +98,23 @@ pub fn diagnose(
         size(refusal.free),
         size(bytes_of(&context.tensors))
     );
-    let limit = rules::logged(pid, "memory-limit", memory_limit::find(&mut context, &refusal));
-    let mut found = ranking::rank(&context, &refusal, rules::run_all(&context), limit);
+    let limit = rules::logged(pid, "memory-limit", memory_limit::find(context, refusal));
+    let mut found = ranking::rank(context, refusal, rules::run_all(context), limit);
 
     let error = ErrorFacts {
         outcome,
-        time: failure.time,
+        form: match failed.failure.layer {
+            Layer::Pool if process.asserts_at_errors() => Form::Assertion,
+            Layer::Unknown => Form::Untraced,
+            _ => Form::Plain,
+        },
+        time: failed.failure.time,
         request: refusal.request,
         shortfall: refusal.shortfall(),
-        ends_a_ramp: outlier_request::ends_a_ramp(&context, &refusal),
+        ends_a_ramp: outlier_request::ends_a_ramp(context, refusal),
         is_cause: false,
     };
-    let settings = allocator_settings::by_arithmetic(&context, &refusal);
+    let settings = allocator_settings::by_arithmetic(context, refusal);
     for diagnosis in &mut found {
         diagnosis.device = Some(device);
         diagnosis.error = Some(ErrorFacts { is_cause: diagnosis.severity == Severity::Cause, ..error });

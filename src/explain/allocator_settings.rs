@@ -65,6 +65,13 @@ pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
         words.advise("While it keeps growing, a smaller batch at best puts the failure off.", &[]);
     }
     let Some(settings) = &diagnosis.settings else { return };
+    if settings.is_expandable_ignored {
+        words.advise(
+            "expandable_segments:True is in the environment, and had no effect. PyTorch reads its settings \
+             once, before its first tensor, and older versions read only PYTORCH_CUDA_ALLOC_CONF.",
+            &[],
+        );
+    }
     match diagnosis.kind {
         stranded_cache::KIND | memory_limit::KIND => {}
         fragmentation::KIND => {

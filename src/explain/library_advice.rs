@@ -15,6 +15,19 @@ pub fn for_library(library: &str) -> &'static str {
     }
 }
 
+/// For a library whose memory goes with its own objects, so that its user cannot call the driver to release it.
+pub fn for_leak_in(library: &str, is_beside_pytorch: bool) -> Option<&'static str> {
+    match library {
+        "cuFFT" if is_beside_pytorch => Some(
+            "PyTorch keeps a plan for each shape that torch.fft is given, up to 4,096. Lower \
+             torch.backends.cuda.cufft_plan_cache.max_size, or pad the inputs to a few sizes.",
+        ),
+        "cuFFT" => Some("Reuse plans, and call cufftDestroy for each that is done with."),
+        "NCCL" => Some("Make each communicator or process group once, or destroy those that are done with."),
+        _ => None,
+    }
+}
+
 /// For a container that is not simply emptied.
 pub fn for_container(container: Container) -> &'static str {
     match container {

@@ -17,6 +17,7 @@ mod outlier_request;
 mod rate;
 mod reference_cycle;
 mod retained_graph;
+mod spill;
 mod stale_object;
 mod stranded_cache;
 mod wording;
@@ -25,7 +26,7 @@ mod wrong_gpu;
 
 pub use finding::Finding;
 
-use crate::diagnose::{Diagnosis, Evidence, Outcome, diagnose};
+use crate::diagnose::{Diagnosis, Evidence, Form, Outcome, diagnose};
 pub use crate::diagnose::{Family, Question, Severity};
 use crate::model::Job;
 use crate::units::{duration, seconds};
@@ -47,6 +48,7 @@ const WORDINGS: &[fn(&Diagnosis) -> Option<Wording>] = &[
     |it| apply(outlier_request::step, it),
     |it| apply(reference_cycle::words, it),
     |it| apply(retained_graph::words, it),
+    |it| apply(spill::words, it),
     |it| apply(stale_object::words, it),
     |it| apply(stranded_cache::words, it),
     |it| apply(working_set::words, it),
@@ -73,6 +75,17 @@ fn explain(diagnosis: Diagnosis) -> Finding {
             Outcome::Fatal => {}
             Outcome::Abandoned => words.say(format!("{came}, and did not end the process.")),
             Outcome::Resumed => words.say(format!("{came}, and the program caught it and went on.")),
+        }
+        match error.form {
+            Form::Plain => {}
+            Form::Assertion => words.say(
+                "PyTorch's \"NVML_SUCCESS == ... INTERNAL ASSERT FAILED\" is this out-of-memory error. NVML \
+                 refused to say who is on the card, as it does on a MIG instance.",
+            ),
+            Form::Untraced => words.say(
+                "The call that failed was not traced, so this rests on the uncaught exception, and on what \
+                 was held as Python shut down.",
+            ),
         }
         if error.outcome == Outcome::Resumed && diagnosis.severity != Severity::Cause {
             words.title = format!("an out-of-memory error was caught: {}", words.title);

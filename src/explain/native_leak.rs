@@ -2,6 +2,7 @@
 
 use vramwhy_format::Kind as Memory;
 
+use super::library_advice::for_leak_in;
 use super::rate;
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
@@ -33,6 +34,9 @@ pub fn words(diagnosis: &Diagnosis, evidence: &NativeLeak) -> Wording {
             .into();
     } else if !evidence.has_cycles {
         words.say("If they are all needed at once, this is no leak, and the data does not fit.");
+    }
+    if let Some(of_library) = for_leak_in(library, evidence.is_beside_pytorch) {
+        fix = of_library.into();
     }
     if let Some(quiet) = evidence.quiet_us {
         let quiet = duration(seconds(quiet));

@@ -1,5 +1,7 @@
 //! CUDA errors that GPU memory had nothing to do with.
 
+use vramwhy_format::Kind as Memory;
+
 use super::wording::Wording;
 use crate::diagnose::Diagnosis;
 use crate::diagnose::rules::not_memory::NotMemory;
@@ -18,6 +20,11 @@ pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
     let amount = failure.size.map(|bytes| format!(" of {}", size(bytes))).unwrap_or_default();
     words.say(format!("The first CUDA call that failed was {api}{amount}, with error {}.", failure.code));
     let fix = match failure.code {
+        2 if failure.kind == Memory::AddressSpace => {
+            words.say("Its error reads \"out of memory\", but it takes the process's addresses, and no room on the card.");
+            "Raise or remove any limit on address space (ulimit -v, or the scheduler's limit on virtual memory). \
+             If there is none, check the host's free memory, and try fewer GPUs in CUDA_VISIBLE_DEVICES."
+        }
         2 => {
             words.say("Pinned memory is in the host's RAM, though its error reads \"out of memory\" too.");
             if let Some(free) = failure.free {
@@ -44,7 +51,9 @@ pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
         34 | 803 | 804 => {
             "Make sure that the libcuda.so.1 on the library path is the installed driver's own."
         }
-        700 | 710 | 719 => "Run with CUDA_LAUNCH_BLOCKING=1, or under compute-sanitizer, to find the kernel.",
+        700 | 702 | 710 | 714..=719 => {
+            "Run with CUDA_LAUNCH_BLOCKING=1, or under compute-sanitizer, to find the kernel."
+        }
         _ => "Start from this call and its arguments.",
     };
     words.with_fix(fix)

@@ -43,6 +43,11 @@ pub fn is_helper_library(library: &str) -> bool {
     ["cuBLAS", "cuDNN", "cuRAND", "cuSOLVER", "cuSPARSE", "NCCL"].contains(&library)
 }
 
+/// Whether the library takes more buffers at the first use of each algorithm or peer, and keeps them.
+pub fn connects_lazily(library: &str) -> bool {
+    library == "NCCL"
+}
+
 /// The top-level package of a file in the usual place for installed ones.
 pub fn site_package(path: &str) -> Option<&str> {
     let (_, inside) = path.rsplit_once("/site-packages/").or_else(|| path.rsplit_once("/dist-packages/"))?;

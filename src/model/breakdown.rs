@@ -44,6 +44,8 @@ pub struct Breakdown {
     pub other_processes: u64,
     /// What is left of the card. With no `outside`, that is in here too.
     pub remainder: Option<u64>,
+    /// What the process has been granted beyond the card's size. Then there is no `outside` or `remainder`.
+    pub spilled: Option<u64>,
 }
 
 #[derive(Default)]
@@ -119,6 +121,7 @@ impl Breakdown {
             pool_reserve,
             rounding,
             outside,
+            spilled: device.total().filter(|&total| ours > total).map(|total| ours - total),
             remainder: not_ours.map(|not_ours| not_ours - outside.unwrap_or(0)),
         }
     }

@@ -36,6 +36,8 @@ pub struct Device {
     /// Of all the pools together.
     pub tensor_peak: u64,
     pub segments_peak: u64,
+    /// Whether memory was ever unmapped under tensors. They still count in `tensor_peak`.
+    pub was_paused: bool,
     pub reading: Option<Measurement>,
     pub plateaus: Plateaus,
     pub nvml: NvmlView,
@@ -53,6 +55,11 @@ pub struct Device {
 impl Device {
     pub fn total(&self) -> Option<u64> {
         self.measured_total.or(self.card.as_ref().map(|card| card.total)).filter(|&total| total > 0)
+    }
+
+    /// The most by which the driver's grants passed the size of the card, as they can on WSL.
+    pub fn spilled(&self) -> u64 {
+        self.total().map_or(0, |total| self.driver_peak.saturating_sub(total))
     }
 
     pub fn tensor_allocations(&self) -> u64 {

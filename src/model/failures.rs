@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use vramwhy_format::{Kind, Layer};
 
 use super::{Change, Moment};
-use crate::trace::{Failure, StackId};
+use crate::trace::{Failure, Origin, StackId};
 
 /// This many are kept from the start of a run, and as many from its end.
 const KEPT: usize = 50;
@@ -15,9 +15,10 @@ pub(super) const ALLOCATIONS_WHILE_DYING: u64 = 16;
 /// Work that is redone in pieces soon comes to what was refused, and to more than this.
 const BYTES_WHILE_DYING: u64 = 64 << 20;
 
-/// Whether the call was refused memory on the card, as opposed to pinned memory on the host.
+/// Whether the call was refused memory on the card, as opposed to pinned memory or addresses on the host.
 pub fn is_out_of_memory(failure: &Failure) -> bool {
-    failure.code == OUT_OF_MEMORY && !matches!(failure.kind, Kind::Pinned | Kind::Registered)
+    failure.code == OUT_OF_MEMORY
+        && !matches!(failure.kind, Kind::Pinned | Kind::Registered | Kind::AddressSpace)
 }
 
 #[derive(Debug, Clone)]
@@ -30,6 +31,13 @@ pub struct Failed {
     /// Whether the allocator had asked the driver, and been refused, before it gave up.
     pub follows_attempt: bool,
     successes_before: u64,
+}
+
+impl Failed {
+    /// For running the rules at a moment when nothing was refused.
+    pub fn supposed(failure: Failure, moment: Moment) -> Self {
+        Self { failure, moment, is_attempt: false, follows_attempt: false, successes_before: 0 }
+    }
 }
 
 #[derive(Default)]
@@ -69,7 +77,7 @@ impl Failures {
             && is_memory
             && !is_echo
             && failure.layer != Layer::Pool
-            && failure.kind != Kind::Context;
+            && failure.size.is_some();
         let follows_attempt = self.unanswered_attempt.is_some();
         let failed =
             Failed { failure, moment, is_attempt, follows_attempt, successes_before: self.successes };
@@ -88,6 +96,24 @@ impl Failures {
             self.kept.remove(KEPT);
         }
         self.kept.push_back(failed);
+    }
+
+    /// Adds an out-of-memory error that only the program's last exception tells of. Its layer is unknown.
+    pub(super) fn add_untraced(&mut self, device: u32, moment: Moment) {
+        let origin = Origin { api: "an untraced call".into(), ..Origin::default() };
+        let time = moment.time;
+        self.add(
+            Failure { code: OUT_OF_MEMORY, device: Some(device), origin, time, ..Failure::default() },
+            moment,
+        );
+    }
+
+    /// Whether little has succeeded since a call gave the code for "out of memory", of whatever sort.
+    pub(super) fn ends_on_a_refusal(&self) -> bool {
+        let last =
+            self.kept.iter().rfind(|failed| failed.failure.code == OUT_OF_MEMORY && !failed.is_attempt);
+        self.unanswered_attempt.is_some()
+            || last.is_some_and(|failed| self.successes_after(failed) <= ALLOCATIONS_WHILE_DYING)
     }
 
     #[inline(always)]
@@ -154,6 +180,7 @@ impl Failures {
 pub fn explain_code(failure: &Failure) -> Option<&'static str> {
     Some(match failure.code {
         1 => "invalid argument",
+        OUT_OF_MEMORY if failure.kind == Kind::AddressSpace => "probably out of address space",
         OUT_OF_MEMORY if !is_out_of_memory(failure) => "out of pinned host memory",
         OUT_OF_MEMORY => "out of memory",
         3 => "CUDA is not initialised, or was initialised before a fork",
@@ -167,11 +194,15 @@ pub fn explain_code(failure: &Failure) -> Option<&'static str> {
         304 => "an operating system call failed",
         400 => "invalid handle",
         700 => "an earlier kernel accessed an illegal address",
+        702 => "an earlier kernel ran past its time limit",
         709 => "the context has been destroyed",
         710 => "an earlier kernel hit an assertion",
         712 => "that host memory is registered already",
         713 => "that host memory is not registered",
-        719 => "an earlier kernel failed",
+        714 => "an earlier kernel overran or corrupted its stack",
+        715 => "an earlier kernel met an illegal instruction",
+        716 => "an earlier kernel accessed a misaligned address",
+        717..=719 => "an earlier kernel failed",
         800 => "not permitted",
         801 => "not supported",
         802 => "the system is not ready",

@@ -120,6 +120,10 @@ impl Interpreter {
     fn apply_rare(&mut self, event: Event, stacks: &Stacks) -> Option<Change> {
         Some(match event {
             Event::Tensor(_) | Event::TensorFree { .. } => return None,
+            Event::UnmappedTensor { serial } => {
+                self.ledger.unmap_tensor(serial);
+                Change::Nothing
+            }
             Event::Allocation(mut allocation) => {
                 allocation.asked_by = pool_owner(stacks, allocation.origin.native);
                 let is_new = allocation.id > self.last_allocation;

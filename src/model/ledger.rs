@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::{Kind, MemPoolReserve};
 
 use super::by_device::ByDevice;
-use crate::trace::{Allocation, POOLS, Pool, SegmentClaim, Tensor};
+use crate::trace::{Allocation, POOLS, Pool, SegmentClaim, StackId, Tensor};
 
 /// The driver backs `cuMemAlloc` with pages of this size, and lets small allocations share one.
 const PAGE: u64 = 2 << 20;
@@ -23,6 +23,8 @@ pub struct Usage {
     /// Bytes asked of the driver.
     pub driver: u64,
     pub tensors: u64,
+    /// The part of `tensors` whose memory has been unmapped under them.
+    pub unmapped: u64,
     /// The part of `driver` that pools hold.
     pub segments: u64,
     pools: [PoolUsage; POOLS],
@@ -58,7 +60,12 @@ impl Usage {
 
     /// What the program is using: tensors, and whatever it has from the driver besides their pools.
     pub fn in_use(&self) -> u64 {
-        self.tensors + self.driver.saturating_sub(self.segments)
+        self.mapped_tensors() + self.driver.saturating_sub(self.segments)
+    }
+
+    #[inline]
+    pub fn mapped_tensors(&self) -> u64 {
+        self.tensors.wrapping_sub(self.unmapped)
     }
 
     fn count(&mut self, allocation: &Allocation, sign: i64) {
@@ -98,6 +105,15 @@ pub struct Segment {
     pub memory: u64,
     /// `None` for managed and host memory, which a pluggable allocator may supply.
     pub card: Option<u32>,
+    /// Whether another library mapped it for the pool, in an address range of its own. Such a library can
+    /// pause a model: it unmaps the memory under live tensors, and later maps new memory there.
+    pub is_pluggable: bool,
+}
+
+impl Segment {
+    fn contains(&self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.size
+    }
 }
 
 #[derive(Default, Clone)]
@@ -107,6 +123,8 @@ pub struct Ledger {
     pub segments: BTreeMap<u64, Segment>,
     segment_addresses: BTreeMap<u64, u64>,
     pub tensors: FxHashMap<u64, Tensor>,
+    /// The tensors whose memory has been unmapped under them, by serial.
+    pub unmapped: FxHashMap<u64, Tensor>,
     usage: ByDevice<Usage>,
     /// That of a device with nothing on it.
     no_usage: Usage,
@@ -129,7 +147,7 @@ impl Ledger {
     /// The segment that `address` lies in.
     pub fn segment_at(&self, address: u64) -> Option<&Segment> {
         let (_, id) = self.segment_addresses.range(..=address).next_back()?;
-        self.segments.get(id).filter(|segment| address.wrapping_sub(segment.address) < segment.size)
+        self.segments.get(id).filter(|segment| segment.contains(address))
     }
 
     /// The allocations with bytes of their own that no pool holds on a card.
@@ -143,11 +161,31 @@ impl Ledger {
         self.tensors.values().filter(move |tensor| tensor.device == device)
     }
 
+    pub fn mapped_tensors_on(&self, device: u32) -> impl Iterator<Item = &Tensor> {
+        self.tensors_on(device).filter(|tensor| !self.unmapped.contains_key(&tensor.serial))
+    }
+
+    pub(super) fn unmap_tensor(&mut self, serial: u64) {
+        if let Some(&tensor) = self.tensors.get(&serial)
+            && self.unmapped.insert(serial, tensor).is_none()
+        {
+            self.usage.entry(tensor.device).unmapped += tensor.size;
+        }
+    }
+
+    #[cold]
+    fn forget_unmapped(&mut self, serial: u64) {
+        if let Some(tensor) = self.unmapped.remove(&serial) {
+            self.usage.entry(tensor.device).unmapped -= tensor.size;
+        }
+    }
+
     #[inline(always)]
     pub(super) fn add_tensor(&mut self, tensor: Tensor) {
         self.count_tensor(&tensor, 1);
         if let Some(replaced) = self.tensors.insert(tensor.serial, tensor) {
             self.count_tensor(&replaced, -1);
+            self.forget_unmapped(replaced.serial);
         }
     }
 
@@ -155,6 +193,9 @@ impl Ledger {
     pub(super) fn free_tensor(&mut self, serial: u64) -> Option<Tensor> {
         let tensor = self.tensors.remove(&serial)?;
         self.count_tensor(&tensor, -1);
+        if !self.unmapped.is_empty() {
+            self.forget_unmapped(serial);
+        }
         Some(tensor)
     }
 
@@ -169,6 +210,9 @@ impl Ledger {
         if let Some(segment) = &segment {
             self.segment_addresses.remove(&segment.address);
             self.count_segment(segment, -1);
+            if segment.is_pluggable {
+                serials_in(segment, &self.tensors).into_iter().for_each(|serial| self.unmap_tensor(serial));
+            }
         }
         let allocation = self.allocations.remove(&id)?;
         self.count(&allocation, -1);
@@ -184,6 +228,7 @@ impl Ledger {
         let is_page = allocation.kind == Kind::Mapping;
         let mapped = if is_page { self.allocations.get(&allocation.parent) } else { None };
         let memory = mapped.unwrap_or(allocation);
+        let is_from_library = allocation.asked_by.is_none() && allocation.origin.native != StackId::default();
         let segment = Segment {
             claim,
             address: allocation.address,
@@ -191,10 +236,12 @@ impl Ledger {
             expandable_range: is_page.then_some(allocation.range),
             memory: memory.id,
             card: memory.card(),
+            is_pluggable: is_page && is_from_library && allocation.address == allocation.range,
         };
         self.segments.insert(claim.id, segment);
         self.segment_addresses.insert(segment.address, claim.id);
         self.count_segment(&segment, 1);
+        serials_in(&segment, &self.unmapped).into_iter().for_each(|serial| self.forget_unmapped(serial));
         Some(segment)
     }
 
@@ -223,4 +270,8 @@ impl Ledger {
             *sum = sum.saturating_add_signed(sign * segment.size as i64);
         }
     }
+}
+
+fn serials_in(segment: &Segment, tensors: &FxHashMap<u64, Tensor>) -> Vec<u64> {
+    tensors.values().filter(|tensor| segment.contains(tensor.address)).map(|tensor| tensor.serial).collect()
 }

@@ -71,6 +71,26 @@ impl NvmlView {
         earlier.last().into_iter().flat_map(|sample| &sample.card.processes).map(|it| it.pid).collect()
     }
 
+    /// Under foreign pids, the one process that NVML lists is this one if the rest of the card's use is too
+    /// little to hold our ledger. One that was there before us may be the MPS server, which stands for all.
+    fn overheads_as_sole_tenant(&self, plateaus: &Plateaus, duration: u64) -> Vec<(u64, u64)> {
+        let earlier = self.earlier_pids();
+        let overhead = |sample: &TimedSample| {
+            let [tenant] = &sample.card.processes[..] else { return None };
+            if tenant.local.is_some() || earlier.contains(&tenant.pid) {
+                return None;
+            }
+            let from = sample.time_us.checked_sub(self.started_us)?;
+            let explained =
+                plateaus.explained_during(from, sample.until_us.saturating_sub(self.started_us))?;
+            let used = sample.card.total?.checked_sub(sample.card.free?)?;
+            let charged = tenant.bytes.filter(|&bytes| used.saturating_sub(bytes) < explained)?;
+            Some((from, charged.checked_sub(explained)?))
+        };
+        let until_us = self.started_us.saturating_add(duration);
+        self.samples.iter().take_while(|sample| sample.time_us <= until_us).filter_map(overhead).collect()
+    }
+
     /// Whether NVML's pids are known to be this machine's own.
     pub fn has_local_pids(&self) -> bool {
         self.listed_as.is_some()
@@ -147,7 +167,8 @@ impl Samples {
         Self { by_card: by_card.into_iter().map(|(uuid, all)| (uuid, Arc::new(all))).collect(), by_process }
     }
 
-    pub fn nvml(&self, who: &Identity, card: &Card, plateaus: &Plateaus) -> Option<NvmlView> {
+    /// `duration` is the time of the process's last event.
+    pub fn nvml(&self, who: &Identity, duration: u64, card: &Card, plateaus: &Plateaus) -> Option<NvmlView> {
         let samples = self.by_card.get(&card.uuid)?;
         let mut nvml =
             NvmlView { samples: samples.clone(), started_us: who.started_us, ..NvmlView::default() };
@@ -162,6 +183,9 @@ impl Samples {
                 [sample.time_us, sample.until_us].map(|time| time.saturating_sub(who.started_us));
             let overhead = || charged?.checked_sub(plateaus.explained_during(from, to)?);
             nvml.overheads.extend(overhead().map(|bytes| (from, bytes)));
+        }
+        if nvml.listed_as.is_none() {
+            nvml.overheads = nvml.overheads_as_sole_tenant(plateaus, duration);
         }
         Some(nvml)
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use vramwhy_format::{ChunkName, parse_size, variable};
+use vramwhy_format::{ChunkName, fact, parse_size, variable};
 
 use super::failures::{ALLOCATIONS_WHILE_DYING, Failed, Failures};
 use super::memo::Memo;
@@ -101,6 +101,11 @@ impl Process {
         options.any(|(name, given)| (name.trim(), given.trim()) == (option, value))
     }
 
+    /// Whether PyTorch fails an assertion about NVML in place of raising its out-of-memory error.
+    pub fn asserts_at_errors(&self) -> bool {
+        self.facts.contains_key(fact::NVML_ASSERTION)
+    }
+
     pub fn has_cache_turned_off(&self) -> bool {
         self.settings.get("PYTORCH_NO_CUDA_MEMORY_CACHING").is_some_and(|value| value != "0")
     }
@@ -144,6 +149,7 @@ impl Process {
             // A process pool's worker hands its error to its parent, and itself exits normally.
             (_, ending) if !ending.is_failure() => after == 0 && self.job_failed,
             (Some(error), _) if error.name.contains("OutOfMemory") => true,
+            (Some(error), _) if self.asserts_at_errors() && error.message.contains("NVML_SUCCESS") => true,
             (Some(error), _) if error.name == "KeyboardInterrupt" => false,
             (Some(error), _) => {
                 after == 0 || (after <= ALLOCATIONS_WHILE_DYING && error.message.contains("memory"))

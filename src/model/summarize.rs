@@ -174,6 +174,7 @@ fn note_rare(process: &mut Process, change: Change, now: &Interpreter) {
     {
         for (&ordinal, device) in &mut process.devices {
             device.plateaus.note(now.ledger.explained(ordinal), now.time);
+            device.was_paused |= now.ledger.usage(ordinal).unmapped > 0;
         }
     }
     match change {
@@ -232,7 +233,10 @@ fn note_info(process: &mut Process, info: Info, now: &Interpreter) {
             let pool = process.device_mut(theirs.device).pool_mut(pool);
             pool.reserved_peak = pool.reserved_peak.max(theirs.reserved);
             pool.live_mismatch = pool.live_mismatch.max(ours.tensors.abs_diff(theirs.allocated));
-            pool.reserved_mismatch = pool.reserved_mismatch.max(ours.segments.abs_diff(theirs.reserved));
+            // A pool goes on counting the segments that have been unmapped under it.
+            if now.ledger.unmapped.is_empty() {
+                pool.reserved_mismatch = pool.reserved_mismatch.max(ours.segments.abs_diff(theirs.reserved));
+            }
         }
         Info::PythonShutdown(exception) => {
             process.python_shut_down = true;

@@ -23,6 +23,7 @@ pub fn memory_name(kind: Kind) -> Option<&'static str> {
         Kind::Borrowed => "borrowed",
         Kind::Mapping => "mapping",
         Kind::Context => "context",
+        Kind::AddressSpace => "address-space",
         Kind::Unknown => return None,
     })
 }
@@ -100,6 +101,7 @@ pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> valu
         time_seconds: seconds(moment.time),
         measured_seconds: moment.reading.map(|reading| seconds(reading.time)),
         in_use_bytes,
+        spilled_bytes: breakdown.spilled,
         libraries: by_library(&rows),
         rows,
         apart: by_line(&breakdown.apart, names),

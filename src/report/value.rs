@@ -223,6 +223,9 @@ pub struct Moment {
     /// When free memory had last been measured.
     pub measured_seconds: Option<f64>,
     pub in_use_bytes: u64,
+    /// What the rows come to beyond the card's size.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spilled_bytes: Option<u64>,
     pub rows: Vec<Row>,
     pub libraries: Vec<LibraryTotal>,
     pub apart: Vec<Row>,

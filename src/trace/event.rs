@@ -136,7 +136,7 @@ pub fn bytes_of(blocks: &[Tensor]) -> u64 {
     blocks.iter().map(|block| block.size).sum()
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Failure {
     pub layer: Layer,
     pub code: u32,
@@ -165,6 +165,7 @@ pub struct Exception {
 pub enum Event {
     Tensor(Tensor),
     TensorFree { serial: u64 },
+    UnmappedTensor { serial: u64 },
     Allocation(Allocation),
     Free { id: u64 },
     Segment(SegmentClaim),

@@ -260,6 +260,7 @@ impl Decoder {
                     asked_by: None,
                 })
             }
+            Record::UnmappedTensor(tensor) => Event::UnmappedTensor { serial: tensor.serial },
             Record::Free(free) => Event::Free { id: free.id },
             Record::Segment(format::Segment { id, stream, small, captured, pool }) => {
                 Event::Segment(SegmentClaim { id, pool: self.pool(pool), stream, small, captured })

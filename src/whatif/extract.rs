@@ -102,6 +102,8 @@ impl<'a> OpExtractor<'a> {
             Change::Resume { .. } if resumes_at.is_none_or(|start| now.time == start) => {
                 self.begin(&now.ledger)
             }
+            // A card that has spilled reads as full, whatever is outside the ledger.
+            Change::Reading { reading, .. } if reading.free == 0 && self.source.has_spilled() => {}
             Change::Reading { reading, outside } if reading.device == device => {
                 self.non_torch.unexplained = outside;
                 self.has_changes = true;
@@ -245,7 +247,7 @@ impl<'a> OpExtractor<'a> {
             self.emit_non_torch(Op::NonTorch, 0);
             self.out.push(Op::Fatal);
             self.emit_non_torch(Op::OtherRequest, size);
-        } else if failure.asked_by == Some(PoolOwner::PyTorch) {
+        } else if failure.asked_by == Some(PoolOwner::PyTorch) && failure.size.is_some() {
             self.emit_empty_cache();
             self.non_torch.note_refusal(size);
             self.is_retrying = true;

@@ -2,7 +2,7 @@
 
 use super::{Gpu, Prediction, Question, Replay};
 use crate::allocator::Settings;
-use crate::model::{Ending, Process};
+use crate::model::{Device, Ending, Process};
 use crate::units::{counted, duration, size};
 
 pub fn of_job(question: Question, gpus: &[Gpu], mut cards: Vec<String>) -> Vec<String> {
@@ -49,6 +49,13 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
     if process.devices.get(&gpu.device).is_some_and(|device| device.reading.is_none()) {
         say("Free memory was never measured, so contexts and other processes are not counted.");
     }
+    if let spilled @ 1.. = process.devices.get(&gpu.device).map_or(0, Device::spilled) {
+        say(&format!(
+            "The driver granted it {} more than the card has, as it does on WSL. Each prediction is for a \
+             driver that refuses.",
+            size(spilled)
+        ));
+    }
     if !gpu.uses_pytorch {
         say("Its requests to the driver are taken as fixed. A library that fills its own pool may need \
              less than it took.");
@@ -67,7 +74,7 @@ pub fn of_replay(
     if replay.recorded != in_environment {
         notes.push(
             "The allocator's settings were not those in its environment, so the program probably sets them \
-             in code."
+             in code, or sets the variable too late."
                 .to_owned(),
         );
     }

@@ -68,7 +68,7 @@ pub struct Replay<'a> {
 
 impl Replay<'_> {
     pub fn card(&self) -> u64 {
-        self.workload.source.total
+        self.workload.source.card
     }
 
     /// One prediction for each of `choices`.
@@ -139,7 +139,7 @@ impl Replay<'_> {
             self.fraction(settings).map_or(0, |it| (self.totals.least_limit as f64 / it) as u64);
         let mut by_case = FxHashMap::default();
         if settings == self.in_effect(self.recorded) {
-            by_case.insert((self.card(), self.tie_breaks[0]), self.validated);
+            by_case.insert((self.workload.source.total, self.tie_breaks[0]), self.validated);
         }
         Outcomes {
             by_case,
@@ -160,7 +160,7 @@ impl Replay<'_> {
         search: Search,
     ) -> Result<Prediction, MissingCases> {
         let outcome = outcomes.outcome(card)?;
-        let as_recorded = (settings, card) == (self.recorded, self.card());
+        let as_recorded = (settings, card) == (self.recorded, self.workload.source.total);
         let fits = outcome.out_of_memory.is_none() && (as_recorded || card >= self.earlier_need);
         let as_it_went = if fits { Verdict::Fits } else { Verdict::DoesNotFit };
         let verdict = if as_recorded { Ok(as_it_went) } else { outcomes.verdict(card) };

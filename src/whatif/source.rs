@@ -6,6 +6,8 @@ use crate::trace::Failure;
 #[derive(Clone)]
 pub struct Source {
     pub device: u32,
+    pub card: u64,
+    /// What the driver would grant. That is the card, unless the run spilled past it.
     pub total: u64,
     /// When the last gap ends.
     pub resumes_at: Option<u64>,
@@ -16,4 +18,10 @@ pub struct Source {
     pub limit: Option<u64>,
     /// What contexts and other processes are taken to use until the first reading of free memory.
     pub unexplained: u64,
+}
+
+impl Source {
+    pub fn has_spilled(&self) -> bool {
+        self.total != self.card
+    }
 }

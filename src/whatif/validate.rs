@@ -53,7 +53,8 @@ impl<'a> Replay<'a> {
         let fraction = fraction_in_code.map(|limit| limit.fraction).or(settings.fraction);
         let source = Source {
             device,
-            total,
+            card: total,
+            total: if about.spilled() > 0 { LARGEST_CARD } else { total },
             resumes_at,
             died_here: fatal_here.is_some(),
             last_request,
@@ -68,7 +69,7 @@ impl<'a> Replay<'a> {
             fraction_in_code,
             tie_breaks: Vec::new(),
             validated: Outcome::default(),
-            earlier_need: earlier_need.min(total),
+            earlier_need: if about.spilled() > 0 { earlier_need } else { earlier_need.min(total) },
         };
         // A program can change its settings in code, or set the variable too late for it to count.
         let flipped = Settings { expandable: !settings.expandable, ..settings };
@@ -93,9 +94,12 @@ impl<'a> Replay<'a> {
     /// On failure, gives the outcome that got furthest.
     fn reproduce_with(&mut self, settings: Settings) -> Result<(), Outcome> {
         self.recorded = settings;
+        let Source { card, total, .. } = self.workload.source;
         let mut simulations = [TieBreak::RisingAddresses, TieBreak::OldestSegment].map(|tie_break| {
-            let conditions = self.conditions(settings, self.card(), tie_break);
-            Simulation::new(Conditions { is_validation: true, ..conditions })
+            let conditions = self.conditions(settings, total, tie_break);
+            // A limit is a share of the card, and not of what the driver would grant.
+            let fraction = conditions.fraction.map(|it| it * (card as f64 / total as f64));
+            Simulation::new(Conditions { is_validation: true, fraction, ..conditions })
         });
         self.totals = self.workload.play(&mut simulations);
         let outcomes @ [by_address, by_age] = simulations.map(Simulation::finish);

@@ -94,7 +94,7 @@ def waits(name):
 def keeps(size_mib, count):
     start()
     for _ in range(int(count)):
-        temporary(2 * MIB)
+        cu("cuMemFree_v2", cu.make("cuMemAlloc_v2", 2 * MIB))
         cu.make("cuMemAlloc_v2", int(size_mib) * MIB)
 
 

@@ -14,6 +14,7 @@ pub mod other_process;
 pub mod outlier_request;
 pub mod reference_cycle;
 pub mod retained_graph;
+pub mod spill;
 pub mod stale_object;
 pub mod stranded_cache;
 pub mod working_set;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
-use vramwhy_format::Kind as Memory;
+use vramwhy_format::{Kind as Memory, PoolOwner};
 
 use crate::diagnose::growth::{has_lasted, is_due};
 use crate::diagnose::rate::{GrowthRate, Unit};
 use crate::diagnose::{Diagnosis, Family, Kind, RuleContext, Severity};
-use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
+use crate::frameworks::{PYTORCH, connects_lazily, is_helper_library, keeps_own_pool};
 use crate::model::AllocationLifetime;
 use crate::trace::Origin;
 
@@ -18,6 +18,9 @@ pub const KIND: Kind = Kind { name: "native-leak", family: Family::Growth };
 const CYCLES: usize = 4;
 /// With nothing freed in between, a leak looks like loading a model, and needs more repeats.
 const BARE_REPEATS: usize = 8;
+
+/// A library that connects lazily has usually met all its algorithms and peers in fewer bursts than this.
+const LAZY_BURSTS: usize = 8;
 
 /// Allocations count as one burst only if the program then made none for at least this long.
 const LONG_QUIET_US: u64 = 1_000_000;
@@ -30,6 +33,7 @@ const BUFFERS_OF_A_HANDLE: usize = 3;
 pub struct NativeLeak {
     pub api: String,
     pub library: String,
+    pub is_beside_pytorch: bool,
     pub memory: Memory,
     /// Those of the worst place alone.
     pub calls: u64,
@@ -78,6 +82,7 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
     let evidence = NativeLeak {
         api: context.names.api(worst.origin),
         library: context.names.library(worst.origin),
+        is_beside_pytorch: context.process.devices.values().any(|it| it.has_tensors_of(PoolOwner::PyTorch)),
         memory: kind,
         calls: count,
         bytes: worst.bytes,
@@ -129,7 +134,11 @@ fn candidate<'a>(
         None => pair[1].allocation.born.saturating_sub(pair[0].allocation.born) > shortest_cycle,
         later => pair[0].frees_before != later,
     });
-    let has_cycles = gaps.count() + 1 >= CYCLES.max(unreleased.len() / 8);
+    let bursts = gaps.count() + 1;
+    if connects_lazily(&library) && bursts < LAZY_BURSTS {
+        return None;
+    }
+    let has_cycles = bursts >= CYCLES.max(unreleased.len() / 8);
     let is_ongoing = is_ongoing(context, &unreleased);
     // A bounded cache or ring frees its oldest as it goes, and then the survivors are the newest.
     let bytes: u64 = unreleased.iter().map(|lifetime| lifetime.allocation.size).sum();

@@ -106,7 +106,7 @@ impl Reader {
             until,
             last_event,
             bytes: usage.explained(),
-            cached_bytes: usage.segments.saturating_sub(usage.tensors),
+            cached_bytes: usage.segments.saturating_sub(usage.mapped_tensors()),
             lines: self.origins.len() - 1,
         });
     }

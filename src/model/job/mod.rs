@@ -5,6 +5,7 @@ mod failure_order;
 mod footprint;
 mod neighbours;
 mod ranks;
+mod untraced_errors;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -71,13 +72,16 @@ impl Job {
         processes.sort_by_key(|process| process.identity.started_us);
         settle_endings(&mut processes, &runs);
         settle_places(&mut processes);
+        untraced_errors::settle_untraced_errors(&mut processes);
         failure_order::settle_failure_order(&mut processes, &runs);
         let count = processes.len();
         for process in &mut processes {
             process.memo_room = MEMO_ROOM / count;
             for device in process.devices.values_mut() {
                 let Some(card) = &device.card else { continue };
-                device.nvml = samples.nvml(&process.identity, card, &device.plateaus).unwrap_or_default();
+                device.nvml = samples
+                    .nvml(&process.identity, process.duration, card, &device.plateaus)
+                    .unwrap_or_default();
             }
         }
         Ok(Self { folder, runs, processes, problems })

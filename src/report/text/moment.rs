@@ -94,6 +94,9 @@ pub fn write(page: &mut Page, moment: &Moment, directory: &str, length: Length) 
     for row in moment.rows.iter().filter(|row| row.owner.is_none()) {
         page.line(2, &format!("{:>9}  {}", size(row.bytes), unowned(row, moment)));
     }
+    if let Some(bytes) = moment.spilled_bytes {
+        page.line(2, &format!("That is {} more than the card has.", size(bytes)));
+    }
     if moment.libraries.len() > 1 || moment.rows.iter().any(|row| row.kind == RowKind::Driver) {
         let totals: Vec<String> =
             moment.libraries.iter().map(|it| format!("{} {}", it.library, size(it.bytes))).collect();

@@ -64,7 +64,11 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     };
     let gpu = call.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
     let times = if oom.count > 1 { format!(" {}, last", counted(oom.count, "time")) } else { String::new() };
-    let by = if call.is_tensor { String::new() } else { format!(" by {}", call.library) };
+    let by = if call.is_tensor || call.layer == "unknown" {
+        String::new()
+    } else {
+        format!(" by {}", call.library)
+    };
     page.gap();
     let heading = format!("{gpu} ran out of memory{times} at {}.", duration(call.time_seconds));
     page.in_tone(Tone::Heading, |page| page.line(0, &heading));

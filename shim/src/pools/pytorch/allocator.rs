@@ -130,10 +130,11 @@ unsafe fn on_failed_check(frame: &CallFrame) {
     if message.is_null() || !errors::is_nvml_assertion(unsafe { CStr::from_ptr(message) }) {
         return;
     }
-    recorder::protect(|| {
-        let Some(device) = query::current_device() else { return };
+    let device = recorder::protect(|| {
         recorder::record(|recorder| recorder.fact(fact::NVML_ASSERTION, b""));
-        // SAFETY: the allocator uses NVML only for the message of a request that it is refusing.
-        unsafe { pool::record_out_of_memory::<PyTorch>(device, take_request(u64::MAX), None) };
+        query::current_device()
     });
+    let Some(device) = device.flatten() else { return };
+    // SAFETY: the allocator uses NVML only for the message of a request that it is refusing.
+    unsafe { pool::record_out_of_memory::<PyTorch>(device, take_request(u64::MAX), None) };
 }

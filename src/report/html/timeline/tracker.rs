@@ -41,6 +41,8 @@ pub struct Tracker<'a, T> {
     counted: FxHashMap<u64, (Source, u64)>,
     /// Memory on its way into a pool, which is not in use unless a tensor comes and it is still here.
     unclaimed: FxHashMap<u64, (Source, u64)>,
+    /// The ledger's unmapped tensors, as last seen. They are not counted.
+    unmapped: FxHashMap<u64, Tensor>,
 }
 
 impl<'a, T: Pass> Tracker<'a, T> {
@@ -54,6 +56,7 @@ impl<'a, T: Pass> Tracker<'a, T> {
             level: Level::default(),
             counted: FxHashMap::default(),
             unclaimed: FxHashMap::default(),
+            unmapped: FxHashMap::default(),
         }
     }
 
@@ -87,7 +90,19 @@ impl<'a, T: Pass> Tracker<'a, T> {
         self.level.reserved = ledger.explained(device);
         let allocations = ledger.outside_pools().filter(|it| it.card() == Some(device));
         allocations.for_each(|it| self.take(it.id, block_of(it)));
-        ledger.tensors_on(device).for_each(|tensor| self.count_tensor(tensor, 1));
+        ledger.mapped_tensors_on(device).for_each(|tensor| self.count_tensor(tensor, 1));
+        self.unmapped.clone_from(&ledger.unmapped);
+    }
+
+    fn follow_unmapped(&mut self, ledger: &Ledger) {
+        let before = std::mem::replace(&mut self.unmapped, ledger.unmapped.clone());
+        for (these, others, sign) in [(&ledger.unmapped, &before, -1), (&before, &ledger.unmapped, 1)] {
+            for tensor in these.values() {
+                if tensor.device == self.device && !others.contains_key(&tensor.serial) {
+                    self.count_tensor(tensor, sign);
+                }
+            }
+        }
     }
 
     /// Returns whether anything has changed on this device.
@@ -107,6 +122,9 @@ impl<'a, T: Pass> Tracker<'a, T> {
             Change::Segment(segment) => self.forget(segment.memory),
             _ => {}
         }
+        if self.unmapped.len() != ledger.unmapped.len() {
+            self.follow_unmapped(ledger);
+        }
         before != (self.level.in_use, self.level.reserved)
     }
 
@@ -118,6 +136,10 @@ impl<'a, T: Pass> Tracker<'a, T> {
                 std::mem::take(&mut self.unclaimed).into_iter().for_each(|(id, block)| self.take(id, block));
                 self.count_tensor(tensor, 1);
                 self.level.steps += u64::from(self.iterations.binary_search(&tensor.serial).is_ok());
+            }
+            Change::TensorFree(tensor) if self.unmapped.contains_key(&tensor.serial) => {
+                self.unmapped.remove(&tensor.serial);
+                return;
             }
             Change::TensorFree(tensor) if tensor.device == self.device => self.count_tensor(tensor, -1),
             Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
