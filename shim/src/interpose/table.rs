@@ -56,8 +56,16 @@ macro_rules! hooks {
         runtime { $($($runtime:ident),+ => $runtime_handler:expr;)* }
     ) => {
         pub static HOOKS: &[Hook] = &[
-            $($(Hook { symbol: c_name(concat!(stringify!($driver), "\0")), since: $since, handler: $driver_handler },)+)*
-            $($(Hook { symbol: c_name(concat!(stringify!($runtime), "\0")), since: 0, handler: $runtime_handler },)+)*
+            $($(Hook {
+                symbol: c_name(concat!(stringify!($driver), "\0")),
+                since: $since,
+                handler: $driver_handler,
+            },)+)*
+            $($(Hook {
+                symbol: c_name(concat!(stringify!($runtime), "\0")),
+                since: 0,
+                handler: $runtime_handler,
+            },)+)*
         ];
 
         #[cfg(not(test))]
