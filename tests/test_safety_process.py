@@ -141,7 +141,7 @@ def test_the_job_outlives_a_killed_launcher_and_is_still_recorded(machine):
     assert (process["exit"]["status"], process["devices"][0]["driver"]["allocations"]) == (3, 20_001)
 
     def helpers_left():
-        """The sampler and the witness both have this test's folder among their arguments."""
+        """The sampler and the sentinel both have this test's folder among their arguments."""
         return subprocess.run(["grep", "-qsFf", "-", *commands()], input=os.fsencode(machine.directory))
 
     def commands():
