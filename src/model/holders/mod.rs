@@ -53,7 +53,7 @@ pub enum Worker {
 }
 
 /// What the bytecode that remains to be run does with autograd graphs.
-#[derive(Default, Clone)]
+#[derive(Clone)]
 struct Awaited {
     result: bool,
     nodes: FxHashSet<usize>,
@@ -120,7 +120,10 @@ impl Holders {
             Line::Awaited { result, nodes } => {
                 self.awaited = Some(Awaited { result, nodes: nodes.into_iter().collect() })
             }
-            Line::Passes { count, chained } => (self.passes, self.chained_passes) = (count, chained),
+            Line::Passes { count, chained } => {
+                self.passes = count;
+                self.chained_passes = chained;
+            }
             Line::Cycle { node, edges, path } => {
                 let from_format_1 =
                     path.and_then(|path| Some(Edge::Attribute(path.split_once('.')?.1.into())));
@@ -182,9 +185,7 @@ impl Holders {
     /// The nodes that keep the block: tensors that show it, and those whose graphs saved it.
     fn keepers(&self, serial: u64) -> impl Iterator<Item = usize> + Clone {
         let held = self.blocks.get(&serial).into_iter();
-        held.flat_map(|held| {
-            held.views.iter().map(|view| view.node).chain(held.anchors.iter().flatten().copied())
-        })
+        held.flat_map(|it| it.views.iter().map(|view| view.node).chain(it.anchors.iter().flatten().copied()))
     }
 
     fn is_kept_only(&self, serial: u64, by: impl Fn(usize) -> bool) -> bool {
@@ -276,10 +277,8 @@ impl Holders {
     pub fn worker(&self, serial: u64) -> Option<Worker> {
         let mut workers = self.keepers(serial).filter(|&node| !self.is_bare(node)).map(|node| {
             let route = self.routes[node];
-            route
-                .outermost_coroutine
-                .map(Worker::Coroutine)
-                .or(self.nodes[route.root].thread.map(Worker::Thread))
+            let thread = self.nodes[route.root].thread.map(Worker::Thread);
+            route.outermost_coroutine.map(Worker::Coroutine).or(thread)
         });
         let first = workers.next()??;
         workers.all(|other| other == Some(first)).then_some(first)
@@ -287,9 +286,8 @@ impl Holders {
 
     /// Whether the running code goes on to call backward() on a graph that has saved the block.
     pub fn awaits_backward(&self, serial: u64) -> bool {
-        self.awaited
-            .as_ref()
-            .is_some_and(|awaited| self.keepers(serial).any(|it| awaited.nodes.contains(&it)))
+        let Some(awaited) = &self.awaited else { return false };
+        self.keepers(serial).any(|node| awaited.nodes.contains(&node))
     }
 
     /// Whether it calls backward() on what it is computing, or on any live graph. `None` if unknown.
@@ -323,10 +321,10 @@ impl Holders {
         let is_alike = |other: &Node| {
             other.parent == *parent && other.type_name == *type_name && matches!(other.edge, Edge::Index(_))
         };
+        let modules = self.all_of(Sort::Module).map(|(_, it)| it);
         let mut alike: Vec<&Node> =
-            self.all_of(Sort::Module).map(|(_, it)| it).filter(|it| is_alike(it)).collect();
+            modules.filter(|it| matches!(edge, Edge::Index(_)) && is_alike(it)).collect();
         alike.sort_by_key(|other| &other.edge);
-        alike.retain(|_| matches!(edge, Edge::Index(_)));
         alike.into_iter().filter_map(|other| Some(other.module?.address)).collect()
     }
 
