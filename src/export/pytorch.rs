@@ -136,9 +136,7 @@ impl Snapshot<'_> {
     }
 
     fn segment(&mut self, segment: &CacheSegment, device: u32) {
-        let active = |it: &Tensor| {
-            (it.address, it.size, it.requested_size(), "active_allocated", it.stack)
-        };
+        let active = |it: &Tensor| (it.address, it.size, it.requested_size(), "active_allocated", it.stack);
         let holes = segment.holes().map(|(address, size)| (address, size, 0, "inactive", StackId::default()));
         let mut blocks: Vec<_> = segment.tensors.iter().map(active).chain(holes).collect();
         blocks.sort_unstable();

@@ -5,7 +5,7 @@ use crate::trace::Module;
 
 /// Whose code it is. A report shows the frames of the first of these that a stack has.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Owner {
+pub enum CodeOwner {
     User,
     /// `python -c`, an interactive prompt, or code that a library made with `exec`.
     Typed,
@@ -25,7 +25,7 @@ fn is_made_by_inductor(file: &str) -> bool {
 }
 
 /// `package` gives the installed package that the file is part of, if any.
-pub fn owner_of_python(file: &str, package: impl FnOnce() -> Option<String>) -> Owner {
+pub fn owner_of_python(file: &str, package: impl FnOnce() -> Option<String>) -> CodeOwner {
     let in_standard_library = ["/lib/python3", "/lib64/python3"].iter().any(|folder| file.contains(folder));
     // The script that pip writes for a package's command only imports that package.
     let is_console_script =
@@ -33,15 +33,15 @@ pub fn owner_of_python(file: &str, package: impl FnOnce() -> Option<String>) -> 
     // Transformers and diffusers download a model's own code to these.
     let is_from_a_hub = ["/transformers_modules/", "/diffusers_modules/"].iter().any(|it| file.contains(it));
     match package().as_deref() {
-        _ if is_console_script || file.starts_with("<frozen ") => Owner::System,
-        Some("torch" | "triton" | "cupy" | "jax" | "numba" | "cuda") => Owner::Framework,
-        Some(_) => Owner::Package,
-        None if in_standard_library => Owner::System,
-        None if is_from_a_hub => Owner::Package,
-        None if file.starts_with("<ipython-input") => Owner::User,
-        None if is_made_by_inductor(file) || file.starts_with("<eval_with_key>") => Owner::Framework,
-        None if file.starts_with('<') => Owner::Typed,
-        None => Owner::User,
+        _ if is_console_script || file.starts_with("<frozen ") => CodeOwner::System,
+        Some("torch" | "triton" | "cupy" | "jax" | "numba" | "cuda") => CodeOwner::Framework,
+        Some(_) => CodeOwner::Package,
+        None if in_standard_library => CodeOwner::System,
+        None if is_from_a_hub => CodeOwner::Package,
+        None if file.starts_with("<ipython-input") => CodeOwner::User,
+        None if is_made_by_inductor(file) || file.starts_with("<eval_with_key>") => CodeOwner::Framework,
+        None if file.starts_with('<') => CodeOwner::Typed,
+        None => CodeOwner::User,
     }
 }
 
@@ -52,15 +52,15 @@ pub fn is_system_binary(module: &Module) -> bool {
 }
 
 /// `source` is the frame's source file, if its binary has debug information.
-pub fn owner_of_native(function: &str, source: Option<&str>) -> Owner {
+pub fn owner_of_native(function: &str, source: Option<&str>) -> CodeOwner {
     let foreign_folders = ["/usr/include/", "/usr/local/cuda", "/usr/lib/", "/.cargo/registry/", "/rustc/"];
     match source {
         _ if is_runtime_function(function) || function.contains("cudart") || function == "_start" => {
-            Owner::System
+            CodeOwner::System
         }
-        Some(file) if foreign_folders.iter().any(|folder| file.contains(folder)) => Owner::Framework,
-        Some(_) => Owner::User,
-        None => Owner::Package,
+        Some(file) if foreign_folders.iter().any(|folder| file.contains(folder)) => CodeOwner::Framework,
+        Some(_) => CodeOwner::User,
+        None => CodeOwner::Package,
     }
 }
 
@@ -92,17 +92,17 @@ mod tests {
     #[test]
     fn python_files_are_told_apart() {
         for (file, owner) in [
-            ("/home/me/project/train.py", Owner::User),
-            ("/home/me/bin/train.py", Owner::User),
-            ("<string>", Owner::Typed),
-            ("/env/lib/python3.11/site-packages/transformers/trainer.py", Owner::Package),
-            ("/home/me/.cache/huggingface/modules/transformers_modules/a/modeling_a.py", Owner::Package),
-            ("/usr/lib/python3/dist-packages/torch/nn/modules/linear.py", Owner::Framework),
-            ("/scratch/any/ab/cab3x5kq7wmz2vd6hjn4rtyu7opl2sfg3ezc5vbn6mqa4wsx7edc.py", Owner::Framework),
-            ("/scratch/any/ab/cab.py", Owner::User),
-            ("/usr/lib/python3.12/threading.py", Owner::System),
-            ("/env/bin/vllm", Owner::System),
-            ("<frozen runpy>", Owner::System),
+            ("/home/me/project/train.py", CodeOwner::User),
+            ("/home/me/bin/train.py", CodeOwner::User),
+            ("<string>", CodeOwner::Typed),
+            ("/env/lib/python3.11/site-packages/transformers/trainer.py", CodeOwner::Package),
+            ("/home/me/.cache/huggingface/modules/transformers_modules/a/modeling_a.py", CodeOwner::Package),
+            ("/usr/lib/python3/dist-packages/torch/nn/modules/linear.py", CodeOwner::Framework),
+            ("/scratch/any/ab/cab3x5kq7wmz2vd6hjn4rtyu7opl2sfg3ezc5vbn6mqa4wsx7edc.py", CodeOwner::Framework),
+            ("/scratch/any/ab/cab.py", CodeOwner::User),
+            ("/usr/lib/python3.12/threading.py", CodeOwner::System),
+            ("/env/bin/vllm", CodeOwner::System),
+            ("<frozen runpy>", CodeOwner::System),
         ] {
             assert_eq!(owner_of_python(file, || site_package(file).map(str::to_owned)), owner, "{file}");
         }

@@ -8,7 +8,7 @@ mod libraries;
 mod roles;
 
 pub use activity::{Activity, Phase, Task, loops_over_layers};
-pub use code::{Owner, is_runtime_function, is_system_binary, owner_of_native, owner_of_python};
+pub use code::{CodeOwner, is_runtime_function, is_system_binary, owner_of_native, owner_of_python};
 pub use containers::Container;
 pub use libraries::{PYTORCH, is_helper_library, keeps_own_pool, library_of, pool_owner, site_package};
 pub use roles::{Category, PathRole, Role, state_tensors_of_optimizer};

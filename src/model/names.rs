@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Process;
-use crate::frameworks::{self, Owner, PYTORCH, is_runtime_function, is_system_binary, library_of};
+use crate::frameworks::{self, CodeOwner, PYTORCH, is_runtime_function, is_system_binary, library_of};
 use crate::trace::{Frame, Origin, StackId, Symbol};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -26,7 +26,7 @@ impl Site {
         self.binary.as_ref().is_some_and(|name| name.starts_with("python") || name.starts_with("libpython"))
     }
 
-    fn native_owner(&self) -> Owner {
+    fn native_owner(&self) -> CodeOwner {
         frameworks::owner_of_native(&self.function, self.line.map(|_| self.file.as_str()))
     }
 }
@@ -40,7 +40,7 @@ impl<'a> Names<'a> {
         Self { process }
     }
 
-    fn owner_of_python(&self, file: &str) -> Owner {
+    fn owner_of_python(&self, file: &str) -> CodeOwner {
         let by_metadata = || self.process.lookup().package(self.process.run(), &self.process.identity, file);
         frameworks::owner_of_python(file, || {
             frameworks::site_package(file).map(str::to_owned).or_else(by_metadata)
@@ -95,7 +95,7 @@ impl<'a> Names<'a> {
     pub fn own_lines(&self, origin: &Origin) -> Vec<Site> {
         let python =
             self.frames(origin.python).into_iter().map(|site| (self.owner_of_python(&site.file), site));
-        let mut candidates: Vec<(Owner, Site)> = python.collect();
+        let mut candidates: Vec<(CodeOwner, Site)> = python.collect();
         if candidates.is_empty() {
             let is_system = |frame: &Frame| frame.module().is_some_and(is_system_binary);
             let frames = self.process.stacks.frames(origin.native).filter(|frame| !is_system(frame));
@@ -112,7 +112,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn is_users(&self, site: &Site) -> bool {
-        self.owner_of_python(&site.file) == Owner::User
+        self.owner_of_python(&site.file) == CodeOwner::User
     }
 
     pub fn is_backward(&self, stack: StackId) -> bool {
@@ -143,7 +143,7 @@ impl<'a> Names<'a> {
             for site in self.expand(frame) {
                 let is_users = match frame {
                     Frame::Native { .. } if frame.module().is_some_and(is_system_binary) => false,
-                    Frame::Native { .. } => site.native_owner() == Owner::User,
+                    Frame::Native { .. } => site.native_owner() == CodeOwner::User,
                     _ => self.is_users(&site),
                 };
                 if is_users {
