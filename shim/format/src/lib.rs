@@ -29,7 +29,7 @@ pub use secrets::{mask_arguments, mask_string, mask_text};
 pub use size::parse_size;
 pub use writer::ChunkWriter;
 
-/// The snapshot that takes a census has this name in `ps`.
+/// The census process has this name in `ps`.
 pub const CENSUS_PROCESS_NAME: &std::ffi::CStr = c"vramwhy-census";
 /// A census ends itself by then, so a reader need not wait longer.
 pub const CENSUS_TIME_LIMIT: std::time::Duration = std::time::Duration::from_secs(30);

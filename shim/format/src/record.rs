@@ -252,7 +252,7 @@ records! {
     33 Exit { status: u32, }
     /// The shim stopped recording, and the program went on.
     34 Stopped<'a> { reason: &'a [u8], }
-    /// A snapshot of this instant began to look for holders. It writes a file of its own.
+    /// A fork of this instant began to look for holders. It writes a file of its own.
     35 Census { number: u32, at_exit: bool, }
 }
 
