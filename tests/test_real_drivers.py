@@ -1,4 +1,4 @@
-"""The documented habits of real drivers and libraries, which the simulated GPU takes on when it is asked to."""
+"""The documented habits of real drivers and libraries, as the simulated GPU imitates them."""
 
 import json
 import sys

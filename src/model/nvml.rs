@@ -137,11 +137,14 @@ impl Plateaus {
     }
 }
 
+/// The place of a sample that lists a process, and the bytes that it charges that process.
+type Listing = (usize, Option<u64>);
+
 /// All of a job's samples, by card.
 pub struct Samples {
     by_card: HashMap<String, Arc<Vec<TimedSample>>>,
-    /// For each card, pid and start time: the samples that list that process, and what they charge it.
-    by_process: FxHashMap<(String, u32, u64), Vec<(usize, Option<u64>)>>,
+    /// By card, pid and start time.
+    by_process: FxHashMap<(String, u32, u64), Vec<Listing>>,
 }
 
 impl Samples {
