@@ -6,6 +6,7 @@ import re
 import resource
 import shutil
 import signal
+import sys
 from collections import Counter
 
 import pytest
@@ -274,6 +275,15 @@ def test_a_run_past_the_size_cap_shows_its_gaps_and_its_peak(machine, page):
     assert len(browser.texts(f"{CHART} .gap")) == 1 and "missing from the middle" in browser.text("#notes")
     browser.click(".bar-of-lane button", MOMENTS["end"])
     check_figures(browser, device, "end")
+
+
+@pytest.mark.parametrize("ending", ["paused", pytest.param("resumed", marks=pytest.mark.slow)])
+def test_the_timeline_leaves_out_tensors_while_they_are_paused(machine, page, ending):
+    command = [sys.executable, PROGRAMS / "driver_habits.py", "pause_and_resume", ending]
+    machine.run(*command, env={"PYTHONPATH": ROOT / "tests" / "sim"}, status=2)
+    browser, device = page(), machine.device()
+    check_figures(browser, device, "oom")
+    check_peak(browser, device)
 
 
 @pytest.mark.parametrize(
