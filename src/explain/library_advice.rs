@@ -15,7 +15,7 @@ pub fn for_library(library: &str) -> &'static str {
     }
 }
 
-/// For a library whose memory goes with its own objects, so that its user cannot call the driver to release it.
+/// For a library whose memory goes with its own objects, so that no call to the driver is the fix.
 pub fn for_leak_in(library: &str, is_beside_pytorch: bool) -> Option<&'static str> {
     match library {
         "cuFFT" if is_beside_pytorch => Some(

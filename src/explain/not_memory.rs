@@ -21,9 +21,10 @@ pub fn words(_: &Diagnosis, evidence: &NotMemory) -> Wording {
     words.say(format!("The first CUDA call that failed was {api}{amount}, with error {}.", failure.code));
     let fix = match failure.code {
         2 if failure.kind == Memory::AddressSpace => {
-            words.say("Its error reads \"out of memory\", but it takes the process's addresses, and no room on the card.");
-            "Raise or remove any limit on address space (ulimit -v, or the scheduler's limit on virtual memory). \
-             If there is none, check the host's free memory, and try fewer GPUs in CUDA_VISIBLE_DEVICES."
+            words.say("Its error reads \"out of memory\", but it asked for no room on the card.");
+            "Raise or remove any limit on address space (ulimit -v, or the scheduler's limit on virtual \
+             memory). If there is none, check the host's free memory, and try fewer GPUs in \
+             CUDA_VISIBLE_DEVICES."
         }
         2 => {
             words.say("Pinned memory is in the host's RAM, though its error reads \"out of memory\" too.");

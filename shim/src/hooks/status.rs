@@ -23,7 +23,8 @@ pub const ALLOCATES: Handler = Handler::new(Family::Allocate);
 /// A runtime call that is usually a program's first, and so the one to report a broken set-up.
 pub const MAY_FAIL: Handler = Handler::new(Family::Other);
 
-/// A call of so many arguments that takes memory for code, stacks or the driver's own objects without saying how much.
+/// A call of so many arguments that takes memory for code, stacks or the driver's own objects, without
+/// saying how much.
 pub const fn needs_memory(arguments: usize) -> Handler {
     Handler::new(Family::Other)
         .with_failures(Failures::OutOfMemory)

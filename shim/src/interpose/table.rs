@@ -112,7 +112,8 @@ hooks! {
         cuDeviceGetDefaultMemPool 11020, cuDeviceGetMemPool 11020 => memory_pools::OF_DEVICE;
         cuMemGetDefaultMemPool 13000, cuMemGetMemPool 13000 => memory_pools::OF_LOCATION;
         cuMemPoolTrimTo 11020, cuDeviceGraphMemTrim 11040 => memory_pools::MAY_SHRINK;
-        cuCtxSynchronize 2000, cuCtxSynchronize_v2 13000, cuEventSynchronize 2000 => memory_pools::SYNCHRONIZE;
+        cuCtxSynchronize 2000, cuCtxSynchronize_v2 13000 => memory_pools::SYNCHRONIZE;
+        cuEventSynchronize 2000 => memory_pools::SYNCHRONIZE;
         cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000 => memory_pools::SYNCHRONIZE;
 
         cuMemAddressReserve 10020 => vmm::RESERVE;
