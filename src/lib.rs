@@ -6,6 +6,7 @@
 #![deny(unsafe_code)]
 
 mod allocator;
+mod cards;
 mod check;
 mod cli;
 mod clock;

@@ -30,8 +30,8 @@ pub struct Addresses {
 }
 
 impl Addresses {
-    pub fn new(tie_break: TieBreak) -> Self {
-        Self { is_falling: tie_break == TieBreak::FallingAddresses, ..Self::default() }
+    pub fn new(is_falling: bool) -> Self {
+        Self { is_falling, ..Self::default() }
     }
 
     /// `recorded` is what the driver really answered. It is not used if the model has a segment there, as
@@ -103,11 +103,11 @@ mod tests {
 
     #[test]
     fn guesses_go_on_from_recorded_addresses_and_reuse_what_was_given_back() {
-        for (tie_break, recorded, expected) in [
-            (TieBreak::RisingAddresses, [1000, 1010, 1020], [1030, 1000]),
-            (TieBreak::FallingAddresses, [1020, 1010, 1000], [970, 1015]),
+        for (is_falling, recorded, expected) in [
+            (false, [1000, 1010, 1020], [1030, 1000]),
+            (true, [1020, 1010, 1000], [970, 1015]),
         ] {
-            let mut addresses = Addresses::new(tie_break);
+            let mut addresses = Addresses::new(is_falling);
             let taken = recorded.map(|address| addresses.take(10, Some(address)));
             taken[..2].iter().for_each(|&address| addresses.give_back(address, 10));
             assert_eq!([30, 15].map(|size| Addresses::as_recorded(addresses.take(size, None))), expected);
@@ -116,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_recorded_address_is_not_given_twice() {
-        let mut addresses = Addresses::new(TieBreak::RisingAddresses);
+        let mut addresses = Addresses::new(false);
         let taken = [1000, 1005].map(|address| Addresses::as_recorded(addresses.take(10, Some(address))));
         assert_eq!(taken, [1000, 1010]);
     }

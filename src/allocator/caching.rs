@@ -1,5 +1,7 @@
 //! The rules by which PyTorch's caching allocator serves one GPU.
 
+use rustc_hash::FxHashMap;
+
 use super::addresses::{Addresses, TieBreak};
 use super::blocks::{BlockState, Blocks};
 use super::free_list::BlockId;
@@ -27,6 +29,8 @@ pub struct Allocator {
     tie_break: TieBreak,
     pub(super) card: u64,
     pub blocks: Blocks,
+    /// Blocks that wait for other streams before they are free, by the caller's number for the tensor.
+    pub delayed: FxHashMap<u32, BlockId>,
     addresses: Addresses,
     next_rank: u64,
     /// The most that the driver would let it reserve.
@@ -51,7 +55,8 @@ impl Allocator {
             tie_break,
             card,
             blocks: Blocks::default(),
-            addresses: Addresses::new(tie_break),
+            delayed: FxHashMap::default(),
+            addresses: Addresses::new(tie_break == TieBreak::FallingAddresses && !settings.expandable),
             next_rank: 0,
             driver_limit: card,
             limit: u64::MAX,
@@ -84,7 +89,17 @@ impl Allocator {
         self.blocks.put_back(id, BlockState::Free);
     }
 
+    /// Whether the card's free memory or one free block comes to `size`. It is how cuDNN's benchmark chooses.
+    pub fn has_room_for(&self, size: u64) -> bool {
+        self.reserved + size <= self.driver_limit
+            || self.blocks.all_free().into_iter().any(|id| self.blocks[id].size >= size)
+    }
+
+    /// It first waits for every block whose free is delayed.
     pub fn empty_cache(&mut self) {
+        for id in std::mem::take(&mut self.delayed).into_values() {
+            self.free(id);
+        }
         for id in self.blocks.all_free() {
             if self.settings.expandable {
                 self.unmap(id);

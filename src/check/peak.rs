@@ -15,9 +15,7 @@ impl<'a> Peak<'a> {
     /// Each chunk restates the peaks of tensors and of the driver, so a gap in the events does not lose
     /// them. It can lose the peak of the two together.
     pub fn of(process: &'a Process, ordinal: u32, device: &Device) -> Self {
-        let seen = device.peak().bytes;
-        let has_tensors = device.has_tensors();
-        let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
+        let at_least = device.least_peak();
         let at_most = match device.segments_peak {
             _ if process.gaps.is_empty() => at_least,
             0 => device.driver_peak + device.tensor_peak,

@@ -1,5 +1,6 @@
 //! The command line: a file for the arguments of each subcommand.
 
+mod capacity;
 mod check;
 mod completions;
 mod diff;

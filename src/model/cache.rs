@@ -10,6 +10,8 @@ pub struct CacheSegment {
     pub small: bool,
     /// Made during a capture, and so part of a graph's private pool.
     pub captured: bool,
+    /// Whether it belongs to a graph's pool or to a `MemPool`.
+    pub is_private: bool,
     /// The address range of an expandable segment, of which this is one mapped stretch.
     pub expandable_range: Option<u64>,
     /// False for managed and host memory, which a pluggable allocator may supply.
@@ -68,6 +70,7 @@ impl Cache {
                     stream: claim.stream,
                     small: claim.small,
                     captured: claim.captured,
+                    is_private: claim.is_private(),
                     expandable_range,
                     is_on_card: card.is_some(),
                     made_by: ledger.allocations[&claim.id].origin.python,

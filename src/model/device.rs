@@ -36,6 +36,8 @@ pub struct Device {
     /// Of all the pools together.
     pub tensor_peak: u64,
     pub segments_peak: u64,
+    /// The largest block that cuDNN's benchmark took.
+    pub largest_workspace: u64,
     pub reading: Option<Measurement>,
     pub plateaus: Plateaus,
     pub nvml: NvmlView,
@@ -75,6 +77,17 @@ impl Device {
     /// Where tensors are seen, idle cache is not use, so the driver's own peak would mislead.
     pub fn peak(&self) -> Peak {
         if self.has_tensors() { self.most_in_use } else { self.most_from_driver }
+    }
+
+    /// The most that is known to have been in use, even in a gap. Each chunk restates the peaks of tensors
+    /// and of the driver, but that of tensors counts workspaces.
+    pub fn least_peak(&self) -> u64 {
+        let restated = match (self.has_tensors(), self.largest_workspace) {
+            (false, _) => self.driver_peak,
+            (true, 0) => self.tensor_peak,
+            (true, _) => 0,
+        };
+        self.peak().bytes.max(restated)
     }
 
     #[inline]

@@ -11,6 +11,10 @@ use crate::trace::{Allocation, Chunk, Event, Failure, Info, Reader, StackId, Sta
 pub enum Change {
     TensorAlloc(Tensor),
     TensorFree(Tensor),
+    /// The tensor with this serial is about to be freed, and its block will wait for other streams.
+    FreeDelayed(u64),
+    /// The pool may use that block again.
+    FreeCompleted(u64),
     /// An allocation is not new if it is written again because freeing it failed.
     Alloc {
         allocation: Allocation,
@@ -121,6 +125,8 @@ impl Interpreter {
     fn apply_rare(&mut self, event: Event, stacks: &Stacks) -> Option<Change> {
         Some(match event {
             Event::Tensor(_) | Event::TensorFree { .. } => return None,
+            Event::FreeDelayed { serial } => Change::FreeDelayed(serial),
+            Event::FreeCompleted { serial } => Change::FreeCompleted(serial),
             Event::Allocation(mut allocation) => {
                 allocation.asked_by = pool_owner(stacks, allocation.origin.native);
                 let is_new = allocation.id > self.last_allocation;

@@ -23,6 +23,8 @@ pub struct Usage {
     /// Bytes asked of the driver.
     pub driver: u64,
     pub tensors: u64,
+    /// The part of `tensors` that cuDNN's benchmark has taken.
+    workspaces: u64,
     /// The part of `driver` that pools hold.
     pub segments: u64,
     pools: [PoolUsage; POOLS],
@@ -57,8 +59,9 @@ impl Usage {
     }
 
     /// What the program is using: tensors, and whatever it has from the driver besides their pools.
+    /// A benchmark's workspace is left out, since it takes whatever is free.
     pub fn in_use(&self) -> u64 {
-        self.tensors + self.driver.saturating_sub(self.segments)
+        self.tensors - self.workspaces + self.driver.saturating_sub(self.segments)
     }
 
     fn count(&mut self, allocation: &Allocation, sign: i64) {
@@ -205,6 +208,9 @@ impl Ledger {
     #[inline(always)]
     fn count_tensor(&mut self, tensor: &Tensor, sign: i64) {
         let usage = self.usage.entry(tensor.device);
+        if tensor.is_workspace {
+            usage.workspaces = usage.workspaces.wrapping_add_signed(sign * tensor.size as i64);
+        }
         for sum in [&mut usage.tensors, &mut usage.pools[usize::from(tensor.pool.id)].tensors] {
             *sum = sum.wrapping_add_signed(sign * tensor.size as i64);
         }

@@ -165,6 +165,9 @@ pub(super) fn note(process: &mut Process, change: Change, now: &Interpreter) {
         Change::TensorAlloc(tensor) => {
             let device = process.device_mut(tensor.device);
             offer_peaks(device, tensor.device, now, true, false);
+            if tensor.is_workspace {
+                device.largest_workspace = device.largest_workspace.max(tensor.size);
+            }
             let pool = device.pool_mut(tensor.pool);
             pool.allocations += 1;
             pool.peak = pool.peak.max(now.ledger.usage(tensor.device).of(tensor.pool).tensors);

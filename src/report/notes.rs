@@ -70,6 +70,13 @@ pub fn of_process(process: &Process) -> Vec<String> {
     }
     for (ordinal, device) in &process.devices {
         notes.extend(of_device(process, device).map(|note| format!("GPU {ordinal}: {note}")));
+        if device.largest_workspace > 0 {
+            notes.push(format!(
+                "GPU {ordinal}: cuDNN's benchmark took a workspace of up to {} for a moment. That follows the \
+                 free memory, so the peak here leaves it out, though max_memory_allocated() counts it.",
+                size(device.largest_workspace)
+            ));
+        }
     }
     notes
 }

@@ -95,6 +95,14 @@ pub struct SegmentClaim {
     pub small: bool,
     /// Made during a capture, and so private to a graph.
     pub captured: bool,
+    /// Made for a `torch.cuda.MemPool`, and so private to that.
+    pub in_mem_pool: bool,
+}
+
+impl SegmentClaim {
+    pub fn is_private(&self) -> bool {
+        self.captured || self.in_mem_pool
+    }
 }
 
 /// A block in a pool.
@@ -110,6 +118,8 @@ pub struct Tensor {
     pub born: u64,
     pub thread: u32,
     pub scope: ScopeId,
+    /// Whether cuDNN's benchmark took it. Its size follows the free memory, and is no need of the program's.
+    pub is_workspace: bool,
 }
 
 impl Tensor {
@@ -147,6 +157,8 @@ pub struct Exception {
 pub enum Event {
     Tensor(Tensor),
     TensorFree { serial: u64 },
+    FreeDelayed { serial: u64 },
+    FreeCompleted { serial: u64 },
     Allocation(Allocation),
     Free { id: u64 },
     Segment(SegmentClaim),

@@ -58,7 +58,7 @@ impl Reader {
         loop {
             let mut input = &self.bytes[self.start..self.end];
             let record = Record::decode(&mut input).ok().filter(limits::allow)?;
-            if !self.decoder.define(record, stacks) {
+            if !self.decoder.define(record, input, stacks) {
                 return Some(self.time());
             }
             self.start = self.end - input.len();
@@ -92,6 +92,8 @@ struct Decoder {
     scope: ScopeId,
     last_serial: u64,
     last_address: u64,
+    /// The serial of the latest workspace.
+    workspace: u64,
 }
 
 impl Decoder {
@@ -135,6 +137,7 @@ impl Decoder {
             born: self.time,
             thread: self.thread,
             scope: self.scope,
+            is_workspace: self.last_serial == self.workspace,
         })
     }
 
@@ -144,7 +147,7 @@ impl Decoder {
         let mut rest = *input;
         let record = Record::decode(&mut rest).ok().filter(limits::allow)?;
         *input = rest;
-        Some(if self.define(record, stacks) { None } else { self.event(record) })
+        Some(if self.define(record, rest, stacks) { None } else { self.event(record) })
     }
 
     fn text(&self, id: u32) -> Arc<str> {
@@ -174,7 +177,7 @@ impl Decoder {
 
     /// Takes in a record that defines an id or sets a running value. Returns false for an event.
     #[inline]
-    fn define(&mut self, record: Record<'_>, stacks: &Stacks) -> bool {
+    fn define(&mut self, record: Record<'_>, rest: &[u8], stacks: &Stacks) -> bool {
         match record {
             Record::Text(text) => drop(self.texts.insert(text.id, stacks.text(text.bytes))),
             Record::Module(format::Module { id, path, build_id }) => {
@@ -211,7 +214,8 @@ impl Decoder {
                 self.device = thread.device;
                 self.pool = self.pool(thread.pool);
             }
-            Record::Unknown => {}
+            Record::PossibleWorkspace(block) if is_confirmed(block.serial, rest) => self.workspace = block.serial,
+            Record::PossibleWorkspace(_) | Record::Workspace(_) | Record::Unknown => {}
             _ => return false,
         }
         true
@@ -230,6 +234,7 @@ impl Decoder {
                 born: held.born,
                 thread: held.thread,
                 scope: self.scope(held.scope),
+                is_workspace: false,
             }),
             Record::Allocation(allocation) => Event::Allocation(Allocation {
                 id: allocation.id,
@@ -262,9 +267,11 @@ impl Decoder {
                     asked_by: None,
                 })
             }
+            Record::FreeDelayed(free) => Event::FreeDelayed { serial: free.serial },
+            Record::FreeCompleted(free) => Event::FreeCompleted { serial: free.serial },
             Record::Free(free) => Event::Free { id: free.id },
-            Record::Segment(format::Segment { id, stream, small, captured, pool }) => {
-                Event::Segment(SegmentClaim { id, pool: self.pool(pool), stream, small, captured })
+            Record::Segment(format::Segment { id, stream, small, captured, pool, in_mem_pool }) => {
+                Event::Segment(SegmentClaim { id, pool: self.pool(pool), stream, small, captured, in_mem_pool })
             }
             Record::Reading(reading) => Event::Reading(reading),
             Record::MemPoolReserve(reserve) => Event::MemPoolReserve(reserve),
@@ -299,6 +306,22 @@ impl Decoder {
             _ => return None,
         })
     }
+}
+
+/// Looks ahead for the record that names this block as a workspace, so that it is known as one from the start.
+fn is_confirmed(serial: u64, mut records: &[u8]) -> bool {
+    // Other threads may begin benchmarks meanwhile. The limit keeps the reading of a chunk linear.
+    let mut others_allowed = 16;
+    while others_allowed > 0
+        && let Ok((tag, payload, rest)) = split_record(records)
+    {
+        if tag == format::Workspace::TAG && format::Workspace::from_payload(payload) == Ok(format::Workspace { serial }) {
+            return true;
+        }
+        others_allowed -= u32::from(tag == format::PossibleWorkspace::TAG);
+        records = rest;
+    }
+    false
 }
 
 fn string(bytes: &[u8]) -> String {

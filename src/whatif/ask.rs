@@ -30,12 +30,16 @@ pub fn ask<'a>(
             }
         }
     }
+    let summary = Summary::of(gpus.iter().map(|gpu| gpu.predictions.first()));
+    let mut notes = notes::of_job(question, &gpus, cards);
+    notes.extend(notes::of_advertised_size(question, summary));
+    notes.extend(problems);
     Answer {
         schema: SCHEMA,
         question,
-        summary: Summary::of(gpus.iter().map(|gpu| gpu.predictions.first())),
+        summary,
         whole_run: !gpus.is_empty() && gpus.iter().all(|gpu| gpu.whole_run),
-        notes: notes::of_job(question, &gpus, cards).into_iter().chain(problems).collect(),
+        notes,
         gpus,
     }
 }

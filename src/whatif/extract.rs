@@ -34,6 +34,10 @@ pub struct Totals {
     pub most_non_torch: u64,
     pub most_in_graph_pools: u64,
     pub largest_request: u64,
+    pub largest_workspace: u64,
+    /// The most bytes that waited for other streams while a request was made.
+    pub most_delayed: u64,
+    /// They do on Linux, so that is assumed unless the recording shows them rising.
     pub addresses_fall: bool,
     /// When a gap ends that the size cap has made since the first reading.
     pub new_gap: Option<u64>,
@@ -54,9 +58,12 @@ pub struct OpExtractor<'a> {
     has_begun: bool,
     non_torch: NonTorchMemory,
     segments: Segments,
-    /// The slot and size of each live tensor, by its serial.
+    /// The slot and size of each live tensor, and of each block whose free is delayed, by its serial.
     live: FxHashMap<u64, (u32, u64)>,
     live_bytes: u64,
+    delayed_bytes: u64,
+    /// The serial of the tensor whose free was delayed last.
+    delayed: Option<u64>,
     vacant_slots: BinaryHeap<Reverse<u32>>,
     /// Whether the driver has refused the request that is being served.
     is_retrying: bool,
@@ -76,6 +83,8 @@ impl<'a> OpExtractor<'a> {
             segments: Segments::new(source.device),
             live: FxHashMap::default(),
             live_bytes: 0,
+            delayed_bytes: 0,
+            delayed: None,
             vacant_slots: BinaryHeap::new(),
             is_retrying: false,
             has_changes: true,
@@ -88,7 +97,7 @@ impl<'a> OpExtractor<'a> {
         while let Some(change) = changes.next()
             && self.follow(change, &changes.now).is_continue()
         {}
-        (Totals { addresses_fall: self.segments.rise < 0, ..self.totals }, self.out)
+        (Totals { addresses_fall: self.segments.rise <= 0, ..self.totals }, self.out)
     }
 
     #[inline(always)]
@@ -111,7 +120,9 @@ impl<'a> OpExtractor<'a> {
             }
             _ if !self.has_begun => {}
             Change::TensorAlloc(tensor) if self.is_modelled(&tensor) => self.allocate(&tensor, &now.ledger),
-            Change::TensorFree(tensor) => self.free(tensor.serial),
+            Change::TensorFree(tensor) if self.delayed != Some(tensor.serial) => self.free(tensor.serial),
+            Change::FreeDelayed(serial) => self.delay_free(serial),
+            Change::FreeCompleted(serial) => self.complete_free(serial),
             Change::Failure(failure) => self.refuse(&failure)?,
             Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
                 self.follow_driver(change, &now.ledger)
@@ -130,6 +141,9 @@ impl<'a> OpExtractor<'a> {
                 self.non_torch.remove(allocation.id);
                 if let Some(segment) = segment.filter(|segment| self.segments.is_modelled(segment)) {
                     self.segments.release(&segment);
+                    if segment.claim.in_mem_pool {
+                        self.emit_graph_pools(self.segments.graph_pools.min(self.emitted.graph_pools));
+                    }
                 }
                 if self.is_retrying {
                     self.segments.released = None;
@@ -180,10 +194,18 @@ impl<'a> OpExtractor<'a> {
             self.before_request(request);
         }
         let Some((pool, size)) = request else { return };
-        let slot = self.hold(tensor.serial, size);
         self.totals.allocations += 1;
+        self.totals.most_delayed = self.totals.most_delayed.max(self.delayed_bytes);
+        if tensor.is_workspace {
+            // The program needs none of it.
+            let slot = self.hold(tensor.serial, 0);
+            self.totals.largest_request = self.totals.largest_request.max(size);
+            self.totals.largest_workspace = self.totals.largest_workspace.max(size);
+            return self.out.push_allocation(Op::Workspace { slot, pool, size }, slot, tensor.address);
+        }
+        let slot = self.hold(tensor.serial, size);
         self.totals.inexact += u64::from(tensor.requested.is_none() && tensor.size > SMALLEST_BLOCK);
-        self.out.push_allocation(slot, pool, size, tensor.address);
+        self.out.push_allocation(Op::Allocate { slot, pool, size }, slot, tensor.address);
     }
 
     #[inline]
@@ -204,6 +226,25 @@ impl<'a> OpExtractor<'a> {
             self.vacant_slots.push(Reverse(slot));
             self.out.push(Op::Free { slot });
         }
+    }
+
+    fn delay_free(&mut self, serial: u64) {
+        let Some(&(slot, size)) = self.live.get(&serial) else { return };
+        self.emit_empty_cache();
+        // Short of room, PyTorch waits for the block. So it is no part of what the program needs.
+        self.live_bytes = self.live_bytes.saturating_sub(size);
+        self.delayed_bytes = self.delayed_bytes.saturating_add(size);
+        self.delayed = Some(serial);
+        self.out.push(Op::DelayFree(slot));
+    }
+
+    /// This is recorded with the request that follows it, after any segments that the request gave back.
+    /// So those are no sign of `empty_cache()` yet.
+    fn complete_free(&mut self, serial: u64) {
+        let Some((slot, size)) = self.live.remove(&serial) else { return };
+        self.delayed_bytes = self.delayed_bytes.saturating_sub(size);
+        self.vacant_slots.push(Reverse(slot));
+        self.out.push(Op::Free { slot });
     }
 
     fn claim(&mut self, segment: &Segment, ledger: &Ledger) {
@@ -261,8 +302,8 @@ impl<'a> OpExtractor<'a> {
         }
         self.emit_empty_cache();
         self.emit_changes();
-        if let Some(address) = self.segments.newest.take() {
-            self.out.push(Op::Segment(address));
+        if let Some(segment) = self.segments.newest.take() {
+            self.out.push(segment);
         }
         self.is_retrying = false;
         self.has_changes = false;

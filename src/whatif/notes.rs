@@ -1,8 +1,10 @@
 //! What a prediction rests on, and what it could not take into account.
 
-use super::answer::{Gpu, Question};
+use super::answer::{Gpu, Question, Summary};
 use super::replay::{Prediction, Replay};
+use super::verdict::MARGIN;
 use crate::allocator::Settings;
+use crate::cards::CARD_MODELS;
 use crate::model::{Ending, Process};
 use crate::units::{counted, duration, size};
 
@@ -25,6 +27,32 @@ pub fn of_job(question: Question, gpus: &[Gpu], mut cards: Vec<String>) -> Vec<S
         );
     }
     notes.into_iter().map(str::to_owned).collect()
+}
+
+/// A round size is usually the one that a card is sold with, which is more than it has.
+pub fn of_advertised_size(question: Question, summary: Summary) -> Option<String> {
+    let asked = question.capacity_bytes?;
+    let smallest = summary.smallest_card_bytes.filter(|&smallest| smallest <= asked)?;
+    let mut too_small = Vec::new();
+    let mut too_close = Vec::new();
+    for model in CARD_MODELS.iter().filter(|model| model.advertised_gb << 30 == asked) {
+        let name = format!("{} ({})", model.name, size(model.capacity));
+        if model.capacity < smallest {
+            too_small.push(name);
+        } else if model.capacity as f64 * (1.0 - MARGIN) < smallest as f64 {
+            too_close.push(name);
+        }
+    }
+    if too_small.is_empty() && too_close.is_empty() {
+        return None;
+    }
+    let mut note = format!("A card that is sold as {} GB has less than that.", asked >> 30);
+    for (label, names) in [("Too small", too_small), ("Too close to call", too_close)] {
+        if !names.is_empty() {
+            note += &format!(" {label}: {}.", names.join(", "));
+        }
+    }
+    Some(note + " Give --capacity a card's name to replay it.")
 }
 
 pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<String> {
@@ -103,8 +131,22 @@ pub fn of_replay(
     }
     if totals.most_in_graph_pools > 0 {
         notes.push(format!(
-            "The private pools of CUDA graphs, up to {}, are taken as recorded.",
+            "The private pools of CUDA graphs and MemPools, up to {}, are taken as recorded.",
             size(totals.most_in_graph_pools)
+        ));
+    }
+    if totals.most_delayed > 0 {
+        notes.push(format!(
+            "Up to {} of freed blocks waited for other streams, as record_stream() asks. Each waits as long as \
+             it did, or until memory runs short. On another GPU the waits, and so the peak, may differ.",
+            size(totals.most_delayed)
+        ));
+    }
+    if totals.largest_workspace > 0 {
+        notes.push(format!(
+            "cuDNN's benchmark took a workspace of up to {}. A replay takes it only where there is room. With \
+             less room cuDNN may take a smaller one, and choose a slower algorithm.",
+            size(totals.largest_workspace)
         ));
     }
     if totals.inexact > 0 {

@@ -15,6 +15,14 @@ pub enum Op {
     Free {
         slot: u32,
     },
+    /// The tensor is gone, but its block waits for other streams: until its `Free`, or a synchronisation.
+    DelayFree(u32),
+    /// A request of cuDNN's benchmark, which asks only for what there is room for.
+    Workspace {
+        slot: u32,
+        pool: BlockPool,
+        size: u64,
+    },
     /// A request that was refused, and that the program did without.
     Caught {
         pool: BlockPool,
@@ -25,12 +33,15 @@ pub enum Op {
     NonTorch(u64),
     /// Another library asked for memory, which brings the use outside the cache to this.
     OtherRequest(u64),
-    /// The private pools of CUDA graphs now hold this much.
+    /// The private pools of CUDA graphs and of `MemPool`s now hold this much.
     GraphPools(u64),
     /// In the recording, the cache has this much reserved once the next op is done.
     Reserved(u64),
     /// In the recording, the next op made a segment at this address.
-    Segment(u64),
+    Segment {
+        address: u64,
+        is_expandable: bool,
+    },
     /// The next request is the one that the run died of.
     Fatal,
     /// The events begin after a gap.

@@ -10,7 +10,6 @@ use rustc_hash::FxHashMap;
 
 use super::op::{Batch, Occurrence, Op, mix};
 use super::simulation::{Simulation, play_all};
-use crate::allocator::BlockPool;
 
 /// 64 MiB of ops. If a workload has more distinct ones, the rest is read again whenever it is needed.
 const OPS_KEPT: usize = 4 << 20;
@@ -59,10 +58,10 @@ impl<'a> OpWriter<'a> {
     }
 
     #[inline]
-    pub fn push_allocation(&mut self, slot: u32, pool: BlockPool, size: u64, address: u64) {
+    pub fn push_allocation(&mut self, request: Op, slot: u32, address: u64) {
         self.allocations += 1;
         self.address_hash = self.address_hash.wrapping_add(mix(slot, address));
-        self.push(Op::Allocate { slot, pool, size });
+        self.push(request);
     }
 
     #[inline]
@@ -129,7 +128,7 @@ impl<'a> OpWriter<'a> {
 mod tests {
     use super::super::simulation::Conditions;
     use super::*;
-    use crate::allocator::{Allocator, Settings, TieBreak, round_size};
+    use crate::allocator::{Allocator, BlockPool, Settings, TieBreak, round_size};
     use crate::units::MIB;
 
     /// A loop that replaces tensors in 40 slots, and whose sizes change twice.
@@ -171,7 +170,8 @@ mod tests {
                 let mut writer = OpWriter { most_held, ..OpWriter::new(&mut simulations, first_batch) };
                 for (slot, size) in requests() {
                     writer.push(Op::Free { slot });
-                    writer.push_allocation(slot, BlockPool::serving(0, size), size, 0);
+                    let pool = BlockPool::serving(0, size);
+                    writer.push_allocation(Op::Allocate { slot, pool, size }, slot, 0);
                 }
                 let (batch, is_whole) = writer.finish();
                 assert_eq!(is_whole, most_held == OPS_KEPT);

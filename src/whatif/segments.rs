@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 use vramwhy_format::PoolOwner;
 
+use super::op::Op;
 use crate::allocator::{BlockPool, Settings, round_size, segment_size};
 use crate::model::{Ledger, Segment};
 use crate::trace::Tensor;
@@ -28,12 +29,12 @@ impl Released {
 pub struct Segments {
     device: u32,
     streams: FxHashMap<Option<u64>, usize>,
-    /// Outside the private pools of CUDA graphs, and in them.
+    /// Outside the private pools of CUDA graphs and `MemPool`s, and in them.
     pub reserved: u64,
     pub graph_pools: u64,
     /// What has been given back, and the address of the latest segment, until someone takes them.
     pub released: Option<Released>,
-    pub newest: Option<u64>,
+    pub newest: Option<Op>,
     lowest_and_highest: Option<(u64, u64)>,
     /// How many more segments lay above all earlier ones than below them all.
     pub rise: i64,
@@ -55,7 +56,7 @@ impl Segments {
     }
 
     /// What was asked for: a tensor's stream is that of the segment that it landed in.
-    /// `None` in a graph's private pool, which is not replayed.
+    /// `None` in a private pool, which is not replayed.
     #[inline]
     pub fn request_of(&self, tensor: &Tensor, ledger: &Ledger) -> Option<(BlockPool, u64)> {
         let size = round_size(tensor.requested.unwrap_or(tensor.size));
@@ -63,7 +64,7 @@ impl Segments {
             return Some((BlockPool::serving(0, size), size));
         }
         let claim = ledger.segment_at(tensor.address).map(|segment| segment.claim);
-        if claim.is_some_and(|claim| claim.captured) {
+        if claim.is_some_and(|claim| claim.is_private()) {
             return None;
         }
         let stream = claim.and_then(|claim| self.streams.get(&claim.stream).copied());
@@ -76,19 +77,29 @@ impl Segments {
 
     pub fn add(&mut self, segment: &Segment) {
         self.stream(segment.claim.stream);
-        if segment.claim.captured {
+        if segment.claim.is_private() {
             self.graph_pools += segment.size;
             return;
         }
         self.reserved += segment.size;
         let address = segment.expandable_range.unwrap_or(segment.address);
+        let is_expandable = segment.expandable_range.is_some();
+        self.newest = Some(Op::Segment { address, is_expandable });
+        // The ranges of expandable segments rise even where other addresses fall.
+        if is_expandable {
+            return;
+        }
         let (lowest, highest) = self.lowest_and_highest.unwrap_or((address, address));
         self.rise += i64::from(address > highest) - i64::from(address < lowest);
-        self.newest = Some(address);
         self.lowest_and_highest = Some((lowest.min(address), highest.max(address)));
     }
 
     pub fn release(&mut self, segment: &Segment) {
+        // A MemPool gives its memory back when it is dropped, and leaves the rest of the cache alone.
+        if segment.claim.in_mem_pool {
+            self.graph_pools = self.graph_pools.saturating_sub(segment.size);
+            return;
+        }
         let pool = BlockPool::new(self.stream(segment.claim.stream), segment.claim.small);
         let reserved_before = self.total();
         let released =

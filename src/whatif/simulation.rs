@@ -156,6 +156,7 @@ impl Simulation {
                     self.allocations += 1;
                 }
                 Op::Free { slot } => self.free(slot),
+                Op::DelayFree(slot) => self.delay_free(slot),
                 _ => {
                     is_plain = false;
                     self.apply_rare_op(op);
@@ -175,6 +176,15 @@ impl Simulation {
                 }
                 self.compare();
             }
+            Op::Workspace { slot, pool, size } => {
+                if !self.conditions.is_validation && !self.allocator.has_room_for(size) {
+                    self.allocator.was_refused = true;
+                } else if let Some(id) = self.allocator.allocate(pool, size) {
+                    self.place(slot, id);
+                }
+                self.compare();
+                self.allocations += 1;
+            }
             Op::EmptyCache => self.allocator.empty_cache(),
             Op::NonTorch(bytes) => {
                 // When it was taken is not known, so the cache may have been emptied for it.
@@ -188,18 +198,25 @@ impl Simulation {
             Op::OtherRequest(bytes) => self.set_other_use(bytes, self.graph_pools),
             Op::GraphPools(bytes) => self.set_other_use(self.non_torch, bytes),
             Op::Reserved(bytes) => self.recorded_reserved = bytes,
-            Op::Segment(address) if self.outcome.mismatch.is_none() => {
-                self.allocator.recorded_address = Some(address)
+            Op::Segment { address, is_expandable } => {
+                if self.outcome.mismatch.is_none() && is_expandable == self.conditions.settings.expandable {
+                    self.allocator.recorded_address = Some(address);
+                }
             }
             Op::Fatal => self.is_at_fatal_request = true,
             Op::Resume(ref initial) => self.resume(initial),
-            Op::Segment(_) | Op::Allocate { .. } | Op::Free { .. } => {}
+            Op::DelayFree(_) | Op::Allocate { .. } | Op::Free { .. } => {}
         }
     }
 
     #[inline]
     fn allocate(&mut self, slot: u32, pool: BlockPool, size: u64) {
         let Some(id) = self.allocator.allocate(pool, size) else { return self.run_out_of_memory() };
+        self.place(slot, id);
+    }
+
+    #[inline]
+    fn place(&mut self, slot: u32, id: BlockId) {
         hold(&mut self.slots, slot, id);
         let block = &self.allocator.blocks[id];
         self.address_hash =
@@ -212,6 +229,17 @@ impl Simulation {
         if let Some(id) = self.slots.get_mut(slot as usize).and_then(Option::take) {
             self.state = self.state.wrapping_sub(self.hash_of(slot, id));
             self.allocator.free(id);
+        } else if let Some(id) = self.allocator.delayed.remove(&slot) {
+            self.state = self.state.wrapping_sub(self.hash_of(!slot, id));
+            self.allocator.free(id);
+        }
+    }
+
+    /// A block that waits is hashed apart from a live one, since a shortage frees it.
+    fn delay_free(&mut self, slot: u32) {
+        if let Some(id) = self.slots.get_mut(slot as usize).and_then(Option::take) {
+            self.state = self.state.wrapping_sub(self.hash_of(slot, id)).wrapping_add(self.hash_of(!slot, id));
+            self.allocator.delayed.insert(slot, id);
         }
     }
 

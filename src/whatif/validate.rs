@@ -1,7 +1,7 @@
 //! Tests the model against a GPU's recording. Nothing is predicted unless, with the recorded settings and
 //! card, it has reserved what PyTorch had after every request, and is refused where PyTorch was.
 
-use vramwhy_format::PoolOwner;
+use vramwhy_format::{PoolOwner, fact};
 
 use super::extract::Totals;
 use super::memory_fraction::{self, FractionInCode};
@@ -49,7 +49,7 @@ impl<'a> Replay<'a> {
         let mut earlier_need = 0;
         if resumes_at.is_some() {
             unexplained = about.peak().moment.reading.or(about.reading).map_or(0, |reading| reading.outside);
-            earlier_need = about.peak().bytes.max(about.tensor_peak) + unexplained;
+            earlier_need = about.least_peak() + unexplained;
         }
         let fraction = fraction_in_code.map(|limit| limit.fraction).or(settings.fraction);
         let source = Source {
@@ -83,7 +83,12 @@ impl<'a> Replay<'a> {
             if let Some(end) = replay.totals.new_gap {
                 return Err(NoPrediction::NewGap(end));
             }
-            let Err(outcome) = result else { return Ok(replay) };
+            let Err(outcome) = result else {
+                if prefers_older_segments(process) {
+                    replay.tie_breaks.sort_by_key(|&it| it != TieBreak::OldestSegment);
+                }
+                return Ok(replay);
+            };
             if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) {
                 furthest = Some(outcome);
             }
@@ -121,6 +126,13 @@ impl<'a> Replay<'a> {
     }
 }
 
+/// PyTorch has since 2.13. A recording with no tie in it, as with expandable segments, cannot show that.
+fn prefers_older_segments(process: &Process) -> bool {
+    let version = process.facts.get(fact::TORCH).map_or("", String::as_str);
+    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
+    numbers[..] >= [2, 13][..]
+}
+
 /// How many allocations it made before it went wrong.
 fn progress(outcome: &Outcome) -> u64 {
     let stopped = outcome.mismatch.map(|it| it.allocations_before);
@@ -147,8 +159,8 @@ fn explain(outcome: &Outcome, left_out: &[String]) -> String {
     };
     match left_out {
         [] => format!(
-            "{what}. The model leaves out frees that record_stream() delays, MemPool, pluggable allocators, \
-             quotas in the driver, and settings that change during the run"
+            "{what}. The model leaves out pluggable allocators, quotas in the driver, and settings \
+             that change during the run"
         ),
         _ => format!("{what}. It ran with {}, which the model leaves out", left_out.join(" and ")),
     }

@@ -14,7 +14,7 @@ use crate::units::MIB;
 pub const LARGEST_CARD: u64 = 1 << 48;
 /// Addresses in a run that never happened are unknown, and a slightly larger card can fail where a
 /// smaller one did not. So a verdict must hold on every card within this share of the one asked about.
-const MARGIN: f64 = 0.05;
+pub const MARGIN: f64 = 0.05;
 /// The smallest card is found to one part in this.
 const PRECISION: u64 = 200;
 

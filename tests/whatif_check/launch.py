@@ -20,6 +20,7 @@ def python(binary: Path, version: str, directory: Path, *arguments: str) -> str:
         "LD_PRELOAD": library,
         "VRAMWHY_DIR": str(directory / "recording"),
         "VRAMWHY_HOLDERS": "0",
+        "SIMGPU_LAG": "40",
         "TORCH_CPP_LOG_LEVEL": "ERROR",
         "VRAMWHY_TEST_BINARY": str(binary),
         "PYTHONPATH": str(Path(__file__).parent.parent),

@@ -131,5 +131,47 @@ def graphs() -> None:
         outputs.append((_empty(random.uniform(20, 500) * MIB) + 1)[: 9 * MIB].clone())
 
 
+def prefetch() -> None:
+    """Batches that a side stream makes and the main one reads, so that their frees are delayed."""
+    model = nn.Sequential(nn.Linear(1024, 2048, device="cuda"), nn.GELU(), nn.Linear(2048, 64, device="cuda"))
+    step, side, logger = _trainer(model), torch.cuda.Stream(), torch.cuda.Stream()
+    for index in range(30):
+        with torch.cuda.stream(side):
+            batch = torch.randn(random.randint(8_000, 40_000), 1024, device="cuda")
+        batch.record_stream(torch.cuda.current_stream())
+        output = model(batch)
+        output.record_stream(logger)
+        output.record_stream(side)
+        step(output.mean())
+        if index == 20:
+            torch.cuda.empty_cache()
+
+
+def fsdp() -> None:
+    """The first of four ranks of FullyShardedDataParallel, whose collectives do nothing."""
+    from torch.distributed.fsdp import FullyShardedDataParallel  # type: ignore[import-not-found, unused-ignore]
+    from torch.testing._internal.distributed import fake_pg  # type: ignore[import-not-found, unused-ignore]
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=4, store=fake_pg.FakeStore())
+    layers = [nn.Linear(4096, 4096, device="cuda") for _ in range(6)]
+    model = FullyShardedDataParallel(nn.Sequential(*map(FullyShardedDataParallel, layers)))
+    step = _trainer(model)
+    for _ in range(5):
+        step(model(torch.randn(random.randint(1_000, 8_000), 4096, device="cuda")).mean())
+
+
+def mem_pool() -> None:
+    """Buffers in a MemPool, whose holes other tensors would fit in, and the other way round."""
+    pool, kept = torch.cuda.MemPool(), []
+    for _ in range(12):
+        _empty(random.uniform(100, 600) * MIB)
+        with torch.cuda.use_mem_pool(pool):
+            _empty(100 * MIB)
+            kept.append(_empty(40 * MIB))
+        kept.append(_empty(random.uniform(2, 60) * MIB))
+
+
 _WORKLOADS = transformer, convnet, generation, streams, survivors, server, tidy_server, other_library, graphs
-ALL = {workload.__name__: workload for workload in _WORKLOADS}
+ALL = {workload.__name__: workload for workload in (*_WORKLOADS, prefetch, fsdp)}
+if hasattr(torch.cuda, "MemPool"):
+    ALL["mem_pool"] = mem_pool

@@ -40,6 +40,8 @@ pub mod fact {
     pub const PYTHON: &str = "python";
     /// Present when the interpreter's frames cannot be read.
     pub const PYTHON_UNREADABLE: &str = "python.unreadable";
+    /// PyTorch's version, such as `2.11.0+cu130`.
+    pub const TORCH: &str = "torch";
     /// What `cuDriverGetVersion` answered, such as `12040`.
     pub const DRIVER_VERSION: &str = "driver.version";
     /// How many devices the process can see. It is present once `cuInit` has succeeded.

@@ -8,7 +8,7 @@ use crate::{Mark, Record, split_record};
 fn random_record(random: &mut Rng) -> Vec<u8> {
     let byte = |random: &mut Rng| if random.bool() { random.u8(..8) } else { random.u8(..) };
     let payload: Vec<u8> = (0..random.u8(..100)).map(|_| byte(random)).collect();
-    [&[random.u8(..40), payload.len() as u8], &payload[..]].concat()
+    [&[random.u8(..50), payload.len() as u8], &payload[..]].concat()
 }
 
 #[test]
@@ -22,7 +22,7 @@ fn whatever_is_read_is_written_so_that_it_reads_the_same() {
         assert_eq!((Record::decode(&mut input), input.len()), (Ok(record), 0));
         tags.extend((record != Record::Unknown).then_some(bytes[0]));
     }
-    assert_eq!(tags.len(), 31, "every type must have been tried");
+    assert_eq!(tags.len(), 35, "every type must have been tried");
 }
 
 #[test]

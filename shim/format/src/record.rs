@@ -176,6 +176,8 @@ records! {
         thread: u32,
         scope: u32,
         pool: u32,
+        /// Whether a `PossibleWorkspace` stood before it.
+        may_be_workspace: bool,
     }
 
     /// Time has passed.
@@ -211,6 +213,8 @@ records! {
         /// Whether its stream was capturing, which makes it part of a graph's private pool.
         captured: bool,
         pool: u32,
+        /// Whether it was made for a `torch.cuda.MemPool`, which keeps it to itself.
+        in_mem_pool: bool,
     }
     /// A new tensor block. Its serial is one more than the last.
     25 TensorAlloc {
@@ -254,6 +258,15 @@ records! {
     34 Stopped<'a> { reason: &'a [u8], }
     /// A snapshot of this instant began to look for holders. It writes a file of its own.
     35 Census { number: u32, at_exit: bool, }
+
+    /// Stands before a block's `TensorFree` if the pool may not use it again until other streams are done.
+    40 FreeDelayed { serial: u64, }
+    /// The pool may use that block again, from the next request on.
+    41 FreeCompleted { serial: u64, }
+    /// Stands before the `TensorAlloc` of a block that a `Workspace` may soon name.
+    42 PossibleWorkspace { serial: u64, }
+    /// That block was sized by the free memory, for cuDNN to benchmark its algorithms in.
+    43 Workspace { serial: u64, }
 }
 
 #[cfg(test)]

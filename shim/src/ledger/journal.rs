@@ -20,7 +20,7 @@ thread_local! {
 }
 
 #[inline]
-fn thread_id() -> u32 {
+pub(super) fn thread_id() -> u32 {
     if THREAD_ID.get() == 0 {
         // SAFETY: the call has no arguments or preconditions.
         THREAD_ID.set(unsafe { libc::syscall(libc::SYS_gettid) } as u32);

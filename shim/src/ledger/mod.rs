@@ -1,5 +1,7 @@
 //! What is live now. Each chunk opens with a copy, so that it can be read without the others.
 
+mod benchmarks;
+mod delayed_frees;
 mod driver;
 mod entry;
 mod in_use;
@@ -7,6 +9,7 @@ mod journal;
 mod objects;
 mod tensors;
 
+pub use delayed_frees::RecordedEvent;
 pub use driver::{DriverLedger, Undo};
 pub use entry::{Namespace, NewEntry};
 pub use journal::{Journal, reset_after_fork};

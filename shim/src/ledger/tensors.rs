@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use vramwhy_format::{HeldTensor, Modes, Pool, PoolTotals, TensorAlloc, TensorFree, Totals};
 
+use super::benchmarks::Benchmarks;
+use super::delayed_frees::DelayedFrees;
 use super::journal::Journal;
 use crate::hash::FastMap;
 use crate::stacks::StackId;
@@ -90,6 +92,8 @@ pub struct TensorLedger {
     last_serial: u64,
     /// In the order of their first use.
     pools: Vec<PoolFigures>,
+    pub delayed_frees: DelayedFrees,
+    pub benchmarks: Benchmarks,
 }
 
 impl TensorLedger {
@@ -151,8 +155,10 @@ impl TensorLedger {
         let born = journal.tick();
         let (stack, scope) = journal.stacks.python_and_scope(modes);
         let thread = journal.set_thread_and_pool(pool.id, device);
+        let serial = self.last_serial + 1;
+        let may_be_workspace = !self.benchmarks.is_idle() && self.benchmarks.allocate(serial, journal);
         let held = HeldTensor {
-            serial: self.last_serial + 1,
+            serial,
             device,
             address,
             size,
@@ -162,6 +168,7 @@ impl TensorLedger {
             thread,
             scope,
             pool: pool.id,
+            may_be_workspace,
         };
         if let Some(replaced) = self.live.insert(address, held) {
             self.end(replaced, journal);
@@ -174,7 +181,10 @@ impl TensorLedger {
         let padding = requested.map(|requested| size - requested);
         journal.put(TensorAlloc { step, size: size as i64, padding, stack });
 
-        journal.in_use.rise(device, size);
+        // The size cap must spare the peak that the report shows, which leaves workspaces out.
+        if !may_be_workspace {
+            journal.in_use.rise(device, size);
+        }
         let figures = self.pools[index].on(device);
         figures.live += size;
         figures.allocations += 1;
@@ -189,6 +199,9 @@ impl TensorLedger {
     pub fn free(&mut self, block: Block, journal: &mut Journal) {
         if let Some(held) = self.live.remove(&block.address) {
             journal.tick();
+            if self.delayed_frees.has_recorded() {
+                self.delayed_frees.free(held.serial, held.device, journal);
+            }
             self.end(held, journal).compare(held.pool, held.device, block.usage, journal);
         }
     }
@@ -196,7 +209,9 @@ impl TensorLedger {
     /// Returns the figures that the block was part of.
     #[inline(always)]
     fn end(&mut self, held: HeldTensor, journal: &mut Journal) -> &mut Figures {
-        journal.lower_in_use(held.device, held.size);
+        if !held.may_be_workspace {
+            journal.lower_in_use(held.device, held.size);
+        }
         journal.put(TensorFree { back: self.last_serial - held.serial });
         let pool = self.pools.iter_mut().find(|known| known.pool.id == held.pool);
         let figures = pool.expect("a live block's pool has been declared").on(held.device);

@@ -9,7 +9,7 @@ use vramwhy_format::{Failure, Kind, Layer, Modes, PoolOwner, Segment};
 use crate::cuda::{abi, query};
 use crate::guard::without_cancellation;
 use crate::ledger::{Block, Usage};
-use crate::recorder::{self, protect, protect_without_system_calls};
+use crate::recorder::{self, Recorder, protect, protect_without_system_calls};
 use crate::writer::Landmark;
 use crate::{backtrace, census, measure};
 
@@ -32,9 +32,12 @@ pub trait Pool {
     /// The pool must be serving a request of this thread's on `device`.
     unsafe fn current_stream(device: u32) -> Option<u64>;
 
-    /// Arranges for [`census::on_raise`] to be called when the framework raises its out-of-memory error.
-    /// It is called for each segment and each failure.
-    fn watch_errors();
+    /// Whether the calling thread's requests go to a `MemPool` of the program's own.
+    fn is_in_mem_pool() -> bool;
+
+    /// Hooks the calls that no export can catch, so that [`census::on_raise`] is called when the framework
+    /// raises its out-of-memory error. It is called for each segment and each failure.
+    fn watch();
 }
 
 fn record_of<P: Pool>() -> vramwhy_format::Pool {
@@ -64,9 +67,18 @@ pub unsafe fn record_allocation<P: Pool>(block: Block, requested: Option<u64>) {
         }
         let modes = P::modes();
         recorder::if_recording(|recorder| {
+            complete_frees::<P>(recorder, block.device);
             recorder.tensors.allocate(record_of::<P>(), block, requested, modes, &mut recorder.journal);
         });
     });
+}
+
+#[inline]
+fn complete_frees<P: Pool>(recorder: &mut Recorder, device: u32) {
+    // A request to a MemPool does not poll the events, and so says nothing of them.
+    if !recorder.tensors.delayed_frees.is_idle() && !P::is_in_mem_pool() {
+        recorder.tensors.delayed_frees.complete(device, &mut recorder.journal);
+    }
 }
 
 #[inline]
@@ -90,10 +102,11 @@ unsafe fn claim_segment<P: Pool>(block: Block) {
     let stream = unsafe { P::current_stream(block.device) };
     // SAFETY: the pool's stream is valid.
     let captured = stream.is_some_and(|stream| unsafe { query::is_in_capture(stream as usize) });
-    let segment = Segment { id: 0, stream, small: P::is_small(block.size), captured, pool: P::ID };
+    let small = P::is_small(block.size);
+    let segment = Segment { id: 0, stream, small, captured, pool: P::ID, in_mem_pool: P::is_in_mem_pool() };
     // If the driver's calls went past our hooks, this is the first chance to find Python.
     let backtrace = if recorder::is_recording() { None } else { Some(backtrace::capture()) };
-    P::watch_errors();
+    P::watch();
     recorder::record(|recorder| {
         if let Some(backtrace) = &backtrace {
             recorder.stacks(backtrace);
@@ -113,8 +126,9 @@ pub unsafe fn record_out_of_memory<P: Pool>(device: u32, size: u64, usage: Usage
         let stream = unsafe { P::current_stream(device) };
         let modes = P::modes();
         let free = measure::read_free_memory(device, 0);
-        P::watch_errors();
+        P::watch();
         recorder::record(|recorder| {
+            complete_frees::<P>(recorder, device);
             recorder.reread_settings();
             recorder.add_landmark(Landmark::OutOfMemory);
             let (python, native) = recorder.stacks(&backtrace);

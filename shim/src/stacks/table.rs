@@ -125,6 +125,15 @@ impl StackTable {
         id
     }
 
+    /// The names of a stack's Python functions, innermost first, up to its first frame of another kind.
+    pub fn python_functions(&self, stack: StackId) -> impl Iterator<Item = &[u8]> {
+        let calls = std::iter::successors(self.calls.get(stack), |(parent, _)| self.calls.get(*parent));
+        calls.map_while(|(_, frame)| match frame {
+            Frame::Python { function, .. } => self.texts.get(*function).map(|name| &name[..]),
+            _ => None,
+        })
+    }
+
     pub fn native_call(&mut self, parent: StackId, loaded: Option<&LoadedModule>, address: usize) -> StackId {
         let module =
             loaded.map_or(0, |loaded| self.modules.id((loaded.path.clone(), loaded.build_id.clone())));

@@ -144,7 +144,7 @@ impl Program {
     /// A segment of PyTorch's cache with no tensor in it.
     pub fn segment(&mut self, size: u64) -> u64 {
         let id = self.allocate("libc10_cuda.so", Memory::Device, size);
-        self.put(format::Segment { id, stream: Some(0), small: false, captured: false, pool: 0 });
+        self.put(format::Segment { id, stream: Some(0), ..Default::default() });
         id
     }
 

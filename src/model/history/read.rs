@@ -42,6 +42,7 @@ impl Builder {
             born: allocation.born,
             thread: allocation.thread,
             scope: ScopeId::default(),
+            is_workspace: false,
         })
     }
 
@@ -70,7 +71,7 @@ impl Builder {
 
     fn add_tensor(&mut self, tensor: Tensor) {
         self.last_serial = self.last_serial.max(tensor.serial);
-        if tensor.device == self.device {
+        if tensor.device == self.device && !tensor.is_workspace {
             self.live.insert(tensor.serial, self.history.lifetimes.len());
             self.history.lifetimes.push(Lifetime { tensor, freed: None, live_before: self.live_bytes });
             self.live_bytes += tensor.size;

@@ -1,8 +1,11 @@
-/* Enough of cuDNN's older interface for convolutions and batch norm: one algorithm, with no workspace. */
+/* Enough of cuDNN's older interface for convolutions and batch norm: it picks one algorithm, with no
+   workspace. Another wants SIMGPU_WORKSPACE_MIB, which PyTorch allocates when it benchmarks them. */
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { RESULT_BYTES = 48 };
+/* Algorithm 2 is one that PyTorch tries in each pass, and that is never picked. */
+enum { RESULT_BYTES = 48, GREEDY_ALGORITHM = 2 };
 
 /* Stands for any argument that is ignored: a handle, a descriptor, an address or an enum. */
 typedef size_t any;
@@ -21,6 +24,12 @@ static int no_bytes(size_t *bytes) {
   return 0;
 }
 
+static int workspace_of(int algorithm, size_t *bytes) {
+  const char *mib = getenv("SIMGPU_WORKSPACE_MIB");
+  *bytes = mib && algorithm == GREEDY_ALGORITHM ? strtoull(mib, NULL, 10) << 20 : 0;
+  return 0;
+}
+
 #define CONVOLUTION(PASS)                                                                                    \
   int cudnnGetConvolution##PASS##Algorithm_v7(any a, any b, any c, any d, any e, any f, int *found,          \
                                               void *results) {                                               \
@@ -30,8 +39,9 @@ static int no_bytes(size_t *bytes) {
                                               int *found, void *results) {                                   \
     return one_algorithm(found, results);                                                                    \
   }                                                                                                          \
-  int cudnnGetConvolution##PASS##WorkspaceSize(any a, any b, any c, any d, any e, any f, size_t *bytes) {    \
-    return no_bytes(bytes);                                                                                  \
+  int cudnnGetConvolution##PASS##WorkspaceSize(any a, any b, any c, any d, any e, int algorithm,             \
+                                               size_t *bytes) {                                              \
+    return workspace_of(algorithm, bytes);                                                                   \
   }
 
 CONVOLUTION(Forward)

@@ -1,12 +1,13 @@
 //! PyTorch's caching allocator, which reports each block and each failure to its profiler.
 
 use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
 use vramwhy_format::{Modes, PoolOwner};
 
-use super::errors;
 use super::modes::{self, CUDA_DEVICE_TYPE};
+use super::{errors, imports, mem_pool, version};
 use crate::ledger::{Block, Usage};
 use crate::pools::pool::{self, Pool};
 use crate::trampoline::{CallFrame, observe};
@@ -60,8 +61,17 @@ impl Pool for PyTorch {
         Some(unsafe { (functions.handle)(&(functions.current)(device as i8)) })
     }
 
-    fn watch_errors() {
+    fn is_in_mem_pool() -> bool {
+        mem_pool::is_in_use()
+    }
+
+    fn watch() {
+        static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
         errors::watch();
+        if !HAS_BEGUN.swap(true, Ordering::Relaxed) {
+            imports::watch();
+            version::record();
+        }
     }
 }
 

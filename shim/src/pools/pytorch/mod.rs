@@ -4,5 +4,11 @@
 
 mod allocator;
 mod autograd;
+mod cudnn;
 mod errors;
+mod imports;
+mod mem_pool;
 mod modes;
+mod version;
+
+const ALLOCATOR_LIBRARY: &std::ffi::CStr = c"libc10_cuda.so";

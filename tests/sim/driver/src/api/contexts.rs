@@ -15,6 +15,7 @@ fn synchronize(handle: Handle) -> Result {
     with_books(|books| {
         books.owner(or_current(handle))?;
         books.forbid_during_capture()?;
+        books.progress.wait_for_all();
         books.shrink_pools();
         Ok(())
     })

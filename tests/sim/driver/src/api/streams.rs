@@ -1,4 +1,4 @@
-//! Streams, events and stream capture. All work is complete as soon as it is submitted.
+//! Streams, events and stream capture. Work is done at once, though an event may say otherwise for a while.
 
 use std::ffi::c_void;
 
@@ -76,7 +76,12 @@ entry_points! {
         with_books(|books| books.query_stream(stream.id(PER_THREAD)))
     }
     [cuStreamSynchronize 2000, cuStreamSynchronize_ptsz 7000] (stream: StreamArg) {
-        with_books(|books| books.query_stream(stream.id(PER_THREAD)).map(|()| books.shrink_pools()))
+        with_books(|books| {
+            books.query_stream(stream.id(PER_THREAD))?;
+            books.progress.wait_for_all();
+            books.shrink_pools();
+            Ok(())
+        })
     }
     [cuStreamWaitEvent 3020, cuStreamWaitEvent_ptsz 7000] (stream: StreamArg, event: Handle, _flags: u32) {
         with_books(|books| books.wait_for_event(stream.id(PER_THREAD), event))
@@ -102,16 +107,29 @@ entry_points! {
     [cuIpcOpenEventHandle 4010] (out: Out<Handle>, _handle: IpcHandle) { create_event(out) }
     [cuIpcGetEventHandle 4010] (out: Out<IpcHandle>, _event: Handle) { put(out, IpcHandle([1; 64])) }
     [cuEventDestroy 2000, cuEventDestroy_v2 4000] (event: Handle) {
-        with_books(|books| books.events.remove(&event).map(drop).ok_or(INVALID_HANDLE))
+        with_books(|books| {
+            books.progress.forget(event);
+            books.events.remove(&event).map(drop).ok_or(INVALID_HANDLE)
+        })
     }
     [cuEventRecord 2000, cuEventRecord_ptsz 7000, cuEventRecordWithFlags 11010,
      cuEventRecordWithFlags_ptsz 11010]
     (event: Handle, stream: StreamArg) {
         with_books(|books| books.record_event(event, stream.id(PER_THREAD)))
     }
-    [cuEventQuery 2000] (event: Handle) { with_books(|books| query_event(event, books)) }
+    [cuEventQuery 2000] (event: Handle) {
+        with_books(|books| {
+            query_event(event, books)?;
+            if books.progress.poll(event) { Ok(()) } else { Err(NOT_READY) }
+        })
+    }
     [cuEventSynchronize 2000] (event: Handle) {
-        with_books(|books| query_event(event, books).map(|()| books.shrink_pools()))
+        with_books(|books| {
+            query_event(event, books)?;
+            books.progress.wait_for(event);
+            books.shrink_pools();
+            Ok(())
+        })
     }
     [cuEventElapsedTime 2000, cuEventElapsedTime_v2 12080] (milliseconds: Out<f32>) {
         put(milliseconds, 0.001)

@@ -103,7 +103,10 @@ impl Books {
     pub fn submit(&mut self, id: StreamId, node: Node) -> Result<bool> {
         match self.destination(id)? {
             Some(graph) => self.add_node(graph, node).map(|_| false),
-            None => Ok(true),
+            None => {
+                self.progress.launch();
+                Ok(true)
+            }
         }
     }
 
@@ -176,6 +179,7 @@ impl Books {
     pub fn record_event(&mut self, event: Handle, id: StreamId) -> Result {
         let capture = self.destination(id)?;
         *self.events.get_mut(&event).ok_or(INVALID_HANDLE)? = capture;
+        self.progress.record(event);
         Ok(())
     }
 

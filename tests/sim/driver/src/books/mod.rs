@@ -6,6 +6,7 @@ pub mod capture;
 pub mod contexts;
 pub mod graphs;
 pub mod pools;
+mod progress;
 mod ranges;
 mod space;
 pub mod summary;
@@ -51,6 +52,7 @@ pub struct Books {
     pub streams: BTreeMap<Handle, capture::Stream>,
     /// Each event, and the capture in which it was last recorded.
     pub events: BTreeMap<Handle, Option<Handle>>,
+    pub progress: progress::Progress,
     /// By the graph that each is building.
     pub captures: BTreeMap<Handle, capture::Capture>,
     pub allocations: BTreeMap<Address, allocations::Allocation>,

@@ -20,6 +20,16 @@ impl FreeRanges {
         Some(start)
     }
 
+    /// As `take`, from the top of the range.
+    pub fn take_from_top(&mut self, length: usize) -> Option<Address> {
+        let &(found, start) = self.by_length.range((length, 0)..).next()?;
+        self.remove(start);
+        if found > length {
+            self.insert(start, found - length);
+        }
+        Some(start + found - length)
+    }
+
     /// Returns the start and length of the range after merging with its neighbours.
     pub fn give(&mut self, mut start: Address, mut length: usize) -> (Address, usize) {
         length += self.remove(start + length);

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use simgpu_common::abi::Address;
+use simgpu_common::settings::SETTINGS;
 use simgpu_common::status::{OUT_OF_MEMORY, Result};
 
 use super::ranges::FreeRanges;
@@ -19,14 +20,26 @@ pub struct AddressSpace {
 }
 
 impl AddressSpace {
-    /// Whole pages, at least `bytes` long.
+    /// Whole pages, at least `bytes` long. On Linux a new allocation mostly lies below the one before.
     pub fn take(&mut self, bytes: usize) -> Result<Address> {
+        if SETTINGS.addresses_rise {
+            return self.reserve(bytes);
+        }
+        self.free_ranges()?.take_from_top(round_up(bytes, PAGE)?).ok_or(OUT_OF_MEMORY)
+    }
+
+    /// As `take`, for a range to map memory in. Real drivers give these rising addresses.
+    pub fn reserve(&mut self, bytes: usize) -> Result<Address> {
+        self.free_ranges()?.take(round_up(bytes, PAGE)?).ok_or(OUT_OF_MEMORY)
+    }
+
+    fn free_ranges(&mut self) -> Result<&mut FreeRanges> {
         if !self.is_mapped {
             let extent = (0..14).find_map(|halvings| map(MOST_BYTES >> halvings)).ok_or(OUT_OF_MEMORY)?;
             self.free.give(extent.start, extent.len());
             self.is_mapped = true;
         }
-        self.free.take(round_up(bytes, PAGE)?).ok_or(OUT_OF_MEMORY)
+        Ok(&mut self.free)
     }
 
     pub fn give(&mut self, start: Address, bytes: usize) {

@@ -85,7 +85,7 @@ impl Books {
         ensure_whole_pages(bytes)?;
         ensure(alignment == 0 || alignment.is_power_of_two())?;
         let span = bytes.saturating_add(alignment.saturating_sub(PAGE));
-        let start = self.space.take(span)?;
+        let start = self.space.reserve(span)?;
         let address = start.next_multiple_of(alignment.max(PAGE));
         self.vmm.reservations.insert(address, Reservation { bytes, taken: (start, span) });
         Ok(address)
