@@ -8,7 +8,7 @@ import torch
 from whatif_check.forks import MIB, run
 
 EXPANDABLE = "expandable_segments:True"
-WORKSPACE = {"SIMGPU_WORKSPACE_MIB": "12000"}
+WORKSPACE = {"SIMGPU_WORKSPACE_MIB": "12000", "TORCH_CUDNN_V8_API_DISABLED": "0"}
 
 
 def empty(mib):
@@ -69,7 +69,6 @@ def convolve(is_benchmark, last_mib=0):
             model.zero_grad()
             features.append(output.detach()[:2].clone())
         if last_mib:
-            torch.backends.cudnn.benchmark = False
             empty(last_mib)
 
     return train
@@ -100,6 +99,7 @@ runs = {
     "benchmark, small card": run(convolve(True), card=4096 * MIB, **WORKSPACE),
     "no benchmark, outlier": run(convolve(False, 16_000), **WORKSPACE),
     "benchmark, outlier": run(convolve(True, 16_000), **WORKSPACE),
+    "older interface": run(convolve(True), SIMGPU_WORKSPACE_MIB="12000"),
     "like a workspace": run(like_a_workspace),
 }
 print(json.dumps({name: asdict(each) for name, each in runs.items()}, default=os.path.abspath))

@@ -34,7 +34,7 @@ def environ(name: str | None, state_dir: Path) -> dict[str, str]:
             _prepend(env, "LD_LIBRARY_PATH", stub_lib_dir(name))
             # The stand-in compiler's empty kernels must never reach the cache that a real GPU reads.
             env["USE_PYTORCH_KERNEL_CACHE"] = "0"
-            # The cuDNN stand-in cannot build the execution plans of the newer interface.
+            # The cuDNN stand-in has only as much of the newer interface as a plain convolution needs.
             env["TORCH_CUDNN_V8_API_DISABLED"] = "1"
     _prepend(env, "LD_LIBRARY_PATH", sim_lib_dir())
     return env

@@ -1,7 +1,7 @@
 //! Finds the workspace in which cuDNN tries its algorithms, under `torch.backends.cudnn.benchmark`.
 //!
 //! PyTorch has its allocator measure the free memory, takes one block of up to that size, and runs the
-//! benchmark. The allocator also measures for other reasons, so only the benchmark's end confirms it.
+//! benchmark. The allocator also measures for other reasons, so only the benchmark itself confirms it.
 
 use vramwhy_format::{PossibleWorkspace, Workspace};
 
@@ -46,7 +46,7 @@ impl Benchmarks {
         is_first
     }
 
-    pub fn end(&mut self, journal: &mut Journal) {
+    pub fn confirm(&mut self, journal: &mut Journal) {
         if let Some(serial) = self.take().flatten() {
             journal.put(Workspace { serial });
         }

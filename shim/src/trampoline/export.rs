@@ -24,24 +24,35 @@ entry_point!(
     ],
 );
 
-/// Exports `$symbol`. `$route` is given each call's frame, and returns the function that is to take the call.
+/// Defines `$name`. `$route` is given each call's frame, and returns the function that is to take the call.
+macro_rules! routed_function {
+    ($(#[$attribute:meta])* $name:ident => $route:path) => {
+        #[unsafe(naked)]
+        $(#[$attribute])*
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".cfi_startproc",
+                "endbr64",
+                "lea r11, [rip + {route}]",
+                "jmp vramwhy_private_route",
+                ".cfi_endproc",
+                route = sym $route,
+            )
+        }
+    };
+}
+pub(crate) use routed_function;
+
+/// Exports a [`routed_function`] as `$symbol`.
 macro_rules! export {
     ($symbol:literal => $route:path) => {
         const _: () = {
             const _: unsafe extern "C-unwind" fn(&$crate::trampoline::CallFrame) -> usize = $route;
 
-            #[unsafe(naked)]
-            #[cfg_attr(not(test), unsafe(export_name = $symbol))]
-            #[cfg_attr(test, allow(dead_code))]
-            unsafe extern "C" fn stub() {
-                std::arch::naked_asm!(
-                    ".cfi_startproc",
-                    "endbr64",
-                    "lea r11, [rip + {route}]",
-                    "jmp vramwhy_private_route",
-                    ".cfi_endproc",
-                    route = sym $route,
-                )
+            $crate::trampoline::routed_function! {
+                #[cfg_attr(not(test), unsafe(export_name = $symbol))]
+                #[cfg_attr(test, allow(dead_code))]
+                stub => $route
             }
         };
     };

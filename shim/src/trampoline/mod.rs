@@ -3,8 +3,11 @@
 
 mod entry;
 mod export;
+mod import;
 
 pub use entry::CallFrame;
 pub(crate) use entry::entry_point;
 pub use export::NextDefinition;
-pub(crate) use export::{export, observe};
+pub(crate) use export::{export, observe, routed_function};
+pub(crate) use import::observed_import;
+pub use import::{Import, redirect};

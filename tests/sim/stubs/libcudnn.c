@@ -1,6 +1,7 @@
-/* Enough of cuDNN's older interface for convolutions and batch norm: it picks one algorithm, with no
-   workspace. Another wants SIMGPU_WORKSPACE_MIB, which PyTorch allocates when it benchmarks them. */
+/* Enough of cuDNN for convolutions and batch norm. The best algorithm has no workspace. Another wants
+   SIMGPU_WORKSPACE_MIB, which PyTorch allocates when it benchmarks them. */
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -60,4 +61,51 @@ int cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize(any a, any b, any c
 int cudnnGetBatchNormalizationBackwardExWorkspaceSize(any a, any b, any c, any d, any e, any f, any g, any h,
                                                       any i, any j, size_t *bytes) {
   return no_bytes(bytes);
+}
+
+/* The graph interface. Of all that a descriptor is told, it keeps only which algorithm it stands for. */
+typedef struct {
+  int algorithm;
+} descriptor;
+
+enum { HEURISTICS_RESULTS = 202, CONFIG_ENGINE = 300, PLAN_CONFIG = 401, PLAN_WORKSPACE = 402, ENGINE_INDEX = 1301 };
+
+int cudnnBackendCreateDescriptor(any type, descriptor **made) {
+  *made = calloc(1, sizeof **made);
+  return 0;
+}
+
+int cudnnBackendDestroyDescriptor(descriptor *described) {
+  free(described);
+  return 0;
+}
+
+int cudnnBackendSetAttribute(descriptor *described, int attribute, any type, int64_t count, descriptor **values) {
+  if (attribute == PLAN_CONFIG) *described = *values[0];
+  return 0;
+}
+
+int cudnnBackendGetAttribute(descriptor *described, int attribute, any type, int64_t room, int64_t *count,
+                             void *values) {
+  descriptor **descriptors = values;
+  int64_t found = 1;
+  switch (attribute) {
+    case HEURISTICS_RESULTS:
+      found = room == 1 ? 1 : 2;
+      if (room > 1) descriptors[1]->algorithm = GREEDY_ALGORITHM;
+      break;
+    case CONFIG_ENGINE:
+      *descriptors[0] = *described;
+      break;
+    case PLAN_WORKSPACE:
+      workspace_of(described->algorithm, values);
+      break;
+    case ENGINE_INDEX:
+      *(int64_t *)values = described->algorithm;
+      break;
+    default:
+      found = 0;
+  }
+  if (count) *count = found;
+  return 0;
 }

@@ -1,14 +1,15 @@
-//! The end of a benchmark of cuDNN's algorithms, where PyTorch asks whether to empty its cache.
+//! The calls that show a benchmark of cuDNN's algorithms to be what a block was made for.
 
 use crate::recorder;
 use crate::trampoline::{CallFrame, observe};
 
+// With cuDNN's graph interface, PyTorch asks this after each benchmark.
 observe! {
-    "_ZN2at6native37_cudnn_get_conv_benchmark_empty_cacheEv" => on_benchmark_end,
+    "_ZN2at6native37_cudnn_get_conv_benchmark_empty_cacheEv" => on_benchmark,
 }
 
-fn on_benchmark_end(_: &CallFrame) {
+pub fn on_benchmark(_: &CallFrame) {
     recorder::protect(|| {
-        recorder::if_recording(|recorder| recorder.tensors.benchmarks.end(&mut recorder.journal))
+        recorder::if_recording(|recorder| recorder.tensors.benchmarks.confirm(&mut recorder.journal))
     });
 }

@@ -28,7 +28,8 @@ fn on_id(frame: &CallFrame) {
         recorder::if_recording(|recorder| {
             let stacks = &mut recorder.journal.stacks;
             let stack = stacks.python();
-            let mut functions = stacks.table.python_functions(stack);
+            // `MemPool.id` is a property in Python too.
+            let mut functions = stacks.table.python_functions(stack).skip_while(|name| name.ends_with(b"id"));
             if functions.next() != Some(b"use_mem_pool") {
                 return;
             }
