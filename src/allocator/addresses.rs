@@ -8,9 +8,10 @@ use std::ops::Range;
 const MIDDLE: u64 = 1 << 60;
 
 /// Which of two equal free blocks PyTorch takes.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub enum TieBreak {
     /// The one at the lower address, where the driver hands out ever higher ones.
+    #[default]
     RisingAddresses,
     /// The one at the lower address, where the driver hands out ever lower ones.
     FallingAddresses,
@@ -103,10 +104,9 @@ mod tests {
 
     #[test]
     fn guesses_go_on_from_recorded_addresses_and_reuse_what_was_given_back() {
-        for (is_falling, recorded, expected) in [
-            (false, [1000, 1010, 1020], [1030, 1000]),
-            (true, [1020, 1010, 1000], [970, 1015]),
-        ] {
+        for (is_falling, recorded, expected) in
+            [(false, [1000, 1010, 1020], [1030, 1000]), (true, [1020, 1010, 1000], [970, 1015])]
+        {
             let mut addresses = Addresses::new(is_falling);
             let taken = recorded.map(|address| addresses.take(10, Some(address)));
             taken[..2].iter().for_each(|&address| addresses.give_back(address, 10));

@@ -2,11 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::addresses::{Addresses, TieBreak};
 use super::blocks::{BlockState, Blocks};
-use super::free_list::BlockId;
-use super::settings::Settings;
 use super::sizes::{BlockPool, LARGEST_SMALL_BLOCK, segment_size};
+use super::{Addresses, BlockId, Settings, TieBreak};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct BlockLayout {
@@ -24,6 +22,7 @@ pub struct SegmentLayout {
     pub blocks: Vec<BlockLayout>,
 }
 
+#[derive(Default)]
 pub struct Allocator {
     settings: Settings,
     tie_break: TieBreak,
@@ -50,22 +49,9 @@ pub struct Allocator {
 
 impl Allocator {
     pub fn new(settings: Settings, tie_break: TieBreak, card: u64) -> Self {
-        Self {
-            settings,
-            tie_break,
-            card,
-            blocks: Blocks::default(),
-            delayed: FxHashMap::default(),
-            addresses: Addresses::new(tie_break == TieBreak::FallingAddresses && !settings.expandable),
-            next_rank: 0,
-            driver_limit: card,
-            limit: u64::MAX,
-            recorded_address: None,
-            reserved: 0,
-            peak: 0,
-            changes: 0,
-            was_refused: false,
-        }
+        // The ranges of expandable segments rise even where other addresses fall.
+        let addresses = Addresses::new(tie_break == TieBreak::FallingAddresses && !settings.expandable);
+        Self { settings, tie_break, card, addresses, driver_limit: card, limit: u64::MAX, ..Self::default() }
     }
 
     /// `size` is a multiple of the smallest block. `None` is an out-of-memory error.

@@ -10,7 +10,7 @@ use super::signals::{Outcome, in_child};
 use super::tasks::claim_report;
 use crate::model::{Ending, Job, Names};
 use crate::output::complain;
-use crate::report::text::{self, Length, Palette};
+use crate::report::text::{self, Length, wants_colour};
 use crate::report::{self, Options};
 use crate::trace::{Chunk, Folder, RunRecord, census};
 use crate::units::size;
@@ -23,10 +23,8 @@ pub fn print_in_child(folder: &Path, record: &RunRecord) {
         }
         if let Some((runs_folder, bytes)) = large_runs_folder(folder) {
             let name = runs_folder.display();
-            complain(&format!(
-                "{name} has grown to {}. Remove the runs that you no longer need.",
-                size(bytes)
-            ));
+            let size = size(bytes);
+            complain(&format!("{name} has grown to {size}. Remove the runs that you no longer need."));
         }
     });
     if !matches!(outcome, Outcome::Done) {
@@ -38,7 +36,7 @@ pub fn print_in_child(folder: &Path, record: &RunRecord) {
 }
 
 fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
-    let name = text::page::printable(&folder.to_string_lossy());
+    let name = crate::report::printable(&folder.to_string_lossy());
     let mut listing = Folder::open(folder)?;
     listing.narrow_to_this_node();
     let mut job = Job::read_runs(listing, vec![record.clone()])?;
@@ -53,7 +51,7 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
         }
         let report = report::build(&job, Options::default());
         text += &format!("\n{:─<80}\n", "── vramwhy ");
-        text += &text::render(&report, Length::Summary, Palette::of(&io::stderr()));
+        text += &text::render(&report, Length::Summary, wants_colour(&io::stderr()));
         if !job.processes.is_empty() {
             text += &format!("\nEvery row: vramwhy report {name} --at peak\n");
             text += &format!("Pictures:  vramwhy report {name} --html report.html\n");

@@ -1,19 +1,17 @@
 //! The one reader of a chunk's records. It resolves their ids and differences, and gives events.
 
 use std::ffi::OsStr;
+use std::num::NonZeroU64;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use vramwhy_format::{
-    self as format, Layer, Modes, PoolOwner, Record, TensorAlloc, TensorFree, split_record,
-};
+use vramwhy_format::{self as format, Layer, PoolOwner, Record, TensorAlloc, TensorFree, split_record};
 
-use super::chunk::Chunk;
 use super::event::*;
 use super::limits::{self, DEVICES, LARGEST_COUNT};
 use super::scopes::{ModuleCall, ScopeId};
-use super::stacks::{Frame, Module, StackId, Stacks};
+use super::{Chunk, Frame, Module, StackId, Stacks};
 
 /// Gives the events of a chunk's opening ledger, and after [`Self::begin_events`] the rest.
 #[derive(Default)]
@@ -132,7 +130,7 @@ impl Decoder {
             pool: self.pool,
             address: self.last_address,
             size,
-            requested: block.padding.and_then(|padding| size.checked_sub(padding)),
+            requested: block.padding.and_then(|padding| NonZeroU64::new(size.saturating_sub(padding))),
             stack: self.stack(block.stack),
             born: self.time,
             thread: self.thread,
@@ -195,7 +193,7 @@ impl Decoder {
             Record::BackwardCall(call) => self.define_call(call.id, call.parent, Frame::Backward, stacks),
             Record::Scope(format::Scope { id, parent, modes, module, class }) => {
                 let call = (module != 0).then(|| ModuleCall { address: module, class: self.text(class) });
-                let scope = stacks.scopes.enter(self.scope(parent), Modes::from_bits(modes), call);
+                let scope = stacks.scopes.enter(self.scope(parent), format::Modes::from_bits(modes), call);
                 self.scopes.insert(id, scope);
             }
             Record::Pool(pool) => {
@@ -214,7 +212,9 @@ impl Decoder {
                 self.device = thread.device;
                 self.pool = self.pool(thread.pool);
             }
-            Record::PossibleWorkspace(block) if is_confirmed(block.serial, rest) => self.workspace = block.serial,
+            Record::PossibleWorkspace(block) if is_confirmed(block.serial, rest) => {
+                self.workspace = block.serial
+            }
             Record::PossibleWorkspace(_) | Record::Workspace(_) | Record::Unknown => {}
             _ => return false,
         }
@@ -229,7 +229,7 @@ impl Decoder {
                 pool: self.pool(held.pool),
                 address: held.address,
                 size: held.size,
-                requested: Some(held.requested).filter(|&bytes| bytes != 0),
+                requested: NonZeroU64::new(held.requested),
                 stack: self.stack(held.stack),
                 born: held.born,
                 thread: held.thread,
@@ -271,7 +271,14 @@ impl Decoder {
             Record::FreeCompleted(free) => Event::FreeCompleted { serial: free.serial },
             Record::Free(free) => Event::Free { id: free.id },
             Record::Segment(format::Segment { id, stream, small, captured, pool, in_mem_pool }) => {
-                Event::Segment(SegmentClaim { id, pool: self.pool(pool), stream, small, captured, in_mem_pool })
+                Event::Segment(SegmentClaim {
+                    id,
+                    pool: self.pool(pool),
+                    stream,
+                    small,
+                    captured,
+                    in_mem_pool,
+                })
             }
             Record::Reading(reading) => Event::Reading(reading),
             Record::MemPoolReserve(reserve) => Event::MemPoolReserve(reserve),
@@ -315,7 +322,9 @@ fn is_confirmed(serial: u64, mut records: &[u8]) -> bool {
     while others_allowed > 0
         && let Ok((tag, payload, rest)) = split_record(records)
     {
-        if tag == format::Workspace::TAG && format::Workspace::from_payload(payload) == Ok(format::Workspace { serial }) {
+        if tag == format::Workspace::TAG
+            && format::Workspace::from_payload(payload) == Ok(format::Workspace { serial })
+        {
             return true;
         }
         others_allowed -= u32::from(tag == format::PossibleWorkspace::TAG);
@@ -346,8 +355,6 @@ fn identity(process: &format::Process<'_>) -> Identity {
 /// As `nvidia-smi -L` prints it.
 fn uuid(bytes: &[u8]) -> String {
     let dash_before = |index| if [0, 4, 6, 8, 10].contains(&index) { "-" } else { "" };
-    bytes
-        .iter()
-        .enumerate()
-        .fold("GPU".to_owned(), |text, (index, byte)| format!("{text}{}{byte:02x}", dash_before(index)))
+    let digits = bytes.iter().enumerate().map(|(index, byte)| format!("{}{byte:02x}", dash_before(index)));
+    format!("GPU{}", digits.collect::<String>())
 }

@@ -32,7 +32,7 @@ pub struct Totals {
     pub least_card: u64,
     pub least_limit: u64,
     pub most_non_torch: u64,
-    pub most_in_graph_pools: u64,
+    pub most_in_private_pools: u64,
     pub largest_request: u64,
     pub largest_workspace: u64,
     /// The most bytes that waited for other streams while a request was made.
@@ -47,7 +47,7 @@ pub struct Totals {
 #[derive(Default)]
 struct Emitted {
     non_torch: u64,
-    graph_pools: u64,
+    private_pools: u64,
     reserved: u64,
 }
 
@@ -142,7 +142,7 @@ impl<'a> OpExtractor<'a> {
                 if let Some(segment) = segment.filter(|segment| self.segments.is_modelled(segment)) {
                     self.segments.release(&segment);
                     if segment.claim.in_mem_pool {
-                        self.emit_graph_pools(self.segments.graph_pools.min(self.emitted.graph_pools));
+                        self.emit_shrunk_private_pools();
                     }
                 }
                 if self.is_retrying {
@@ -224,7 +224,7 @@ impl<'a> OpExtractor<'a> {
             self.emit_empty_cache();
             self.live_bytes = self.live_bytes.saturating_sub(size);
             self.vacant_slots.push(Reverse(slot));
-            self.out.push(Op::Free { slot });
+            self.out.push(Op::Free(slot));
         }
     }
 
@@ -244,7 +244,7 @@ impl<'a> OpExtractor<'a> {
         let Some((slot, size)) = self.live.remove(&serial) else { return };
         self.delayed_bytes = self.delayed_bytes.saturating_sub(size);
         self.vacant_slots.push(Reverse(slot));
-        self.out.push(Op::Free { slot });
+        self.out.push(Op::Free(slot));
     }
 
     fn claim(&mut self, segment: &Segment, ledger: &Ledger) {
@@ -313,22 +313,26 @@ impl<'a> OpExtractor<'a> {
     fn emit_empty_cache(&mut self) {
         if self.segments.released.take().is_some() {
             self.out.push(Op::EmptyCache);
-            self.emit_graph_pools(self.segments.graph_pools.min(self.emitted.graph_pools));
+            self.emit_shrunk_private_pools();
         }
+    }
+
+    fn emit_shrunk_private_pools(&mut self) {
+        self.emit_private_pools(self.segments.private_pools.min(self.emitted.private_pools));
     }
 
     fn emit_changes(&mut self) {
         self.emit_non_torch(Op::NonTorch, 0);
-        self.emit_graph_pools(self.segments.graph_pools);
+        self.emit_private_pools(self.segments.private_pools);
         if replace(&mut self.emitted.reserved, self.segments.reserved) != self.segments.reserved {
             self.out.push(Op::Reserved(self.segments.reserved));
         }
     }
 
-    fn emit_graph_pools(&mut self, bytes: u64) {
-        if replace(&mut self.emitted.graph_pools, bytes) != bytes {
-            self.out.push(Op::GraphPools(bytes));
-            self.totals.most_in_graph_pools = self.totals.most_in_graph_pools.max(bytes);
+    fn emit_private_pools(&mut self, bytes: u64) {
+        if replace(&mut self.emitted.private_pools, bytes) != bytes {
+            self.out.push(Op::PrivatePools(bytes));
+            self.totals.most_in_private_pools = self.totals.most_in_private_pools.max(bytes);
             self.note_need(0);
         }
     }
@@ -345,7 +349,7 @@ impl<'a> OpExtractor<'a> {
 
     #[inline]
     fn note_need(&mut self, request: u64) {
-        let in_cache = self.live_bytes.saturating_add(self.emitted.graph_pools + request);
+        let in_cache = self.live_bytes.saturating_add(self.emitted.private_pools + request);
         self.totals.least_limit = self.totals.least_limit.max(in_cache);
         self.totals.least_card = self.totals.least_card.max(in_cache.saturating_add(self.emitted.non_torch));
     }

@@ -1,8 +1,7 @@
 //! What a prediction rests on, and what it could not take into account.
 
-use super::answer::{Gpu, Question, Summary};
-use super::replay::{Prediction, Replay};
 use super::verdict::MARGIN;
+use super::{Gpu, Prediction, Question, Replay, Summary};
 use crate::allocator::Settings;
 use crate::cards::CARD_MODELS;
 use crate::model::{Ending, Process};
@@ -101,10 +100,8 @@ pub fn of_replay(
         );
     }
     if !left_out.is_empty() {
-        notes.push(format!(
-            "It ran with {}, which had no effect here and is left out.",
-            left_out.join(" and ")
-        ));
+        let options = left_out.join(" and ");
+        notes.push(format!("It ran with {options}, which had no effect here and is left out."));
     }
     if let Some(limit) = replay.fraction_in_code {
         let share = format!("{:.1}% of the card", limit.fraction * 100.0);
@@ -129,10 +126,10 @@ pub fn of_replay(
             counted(totals.caught, "out-of-memory error")
         ));
     }
-    if totals.most_in_graph_pools > 0 {
+    if totals.most_in_private_pools > 0 {
+        let most = size(totals.most_in_private_pools);
         notes.push(format!(
-            "The private pools of CUDA graphs and MemPools, up to {}, are taken as recorded.",
-            size(totals.most_in_graph_pools)
+            "The private pools of CUDA graphs and MemPools, up to {most}, are taken as recorded."
         ));
     }
     if totals.most_delayed > 0 {
@@ -150,9 +147,9 @@ pub fn of_replay(
         ));
     }
     if totals.inexact > 0 {
+        let tensors = counted(totals.inexact, "tensor");
         notes.push(format!(
-            "The requested size of {} was not seen, and the size of the block stands in for it.",
-            counted(totals.inexact, "tensor")
+            "The requested size of {tensors} was not seen, and the size of the block stands in for it."
         ));
     }
     let fails_on_more = |it: &Prediction| {

@@ -12,9 +12,8 @@ pub enum Op {
         pool: BlockPool,
         size: u64,
     },
-    Free {
-        slot: u32,
-    },
+    /// Of the tensor in this slot.
+    Free(u32),
     /// The tensor is gone, but its block waits for other streams: until its `Free`, or a synchronisation.
     DelayFree(u32),
     /// A request of cuDNN's benchmark, which asks only for what there is room for.
@@ -34,7 +33,7 @@ pub enum Op {
     /// Another library asked for memory, which brings the use outside the cache to this.
     OtherRequest(u64),
     /// The private pools of CUDA graphs and of `MemPool`s now hold this much.
-    GraphPools(u64),
+    PrivatePools(u64),
     /// In the recording, the cache has this much reserved once the next op is done.
     Reserved(u64),
     /// In the recording, the next op made a segment at this address.

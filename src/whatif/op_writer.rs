@@ -19,6 +19,7 @@ const LONGEST_SEQUENCE: usize = 4096;
 /// A sequence ends where the rolling hash begins with this many zero bits.
 const CUT_BITS: u32 = 9;
 
+#[derive(Default)]
 pub struct OpWriter<'a> {
     simulations: &'a mut [Simulation],
     batch: Batch,
@@ -40,21 +41,9 @@ pub struct OpWriter<'a> {
 impl<'a> OpWriter<'a> {
     /// `first_batch` has been played to the simulations, if it is given.
     pub fn new(simulations: &'a mut [Simulation], first_batch: Option<Batch>) -> Self {
-        Self {
-            simulations,
-            batch: Batch::default(),
-            known: FxHashMap::default(),
-            held: 0,
-            most_held: if first_batch.is_some() { OPS_IN_LATER_BATCHES } else { OPS_KEPT },
-            to_skip: first_batch.as_ref().map_or(0, |batch| batch.occurrences.len()),
-            first_batch,
-            is_wanted: true,
-            sequence: Vec::new(),
-            recent: 0,
-            allocations: 0,
-            allocations_before: 0,
-            address_hash: 0,
-        }
+        let most_held = if first_batch.is_some() { OPS_IN_LATER_BATCHES } else { OPS_KEPT };
+        let to_skip = first_batch.as_ref().map_or(0, |batch| batch.occurrences.len());
+        Self { simulations, most_held, to_skip, first_batch, is_wanted: true, ..Self::default() }
     }
 
     #[inline]
@@ -68,7 +57,7 @@ impl<'a> OpWriter<'a> {
     pub fn push(&mut self, op: Op) {
         self.recent = (self.recent << 1).wrapping_add(match op {
             Op::Allocate { slot, size, .. } => mix(slot, size),
-            Op::Free { slot } => mix(slot, 0),
+            Op::Free(slot) => mix(slot, 0),
             _ => 0,
         });
         self.sequence.push(op);
@@ -136,9 +125,8 @@ mod tests {
         let turn = |phase: u64| {
             (0..300).map(move |line| ((line * 7 % 40), round_size(mix(line, phase) % (phase * 9 * MIB))))
         };
-        [(1, 200), (2, 3), (3, 100)]
-            .into_iter()
-            .flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
+        let phases = [(1, 200), (2, 3), (3, 100)];
+        phases.into_iter().flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
     }
 
     #[test]
@@ -169,7 +157,7 @@ mod tests {
                 first_batch.iter().for_each(|batch: &Batch| play_all(&mut simulations, batch));
                 let mut writer = OpWriter { most_held, ..OpWriter::new(&mut simulations, first_batch) };
                 for (slot, size) in requests() {
-                    writer.push(Op::Free { slot });
+                    writer.push(Op::Free(slot));
                     let pool = BlockPool::serving(0, size);
                     writer.push_allocation(Op::Allocate { slot, pool, size }, slot, 0);
                 }

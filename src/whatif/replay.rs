@@ -83,11 +83,10 @@ impl Replay<'_> {
         let mut places = Vec::new();
         for &choice in choices {
             let settings = self.in_effect(choice);
-            let place = outcomes.iter().position(|(same, _)| *same == settings).unwrap_or(outcomes.len());
-            if place == outcomes.len() {
+            if outcomes.iter().all(|(same, _)| *same != settings) {
                 outcomes.push((settings, self.outcomes(settings)));
             }
-            places.push(place);
+            places.extend(outcomes.iter().position(|(same, _)| *same == settings));
         }
         loop {
             let mut predictions = Vec::new();
@@ -101,10 +100,10 @@ impl Replay<'_> {
             if wanted.is_empty() {
                 return Ok(predictions);
             }
-            let conditions = wanted
-                .iter()
-                .map(|&(place, (card, tie_break))| self.conditions(outcomes[place].0, card, tie_break));
-            let mut simulations: Vec<Simulation> = conditions.map(Simulation::new).collect();
+            let mut simulations = Vec::new();
+            for &(place, (card, tie_break)) in &wanted {
+                simulations.push(Simulation::new(self.conditions(outcomes[place].0, card, tie_break)));
+            }
             if let Some(end) = self.workload.play(&mut simulations).new_gap {
                 return Err(NoPrediction::NewGap(end));
             }
@@ -131,14 +130,8 @@ impl Replay<'_> {
     pub(super) fn conditions(&self, settings: Settings, card: u64, tie_break: TieBreak) -> Conditions {
         let has_recorded_settings =
             Settings { fraction: self.recorded.fraction, ..settings } == self.recorded;
-        Conditions {
-            settings,
-            card,
-            fraction: self.fraction(settings),
-            tie_break,
-            has_recorded_settings,
-            is_validation: false,
-        }
+        let fraction = self.fraction(settings);
+        Conditions { settings, card, fraction, tie_break, has_recorded_settings, is_validation: false }
     }
 
     fn outcomes(&self, settings: Settings) -> Outcomes {
@@ -169,23 +162,18 @@ impl Replay<'_> {
         let outcome = outcomes.outcome(card)?;
         let as_recorded = (settings, card) == (self.recorded, self.card());
         let fits = outcome.out_of_memory.is_none() && (as_recorded || card >= self.earlier_need);
-        let verdict = if !as_recorded {
-            outcomes.verdict(card)
-        } else if fits {
-            Ok(Verdict::Fits)
-        } else {
-            Ok(Verdict::DoesNotFit)
-        };
+        let as_it_went = if fits { Verdict::Fits } else { Verdict::DoesNotFit };
+        let verdict = if as_recorded { Ok(as_it_went) } else { outcomes.verdict(card) };
         let smallest = match search {
             Search::None => Ok(None),
             _ => outcomes.smallest_card(search == Search::Firm),
         };
         let (verdict, smallest) = match (verdict, smallest) {
             (Ok(verdict), Ok(smallest)) => (verdict, smallest),
-            (verdict, smallest) => {
-                return Err(verdict.err().into_iter().chain(smallest.err()).flatten().collect());
-            }
+            (Err(missing), Ok(_)) | (Ok(_), Err(missing)) => return Err(missing),
+            (Err(missing), Err(more)) => return Err([missing, more].concat()),
         };
+        let early_failure = outcome.out_of_memory.filter(|it| !it.is_fatal_request);
         Ok(Prediction {
             conf: settings,
             capacity_bytes: card,
@@ -194,10 +182,7 @@ impl Replay<'_> {
             verdict,
             peak_reserved_bytes: outcome.peak_reserved,
             smallest_card_bytes: smallest.map(|it| if verdict == Verdict::Fits { it.min(card) } else { it }),
-            fails_after_allocations: outcome
-                .out_of_memory
-                .filter(|it| !it.is_fatal_request)
-                .map(|it| it.allocations_before),
+            fails_after_allocations: early_failure.map(|it| it.allocations_before),
             grants_caught_request: outcome.granted_caught,
         })
     }

@@ -31,7 +31,7 @@ pub struct Segments {
     streams: FxHashMap<Option<u64>, usize>,
     /// Outside the private pools of CUDA graphs and `MemPool`s, and in them.
     pub reserved: u64,
-    pub graph_pools: u64,
+    pub private_pools: u64,
     /// What has been given back, and the address of the latest segment, until someone takes them.
     pub released: Option<Released>,
     pub newest: Option<Op>,
@@ -46,7 +46,7 @@ impl Segments {
     }
 
     pub fn total(&self) -> u64 {
-        self.reserved + self.graph_pools
+        self.reserved + self.private_pools
     }
 
     /// Streams are numbered as they are first seen.
@@ -59,8 +59,8 @@ impl Segments {
     /// `None` in a private pool, which is not replayed.
     #[inline]
     pub fn request_of(&self, tensor: &Tensor, ledger: &Ledger) -> Option<(BlockPool, u64)> {
-        let size = round_size(tensor.requested.unwrap_or(tensor.size));
-        if self.streams.len() <= 1 && self.graph_pools == 0 {
+        let size = round_size(tensor.requested_size());
+        if self.streams.len() <= 1 && self.private_pools == 0 {
             return Some((BlockPool::serving(0, size), size));
         }
         let claim = ledger.segment_at(tensor.address).map(|segment| segment.claim);
@@ -78,7 +78,7 @@ impl Segments {
     pub fn add(&mut self, segment: &Segment) {
         self.stream(segment.claim.stream);
         if segment.claim.is_private() {
-            self.graph_pools += segment.size;
+            self.private_pools += segment.size;
             return;
         }
         self.reserved += segment.size;
@@ -97,7 +97,7 @@ impl Segments {
     pub fn release(&mut self, segment: &Segment) {
         // A MemPool gives its memory back when it is dropped, and leaves the rest of the cache alone.
         if segment.claim.in_mem_pool {
-            self.graph_pools = self.graph_pools.saturating_sub(segment.size);
+            self.private_pools = self.private_pools.saturating_sub(segment.size);
             return;
         }
         let pool = BlockPool::new(self.stream(segment.claim.stream), segment.claim.small);
@@ -110,7 +110,7 @@ impl Segments {
             _ => released.stretches.push((pool, segment.size)),
         }
         released.end = segment.address.saturating_add(segment.size);
-        let sum = if segment.claim.captured { &mut self.graph_pools } else { &mut self.reserved };
+        let sum = if segment.claim.captured { &mut self.private_pools } else { &mut self.reserved };
         *sum = sum.saturating_sub(segment.size);
     }
 }

@@ -9,7 +9,7 @@ use super::op::{Batch, InitialCache, Occurrence, Op, mix};
 use crate::allocator::{Addresses, Allocator, BlockId, BlockPool, Settings, TieBreak};
 use crate::parallel;
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Conditions {
     pub settings: Settings,
     pub card: u64,
@@ -51,12 +51,13 @@ pub struct Outcome {
     pub misplaced: u64,
 }
 
+#[derive(Default)]
 pub struct Simulation {
     conditions: Conditions,
     allocator: Allocator,
     slots: Vec<Option<BlockId>>,
     non_torch: u64,
-    graph_pools: u64,
+    private_pools: u64,
     recorded_reserved: u64,
     allocations: u64,
     is_at_fatal_request: bool,
@@ -69,20 +70,8 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(conditions: Conditions) -> Self {
-        let mut simulation = Self {
-            conditions,
-            allocator: Allocator::new(conditions.settings, conditions.tie_break, conditions.card),
-            slots: Vec::new(),
-            non_torch: 0,
-            graph_pools: 0,
-            recorded_reserved: 0,
-            allocations: 0,
-            is_at_fatal_request: false,
-            most_of_card: 0,
-            state: 0,
-            address_hash: 0,
-            outcome: Outcome::default(),
-        };
+        let allocator = Allocator::new(conditions.settings, conditions.tie_break, conditions.card);
+        let mut simulation = Self { conditions, allocator, ..Self::default() };
         simulation.set_other_use(0, 0);
         simulation
     }
@@ -155,7 +144,7 @@ impl Simulation {
                     self.compare();
                     self.allocations += 1;
                 }
-                Op::Free { slot } => self.free(slot),
+                Op::Free(slot) => self.free(slot),
                 Op::DelayFree(slot) => self.delay_free(slot),
                 _ => {
                     is_plain = false;
@@ -188,15 +177,15 @@ impl Simulation {
             Op::EmptyCache => self.allocator.empty_cache(),
             Op::NonTorch(bytes) => {
                 // When it was taken is not known, so the cache may have been emptied for it.
-                if self.allocator.reserved + self.graph_pools + bytes > self.conditions.card {
+                if self.allocator.reserved + self.private_pools + bytes > self.conditions.card {
                     self.allocator.was_refused = true;
                     self.allocator.empty_cache();
                 }
-                self.set_other_use(bytes, self.graph_pools);
+                self.set_other_use(bytes, self.private_pools);
             }
             // PyTorch makes no room for another library, nor during a capture.
-            Op::OtherRequest(bytes) => self.set_other_use(bytes, self.graph_pools),
-            Op::GraphPools(bytes) => self.set_other_use(self.non_torch, bytes),
+            Op::OtherRequest(bytes) => self.set_other_use(bytes, self.private_pools),
+            Op::PrivatePools(bytes) => self.set_other_use(self.non_torch, bytes),
             Op::Reserved(bytes) => self.recorded_reserved = bytes,
             Op::Segment { address, is_expandable } => {
                 if self.outcome.mismatch.is_none() && is_expandable == self.conditions.settings.expandable {
@@ -205,7 +194,7 @@ impl Simulation {
             }
             Op::Fatal => self.is_at_fatal_request = true,
             Op::Resume(ref initial) => self.resume(initial),
-            Op::DelayFree(_) | Op::Allocate { .. } | Op::Free { .. } => {}
+            Op::DelayFree(_) | Op::Allocate { .. } | Op::Free(_) => {}
         }
     }
 
@@ -238,7 +227,8 @@ impl Simulation {
     /// A block that waits is hashed apart from a live one, since a shortage frees it.
     fn delay_free(&mut self, slot: u32) {
         if let Some(id) = self.slots.get_mut(slot as usize).and_then(Option::take) {
-            self.state = self.state.wrapping_sub(self.hash_of(slot, id)).wrapping_add(self.hash_of(!slot, id));
+            self.state =
+                self.state.wrapping_sub(self.hash_of(slot, id)).wrapping_add(self.hash_of(!slot, id));
             self.allocator.delayed.insert(slot, id);
         }
     }
@@ -276,31 +266,30 @@ impl Simulation {
         self.compare();
     }
 
-    fn set_other_use(&mut self, non_torch: u64, graph_pools: u64) {
+    fn set_other_use(&mut self, non_torch: u64, private_pools: u64) {
         self.note_peaks();
         let Conditions { card, fraction, .. } = self.conditions;
         let limit = fraction.map_or(u64::MAX, |fraction| memory_fraction::bytes(fraction, card));
-        let reserved = self.allocator.reserved + graph_pools;
+        let reserved = self.allocator.reserved + private_pools;
         if reserved + non_torch > card || reserved > limit {
             return self.run_out_of_memory();
         }
         self.non_torch = non_torch;
-        self.graph_pools = graph_pools;
-        self.allocator.driver_limit = card - non_torch - graph_pools;
-        self.allocator.limit = limit - graph_pools;
+        self.private_pools = private_pools;
+        self.allocator.driver_limit = card - non_torch - private_pools;
+        self.allocator.limit = limit - private_pools;
     }
 
     fn note_peaks(&mut self) {
-        let peak = std::mem::replace(&mut self.allocator.peak, self.allocator.reserved) + self.graph_pools;
+        let peak = std::mem::replace(&mut self.allocator.peak, self.allocator.reserved) + self.private_pools;
         self.outcome.peak_reserved = self.outcome.peak_reserved.max(peak);
         self.most_of_card = self.most_of_card.max(peak + self.non_torch);
     }
 
     fn run_out_of_memory(&mut self) {
-        self.outcome.out_of_memory = Some(OutOfMemory {
-            is_fatal_request: self.is_at_fatal_request,
-            allocations_before: self.allocations,
-        });
+        let is_fatal_request = self.is_at_fatal_request;
+        self.outcome.out_of_memory =
+            Some(OutOfMemory { is_fatal_request, allocations_before: self.allocations });
     }
 }
 

@@ -38,9 +38,8 @@ impl<'a> Replay<'a> {
         let fatal_here =
             last_request.as_ref().filter(|failure| failure.device.or(first_device) == Some(device));
         if let Some(failure) = fatal_here.filter(|failure| failure.size.is_none_or(|size| size == 0)) {
-            return Err(
-                format!("it died in {}, which does not say how much it needed", failure.origin.api).into()
-            );
+            let api = &failure.origin.api;
+            return Err(format!("it died in {api}, which does not say how much it needed").into());
         }
 
         let (settings, left_out) = Settings::from_environment(process.allocator_options());
@@ -145,12 +144,11 @@ fn explain(outcome: &Outcome, left_out: &[String]) -> String {
         (Some(OutOfMemory { is_fatal_request: false, .. }), _) => {
             format!("{at} the replay ran out of memory, and the run did not")
         }
-        (_, Some(Mismatch { recorded, replayed, .. })) => format!(
-            "{at} the run had {} reserved, and the replay {} {}",
-            size(recorded),
-            size(recorded.abs_diff(replayed)),
-            if replayed > recorded { "more" } else { "less" }
-        ),
+        (_, Some(Mismatch { recorded, replayed, .. })) => {
+            let difference = size(recorded.abs_diff(replayed));
+            let way = if replayed > recorded { "more" } else { "less" };
+            format!("{at} the run had {} reserved, and the replay {difference} {way}", size(recorded))
+        }
         _ => {
             return "the request that it died of succeeds in the replay, so it met a limit other than the \
                     card's size"

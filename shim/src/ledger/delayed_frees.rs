@@ -112,7 +112,9 @@ impl DelayedFrees {
         for queue in self.queues.iter_mut().filter(|queue| queue.id.device == device) {
             let not_ready = queue.not_ready.take();
             let first_kept = queue.waits.iter().position(|&wait| Some(wait) == not_ready);
-            for wait @ Wait { event, serial, .. } in queue.waits.drain(..first_kept.unwrap_or(queue.waits.len())) {
+            for wait @ Wait { event, serial, .. } in
+                queue.waits.drain(..first_kept.unwrap_or(queue.waits.len()))
+            {
                 if self.latest_waits.get(&event) == Some(&wait) {
                     self.latest_waits.remove(&event);
                 }

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 
-use crate::diagnose::context::{Refusal, RuleContext};
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind};
+use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::frameworks::{PYTORCH, Task, is_helper_library};
 use crate::model::{Group, Use};
 
@@ -23,7 +22,7 @@ pub struct OtherLibrary {
 }
 
 pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosis> {
-    let asker = if refusal.by_torch { PYTORCH.to_owned() } else { context.names.library(refusal.origin()) };
+    let asker = if refusal.by_pool { PYTORCH.to_owned() } else { context.names.library(refusal.origin()) };
     let mut by_library = BTreeMap::<String, Vec<&Group>>::new();
     for group in refusal.breakdown.groups.iter().filter(|group| group.what != Use::Tensors) {
         by_library.entry(context.names.library(&group.origin)).or_default().push(group);
@@ -39,7 +38,6 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         allocations: groups.iter().map(|group| group.count).sum(),
         at_import: groups.iter().any(|group| context.activity(group.origin.python).is_in(Task::Import)),
     };
-    let mut diagnosis = Diagnosis::new(KIND, evidence, bytes(&groups));
-    context.locate(&mut diagnosis, groups.iter().map(|group| (group.origin.clone(), group.bytes)));
-    Ok(diagnosis)
+    let origins = groups.iter().map(|group| (group.origin.clone(), group.bytes));
+    Ok(context.locate(Diagnosis::new(KIND, evidence, bytes(&groups)), origins))
 }
