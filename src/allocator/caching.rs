@@ -81,12 +81,18 @@ impl Allocator {
             || self.blocks.all_free().into_iter().any(|id| self.blocks[id].size >= size)
     }
 
-    /// It first waits for every block whose free is delayed.
+    /// It first waits for every block whose free is delayed. A `MemPool` keeps what it has.
     pub fn empty_cache(&mut self) {
         for id in std::mem::take(&mut self.delayed).into_values() {
             self.free(id);
         }
-        for id in self.blocks.all_free() {
+        self.empty_pools(|pool| !pool.is_in_mem_pool());
+    }
+
+    pub fn empty_pools(&mut self, is_chosen: impl Fn(BlockPool) -> bool) {
+        let mut free = self.blocks.all_free();
+        free.retain(|&id| is_chosen(self.blocks[id].pool));
+        for id in free {
             if self.settings.expandable {
                 self.unmap(id);
             } else if self.blocks[id].is_whole_segment() {
@@ -144,6 +150,10 @@ impl Allocator {
             && let Some(id) = self.grow(pool, size)
         {
             return Some(id);
+        }
+        // PyTorch treats a request to a MemPool as one during a capture, when it may not synchronise.
+        if pool.is_in_mem_pool() {
+            return None;
         }
         self.empty_cache();
         self.grow(pool, size)

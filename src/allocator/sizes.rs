@@ -25,18 +25,30 @@ pub fn round_size(request: u64) -> u64 {
 }
 
 /// PyTorch keeps free blocks apart in these. Each stream has two, one for small blocks and one for large.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+/// It has two more in each `MemPool`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
 pub struct BlockPool(u16);
 
 impl BlockPool {
-    /// Any streams beyond the 32,768th share the last pools.
-    pub fn new(stream: usize, is_small: bool) -> Self {
-        Self((stream.min(usize::from(u16::MAX / 2)) as u16) << 1 | u16::from(is_small))
+    /// The large pool of the pair with this number. Any pairs beyond the 16,384th share the last pools.
+    pub fn large(pair: usize, is_in_mem_pool: bool) -> Self {
+        Self((pair.min(usize::from(u16::MAX / 4)) as u16) << 2 | u16::from(is_in_mem_pool) << 1)
     }
 
+    /// The small or the large one of its pair.
     #[inline]
-    pub fn serving(stream: usize, size: u64) -> Self {
-        Self::new(stream, size <= LARGEST_SMALL_BLOCK)
+    pub fn sibling(self, is_small: bool) -> Self {
+        Self(self.0 & !1 | u16::from(is_small))
+    }
+
+    /// The one of its pair that serves this size.
+    #[inline]
+    pub fn serving(self, size: u64) -> Self {
+        self.sibling(size <= LARGEST_SMALL_BLOCK)
+    }
+
+    pub fn is_in_mem_pool(self) -> bool {
+        self.0 & 2 != 0
     }
 
     #[inline]

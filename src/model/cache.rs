@@ -10,8 +10,10 @@ pub struct CacheSegment {
     pub small: bool,
     /// Made during a capture, and so part of a graph's private pool.
     pub captured: bool,
-    /// Whether it belongs to a graph's pool or to a `MemPool`.
-    pub is_private: bool,
+    /// The address of the `MemPool` that it is private to, or 0.
+    pub mem_pool: u64,
+    /// As for a [`Segment`].
+    pub is_opaque: bool,
     /// The address range of an expandable segment, of which this is one mapped stretch.
     pub expandable_range: Option<u64>,
     /// False for managed and host memory, which a pluggable allocator may supply.
@@ -55,7 +57,7 @@ impl Cache {
         pieces.sort_by_key(|piece| piece.address);
 
         let mut segments = Vec::<CacheSegment>::new();
-        for &Segment { claim, address, size, expandable_range, card, .. } in pieces {
+        for &Segment { claim, address, size, expandable_range, card, is_opaque, .. } in pieces {
             let is_continued =
                 |last: &CacheSegment| (last.expandable_range, last.end()) == (expandable_range, address);
             match segments.last_mut() {
@@ -66,7 +68,8 @@ impl Cache {
                     stream: claim.stream,
                     small: claim.small,
                     captured: claim.captured,
-                    is_private: claim.is_private(),
+                    mem_pool: claim.mem_pool,
+                    is_opaque,
                     expandable_range,
                     is_on_card: card.is_some(),
                     made_by: ledger.allocations[&claim.id].origin.python,

@@ -101,6 +101,8 @@ pub struct Segment {
     pub memory: u64,
     /// `None` for managed and host memory, which a pluggable allocator may supply.
     pub card: Option<u32>,
+    /// Whether it is private to a graph, or to a `MemPool` with an allocator of its own.
+    pub is_opaque: bool,
 }
 
 #[derive(Default, Clone)]
@@ -194,6 +196,7 @@ impl Ledger {
             expandable_range: is_page.then_some(allocation.range),
             memory: memory.id,
             card: memory.card(),
+            is_opaque: claim.captured || (claim.mem_pool != 0 && memory.asked_by.is_none()),
         };
         self.segments.insert(claim.id, segment);
         self.segment_addresses.insert(segment.address, claim.id);

@@ -100,14 +100,8 @@ pub struct SegmentClaim {
     pub small: bool,
     /// Made during a capture, and so private to a graph.
     pub captured: bool,
-    /// Made for a `torch.cuda.MemPool`, and so private to that.
-    pub in_mem_pool: bool,
-}
-
-impl SegmentClaim {
-    pub fn is_private(&self) -> bool {
-        self.captured || self.in_mem_pool
-    }
+    /// The address of the `torch.cuda.MemPool` that it is private to, or 0.
+    pub mem_pool: u64,
 }
 
 /// A block in a pool.
@@ -155,6 +149,8 @@ pub struct Failure {
     pub size: Option<u64>,
     pub free: Option<u64>,
     pub stream: Option<u64>,
+    /// As for a [`SegmentClaim`].
+    pub mem_pool: u64,
     pub origin: Origin,
     pub time: u64,
     pub thread: u32,

@@ -259,6 +259,7 @@ impl Decoder {
                     size: failure.size,
                     free: failure.free,
                     stream: failure.stream,
+                    mem_pool: failure.mem_pool,
                     origin: self.origin(failure.api, failure.python, failure.native),
                     time: self.time,
                     thread: self.thread,
@@ -270,15 +271,8 @@ impl Decoder {
             Record::FreeDelayed(free) => Event::FreeDelayed { serial: free.serial },
             Record::FreeCompleted(free) => Event::FreeCompleted { serial: free.serial },
             Record::Free(free) => Event::Free { id: free.id },
-            Record::Segment(format::Segment { id, stream, small, captured, pool, in_mem_pool }) => {
-                Event::Segment(SegmentClaim {
-                    id,
-                    pool: self.pool(pool),
-                    stream,
-                    small,
-                    captured,
-                    in_mem_pool,
-                })
+            Record::Segment(format::Segment { id, stream, small, captured, pool, mem_pool }) => {
+                Event::Segment(SegmentClaim { id, pool: self.pool(pool), stream, small, captured, mem_pool })
             }
             Record::Reading(reading) => Event::Reading(reading),
             Record::MemPoolReserve(reserve) => Event::MemPoolReserve(reserve),

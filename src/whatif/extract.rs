@@ -12,6 +12,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use vramwhy_format::PoolOwner;
 
+use super::delayed_frees::DelayedFrees;
 use super::non_torch::NonTorchMemory;
 use super::op::{InitialCache, Op};
 use super::op_writer::OpWriter;
@@ -62,8 +63,9 @@ pub struct OpExtractor<'a> {
     live: FxHashMap<u64, (u32, u64)>,
     live_bytes: u64,
     delayed_bytes: u64,
-    /// The serial of the tensor whose free was delayed last.
-    delayed: Option<u64>,
+    delayed_frees: DelayedFrees,
+    /// The serial of the tensor whose free is said to be delayed, just before it comes.
+    next_delayed: Option<u64>,
     vacant_slots: BinaryHeap<Reverse<u32>>,
     /// Whether the driver has refused the request that is being served.
     is_retrying: bool,
@@ -84,7 +86,8 @@ impl<'a> OpExtractor<'a> {
             live: FxHashMap::default(),
             live_bytes: 0,
             delayed_bytes: 0,
-            delayed: None,
+            delayed_frees: DelayedFrees::default(),
+            next_delayed: None,
             vacant_slots: BinaryHeap::new(),
             is_retrying: false,
             has_changes: true,
@@ -120,9 +123,16 @@ impl<'a> OpExtractor<'a> {
             }
             _ if !self.has_begun => {}
             Change::TensorAlloc(tensor) if self.is_modelled(&tensor) => self.allocate(&tensor, &now.ledger),
-            Change::TensorFree(tensor) if self.delayed != Some(tensor.serial) => self.free(tensor.serial),
-            Change::FreeDelayed(serial) => self.delay_free(serial),
-            Change::FreeCompleted(serial) => self.complete_free(serial),
+            Change::TensorFree(tensor) if self.next_delayed == Some(tensor.serial) => {
+                self.delay_free(&tensor)
+            }
+            Change::TensorFree(tensor) => self.free(tensor.serial),
+            Change::FreeDelayed(serial) => self.next_delayed = Some(serial),
+            Change::FreeCompleted(serial) => {
+                if self.delayed_frees.end(serial) {
+                    self.complete_free(serial);
+                }
+            }
             Change::Failure(failure) => self.refuse(&failure)?,
             Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
                 self.follow_driver(change, &now.ledger)
@@ -141,7 +151,8 @@ impl<'a> OpExtractor<'a> {
                 self.non_torch.remove(allocation.id);
                 if let Some(segment) = segment.filter(|segment| self.segments.is_modelled(segment)) {
                     self.segments.release(&segment);
-                    if segment.claim.in_mem_pool {
+                    if segment.claim.mem_pool != 0 && !self.is_retrying {
+                        self.out.push(Op::EmptyMemPool(self.segments.pool_of(&segment)));
                         self.emit_shrunk_private_pools();
                     }
                 }
@@ -181,7 +192,8 @@ impl<'a> OpExtractor<'a> {
         self.emit_changes();
         if self.source.resumes_at.is_some() {
             let slot_of = |serial| self.live.get(&serial).map(|&(slot, _)| slot);
-            let pool_of = |it: &CacheSegment| BlockPool::new(self.segments.stream(it.stream), it.small);
+            let pool_of =
+                |it: &CacheSegment| self.segments.large_pool(it.stream, it.mem_pool).sibling(it.small);
             let initial = InitialCache::of(ledger, self.source.device, requests, slot_of, pool_of);
             self.out.push(Op::Resume(Arc::new(initial)));
         }
@@ -190,9 +202,13 @@ impl<'a> OpExtractor<'a> {
     #[inline]
     fn allocate(&mut self, tensor: &Tensor, ledger: &Ledger) {
         let request = self.segments.request_of(tensor, ledger);
+        while let Some(serial) = self.delayed_frees.next_due() {
+            self.complete_free(serial);
+        }
         if self.has_changes {
             self.before_request(request);
         }
+        self.delayed_frees.count_request();
         let Some((pool, size)) = request else { return };
         self.totals.allocations += 1;
         self.totals.most_delayed = self.totals.most_delayed.max(self.delayed_bytes);
@@ -228,13 +244,13 @@ impl<'a> OpExtractor<'a> {
         }
     }
 
-    fn delay_free(&mut self, serial: u64) {
-        let Some(&(slot, size)) = self.live.get(&serial) else { return };
+    fn delay_free(&mut self, tensor: &Tensor) {
+        let Some(&(slot, size)) = self.live.get(&tensor.serial) else { return };
         self.emit_empty_cache();
         // Short of room, PyTorch waits for the block. So it is no part of what the program needs.
         self.live_bytes = self.live_bytes.saturating_sub(size);
         self.delayed_bytes = self.delayed_bytes.saturating_add(size);
-        self.delayed = Some(serial);
+        self.delayed_frees.begin(tensor);
         self.out.push(Op::DelayFree(slot));
     }
 
@@ -268,7 +284,7 @@ impl<'a> OpExtractor<'a> {
             return flow;
         }
         if failure.refused_by == Some(PoolOwner::PyTorch) {
-            let pool = BlockPool::serving(self.segments.stream(failure.stream), size);
+            let pool = self.segments.large_pool(failure.stream, failure.mem_pool).serving(size);
             self.before_request(Some((pool, size)));
             self.totals.largest_request = self.totals.largest_request.max(size);
             if is_last {
@@ -304,6 +320,11 @@ impl<'a> OpExtractor<'a> {
         self.emit_changes();
         if let Some(segment) = self.segments.newest.take() {
             self.out.push(segment);
+        }
+        // With max_split_size_mb, PyTorch may have found room without synchronising.
+        let empties_cache = request.is_some_and(|(pool, _)| !pool.is_in_mem_pool());
+        if self.is_retrying && empties_cache && self.source.settings.max_split_mb.is_none() {
+            self.delayed_frees.cut_short();
         }
         self.is_retrying = false;
         self.has_changes = false;

@@ -16,7 +16,7 @@ impl InitialCache {
         mut pool_of: impl FnMut(&CacheSegment) -> BlockPool,
     ) -> Self {
         let cache = Cache::rebuild(ledger, device);
-        let stretches = || cache.on_card().filter(|stretch| !stretch.is_private);
+        let stretches = || cache.on_card().filter(|stretch| !stretch.is_opaque);
         // The ids of allocations count up, and so give the ages of segments.
         let ids: BTreeMap<u64, u64> = ledger.segments.values().map(|it| (it.address, it.claim.id)).collect();
 

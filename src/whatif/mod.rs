@@ -6,6 +6,7 @@
 
 mod answer;
 mod ask;
+mod delayed_frees;
 mod extract;
 mod initial_cache;
 mod memory_fraction;

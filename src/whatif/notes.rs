@@ -129,7 +129,7 @@ pub fn of_replay(
     if totals.most_in_private_pools > 0 {
         let most = size(totals.most_in_private_pools);
         notes.push(format!(
-            "The private pools of CUDA graphs and MemPools, up to {most}, are taken as recorded."
+            "The private pools of CUDA graphs or pluggable allocators, up to {most}, are taken as recorded."
         ));
     }
     if totals.most_delayed > 0 {

@@ -28,11 +28,13 @@ pub enum Op {
         size: u64,
     },
     EmptyCache,
+    /// The program has dropped the `MemPool` that this belongs to.
+    EmptyMemPool(BlockPool),
     /// This much of the card was found to be in use outside PyTorch's cache.
     NonTorch(u64),
     /// Another library asked for memory, which brings the use outside the cache to this.
     OtherRequest(u64),
-    /// The private pools of CUDA graphs and of `MemPool`s now hold this much.
+    /// The private pools of CUDA graphs and of pluggable allocators now hold this much.
     PrivatePools(u64),
     /// In the recording, the cache has this much reserved once the next op is done.
     Reserved(u64),

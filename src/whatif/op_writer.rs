@@ -138,7 +138,7 @@ mod tests {
             let mut slots = [None; 40];
             let fails_at = requests().position(|(slot, size)| {
                 slots[slot as usize].inspect(|&id| allocator.free(id));
-                slots[slot as usize] = allocator.allocate(BlockPool::serving(0, size), size);
+                slots[slot as usize] = allocator.allocate(BlockPool::default().serving(size), size);
                 slots[slot as usize].is_none()
             });
             assert_eq!(fails_at.is_some(), card == 500 * MIB);
@@ -158,7 +158,7 @@ mod tests {
                 let mut writer = OpWriter { most_held, ..OpWriter::new(&mut simulations, first_batch) };
                 for (slot, size) in requests() {
                     writer.push(Op::Free(slot));
-                    let pool = BlockPool::serving(0, size);
+                    let pool = BlockPool::default().serving(size);
                     writer.push_allocation(Op::Allocate { slot, pool, size }, slot, 0);
                 }
                 let (batch, is_whole) = writer.finish();

@@ -28,8 +28,11 @@ impl Released {
 #[derive(Default)]
 pub struct Segments {
     device: u32,
-    streams: FxHashMap<Option<u64>, usize>,
-    /// Outside the private pools of CUDA graphs and `MemPool`s, and in them.
+    /// The large pool of each stream and `MemPool`.
+    pools: FxHashMap<(Option<u64>, u64), BlockPool>,
+    /// Whether any segment is outside the first stream's ordinary pools.
+    has_several_pools: bool,
+    /// Outside the private pools of CUDA graphs and pluggable allocators, and in them.
     pub reserved: u64,
     pub private_pools: u64,
     /// What has been given back, and the address of the latest segment, until someone takes them.
@@ -49,26 +52,32 @@ impl Segments {
         self.reserved + self.private_pools
     }
 
-    /// Streams are numbered as they are first seen.
-    pub fn stream(&mut self, handle: Option<u64>) -> usize {
-        let next = self.streams.len();
-        *self.streams.entry(handle).or_insert(next)
+    /// Pools are numbered as they are first seen.
+    pub fn large_pool(&mut self, stream: Option<u64>, mem_pool: u64) -> BlockPool {
+        let next = BlockPool::large(self.pools.len(), mem_pool != 0);
+        let pool = *self.pools.entry((stream, mem_pool)).or_insert(next);
+        self.has_several_pools |= pool != BlockPool::default();
+        pool
     }
 
-    /// What was asked for: a tensor's stream is that of the segment that it landed in.
+    pub fn pool_of(&mut self, segment: &Segment) -> BlockPool {
+        self.large_pool(segment.claim.stream, segment.claim.mem_pool).sibling(segment.claim.small)
+    }
+
+    /// What was asked for: a tensor's stream and `MemPool` are those of the segment that it landed in.
     /// `None` in a private pool, which is not replayed.
     #[inline]
     pub fn request_of(&self, tensor: &Tensor, ledger: &Ledger) -> Option<(BlockPool, u64)> {
         let size = round_size(tensor.requested_size());
-        if self.streams.len() <= 1 && self.private_pools == 0 {
-            return Some((BlockPool::serving(0, size), size));
+        if !self.has_several_pools && self.private_pools == 0 {
+            return Some((BlockPool::default().serving(size), size));
         }
-        let claim = ledger.segment_at(tensor.address).map(|segment| segment.claim);
-        if claim.is_some_and(|claim| claim.is_private()) {
+        let segment = ledger.segment_at(tensor.address);
+        if segment.is_some_and(|segment| segment.is_opaque) {
             return None;
         }
-        let stream = claim.and_then(|claim| self.streams.get(&claim.stream).copied());
-        Some((BlockPool::serving(stream.unwrap_or(0), size), size))
+        let pool = segment.and_then(|it| self.pools.get(&(it.claim.stream, it.claim.mem_pool)).copied());
+        Some((pool.unwrap_or_default().serving(size), size))
     }
 
     pub fn is_modelled(&self, segment: &Segment) -> bool {
@@ -76,8 +85,8 @@ impl Segments {
     }
 
     pub fn add(&mut self, segment: &Segment) {
-        self.stream(segment.claim.stream);
-        if segment.claim.is_private() {
+        self.pool_of(segment);
+        if segment.is_opaque {
             self.private_pools += segment.size;
             return;
         }
@@ -95,13 +104,14 @@ impl Segments {
     }
 
     pub fn release(&mut self, segment: &Segment) {
-        // A MemPool gives its memory back when it is dropped, and leaves the rest of the cache alone.
-        if segment.claim.in_mem_pool {
-            self.private_pools = self.private_pools.saturating_sub(segment.size);
+        let reserved_before = self.total();
+        let sum = if segment.is_opaque { &mut self.private_pools } else { &mut self.reserved };
+        *sum = sum.saturating_sub(segment.size);
+        // A MemPool gives its memory back when it is dropped, which is no sign of `empty_cache()`.
+        if segment.claim.mem_pool != 0 {
             return;
         }
-        let pool = BlockPool::new(self.stream(segment.claim.stream), segment.claim.small);
-        let reserved_before = self.total();
+        let pool = self.pool_of(segment);
         let released =
             self.released.get_or_insert(Released { reserved_before, stretches: Vec::new(), end: 0 });
         let is_next_page = segment.expandable_range.is_some() && released.end == segment.address;
@@ -110,7 +120,5 @@ impl Segments {
             _ => released.stretches.push((pool, segment.size)),
         }
         released.end = segment.address.saturating_add(segment.size);
-        let sum = if segment.claim.captured { &mut self.private_pools } else { &mut self.reserved };
-        *sum = sum.saturating_sub(segment.size);
     }
 }

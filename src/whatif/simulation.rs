@@ -175,6 +175,7 @@ impl Simulation {
                 self.allocations += 1;
             }
             Op::EmptyCache => self.allocator.empty_cache(),
+            Op::EmptyMemPool(dropped) => self.allocator.empty_pools(|pool| pool == dropped),
             Op::NonTorch(bytes) => {
                 // When it was taken is not known, so the cache may have been emptied for it.
                 if self.allocator.reserved + self.private_pools + bytes > self.conditions.card {

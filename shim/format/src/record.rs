@@ -213,8 +213,8 @@ records! {
         /// Whether its stream was capturing, which makes it part of a graph's private pool.
         captured: bool,
         pool: u32,
-        /// Whether it was made for a `torch.cuda.MemPool`, which keeps it to itself.
-        in_mem_pool: bool,
+        /// The address of the `torch.cuda.MemPool` that it is private to, or 0.
+        mem_pool: u64,
     }
     /// A new tensor block. Its serial is one more than the last.
     25 TensorAlloc {
@@ -241,9 +241,10 @@ records! {
         free: Option<u64>,
         python: u32,
         native: u32,
-        /// If a pool refused, the stream that asked, and the pool.
+        /// If a pool refused, the stream that asked, the pool, and any `MemPool` as for a segment.
         stream: Option<u64>,
         pool: u32,
+        mem_pool: u64,
     }
     /// What `cuMemGetInfo` answered.
     29 Reading { device: u32, free: u64, total: u64, }

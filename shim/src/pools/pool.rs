@@ -32,8 +32,8 @@ pub trait Pool {
     /// The pool must be serving a request of this thread's on `device`.
     unsafe fn current_stream(device: u32) -> Option<u64>;
 
-    /// Whether the calling thread's requests go to a `MemPool` of the program's own.
-    fn is_in_mem_pool() -> bool;
+    /// The address of the `MemPool` that the calling thread's requests go to, or 0.
+    fn current_mem_pool() -> u64;
 
     /// Hooks the calls that no export can catch, so that [`census::on_raise`] is called when the framework
     /// raises its out-of-memory error. It is called for each segment and each failure.
@@ -76,7 +76,7 @@ pub unsafe fn record_allocation<P: Pool>(block: Block, requested: Option<u64>) {
 #[inline]
 fn complete_frees<P: Pool>(recorder: &mut Recorder, device: u32) {
     // A request to a MemPool does not poll the events, and so says nothing of them.
-    if !recorder.tensors.delayed_frees.is_idle() && !P::is_in_mem_pool() {
+    if !recorder.tensors.delayed_frees.is_idle() && P::current_mem_pool() == 0 {
         recorder.tensors.delayed_frees.complete(device, &mut recorder.journal);
     }
 }
@@ -103,7 +103,7 @@ unsafe fn claim_segment<P: Pool>(block: Block) {
     // SAFETY: the pool's stream is valid.
     let captured = stream.is_some_and(|stream| unsafe { query::is_in_capture(stream as usize) });
     let small = P::is_small(block.size);
-    let segment = Segment { id: 0, stream, small, captured, pool: P::ID, in_mem_pool: P::is_in_mem_pool() };
+    let segment = Segment { id: 0, stream, small, captured, pool: P::ID, mem_pool: P::current_mem_pool() };
     // If the driver's calls went past our hooks, this is the first chance to find Python.
     let backtrace = if recorder::is_recording() { None } else { Some(backtrace::capture()) };
     P::watch();
@@ -146,6 +146,7 @@ pub unsafe fn record_out_of_memory<P: Pool>(device: u32, size: u64, usage: Usage
                 python: journal.stack(python),
                 native: journal.stack(native),
                 stream,
+                mem_pool: P::current_mem_pool(),
             };
             let (_, scope) = journal.stacks.python_and_scope(modes);
             journal.set_scope(scope);

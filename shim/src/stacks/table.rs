@@ -125,11 +125,13 @@ impl StackTable {
         id
     }
 
-    /// The names of a stack's Python functions, innermost first, up to its first frame of another kind.
-    pub fn python_functions(&self, stack: StackId) -> impl Iterator<Item = &[u8]> {
+    /// The file and function of each of a stack's Python frames, innermost first, up to its first frame of another kind.
+    pub fn python_frames(&self, stack: StackId) -> impl Iterator<Item = (&[u8], &[u8])> {
         let calls = std::iter::successors(self.calls.get(stack), |(parent, _)| self.calls.get(*parent));
         calls.map_while(|(_, frame)| match frame {
-            Frame::Python { function, .. } => self.texts.get(*function).map(|name| &name[..]),
+            Frame::Python { file, function, .. } => {
+                Some((&self.texts.get(*file)?[..], &self.texts.get(*function)?[..]))
+            }
             _ => None,
         })
     }

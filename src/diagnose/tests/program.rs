@@ -224,7 +224,7 @@ impl Program {
             python,
             native,
             stream,
-            pool: 0,
+            ..Default::default()
         });
         self.put(format::Census { number: 1, at_exit: false });
     }

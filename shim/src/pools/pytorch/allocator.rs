@@ -61,8 +61,8 @@ impl Pool for PyTorch {
         Some(unsafe { (functions.handle)(&(functions.current)(device as i8)) })
     }
 
-    fn is_in_mem_pool() -> bool {
-        mem_pool::is_in_use()
+    fn current_mem_pool() -> u64 {
+        mem_pool::current()
     }
 
     fn watch() {

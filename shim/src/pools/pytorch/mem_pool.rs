@@ -1,4 +1,4 @@
-//! Whether the calling thread is inside `torch.cuda.use_mem_pool()`.
+//! Which `MemPool` the calling thread's requests go to, inside `torch.cuda.use_mem_pool()`.
 //!
 //! The allocator is told by a virtual call, which cannot be seen. But the context manager asks the
 //! `MemPool` for its id on the way in and on the way out, and the Python stack says which.
@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use crate::recorder;
+use crate::stacks::Stacks;
 use crate::trampoline::{CallFrame, observe};
 
 observe! {
@@ -13,31 +14,38 @@ observe! {
 }
 
 thread_local! {
-    /// The address of the outermost `MemPool` in use, or 0.
-    static OUTERMOST: Cell<usize> = const { Cell::new(0) };
+    /// The addresses of the `MemPool`s in use, innermost first, and then zeros.
+    static IN_USE: Cell<[u64; 4]> = const { Cell::new([0; 4]) };
 }
 
-pub fn is_in_use() -> bool {
-    OUTERMOST.get() != 0
+/// 0 if there is none.
+pub fn current() -> u64 {
+    IN_USE.get()[0]
 }
 
-/// `MemPool::id()`.
+/// `MemPool::id()`. It is asked twice on the way out.
 fn on_id(frame: &CallFrame) {
-    let this = frame.registers[0];
-    recorder::protect(|| {
-        recorder::if_recording(|recorder| {
-            let stacks = &mut recorder.journal.stacks;
-            let stack = stacks.python();
-            // `MemPool.id` is a property in Python too.
-            let mut functions = stacks.table.python_functions(stack).skip_while(|name| name.ends_with(b"id"));
-            if functions.next() != Some(b"use_mem_pool") {
-                return;
-            }
-            match functions.next() {
-                Some(name) if name.ends_with(b"__enter__") && !is_in_use() => OUTERMOST.set(this),
-                Some(name) if name.ends_with(b"__exit__") && OUTERMOST.get() == this => OUTERMOST.set(0),
-                _ => {}
-            }
-        })
-    });
+    let this = frame.registers[0] as u64;
+    let is_entering =
+        recorder::protect(|| recorder::if_recording(|recorder| is_entering(&mut recorder.journal.stacks)));
+    let [first, second, third, fourth] = IN_USE.get();
+    match is_entering.flatten().flatten() {
+        Some(true) if first != this => IN_USE.set([this, first, second, third]),
+        Some(false) if first == this => IN_USE.set([second, third, fourth, 0]),
+        _ => {}
+    }
+}
+
+/// `None` if the caller is not the context manager.
+fn is_entering(stacks: &mut Stacks) -> Option<bool> {
+    let stack = stacks.python();
+    // The innermost frame is the property `MemPool.id`.
+    let mut frames = stacks.table.python_frames(stack).skip(1);
+    let (_, mut function) = frames.next().filter(|(file, _)| file.ends_with(b"torch/cuda/memory.py"))?;
+    // It is a generator in PyTorch 2.11, and a class in 2.16.
+    if function == b"use_mem_pool" {
+        function = frames.next()?.1;
+    }
+    let is_entering = function.ends_with(b"__enter__");
+    if is_entering || function.ends_with(b"__exit__") { Some(is_entering) } else { None }
 }
