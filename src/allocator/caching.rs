@@ -36,6 +36,8 @@ pub struct Allocator {
     pub driver_limit: u64,
     /// The most that the process's memory fraction would let it reserve.
     pub limit: u64,
+    /// Older versions treat a request to a `MemPool` as one during a capture, when they may not synchronise.
+    pub empties_cache_for_mem_pools: bool,
     /// Where the driver put the next segment in the recording.
     pub recorded_address: Option<u64>,
     pub reserved: u64,
@@ -151,8 +153,7 @@ impl Allocator {
         {
             return Some(id);
         }
-        // PyTorch treats a request to a MemPool as one during a capture, when it may not synchronise.
-        if pool.is_in_mem_pool() {
+        if pool.is_in_mem_pool() && !self.empties_cache_for_mem_pools {
             return None;
         }
         self.empty_cache();

@@ -30,18 +30,23 @@ impl DelayedFrees {
     }
 
     /// Returns whether the block is free now. If its wait was cut short, [`Self::next_due`] gives it instead.
-    pub fn end(&mut self, serial: u64) -> bool {
+    /// It is not known to be whole if the cache has just been emptied.
+    pub fn end(&mut self, serial: u64, is_whole: bool) -> bool {
         let Some(wait) = self.waits.remove(&serial) else { return false };
-        self.last_lengths.insert(wait.stack, self.requests - wait.began);
+        if is_whole {
+            self.last_lengths.insert(wait.stack, self.requests - wait.began);
+        }
         true
     }
 
-    /// The request that is being served has made PyTorch synchronise.
-    pub fn cut_short(&mut self) {
+    /// The request that is being served has made PyTorch synchronise. Returns how many waits that ended.
+    pub fn cut_short(&mut self) -> usize {
+        let count = self.waits.len();
         for (serial, wait) in self.waits.drain() {
             let length = self.last_lengths.get(&wait.stack).copied().unwrap_or(0);
             self.extended.insert(((wait.began + length).max(self.requests + 1), serial));
         }
+        count
     }
 
     /// The serial of a block whose extended wait is over before the next request.

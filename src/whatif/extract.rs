@@ -38,6 +38,8 @@ pub struct Totals {
     pub largest_workspace: u64,
     /// The most bytes that waited for other streams while a request was made.
     pub most_delayed: u64,
+    /// How many of those waits a shortage ended.
+    pub waits_cut_short: usize,
     /// They do on Linux, so that is assumed unless the recording shows them rising.
     pub addresses_fall: bool,
     /// When a gap ends that the size cap has made since the first reading.
@@ -129,7 +131,8 @@ impl<'a> OpExtractor<'a> {
             Change::TensorFree(tensor) => self.free(tensor.serial),
             Change::FreeDelayed(serial) => self.next_delayed = Some(serial),
             Change::FreeCompleted(serial) => {
-                if self.delayed_frees.end(serial) {
+                let is_whole = self.segments.released.is_none();
+                if self.delayed_frees.end(serial, is_whole) {
                     self.complete_free(serial);
                 }
             }
@@ -321,10 +324,10 @@ impl<'a> OpExtractor<'a> {
         if let Some(segment) = self.segments.newest.take() {
             self.out.push(segment);
         }
-        // With max_split_size_mb, PyTorch may have found room without synchronising.
-        let empties_cache = request.is_some_and(|(pool, _)| !pool.is_in_mem_pool());
-        if self.is_retrying && empties_cache && self.source.settings.max_split_mb.is_none() {
-            self.delayed_frees.cut_short();
+        // With max_split_size_mb, or in a MemPool, PyTorch may have found room without synchronising.
+        let is_ordinary = request.is_some_and(|(pool, _)| !pool.is_in_mem_pool());
+        if self.is_retrying && is_ordinary && self.source.settings.max_split_mb.is_none() {
+            self.totals.waits_cut_short += self.delayed_frees.cut_short();
         }
         self.is_retrying = false;
         self.has_changes = false;

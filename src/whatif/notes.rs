@@ -139,6 +139,13 @@ pub fn of_replay(
             size(totals.most_delayed)
         ));
     }
+    if totals.waits_cut_short > 0 {
+        notes.push(
+            "The run was short of memory, which ended some of those waits early. Their full lengths are \
+             estimated, and so is any peak with more room."
+                .to_owned(),
+        );
+    }
     if totals.largest_workspace > 0 {
         notes.push(format!(
             "cuDNN's benchmark took a workspace of up to {}. A replay takes it only where there is room. With \

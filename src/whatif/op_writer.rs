@@ -151,7 +151,7 @@ mod tests {
                     fraction: None,
                     tie_break: TieBreak::RisingAddresses,
                     has_recorded_settings: true,
-                    is_validation: false,
+                    ..Conditions::default()
                 };
                 let mut simulations = [Simulation::new(conditions)];
                 first_batch.iter().for_each(|batch: &Batch| play_all(&mut simulations, batch));

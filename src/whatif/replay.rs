@@ -131,7 +131,15 @@ impl Replay<'_> {
         let has_recorded_settings =
             Settings { fraction: self.recorded.fraction, ..settings } == self.recorded;
         let fraction = self.fraction(settings);
-        Conditions { settings, card, fraction, tie_break, has_recorded_settings, is_validation: false }
+        Conditions {
+            settings,
+            card,
+            fraction,
+            tie_break,
+            has_recorded_settings,
+            empties_cache_for_mem_pools: self.workload.source.is_since_torch_2_13,
+            is_validation: false,
+        }
     }
 
     fn outcomes(&self, settings: Settings) -> Outcomes {

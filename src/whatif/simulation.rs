@@ -18,6 +18,7 @@ pub struct Conditions {
     pub tie_break: TieBreak,
     /// Whether the recording was made with these settings, so that its cache can be taken over after a gap.
     pub has_recorded_settings: bool,
+    pub empties_cache_for_mem_pools: bool,
     /// Whether to stop at the first difference from the recording.
     pub is_validation: bool,
 }
@@ -70,7 +71,8 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(conditions: Conditions) -> Self {
-        let allocator = Allocator::new(conditions.settings, conditions.tie_break, conditions.card);
+        let mut allocator = Allocator::new(conditions.settings, conditions.tie_break, conditions.card);
+        allocator.empties_cache_for_mem_pools = conditions.empties_cache_for_mem_pools;
         let mut simulation = Self { conditions, allocator, ..Self::default() };
         simulation.set_other_use(0, 0);
         simulation

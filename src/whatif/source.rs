@@ -13,6 +13,8 @@ pub struct Source {
     pub last_request: Option<Failure>,
     pub died_here: bool,
     pub settings: Settings,
+    /// Since then PyTorch breaks ties by a segment's age, and empties its cache for a `MemPool`'s request.
+    pub is_since_torch_2_13: bool,
     pub limit: Option<u64>,
     /// What contexts and other processes are taken to use until the first reading of free memory.
     pub unexplained: u64,

@@ -58,6 +58,7 @@ impl<'a> Replay<'a> {
             died_here: fatal_here.is_some(),
             last_request,
             settings,
+            is_since_torch_2_13: torch_version(process) >= vec![2, 13],
             limit: fraction.map(|fraction| memory_fraction::bytes(fraction, total)),
             unexplained,
         };
@@ -82,12 +83,7 @@ impl<'a> Replay<'a> {
             if let Some(end) = replay.totals.new_gap {
                 return Err(NoPrediction::NewGap(end));
             }
-            let Err(outcome) = result else {
-                if prefers_older_segments(process) {
-                    replay.tie_breaks.sort_by_key(|&it| it != TieBreak::OldestSegment);
-                }
-                return Ok(replay);
-            };
+            let Err(outcome) = result else { return Ok(replay) };
             if furthest.is_none_or(|best| progress(&outcome) > progress(&best)) {
                 furthest = Some(outcome);
             }
@@ -121,15 +117,18 @@ impl<'a> Replay<'a> {
         let allowed = [(likely, &by_address), (TieBreak::OldestSegment, &by_age), (reversed, &by_address)];
         let allowed = allowed.into_iter().filter(|(_, outcome)| is_as_good(outcome));
         self.tie_breaks = allowed.map(|(tie_break, _)| tie_break).collect();
+        // A recording with no tie in it, as with expandable segments, allows every way.
+        if self.workload.source.is_since_torch_2_13 {
+            self.tie_breaks.sort_by_key(|&it| it != TieBreak::OldestSegment);
+        }
         Ok(())
     }
 }
 
-/// PyTorch has since 2.13. A recording with no tie in it, as with expandable segments, cannot show that.
-fn prefers_older_segments(process: &Process) -> bool {
+/// The major and the minor number. Empty if the recording does not say.
+fn torch_version(process: &Process) -> Vec<u32> {
     let version = process.facts.get(fact::TORCH).map_or("", String::as_str);
-    let numbers: Vec<u32> = version.split('.').map_while(|part| part.parse().ok()).collect();
-    numbers[..] >= [2, 13][..]
+    version.split('.').take(2).map_while(|part| part.parse().ok()).collect()
 }
 
 /// How many allocations it made before it went wrong.

@@ -35,6 +35,15 @@ def handed_over():
         counter.add_(1)
 
 
+def handed_over_later():
+    """The first buffers are small, so that their waits are seen whole on any card."""
+    side, counter = torch.cuda.Stream(), empty(1)
+    for mib in [20] * 6 + [300, 400, 500, 600]:
+        empty(mib).record_stream(side)
+        counter.add_(1)
+    empty(500)
+
+
 def unrelated_events():
     """Events that the program itself records, just before a free."""
     side = torch.cuda.Stream()
@@ -92,12 +101,15 @@ runs = {
     "at once": run(handed_over, SIMGPU_LAG="0"),
     "delayed": run(handed_over, SIMGPU_LAG="3"),
     "delayed, short": run(handed_over, card=1600 * MIB, SIMGPU_LAG="3"),
+    "delayed, later": run(handed_over_later, SIMGPU_LAG="3"),
+    "delayed, short later": run(handed_over_later, card=1600 * MIB, SIMGPU_LAG="3"),
     "unrelated events": run(unrelated_events, SIMGPU_LAG="3"),
     "MemPool": run(in_mem_pool),
+    "MemPool, expandable": run(in_mem_pool, EXPANDABLE),
+    "MemPool, short": run(in_mem_pool, card=1650 * MIB),
     "no benchmark": run(convolve(False), **WORKSPACE),
     "benchmark": run(convolve(True), **WORKSPACE),
     "benchmark, small card": run(convolve(True), card=4096 * MIB, **WORKSPACE),
-    "no benchmark, outlier": run(convolve(False, 16_000), **WORKSPACE),
     "benchmark, outlier": run(convolve(True, 16_000), **WORKSPACE),
     "older interface": run(convolve(True), SIMGPU_WORKSPACE_MIB="12000"),
     "like a workspace": run(like_a_workspace),

@@ -24,6 +24,8 @@ from sim_harness import (
     words,
 )
 
+NOT_READY = 600
+
 
 @simulated(SIMGPU_PINNED_MIB="8")
 def test_only_whole_pages_of_device_memory_are_charged():
@@ -41,6 +43,31 @@ def test_only_whole_pages_of_device_memory_are_charged():
     assert cu.status("cuMemHostAlloc", out(), 1, 0) == OUT_OF_MEMORY
     assert cu.status("cuMemAlloc_v2", out(), 2**64 - 1) == OUT_OF_MEMORY
     assert (books().managed, books().pinned, charged()) == (1 << 36, 8 * MIB, 0)
+
+
+@simulated()
+def test_allocations_fall_and_reserved_ranges_rise():
+    start()
+    first, second = (cu.make("cuMemAlloc_v2", 4 * MIB) for _ in range(2))
+    low, high = (cu.make("cuMemAddressReserve", 8 * MIB, 0, 0, 0) for _ in range(2))
+    assert (first - second, high - low) == (4 * MIB, 8 * MIB)
+
+
+@simulated(SIMGPU_LAG="2")
+def test_an_event_completes_after_later_work_or_a_synchronisation():
+    start()
+    memory, event = cu.make("cuMemAlloc_v2", 4096), cu.make("cuEventCreate", 0)
+    cu("cuEventRecord", event, 0)
+    for _ in range(2):
+        assert cu.status("cuEventQuery", event) == NOT_READY
+        cu("cuMemsetD8Async", memory, 0, 1, 0)
+    cu("cuEventQuery", event)
+    for wait in [("cuEventSynchronize", event), ("cuStreamSynchronize", 0), ("cuCtxSynchronize",)]:
+        cu("cuEventRecord", event, 0)
+        cu(*wait)
+        cu("cuEventQuery", event)
+    cu("cuEventRecord", event, 0)
+    assert [cu.status("cuEventQuery", event) for _ in range(1001)] == [NOT_READY] * 1000 + [0]
 
 
 @simulated()

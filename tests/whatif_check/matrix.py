@@ -63,6 +63,8 @@ def comparisons(workload: Callable[[], None], is_short: bool) -> Iterator[Compar
 def main() -> None:
     is_short = "--short" in sys.argv
     for name in [argument for argument in sys.argv[1:] if argument != "--short"] or workloads.ALL:
+        if name == "fsdp":
+            workloads.import_fsdp()
         for comparison in comparisons(workloads.ALL[name], is_short):
             print(json.dumps(asdict(comparison)), flush=True)
 

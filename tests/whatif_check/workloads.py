@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib
 import random
 from collections.abc import Callable
 from typing import Any
@@ -147,14 +148,19 @@ def prefetch() -> None:
             torch.cuda.empty_cache()
 
 
+def import_fsdp() -> list[Any]:
+    """This takes seconds, and so is best done before the forks."""
+    names = ["torch.testing._internal.distributed.fake_pg", "torch.distributed.fsdp"]
+    return [importlib.import_module(name) for name in names]
+
+
 def fsdp() -> None:
     """The first of four ranks of FullyShardedDataParallel, whose collectives do nothing."""
-    from torch.distributed.fsdp import FullyShardedDataParallel  # type: ignore[import-not-found, unused-ignore]
-    from torch.testing._internal.distributed import fake_pg  # type: ignore[import-not-found, unused-ignore]
-
-    torch.distributed.init_process_group("fake", rank=0, world_size=4, store=fake_pg.FakeStore())
+    fake_group, sharding = import_fsdp()
+    shard = sharding.FullyShardedDataParallel
+    torch.distributed.init_process_group("fake", rank=0, world_size=4, store=fake_group.FakeStore())
     layers = [nn.Linear(4096, 4096, device="cuda") for _ in range(6)]
-    model = FullyShardedDataParallel(nn.Sequential(*map(FullyShardedDataParallel, layers)))
+    model = shard(nn.Sequential(*map(shard, layers)))
     step = _trainer(model)
     for _ in range(5):
         step(model(torch.randn(random.randint(1_000, 8_000), 4096, device="cuda")).mean())
