@@ -37,7 +37,10 @@ def test_each_run_is_reproduced_and_its_ledger_equals_pytorchs(runs):
     for name, run in runs.items():
         answer, tensors = run.json(), device_of(run)["tensors"]
         assert (answer["fits"], answer["peak_reserved_bytes"]) == (run.finished, run.peak_reserved), name
-        assert (tensors["peak_reserved_bytes"], tensors["allocations"]) == (run.peak_reserved, run.allocations)
+        assert (tensors["peak_reserved_bytes"], tensors["allocations"]) == (
+            run.peak_reserved,
+            run.allocations,
+        )
         assert "own count" not in str(run.report()["processes"][0]["notes"]), name
 
 

@@ -156,8 +156,8 @@ fn explain(outcome: &Outcome, left_out: &[String]) -> String {
     };
     match left_out {
         [] => format!(
-            "{what}. The model leaves out pluggable allocators, quotas in the driver, and settings \
-             that change during the run"
+            "{what}. The model leaves out pluggable allocators, quotas in the driver, settings that \
+             change during the run, and any MemPool or record_stream() that the recording missed"
         ),
         _ => format!("{what}. It ran with {}, which the model leaves out", left_out.join(" and ")),
     }
