@@ -1,5 +1,7 @@
 //! The rules by which PyTorch's caching allocator serves one GPU.
 
+use rustc_hash::FxHashMap;
+
 use super::blocks::{BlockState, Blocks};
 use super::sizes::{BlockPool, LARGEST_SMALL_BLOCK, segment_size};
 use super::{Addresses, BlockId, Settings, TieBreak};
@@ -26,12 +28,16 @@ pub struct Allocator {
     tie_break: TieBreak,
     pub(super) card: u64,
     pub blocks: Blocks,
+    /// Blocks that wait for other streams before they are free, by the caller's number for the tensor.
+    pub delayed: FxHashMap<u32, BlockId>,
     addresses: Addresses,
     next_rank: u64,
     /// The most that the driver would let it reserve.
     pub driver_limit: u64,
     /// The most that the process's memory fraction would let it reserve.
     pub limit: u64,
+    /// Older versions treat a request to a `MemPool` as one during a capture, when they may not synchronise.
+    pub empties_cache_for_mem_pools: bool,
     /// Where the driver put the next segment in the recording.
     pub recorded_address: Option<u64>,
     pub reserved: u64,
@@ -45,7 +51,8 @@ pub struct Allocator {
 
 impl Allocator {
     pub fn new(settings: Settings, tie_break: TieBreak, card: u64) -> Self {
-        let addresses = Addresses::new(tie_break);
+        // The ranges of expandable segments rise even where other addresses fall.
+        let addresses = Addresses::new(tie_break == TieBreak::FallingAddresses && !settings.expandable);
         Self { settings, tie_break, card, addresses, driver_limit: card, limit: u64::MAX, ..Self::default() }
     }
 
@@ -70,8 +77,24 @@ impl Allocator {
         self.blocks.put_back(id, BlockState::Free);
     }
 
+    /// Whether the card's free memory or one free block comes to `size`. It is how cuDNN's benchmark chooses.
+    pub fn has_room_for(&self, size: u64) -> bool {
+        self.reserved + size <= self.driver_limit
+            || self.blocks.all_free().into_iter().any(|id| self.blocks[id].size >= size)
+    }
+
+    /// It first waits for every block whose free is delayed. A `MemPool` keeps what it has.
     pub fn empty_cache(&mut self) {
-        for id in self.blocks.all_free() {
+        for id in std::mem::take(&mut self.delayed).into_values() {
+            self.free(id);
+        }
+        self.empty_pools(|pool| !pool.is_in_mem_pool());
+    }
+
+    pub fn empty_pools(&mut self, is_chosen: impl Fn(BlockPool) -> bool) {
+        let mut free = self.blocks.all_free();
+        free.retain(|&id| is_chosen(self.blocks[id].pool));
+        for id in free {
             if self.settings.expandable {
                 self.unmap(id);
             } else if self.blocks[id].is_whole_segment() {
@@ -129,6 +152,9 @@ impl Allocator {
             && let Some(id) = self.grow(pool, size)
         {
             return Some(id);
+        }
+        if pool.is_in_mem_pool() && !self.empties_cache_for_mem_pools {
+            return None;
         }
         self.empty_cache();
         self.grow(pool, size)

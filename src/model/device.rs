@@ -38,6 +38,8 @@ pub struct Device {
     pub segments_peak: u64,
     /// Whether memory was ever unmapped under tensors. They still count in `tensor_peak`.
     pub was_paused: bool,
+    /// The largest block that cuDNN's benchmark took.
+    pub largest_workspace: u64,
     pub reading: Option<Measurement>,
     pub plateaus: Plateaus,
     pub nvml: NvmlView,
@@ -82,6 +84,16 @@ impl Device {
     /// Where tensors are seen, idle cache is not use, so the driver's own peak would mislead.
     pub fn peak(&self) -> Peak {
         if self.has_tensors() { self.most_in_use } else { self.most_from_driver }
+    }
+
+    /// The most that is known to have been in use, even in a gap. Each chunk restates the peaks of tensors
+    /// and of the driver, but that of tensors counts workspaces and paused memory.
+    pub fn least_peak(&self) -> u64 {
+        if self.was_paused || self.largest_workspace > 0 {
+            return self.peak().bytes;
+        }
+        let restated = if self.has_tensors() { self.tensor_peak } else { self.driver_peak };
+        self.peak().bytes.max(restated)
     }
 
     #[inline]

@@ -25,6 +25,8 @@ pub struct Usage {
     pub tensors: u64,
     /// The part of `tensors` whose memory has been unmapped under them.
     pub unmapped: u64,
+    /// The part of `tensors` that cuDNN's benchmark has taken.
+    workspaces: u64,
     /// The part of `driver` that pools hold.
     pub segments: u64,
     pools: [PoolUsage; POOLS],
@@ -59,8 +61,9 @@ impl Usage {
     }
 
     /// What the program is using: tensors, and whatever it has from the driver besides their pools.
+    /// A benchmark's workspace is left out, since it takes whatever is free.
     pub fn in_use(&self) -> u64 {
-        self.mapped_tensors() + self.driver.saturating_sub(self.segments)
+        self.mapped_tensors().saturating_sub(self.workspaces) + self.driver.saturating_sub(self.segments)
     }
 
     #[inline]
@@ -108,6 +111,8 @@ pub struct Segment {
     /// Whether another library mapped it for the pool, in an address range of its own. Such a library can
     /// pause a model: it unmaps the memory under live tensors, and later maps new memory there.
     pub is_pluggable: bool,
+    /// Whether it is private to a graph, or to a `MemPool` with an allocator of its own.
+    pub is_opaque: bool,
 }
 
 impl Segment {
@@ -237,6 +242,7 @@ impl Ledger {
             memory: memory.id,
             card: memory.card(),
             is_pluggable: is_page && is_from_library && allocation.address == allocation.range,
+            is_opaque: claim.captured || (claim.mem_pool != 0 && memory.asked_by.is_none()),
         };
         self.segments.insert(claim.id, segment);
         self.segment_addresses.insert(segment.address, claim.id);
@@ -252,6 +258,9 @@ impl Ledger {
     #[inline(always)]
     fn count_tensor(&mut self, tensor: &Tensor, sign: i64) {
         let usage = self.usage.entry(tensor.device);
+        if tensor.is_workspace {
+            usage.workspaces = usage.workspaces.wrapping_add_signed(sign * tensor.size as i64);
+        }
         for sum in [&mut usage.tensors, &mut usage.pools[usize::from(tensor.pool.id)].tensors] {
             *sum = sum.wrapping_add_signed(sign * tensor.size as i64);
         }

@@ -100,6 +100,8 @@ pub struct SegmentClaim {
     pub small: bool,
     /// Made during a capture, and so private to a graph.
     pub captured: bool,
+    /// The address of the `torch.cuda.MemPool` that it is private to, or 0.
+    pub mem_pool: u64,
 }
 
 /// A block in a pool.
@@ -115,6 +117,8 @@ pub struct Tensor {
     pub born: u64,
     pub thread: u32,
     pub scope: ScopeId,
+    /// Whether cuDNN's benchmark took it. Its size follows the free memory, and is no need of the program's.
+    pub is_workspace: bool,
 }
 
 // Every tensor event copies one, so it must fit a cache line.
@@ -145,6 +149,8 @@ pub struct Failure {
     pub size: Option<u64>,
     pub free: Option<u64>,
     pub stream: Option<u64>,
+    /// As for a [`SegmentClaim`].
+    pub mem_pool: u64,
     pub origin: Origin,
     pub time: u64,
     pub thread: u32,
@@ -166,6 +172,8 @@ pub enum Event {
     Tensor(Tensor),
     TensorFree { serial: u64 },
     UnmappedTensor { serial: u64 },
+    FreeDelayed { serial: u64 },
+    FreeCompleted { serial: u64 },
     Allocation(Allocation),
     Free { id: u64 },
     Segment(SegmentClaim),

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use vramwhy_format::PoolOwner;
 
+use super::delayed_frees::DelayedFrees;
 use super::non_torch::NonTorchMemory;
 use super::op::{InitialCache, Op};
 use super::op_writer::OpWriter;
@@ -32,8 +33,14 @@ pub struct Totals {
     pub least_card: u64,
     pub least_limit: u64,
     pub most_non_torch: u64,
-    pub most_in_graph_pools: u64,
+    pub most_in_private_pools: u64,
     pub largest_request: u64,
+    pub largest_workspace: u64,
+    /// The most bytes that waited for other streams while a request was made.
+    pub most_delayed: u64,
+    /// How many of those waits a shortage ended.
+    pub waits_cut_short: usize,
+    /// They do on Linux, so that is assumed unless the recording shows them rising.
     pub addresses_fall: bool,
     /// When a gap ends that the size cap has made since the first reading.
     pub new_gap: Option<u64>,
@@ -43,7 +50,7 @@ pub struct Totals {
 #[derive(Default)]
 struct Emitted {
     non_torch: u64,
-    graph_pools: u64,
+    private_pools: u64,
     reserved: u64,
 }
 
@@ -54,9 +61,13 @@ pub struct OpExtractor<'a> {
     has_begun: bool,
     non_torch: NonTorchMemory,
     segments: Segments,
-    /// The slot and size of each live tensor, by its serial.
+    /// The slot and size of each live tensor, and of each block whose free is delayed, by its serial.
     live: FxHashMap<u64, (u32, u64)>,
     live_bytes: u64,
+    delayed_bytes: u64,
+    delayed_frees: DelayedFrees,
+    /// The serial of the tensor whose free is said to be delayed, just before it comes.
+    next_delayed: Option<u64>,
     vacant_slots: BinaryHeap<Reverse<u32>>,
     /// Whether the driver has refused the request that is being served.
     is_retrying: bool,
@@ -76,6 +87,9 @@ impl<'a> OpExtractor<'a> {
             segments: Segments::new(source.device),
             live: FxHashMap::default(),
             live_bytes: 0,
+            delayed_bytes: 0,
+            delayed_frees: DelayedFrees::default(),
+            next_delayed: None,
             vacant_slots: BinaryHeap::new(),
             is_retrying: false,
             has_changes: true,
@@ -88,7 +102,7 @@ impl<'a> OpExtractor<'a> {
         while let Some(change) = changes.next()
             && self.follow(change, &changes.now).is_continue()
         {}
-        (Totals { addresses_fall: self.segments.rise < 0, ..self.totals }, self.out)
+        (Totals { addresses_fall: self.segments.rise <= 0, ..self.totals }, self.out)
     }
 
     #[inline(always)]
@@ -113,7 +127,17 @@ impl<'a> OpExtractor<'a> {
             }
             _ if !self.has_begun => {}
             Change::TensorAlloc(tensor) if self.is_modelled(&tensor) => self.allocate(&tensor, &now.ledger),
+            Change::TensorFree(tensor) if self.next_delayed == Some(tensor.serial) => {
+                self.delay_free(&tensor)
+            }
             Change::TensorFree(tensor) => self.free(tensor.serial),
+            Change::FreeDelayed(serial) => self.next_delayed = Some(serial),
+            Change::FreeCompleted(serial) => {
+                let is_whole = self.segments.released.is_none();
+                if self.delayed_frees.end(serial, is_whole) {
+                    self.complete_free(serial);
+                }
+            }
             Change::Failure(failure) => self.refuse(&failure)?,
             Change::Alloc { .. } | Change::Free { .. } | Change::Segment(_) | Change::MemPoolReserve => {
                 self.follow_driver(change, &now.ledger)
@@ -132,6 +156,10 @@ impl<'a> OpExtractor<'a> {
                 self.non_torch.remove(allocation.id);
                 if let Some(segment) = segment.filter(|segment| self.segments.is_modelled(segment)) {
                     self.segments.release(&segment);
+                    if segment.claim.mem_pool != 0 && !self.is_retrying {
+                        self.out.push(Op::EmptyMemPool(self.segments.pool_of(&segment)));
+                        self.emit_shrunk_private_pools();
+                    }
                 }
                 if self.is_retrying {
                     self.segments.released = None;
@@ -169,7 +197,8 @@ impl<'a> OpExtractor<'a> {
         self.emit_changes();
         if self.source.resumes_at.is_some() {
             let slot_of = |serial| self.live.get(&serial).map(|&(slot, _)| slot);
-            let pool_of = |it: &CacheSegment| BlockPool::new(self.segments.stream(it.stream), it.small);
+            let pool_of =
+                |it: &CacheSegment| self.segments.large_pool(it.stream, it.mem_pool).sibling(it.small);
             let initial = InitialCache::of(ledger, self.source.device, requests, slot_of, pool_of);
             self.out.push(Op::Resume(Arc::new(initial)));
         }
@@ -178,14 +207,26 @@ impl<'a> OpExtractor<'a> {
     #[inline]
     fn allocate(&mut self, tensor: &Tensor, ledger: &Ledger) {
         let request = self.segments.request_of(tensor, ledger);
+        while let Some(serial) = self.delayed_frees.next_due() {
+            self.complete_free(serial);
+        }
         if self.has_changes {
             self.before_request(request);
         }
+        self.delayed_frees.count_request();
         let Some((pool, size)) = request else { return };
-        let slot = self.hold(tensor.serial, size);
         self.totals.allocations += 1;
+        self.totals.most_delayed = self.totals.most_delayed.max(self.delayed_bytes);
+        if tensor.is_workspace {
+            // The program needs none of it.
+            let slot = self.hold(tensor.serial, 0);
+            self.totals.largest_request = self.totals.largest_request.max(size);
+            self.totals.largest_workspace = self.totals.largest_workspace.max(size);
+            return self.out.push_allocation(Op::Workspace { slot, pool, size }, slot, tensor.address);
+        }
+        let slot = self.hold(tensor.serial, size);
         self.totals.inexact += u64::from(tensor.requested.is_none() && tensor.size > SMALLEST_BLOCK);
-        self.out.push_allocation(slot, pool, size, tensor.address);
+        self.out.push_allocation(Op::Allocate { slot, pool, size }, slot, tensor.address);
     }
 
     #[inline]
@@ -206,6 +247,25 @@ impl<'a> OpExtractor<'a> {
             self.vacant_slots.push(Reverse(slot));
             self.out.push(Op::Free(slot));
         }
+    }
+
+    fn delay_free(&mut self, tensor: &Tensor) {
+        let Some(&(slot, size)) = self.live.get(&tensor.serial) else { return };
+        self.emit_empty_cache();
+        // Short of room, PyTorch waits for the block. So it is no part of what the program needs.
+        self.live_bytes = self.live_bytes.saturating_sub(size);
+        self.delayed_bytes = self.delayed_bytes.saturating_add(size);
+        self.delayed_frees.begin(tensor);
+        self.out.push(Op::DelayFree(slot));
+    }
+
+    /// This is recorded with the request that follows it, after any segments that the request gave back.
+    /// So those are no sign of `empty_cache()` yet.
+    fn complete_free(&mut self, serial: u64) {
+        let Some((slot, size)) = self.live.remove(&serial) else { return };
+        self.delayed_bytes = self.delayed_bytes.saturating_sub(size);
+        self.vacant_slots.push(Reverse(slot));
+        self.out.push(Op::Free(slot));
     }
 
     fn claim(&mut self, segment: &Segment, ledger: &Ledger) {
@@ -229,7 +289,7 @@ impl<'a> OpExtractor<'a> {
             return flow;
         }
         if failure.refused_by == Some(PoolOwner::PyTorch) {
-            let pool = BlockPool::serving(self.segments.stream(failure.stream), size);
+            let pool = self.segments.large_pool(failure.stream, failure.mem_pool).serving(size);
             self.before_request(Some((pool, size)));
             self.totals.largest_request = self.totals.largest_request.max(size);
             if is_last {
@@ -263,8 +323,13 @@ impl<'a> OpExtractor<'a> {
         }
         self.emit_empty_cache();
         self.emit_changes();
-        if let Some(address) = self.segments.newest.take() {
-            self.out.push(Op::Segment(address));
+        if let Some(segment) = self.segments.newest.take() {
+            self.out.push(segment);
+        }
+        // With max_split_size_mb, or in a MemPool, PyTorch may have found room without synchronising.
+        let is_ordinary = request.is_some_and(|(pool, _)| !pool.is_in_mem_pool());
+        if self.is_retrying && is_ordinary && self.source.settings.max_split_mb.is_none() {
+            self.totals.waits_cut_short += self.delayed_frees.cut_short();
         }
         self.is_retrying = false;
         self.has_changes = false;
@@ -274,22 +339,26 @@ impl<'a> OpExtractor<'a> {
     fn emit_empty_cache(&mut self) {
         if self.segments.released.take().is_some() {
             self.out.push(Op::EmptyCache);
-            self.emit_graph_pools(self.segments.graph_pools.min(self.emitted.graph_pools));
+            self.emit_shrunk_private_pools();
         }
+    }
+
+    fn emit_shrunk_private_pools(&mut self) {
+        self.emit_private_pools(self.segments.private_pools.min(self.emitted.private_pools));
     }
 
     fn emit_changes(&mut self) {
         self.emit_non_torch(Op::NonTorch, 0);
-        self.emit_graph_pools(self.segments.graph_pools);
+        self.emit_private_pools(self.segments.private_pools);
         if replace(&mut self.emitted.reserved, self.segments.reserved) != self.segments.reserved {
             self.out.push(Op::Reserved(self.segments.reserved));
         }
     }
 
-    fn emit_graph_pools(&mut self, bytes: u64) {
-        if replace(&mut self.emitted.graph_pools, bytes) != bytes {
-            self.out.push(Op::GraphPools(bytes));
-            self.totals.most_in_graph_pools = self.totals.most_in_graph_pools.max(bytes);
+    fn emit_private_pools(&mut self, bytes: u64) {
+        if replace(&mut self.emitted.private_pools, bytes) != bytes {
+            self.out.push(Op::PrivatePools(bytes));
+            self.totals.most_in_private_pools = self.totals.most_in_private_pools.max(bytes);
             self.note_need(0);
         }
     }
@@ -306,7 +375,7 @@ impl<'a> OpExtractor<'a> {
 
     #[inline]
     fn note_need(&mut self, request: u64) {
-        let in_cache = self.live_bytes.saturating_add(self.emitted.graph_pools + request);
+        let in_cache = self.live_bytes.saturating_add(self.emitted.private_pools + request);
         self.totals.least_limit = self.totals.least_limit.max(in_cache);
         self.totals.least_card = self.totals.least_card.max(in_cache.saturating_add(self.emitted.non_torch));
     }

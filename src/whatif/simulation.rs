@@ -18,6 +18,7 @@ pub struct Conditions {
     pub tie_break: TieBreak,
     /// Whether the recording was made with these settings, so that its cache can be taken over after a gap.
     pub has_recorded_settings: bool,
+    pub empties_cache_for_mem_pools: bool,
     /// Whether to stop at the first difference from the recording.
     pub is_validation: bool,
 }
@@ -57,7 +58,7 @@ pub struct Simulation {
     allocator: Allocator,
     slots: Vec<Option<BlockId>>,
     non_torch: u64,
-    graph_pools: u64,
+    private_pools: u64,
     recorded_reserved: u64,
     allocations: u64,
     is_at_fatal_request: bool,
@@ -70,7 +71,8 @@ pub struct Simulation {
 
 impl Simulation {
     pub fn new(conditions: Conditions) -> Self {
-        let allocator = Allocator::new(conditions.settings, conditions.tie_break, conditions.card);
+        let mut allocator = Allocator::new(conditions.settings, conditions.tie_break, conditions.card);
+        allocator.empties_cache_for_mem_pools = conditions.empties_cache_for_mem_pools;
         let mut simulation = Self { conditions, allocator, ..Self::default() };
         simulation.set_other_use(0, 0);
         simulation
@@ -145,6 +147,7 @@ impl Simulation {
                     self.allocations += 1;
                 }
                 Op::Free(slot) => self.free(slot),
+                Op::DelayFree(slot) => self.delay_free(slot),
                 _ => {
                     is_plain = false;
                     self.apply_rare_op(op);
@@ -164,31 +167,48 @@ impl Simulation {
                 }
                 self.compare();
             }
+            Op::Workspace { slot, pool, size } => {
+                if !self.conditions.is_validation && !self.allocator.has_room_for(size) {
+                    self.allocator.was_refused = true;
+                } else if let Some(id) = self.allocator.allocate(pool, size) {
+                    self.place(slot, id);
+                }
+                self.compare();
+                self.allocations += 1;
+            }
             Op::EmptyCache => self.allocator.empty_cache(),
+            Op::EmptyMemPool(dropped) => self.allocator.empty_pools(|pool| pool == dropped),
             Op::NonTorch(bytes) => {
                 // When it was taken is not known, so the cache may have been emptied for it.
-                if self.allocator.reserved + self.graph_pools + bytes > self.conditions.card {
+                if self.allocator.reserved + self.private_pools + bytes > self.conditions.card {
                     self.allocator.was_refused = true;
                     self.allocator.empty_cache();
                 }
-                self.set_other_use(bytes, self.graph_pools);
+                self.set_other_use(bytes, self.private_pools);
             }
             // PyTorch makes no room for another library, nor during a capture.
-            Op::OtherRequest(bytes) => self.set_other_use(bytes, self.graph_pools),
-            Op::GraphPools(bytes) => self.set_other_use(self.non_torch, bytes),
+            Op::OtherRequest(bytes) => self.set_other_use(bytes, self.private_pools),
+            Op::PrivatePools(bytes) => self.set_other_use(self.non_torch, bytes),
             Op::Reserved(bytes) => self.recorded_reserved = bytes,
-            Op::Segment(address) if self.outcome.mismatch.is_none() => {
-                self.allocator.recorded_address = Some(address)
+            Op::Segment { address, is_expandable } => {
+                if self.outcome.mismatch.is_none() && is_expandable == self.conditions.settings.expandable {
+                    self.allocator.recorded_address = Some(address);
+                }
             }
             Op::Fatal => self.is_at_fatal_request = true,
             Op::Resume(ref initial) => self.resume(initial),
-            Op::Segment(_) | Op::Allocate { .. } | Op::Free(_) => {}
+            Op::DelayFree(_) | Op::Allocate { .. } | Op::Free(_) => {}
         }
     }
 
     #[inline]
     fn allocate(&mut self, slot: u32, pool: BlockPool, size: u64) {
         let Some(id) = self.allocator.allocate(pool, size) else { return self.run_out_of_memory() };
+        self.place(slot, id);
+    }
+
+    #[inline]
+    fn place(&mut self, slot: u32, id: BlockId) {
         hold(&mut self.slots, slot, id);
         let block = &self.allocator.blocks[id];
         self.address_hash =
@@ -201,6 +221,18 @@ impl Simulation {
         if let Some(id) = self.slots.get_mut(slot as usize).and_then(Option::take) {
             self.state = self.state.wrapping_sub(self.hash_of(slot, id));
             self.allocator.free(id);
+        } else if let Some(id) = self.allocator.delayed.remove(&slot) {
+            self.state = self.state.wrapping_sub(self.hash_of(!slot, id));
+            self.allocator.free(id);
+        }
+    }
+
+    /// A block that waits is hashed apart from a live one, since a shortage frees it.
+    fn delay_free(&mut self, slot: u32) {
+        if let Some(id) = self.slots.get_mut(slot as usize).and_then(Option::take) {
+            self.state =
+                self.state.wrapping_sub(self.hash_of(slot, id)).wrapping_add(self.hash_of(!slot, id));
+            self.allocator.delayed.insert(slot, id);
         }
     }
 
@@ -237,22 +269,22 @@ impl Simulation {
         self.compare();
     }
 
-    fn set_other_use(&mut self, non_torch: u64, graph_pools: u64) {
+    fn set_other_use(&mut self, non_torch: u64, private_pools: u64) {
         self.note_peaks();
         let Conditions { card, fraction, .. } = self.conditions;
         let limit = fraction.map_or(u64::MAX, |fraction| memory_fraction::bytes(fraction, card));
-        let reserved = self.allocator.reserved + graph_pools;
+        let reserved = self.allocator.reserved + private_pools;
         if reserved + non_torch > card || reserved > limit {
             return self.run_out_of_memory();
         }
         self.non_torch = non_torch;
-        self.graph_pools = graph_pools;
-        self.allocator.driver_limit = card - non_torch - graph_pools;
-        self.allocator.limit = limit - graph_pools;
+        self.private_pools = private_pools;
+        self.allocator.driver_limit = card - non_torch - private_pools;
+        self.allocator.limit = limit - private_pools;
     }
 
     fn note_peaks(&mut self) {
-        let peak = std::mem::replace(&mut self.allocator.peak, self.allocator.reserved) + self.graph_pools;
+        let peak = std::mem::replace(&mut self.allocator.peak, self.allocator.reserved) + self.private_pools;
         self.outcome.peak_reserved = self.outcome.peak_reserved.max(peak);
         self.most_of_card = self.most_of_card.max(peak + self.non_torch);
     }

@@ -1,7 +1,7 @@
 //! Tests the model against a GPU's recording. Nothing is predicted unless, with the recorded settings and
 //! card, it has reserved what PyTorch had after every request, and is refused where PyTorch was.
 
-use vramwhy_format::PoolOwner;
+use vramwhy_format::{PoolOwner, fact};
 
 use super::extract::Totals;
 use super::memory_fraction::{self, FractionInCode};
@@ -48,7 +48,7 @@ impl<'a> Replay<'a> {
         let mut earlier_need = 0;
         if resumes_at.is_some() {
             unexplained = about.peak().moment.reading.or(about.reading).map_or(0, |reading| reading.outside);
-            earlier_need = about.peak().bytes.max(about.tensor_peak) + unexplained;
+            earlier_need = about.least_peak() + unexplained;
         }
         let fraction = fraction_in_code.map(|limit| limit.fraction).or(settings.fraction);
         let source = Source {
@@ -59,6 +59,7 @@ impl<'a> Replay<'a> {
             died_here: fatal_here.is_some(),
             last_request,
             settings,
+            is_since_torch_2_13: torch_version(process) >= vec![2, 13],
             limit: fraction.map(|fraction| memory_fraction::bytes(fraction, total)),
             unexplained,
         };
@@ -120,8 +121,18 @@ impl<'a> Replay<'a> {
         let allowed = [(likely, &by_address), (TieBreak::OldestSegment, &by_age), (reversed, &by_address)];
         let allowed = allowed.into_iter().filter(|(_, outcome)| is_as_good(outcome));
         self.tie_breaks = allowed.map(|(tie_break, _)| tie_break).collect();
+        // A recording with no tie in it, as with expandable segments, allows every way.
+        if self.workload.source.is_since_torch_2_13 {
+            self.tie_breaks.sort_by_key(|&it| it != TieBreak::OldestSegment);
+        }
         Ok(())
     }
+}
+
+/// The major and the minor number. Empty if the recording does not say.
+fn torch_version(process: &Process) -> Vec<u32> {
+    let version = process.facts.get(fact::TORCH).map_or("", String::as_str);
+    version.split('.').take(2).map_while(|part| part.parse().ok()).collect()
 }
 
 /// How many allocations it made before it went wrong.
@@ -149,8 +160,8 @@ fn explain(outcome: &Outcome, left_out: &[String]) -> String {
     };
     match left_out {
         [] => format!(
-            "{what}. The model leaves out frees that record_stream() delays, MemPool, pluggable allocators, \
-             quotas in the driver, and settings that change during the run"
+            "{what}. The model leaves out pluggable allocators, quotas in the driver, settings that \
+             change during the run, and any MemPool or record_stream() that the recording missed"
         ),
         _ => format!("{what}. It ran with {}, which the model leaves out", left_out.join(" and ")),
     }

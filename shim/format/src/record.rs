@@ -176,6 +176,8 @@ records! {
         thread: u32,
         scope: u32,
         pool: u32,
+        /// Whether a `PossibleWorkspace` stood before it.
+        may_be_workspace: bool,
     }
     /// In a ledger, after a tensor: its memory has been unmapped under it.
     17 UnmappedTensor { serial: u64, }
@@ -213,6 +215,8 @@ records! {
         /// Whether its stream was capturing, which makes it part of a graph's private pool.
         captured: bool,
         pool: u32,
+        /// The address of the `torch.cuda.MemPool` that it is private to, or 0.
+        mem_pool: u64,
     }
     /// A new tensor block. Its serial is one more than the last.
     25 TensorAlloc {
@@ -239,9 +243,10 @@ records! {
         free: Option<u64>,
         python: u32,
         native: u32,
-        /// If a pool refused, the stream that asked, and the pool.
+        /// If a pool refused, the stream that asked, the pool, and any `MemPool` as for a segment.
         stream: Option<u64>,
         pool: u32,
+        mem_pool: u64,
     }
     /// What `cuMemGetInfo` answered.
     29 Reading { device: u32, free: u64, total: u64, }
@@ -256,6 +261,15 @@ records! {
     34 Stopped<'a> { reason: &'a [u8], }
     /// A fork of this instant began to look for holders. It writes a file of its own.
     35 Census { number: u32, at_exit: bool, }
+
+    /// Stands before a block's `TensorFree` if the pool may not use it again until other streams are done.
+    40 FreeDelayed { serial: u64, }
+    /// The pool may use that block again, from the next request on.
+    41 FreeCompleted { serial: u64, }
+    /// Stands before the `TensorAlloc` of a block that a `Workspace` may soon name.
+    42 PossibleWorkspace { serial: u64, }
+    /// That block was sized by the free memory, for cuDNN to benchmark its algorithms in.
+    43 Workspace { serial: u64, }
 }
 
 #[cfg(test)]

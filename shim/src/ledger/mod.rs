@@ -1,5 +1,7 @@
 //! What is live now. Each chunk opens with a copy, so that it can be read without the others.
 
+mod benchmarks;
+mod delayed_frees;
 mod driver;
 mod entry;
 mod in_use;
@@ -8,6 +10,7 @@ mod objects;
 mod tensors;
 mod unmapped;
 
+pub use delayed_frees::RecordedEvent;
 pub use driver::{DriverLedger, Undo};
 pub use entry::{Namespace, NewEntry};
 pub use journal::{Journal, reset_after_fork};

@@ -125,6 +125,17 @@ impl StackTable {
         id
     }
 
+    /// The file and function of each of a stack's Python frames, innermost first, up to its first frame of another kind.
+    pub fn python_frames(&self, stack: StackId) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let calls = std::iter::successors(self.calls.get(stack), |(parent, _)| self.calls.get(*parent));
+        calls.map_while(|(_, frame)| match frame {
+            Frame::Python { file, function, .. } => {
+                Some((&self.texts.get(*file)?[..], &self.texts.get(*function)?[..]))
+            }
+            _ => None,
+        })
+    }
+
     pub fn native_call(&mut self, parent: StackId, loaded: Option<&LoadedModule>, address: usize) -> StackId {
         let module =
             loaded.map_or(0, |loaded| self.modules.id((loaded.path.clone(), loaded.build_id.clone())));

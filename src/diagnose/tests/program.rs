@@ -135,7 +135,7 @@ impl Program {
     /// A segment of PyTorch's cache with no tensor in it.
     pub fn segment(&mut self, size: u64) -> u64 {
         let id = self.allocate("libc10_cuda.so", Memory::Device, size);
-        self.put(format::Segment { id, stream: Some(0), small: false, captured: false, pool: 0 });
+        self.put(format::Segment { id, stream: Some(0), ..Default::default() });
         id
     }
 
@@ -224,7 +224,7 @@ impl Program {
             python,
             native,
             stream,
-            pool: 0,
+            ..Default::default()
         });
         self.put(format::Census { number: 1, at_exit: false });
     }

@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use once_cell::race::OnceBox;
 use vramwhy_format::{Modes, PoolOwner, fact};
 
-use super::errors;
 use super::modes::{self, CUDA_DEVICE_TYPE};
+use super::{errors, imports, mem_pool, version};
 use crate::cuda::query;
 use crate::ledger::{Block, Usage};
 use crate::pools::pool::{self, Pool};
@@ -63,8 +64,17 @@ impl Pool for PyTorch {
         Some(unsafe { (functions.handle)(&(functions.current)(device as i8)) })
     }
 
-    fn watch_errors() {
+    fn current_mem_pool() -> u64 {
+        mem_pool::current()
+    }
+
+    fn watch() {
+        static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
         errors::watch();
+        if !HAS_BEGUN.swap(true, Ordering::Relaxed) {
+            imports::watch();
+            version::record();
+        }
     }
 }
 
