@@ -15,6 +15,7 @@ mod doctor;
 mod explain;
 mod export;
 mod frameworks;
+mod import;
 mod launch;
 mod model;
 mod output;

@@ -88,7 +88,12 @@ pub fn base_name(path: &str) -> &str {
 }
 
 pub fn process_name(rank: Option<u32>, pid: u32) -> String {
-    rank.map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank}"))
+    match (rank, pid) {
+        (Some(rank), _) => format!("rank {rank}"),
+        // A snapshot does not give its pid.
+        (None, 0) => "the snapshot".to_owned(),
+        (None, _) => format!("pid {pid}"),
+    }
 }
 
 /// Such as `0-3, 7`.

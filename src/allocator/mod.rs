@@ -15,4 +15,6 @@ pub use blocks::BlockState;
 pub use caching::{Allocator, BlockLayout, SegmentLayout};
 pub use free_list::BlockId;
 pub use settings::Settings;
-pub use sizes::{BlockPool, LARGE_SEGMENT, SMALL_SEGMENT, SMALLEST_BLOCK, round_size, segment_size};
+pub use sizes::{
+    BlockPool, LARGE_SEGMENT, LARGEST_SMALL_BLOCK, SMALL_SEGMENT, SMALLEST_BLOCK, round_size, segment_size,
+};

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use vramwhy_format::fact;
+
 use crate::model::{Device, Ending, Job, Process};
 use crate::report::build::exit;
 use crate::report::text::page;
@@ -42,6 +44,14 @@ fn missing_ranks(processes: &[&Process]) -> Option<String> {
 fn of_process(process: &Process, job: &Job) -> Vec<String> {
     let mut reasons: Vec<String> = process.losses.iter().map(|loss| format!("{loss}.")).collect();
     let who = process_name(process.rank(), process.identity.pid);
+    if process.is_snapshot() {
+        if process.number(fact::SNAPSHOT) != Some(0) {
+            reasons.push(format!("The trace of {who} contradicts itself."));
+        } else if !process.has_events() {
+            reasons.push(format!("There is no trace in {who}, so it shows only one moment."));
+        }
+        return reasons;
+    }
     if let Some(reason) = &process.stopped {
         reasons.push(format!("The recording of {who} stopped early: {reason}."));
     } else if process.ending == Ending::Running {

@@ -37,6 +37,16 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
     let over = &peaks[..peaks.partition_point(|peak| peak.at_least > limit)];
 
     let mut reasons = inconclusive::reasons(job, &chosen, filter.is_whole_job());
+    for finding in findings.iter().filter(|it| it.bytes_per_step.is_some()) {
+        if owner(finding, &chosen)
+            .is_some_and(|it| it.is_snapshot() && it.devices.values().any(|it| it.total().is_none()))
+        {
+            reasons.push(format!(
+                "Memory grows: {}. To weigh that, give the card's size with --capacity.",
+                finding.title
+            ));
+        }
+    }
     if peaks.is_empty() && !chosen.is_empty() {
         reasons.push("No GPU memory was allocated.".to_owned());
     }
@@ -75,6 +85,12 @@ pub fn check(job: &Job, filter: ProcessFilter, max_peak: Option<u64>) -> (Outcom
         let in_use = highest.in_words();
         let place = highest.place();
         page.paragraph(0, &format!("The peak in use was {in_use}, on {place}{}.", room.unwrap_or_default()));
+        if chosen.iter().any(|it| it.is_snapshot() && !it.gaps.is_empty()) {
+            page.paragraph(
+                0,
+                "That covers only the snapshot's trace, which begins with memory already in use.",
+            );
+        }
         Outcome::Passed
     } else {
         page.paragraph(0, &format!("Cannot judge {folder}:"));

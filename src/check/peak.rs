@@ -19,7 +19,7 @@ impl<'a> Peak<'a> {
         let has_tensors = device.has_tensors();
         let at_least = seen.max(if has_tensors { device.tensor_peak } else { device.driver_peak });
         let at_most = match device.segments_peak {
-            _ if process.gaps.is_empty() => at_least,
+            _ if process.gaps.is_empty() || process.is_snapshot() => at_least,
             0 => device.driver_peak + device.tensor_peak,
             _ => device.driver_peak,
         };

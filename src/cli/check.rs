@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::selection::Selection;
 use super::values::parse_size;
+use super::whatif::parse_capacity;
 use crate::check::{Outcome, check};
 use crate::output::{BAD_USE, print_text};
 
@@ -27,10 +28,13 @@ pub struct Arguments {
     /// driver memory, without PyTorch's idle cache or the CUDA context
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_peak: Option<u64>,
+    /// The size of the card that PyTorch's snapshot was taken on, which the snapshot does not give
+    #[arg(long, value_name = "SIZE", value_parser = parse_capacity)]
+    capacity: Option<u64>,
 }
 
-pub fn main(Arguments { selection, max_peak }: Arguments) -> Result<ExitCode> {
-    let job = selection.read(None)?;
+pub fn main(Arguments { selection, max_peak, capacity }: Arguments) -> Result<ExitCode> {
+    let job = selection.read_on_card(None, capacity)?;
     let (outcome, text) = check(&job, selection.filter(), max_peak);
     if outcome == Outcome::Inconclusive {
         let _ = io::stderr().write_all(text.as_bytes());

@@ -24,10 +24,10 @@ Examples:
   vramwhy diff --from 60s --to 90s     the same, for the latest run")]
 pub struct Arguments {
     /// The run before, as DIR or DIR@WHEN [default: $VRAMWHY_DIR, or the latest run made from this folder]
-    #[arg(value_name = "A", value_hint = clap::ValueHint::DirPath)]
+    #[arg(value_name = "A", value_hint = clap::ValueHint::AnyPath)]
     before: Option<PathBuf>,
     /// The run after, as DIR or DIR@WHEN [default: the same run as A]
-    #[arg(value_name = "B", value_hint = clap::ValueHint::DirPath)]
+    #[arg(value_name = "B", value_hint = clap::ValueHint::AnyPath)]
     after: Option<PathBuf>,
     /// The moment of both runs [default: peak]
     #[arg(long, value_name = "WHEN", value_parser = parse_moment, conflicts_with_all = ["from", "to"])]

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use super::selection::Selection;
 use super::values::parse_moment;
+use super::whatif::parse_capacity;
 use crate::output::{Output, print, print_text};
 use crate::report::text::{self, Length, Palette};
 use crate::report::{self, At, Options};
@@ -27,12 +28,15 @@ pub struct Arguments {
     /// Show one moment, with every row: oom, peak, end, or a time such as 90s or 1h30m
     #[arg(long, value_name = "WHEN", value_parser = parse_moment)]
     at: Option<At>,
+    /// The size of the card that PyTorch's snapshot was taken on, which the snapshot does not give
+    #[arg(long, value_name = "SIZE", value_parser = parse_capacity)]
+    capacity: Option<u64>,
 }
 
 pub fn main(arguments: Arguments) -> Result<()> {
-    let Arguments { selection, json, html, details, at } = arguments;
+    let Arguments { selection, json, html, details, at, capacity } = arguments;
     let html = html.as_deref().map(Output::open).transpose()?;
-    let job = selection.read(at)?;
+    let job = selection.read_on_card(at, capacity)?;
     let options = Options { at, details, filter: selection.filter() };
     let report = report::build(&job, options);
     if let Some(output) = html {

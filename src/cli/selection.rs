@@ -11,8 +11,8 @@ use crate::report::At;
 
 #[derive(clap::Args)]
 pub struct Selection {
-    /// The run's folder [default: $VRAMWHY_DIR, or the latest run made from this folder]
-    #[arg(value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    /// The run's folder, or PyTorch's snapshot [default: $VRAMWHY_DIR, or the latest run made from this folder]
+    #[arg(value_name = "DIR", value_hint = clap::ValueHint::AnyPath)]
     pub folder: Option<PathBuf>,
     /// Only this rank
     #[arg(long, value_name = "N")]
@@ -29,12 +29,17 @@ impl Selection {
 
     /// Reads the whole job, since one rank is explained by the others. `at` is a moment to mark.
     pub fn read(&self, at: Option<At>) -> Result<Job> {
+        self.read_on_card(at, None)
+    }
+
+    /// `capacity` is the size of a snapshot's card.
+    pub fn read_on_card(&self, at: Option<At>, capacity: Option<u64>) -> Result<Job> {
         let folder = self.folder.clone().map_or_else(latest_run, Ok)?;
         let time = match at {
             Some(At::Time(time)) => Some(time),
             _ => None,
         };
-        let job = Job::read(&folder, time)?;
+        let job = Job::read_on_card(&folder, time, capacity)?;
         ensure_present(&job, "rank", self.rank, Process::rank)?;
         ensure_present(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
         ensure!(

@@ -29,7 +29,7 @@ pub struct Arguments {
     json: bool,
 }
 
-fn parse_capacity(text: &str) -> Result<u64, String> {
+pub fn parse_capacity(text: &str) -> Result<u64, String> {
     match parse_size(text)? {
         ..0x10_0000 => Err("that is under 1 MiB. Give a unit, as in 24G or 24576MiB".to_owned()),
         LARGEST_CARD.. => Err(format!("that is not under {}", size(LARGEST_CARD))),

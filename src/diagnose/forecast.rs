@@ -52,7 +52,11 @@ fn find_leaks(
     peak: u64,
 ) -> Vec<Diagnosis> {
     let device = &process.devices[&ordinal];
-    let Some(total) = device.total() else { return Vec::new() };
+    let total = match device.total() {
+        Some(total) => total,
+        None if process.is_snapshot() => device.driver_peak,
+        None => return Vec::new(),
+    };
     let now = late_peak(history);
     let activities = Activity::of_all(&process.stacks);
     let context = RuleContext {
@@ -79,7 +83,12 @@ fn find_leaks(
     rules::run_all(&context)
         .into_iter()
         .filter(|it| it.kind == native_leak::KIND || it.bytes >= SMALLEST_FAULT)
-        .map(|diagnosis| with_forecast(Diagnosis { device: Some(ordinal), ..diagnosis }, free))
+        .map(|diagnosis| Diagnosis { device: Some(ordinal), ..diagnosis })
+        .map(|diagnosis| match device.total() {
+            Some(_) => with_forecast(diagnosis, free),
+            // Whether growth matters depends on the room that is left.
+            None => Diagnosis { severity: Severity::Note, ..diagnosis },
+        })
         .collect()
 }
 

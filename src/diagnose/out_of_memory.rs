@@ -60,7 +60,7 @@ pub fn diagnose(
         loops: LoopFinder::new(&history, &process.stacks, &activities, refused_at),
         activities: &activities,
         device,
-        budget: about.total().unwrap_or(about.driver_peak),
+        budget: process.room(device).unwrap_or(about.driver_peak),
         history: &history,
         holders: holders.as_deref(),
         tensors,

@@ -5,7 +5,7 @@ use std::io;
 use super::range::{Bound, End, Entry, Range};
 use crate::model::{Ending, Process};
 use crate::report::{At, notes};
-use crate::units::{duration, seconds};
+use crate::units::{duration, process_name, seconds};
 
 pub struct Selection<'a> {
     pub process: &'a Process,
@@ -16,7 +16,10 @@ pub struct Selection<'a> {
 
 pub fn name(process: &Process) -> String {
     let pid = process.identity.pid;
-    process.rank().map_or_else(|| format!("pid {pid}"), |rank| format!("rank {rank} (pid {pid})"))
+    match process.rank() {
+        Some(rank) if !process.is_snapshot() => format!("rank {rank} (pid {pid})"),
+        rank => process_name(rank, pid),
+    }
 }
 
 fn bound(process: &Process, at: At) -> Result<Bound, String> {

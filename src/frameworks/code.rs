@@ -26,7 +26,9 @@ fn is_made_by_inductor(file: &str) -> bool {
 
 /// `package` gives the installed package that the file is part of, if any.
 pub fn owner_of_python(file: &str, package: impl FnOnce() -> Option<String>) -> Owner {
-    let in_standard_library = ["/lib/python3", "/lib64/python3"].iter().any(|folder| file.contains(folder));
+    let is_of_windows = file.get(1..3) == Some(":/");
+    let folders = if is_of_windows { ["/Lib/", "/lib/"] } else { ["/lib/python3", "/lib64/python3"] };
+    let in_standard_library = folders.iter().any(|folder| file.contains(folder));
     // The script that pip writes for a package's command only imports that package.
     let is_console_script =
         file.rsplit_once('/').is_some_and(|(folder, name)| folder.ends_with("/bin") && !name.contains('.'));
@@ -101,6 +103,7 @@ mod tests {
             ("/scratch/any/ab/cab3x5kq7wmz2vd6hjn4rtyu7opl2sfg3ezc5vbn6mqa4wsx7edc.py", Owner::Framework),
             ("/scratch/any/ab/cab.py", Owner::User),
             ("/usr/lib/python3.12/threading.py", Owner::System),
+            ("C:/Python311/Lib/threading.py", Owner::System),
             ("/env/bin/vllm", Owner::System),
             ("<frozen runpy>", Owner::System),
         ] {

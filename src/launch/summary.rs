@@ -73,7 +73,7 @@ fn complete_and_print(folder: &Path, record: &RunRecord) -> Result<()> {
 fn complete(job: &Job, record: &RunRecord) -> io::Result<()> {
     for process in &job.processes {
         Names::new(process).look_up_everything();
-        let Some(last) = process.chunks.last() else { continue };
+        let Some(last) = process.series.chunks.last() else { continue };
         if !matches!(process.ending, Ending::Running | Ending::Unknown) {
             Chunk::collect_from_spool(&job.folder, last)?;
         }

@@ -6,7 +6,6 @@ use super::interpreter::{Change, Interpreter};
 use super::moment::Position;
 use super::process::Process;
 use crate::progress::Progress;
-use crate::trace::Chunk;
 
 /// It gives all that the summary saw, and nothing that a running job has written since.
 pub struct Changes<'a> {
@@ -27,11 +26,11 @@ pub struct Upcoming {
 
 impl<'a> Changes<'a> {
     pub fn of(process: &'a Process) -> Self {
-        let count = process.chunks.partition_point(|name| name.index <= process.last_position.chunk);
+        let count = process.series.chunks.partition_point(|name| name.index <= process.last_position.chunk);
         Self {
             now: Interpreter::default(),
             process,
-            unread: process.chunks[..count].iter(),
+            unread: process.series.chunks[..count].iter(),
             after_gap: None,
             progress: Progress::new("Reading again", count),
         }
@@ -70,7 +69,7 @@ impl<'a> Changes<'a> {
     fn open_next_chunk(&mut self) -> Option<()> {
         let chunk = self.unread.find_map(|name| {
             self.progress.advance();
-            Chunk::read(&self.process.folder, name).ok()
+            self.process.series.read(name.index).ok()
         })?;
         let mut next = self.now.successor(chunk);
         next.begin_events(&self.process.stacks);

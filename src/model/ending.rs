@@ -13,6 +13,8 @@ pub enum Ending {
     Replaced,
     /// It is gone and recorded no exit: it was killed, it crashed, or it became another program.
     Vanished,
+    /// All that is known of it is a memory snapshot.
+    Snapshot,
     /// It recorded no exit, and we cannot tell whether it is running or what became of it.
     #[default]
     Unknown,

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard, PoisonError};
 
-use vramwhy_format::{ChunkName, parse_size, variable};
+use vramwhy_format::{fact, parse_size, variable};
 
 use super::breakdown::Breakdown;
 use super::device::Device;
@@ -15,7 +15,7 @@ use super::interpreter::Interpreter;
 use super::ledger::Ledger;
 use super::memo::Memo;
 use super::moment::{Moment, Position};
-use crate::trace::{Chunk, Exception, Identity, Lookup, Series, Stacks, census};
+use crate::trace::{Exception, Identity, Lookup, Series, Stacks, census};
 
 /// One device at one moment.
 pub struct State {
@@ -38,8 +38,7 @@ pub struct Place {
 
 #[derive(Default)]
 pub struct Process {
-    pub folder: PathBuf,
-    pub chunks: Vec<ChunkName>,
+    pub series: Series,
     pub identity: Identity,
     pub settings: BTreeMap<String, String>,
     pub facts: BTreeMap<String, String>,
@@ -73,7 +72,6 @@ pub struct Process {
     pub unreached_spool: Option<PathBuf>,
     /// How many blocks and objects each of these two may keep.
     pub(super) memo_room: usize,
-    lookup: Arc<Mutex<Lookup>>,
     states: Memo<(u32, Moment), State>,
     /// By the number of the census, and whether it was taken before the moment in question.
     holders: Memo<(u32, bool), Holders>,
@@ -81,7 +79,7 @@ pub struct Process {
 
 impl Process {
     pub fn new(series: Series) -> Self {
-        Self { folder: series.folder, chunks: series.chunks, lookup: series.lookup, ..Self::default() }
+        Self { series, ..Self::default() }
     }
 
     /// The id of the `vramwhy run` that started it; empty if none did.
@@ -119,7 +117,25 @@ impl Process {
     }
 
     pub fn lookup(&self) -> MutexGuard<'_, Lookup> {
-        self.lookup.lock().unwrap_or_else(PoisonError::into_inner)
+        self.series.lookup.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether it was read from one of PyTorch's memory snapshots.
+    pub fn is_snapshot(&self) -> bool {
+        self.facts.contains_key(fact::SNAPSHOT)
+    }
+
+    pub fn has_events(&self) -> bool {
+        self.last_position.events > 0
+    }
+
+    /// The size of the card. A snapshot does not give it, and has instead the room that PyTorch had at
+    /// its last error there.
+    pub fn room(&self, ordinal: u32) -> Option<u64> {
+        self.devices.get(&ordinal)?.total().or_else(|| {
+            let failed = self.failures.errors().rfind(|failed| failed.failure.device == Some(ordinal))?;
+            Some(failed.failure.free? + self.state_at(ordinal, failed.moment)?.ledger.explained(ordinal))
+        })
     }
 
     /// A fact that is a number.
@@ -142,6 +158,7 @@ impl Process {
         let after = self.failures.successes_after(failed);
         let was_fatal = match (&self.exception, self.ending) {
             (_, Ending::Running | Ending::Unknown) => after == 0,
+            (_, Ending::Snapshot) => !self.failures.has_resumed(),
             // A process pool's worker hands its error to its parent, and itself exits normally.
             (_, ending) if !ending.is_failure() => after == 0 && self.job_failed,
             (Some(error), _) if error.name.contains("OutOfMemory") => true,
@@ -179,7 +196,7 @@ impl Process {
         for &(number, taken) in &self.censuses {
             let is_earlier = taken < position;
             let holders = self.holders.get((number, is_earlier), self.memo_room, || {
-                let path = self.folder.join(self.chunks.first()?.of_census(number));
+                let path = self.series.folder.join(self.series.chunks.first()?.of_census(number));
                 let holders = Holders::new(census::read(&path), is_earlier);
                 let size = holders.size();
                 Some((holders, size))
@@ -195,8 +212,7 @@ impl Process {
     }
 
     pub(super) fn open_chunk(&self, index: u32) -> Option<Interpreter> {
-        let chunk = Chunk::read(&self.folder, &self.chunks.first()?.with_index(index)).ok()?;
-        Some(Interpreter::default().successor(chunk))
+        Some(Interpreter::default().successor(self.series.read(index).ok()?))
     }
 
     #[inline]

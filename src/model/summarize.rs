@@ -41,9 +41,9 @@ pub fn summarize(
     let mut newer = None;
     for name in names {
         progress.advance();
-        let path = summarizer.process.folder.join(name.to_string());
+        let path = summarizer.process.series.folder.join(name.to_string());
         let in_words = |loss: &str| format!("{} {loss}", path.display());
-        let loss = match Chunk::read(&summarizer.process.folder, &name) {
+        let loss = match summarizer.process.series.read(name.index) {
             Ok(chunk) => summarizer.read(chunk).map(in_words),
             Err(ChunkError::Absent) => None,
             Err(ChunkError::Unreadable(why)) => Some(why),
@@ -256,6 +256,10 @@ fn note_info(process: &mut Process, info: Info, now: &Interpreter) {
         Info::Process(identity) => process.identity = *identity,
         Info::Setting { name, value } => drop(process.settings.insert(name, value)),
         Info::Fact { key, value } => drop(process.facts.insert(key, value)),
+        // The user gives the size of a snapshot's card, and nothing says which card it was.
+        Info::Device { ordinal, card } if process.is_snapshot() => {
+            process.device_mut(ordinal).measured_total = Some(card.total)
+        }
         Info::Device { ordinal, card } => process.device_mut(ordinal).card = Some(card),
         Info::Exit { status } => process.exit_status = Some(status),
         Info::Stopped { reason } => process.stopped = Some(reason),

@@ -57,6 +57,7 @@ pub fn build(job: &Job, options: Options) -> Report {
     if job.processes.is_empty() && notes.is_empty() {
         notes.push(notes::NO_CUDA.to_owned());
     }
+    notes.extend(notes::of_snapshots(job));
     // A process's neighbours are evidence, even where the user has asked about it alone.
     let mut findings = findings(job, options.question());
     let chosen = job.processes.iter().filter(|each| options.includes(each));
@@ -120,6 +121,7 @@ fn process(process: &Process, options: Options) -> value::Process {
         failed_calls: failures.kept.iter().map(|failed| failed_call(failed, &names, options)).collect(),
         devices,
         notes,
+        has_times: !process.is_snapshot() || who.started_us > 0,
     }
 }
 
@@ -224,6 +226,7 @@ pub fn exit(ending: Ending, exception: Option<&Exception>) -> Exit {
         Ending::Vanished => {
             ("vanished", None, None, "ended without exiting (a kill, a crash or an exec)".to_owned())
         }
+        Ending::Snapshot => ("snapshot", None, None, "is one of PyTorch's memory snapshots".to_owned()),
         Ending::Unknown => ("unknown", None, None, "has no recorded exit".to_owned()),
     };
     if let Some(exception) = exception {

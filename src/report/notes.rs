@@ -3,8 +3,8 @@
 use vramwhy_format::{PoolOwner, fact};
 
 use crate::frameworks::keeps_own_pool;
-use crate::model::{Device, Ending, PoolSummary, Process};
-use crate::units::{duration, seconds, size};
+use crate::model::{Device, Ending, Job, PoolSummary, Process};
+use crate::units::{counted, duration, seconds, size};
 
 pub const NO_CUDA: &str = "No process used CUDA, so there is nothing to report. If you expected it to:
 - check that it sees a GPU (nvidia-smi, CUDA_VISIBLE_DEVICES), and is not a CPU-only build;
@@ -13,7 +13,44 @@ pub const NO_CUDA: &str = "No process used CUDA, so there is nothing to report. 
 
 pub const ESTIMATED_ARRAYS: &str = "The sizes of CUDA arrays are estimated from their shapes.";
 
+/// Said once for a whole job.
+pub fn of_snapshots(job: &Job) -> Option<String> {
+    let process = job.processes.first().filter(|process| process.is_snapshot())?;
+    let is_sized = process.devices.values().any(|device| device.total().is_some());
+    Some(format!(
+        "A snapshot has only PyTorch's own cache. {}It lacks variables, source text, grad modes, other \
+         libraries' memory and other processes. `vramwhy run -- python train.py` adds all of those.",
+        if is_sized { "" } else { "For the room left, give the card's size with --capacity. " }
+    ))
+}
+
+fn of_snapshot(process: &Process) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(count @ 1..) = process.number(fact::SNAPSHOT) {
+        notes.push(format!(
+            "The snapshot contradicts itself in {}, so its figures may be wrong. It may have been edited.",
+            counted(count.into(), "place")
+        ));
+    }
+    let record = "Call torch.cuda.memory._record_memory_history() at the start of the program.";
+    if !process.has_events() {
+        notes.push(format!("It has no trace, so it shows one moment, and no peak or growth. {record}"));
+    } else if !process.gaps.is_empty() {
+        notes.push(
+            "Its trace begins with memory already in use. Times, peaks and growth cover only the trace."
+                .to_owned(),
+        );
+    }
+    if process.has_events() && process.identity.started_us == 0 {
+        notes.push("Its trace has no times, only an order.".to_owned());
+    }
+    notes
+}
+
 pub fn of_process(process: &Process) -> Vec<String> {
+    if process.is_snapshot() {
+        return of_snapshot(process);
+    }
     let mut notes: Vec<String> =
         process.losses.iter().map(|loss| format!("{loss}, so some events are missing.")).collect();
     let last_event = duration(seconds(process.duration));

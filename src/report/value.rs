@@ -107,6 +107,9 @@ pub struct Process {
     pub failed_calls: Vec<FailedCall>,
     pub devices: Vec<Device>,
     pub notes: Vec<String>,
+    /// An old snapshot has none, and all its times are 0.
+    #[serde(skip)]
+    pub has_times: bool,
 }
 
 #[derive(Serialize)]

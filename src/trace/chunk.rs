@@ -8,7 +8,9 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use vramwhy_format::{ChunkName, HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, Record, fact};
+use vramwhy_format::{
+    ChunkName, ChunkWriter, HEADER_LEN, Header, HeaderError, LARGEST_CHUNK, Mark, Record, fact,
+};
 
 use super::side_file::write_privately;
 
@@ -19,6 +21,7 @@ pub enum ChunkError {
     Unreadable(String),
 }
 
+#[derive(Clone)]
 pub struct Chunk {
     pub header: Header,
     /// The ledger, which is verified, and then the events that can be used.
@@ -47,6 +50,12 @@ impl Chunk {
                 Ok(chunk)
             }
         }
+    }
+
+    /// One that was never a file.
+    pub fn of(writer: ChunkWriter, index: u32) -> Self {
+        let (header, body) = writer.finish(index);
+        Self { header, body, loss: None, unreached_spool: None, spool: None }
     }
 
     /// Moves the chunk from its spool to `folder`. Its process must have ended.

@@ -9,17 +9,35 @@ use anyhow::{Result, anyhow, bail};
 use vramwhy_format::{ChunkName, file_name, identity, variable};
 
 use super::side_file::read_side_file;
-use super::{Chunk, Lookup, RunRecord, Sample};
+use super::{Chunk, ChunkError, Lookup, RunRecord, Sample};
 
 /// The chunk files of one process, in order. Some may be missing.
+#[derive(Default)]
 pub struct Series {
     pub folder: PathBuf,
     pub chunks: Vec<ChunkName>,
     /// One for all the processes of the folder.
     pub lookup: Arc<Mutex<Lookup>>,
+    /// The only chunk, if it was made from a snapshot.
+    imported: Option<Chunk>,
 }
 
 impl Series {
+    pub fn imported(chunk: Chunk) -> Self {
+        let chunks = vec![ChunkName::first(b"snapshot", 0, 0).with_index(chunk.header.index)];
+        Self { chunks, imported: Some(chunk), ..Self::default() }
+    }
+
+    pub fn read(&self, index: u32) -> Result<Chunk, ChunkError> {
+        match &self.imported {
+            Some(chunk) if chunk.header.index == index => Ok(chunk.clone()),
+            Some(_) => Err(ChunkError::Absent),
+            None => {
+                Chunk::read(&self.folder, &self.chunks.first().ok_or(ChunkError::Absent)?.with_index(index))
+            }
+        }
+    }
+
     /// The id of the `vramwhy run` that started the process: empty if none did, and `None` if the
     /// first chunk cannot be read.
     pub fn run(&self) -> Option<String> {
@@ -72,6 +90,10 @@ impl Folder {
         }
     }
 
+    pub fn of_imports(path: &Path, series: Vec<Series>) -> Self {
+        Self { series, ..Self::from_names(path, &[]) }
+    }
+
     fn from_names(path: &Path, names: &[String]) -> Self {
         let mut by_process = BTreeMap::<String, Vec<ChunkName>>::new();
         let mut runs = Vec::new();
@@ -91,7 +113,7 @@ impl Folder {
         let lookup = Arc::new(Mutex::new(Lookup::new(path)));
         let into_series = |mut chunks: Vec<ChunkName>| {
             chunks.sort();
-            Series { folder: path.to_owned(), chunks, lookup: lookup.clone() }
+            Series { folder: path.to_owned(), chunks, lookup: lookup.clone(), imported: None }
         };
         Self {
             path: path.to_owned(),
@@ -121,7 +143,7 @@ impl Folder {
     }
 }
 
-fn holds_recording(folder: &Path) -> bool {
+pub fn holds_recording(folder: &Path) -> bool {
     let mut names = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
     names.any(|name| {
         name.to_str().is_some_and(|name| ChunkName::parse(name).is_some() || file_name::is_run_record(name))

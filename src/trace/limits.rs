@@ -6,6 +6,8 @@ pub const LARGEST_SIZE: u64 = 1 << 46;
 /// For times in microseconds, serials and counts.
 pub const LARGEST_COUNT: u64 = 1 << 52;
 pub const DEVICES: u32 = 256;
+/// A deeper stack keeps its outer frames and its innermost one.
+pub const DEEPEST_STACK: u32 = 2048;
 pub const POOLS: usize = 8;
 
 /// A record that is past a limit is taken for damage.

@@ -4,10 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::interner::Interner;
+use super::limits::DEEPEST_STACK;
 use super::scopes::Scopes;
-
-/// A deeper stack keeps its outer frames and its innermost one.
-const DEEPEST: u32 = 2048;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Module {
@@ -72,7 +70,9 @@ impl Stacks {
 
     pub fn call(&self, parent: StackId, frame: Frame) -> StackId {
         let call = match self.calls.get(parent.0) {
-            Some(outer) if outer.depth == DEEPEST => Call { parent: outer.parent, frame, depth: DEEPEST },
+            Some(outer) if outer.depth == DEEPEST_STACK => {
+                Call { parent: outer.parent, frame, depth: DEEPEST_STACK }
+            }
             outer => Call { parent, frame, depth: outer.map_or(0, |outer| outer.depth) + 1 },
         };
         StackId(self.calls.intern(call))

@@ -70,9 +70,10 @@ impl Summary {
             return Self { fits: Some(false), verdict: worst, ..Self::default() };
         }
         let cards: Option<Vec<u64>> = known().map(|it| it.smallest_card_bytes).collect();
+        let is_judged = worst == Some(Verdict::DoesNotFit) || known().all(|it| it.card().is_some());
         Self {
-            fits: known().map(|it| it.fits).min(),
-            verdict: worst,
+            fits: if is_judged { known().map(|it| it.fits).min() } else { None },
+            verdict: if is_judged { worst } else { None },
             peak_reserved_bytes: known().map(|it| it.peak_reserved_bytes).max(),
             smallest_card_bytes: cards.and_then(|cards| cards.into_iter().max()),
         }

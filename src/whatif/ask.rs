@@ -58,7 +58,7 @@ fn replay_gpu(
     let about = &process.devices[&device];
     let has_finished = last_request.is_none()
         && process.fate == FailureOrder::DidNotFail
-        && !matches!(process.ending, Ending::Running | Ending::Unknown)
+        && !matches!(process.ending, Ending::Running | Ending::Unknown | Ending::Snapshot)
         && !process.lacks_tail
         && process.stopped.is_none();
     let died_of = last_request.filter(|it| !it.is_attempt && it.failure.device.is_none_or(|on| on == device));

@@ -35,10 +35,16 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
              lower bound.");
     } else if process.ending == Ending::Running {
         say("It is still running. This covers the run so far, so each card is a lower bound.");
+    } else if process.is_snapshot() {
+        say("A snapshot covers only its trace, so each card is a lower bound.");
     } else if !has_finished {
         say("It was not seen to finish. This covers what was recorded, so each card is a lower bound.");
     }
-    if let Some(start) = gpu.from_seconds {
+    if process.is_snapshot() && gpu.from_seconds.is_some() {
+        say(
+            "The trace begins with memory already in use. Other settings start there from a cache with no holes, which flatters them.",
+        );
+    } else if let Some(start) = gpu.from_seconds {
         let cause = if process.losses.is_empty() { "VRAMWHY_MAX_SIZE" } else { "damage" };
         say(&format!(
             "Events were lost to {cause}, so the replay starts after the last gap, {} into the run. Other \
@@ -47,7 +53,11 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
             duration(start)
         ));
     }
-    if process.devices.get(&gpu.device).is_some_and(|device| device.reading.is_none()) {
+    if process.is_snapshot() {
+        say(
+            "A snapshot has only PyTorch's cache, so each size here is room for that. A card also needs room for the CUDA context, other libraries and other processes.",
+        );
+    } else if process.devices.get(&gpu.device).is_some_and(|device| device.reading.is_none()) {
         say("Free memory was never measured, so contexts and other processes are not counted.");
     }
     if !gpu.uses_pytorch {

@@ -1,12 +1,12 @@
 //! Asks the model what else would have happened on one GPU.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::extract::Totals;
 use super::memory_fraction::FractionInCode;
 use super::simulation::{Conditions, Outcome, Simulation};
-use super::verdict::{MissingCases, Outcomes, Verdict};
+use super::verdict::{LARGEST_CARD, MissingCases, Outcomes, Verdict};
 use super::workload::Workload;
 use crate::allocator::{LARGE_SEGMENT, Settings, TieBreak, segment_size};
 
@@ -28,6 +28,8 @@ impl<T: Into<String>> From<T> for NoPrediction {
 #[derive(Debug, Clone, Serialize)]
 pub struct Prediction {
     pub conf: Settings,
+    /// It is [`LARGEST_CARD`] where no size is known, and then null in the JSON.
+    #[serde(serialize_with = "serialize_card")]
     pub capacity_bytes: u64,
     /// Whether these are the recording's own settings and card, so that the outcome is a fact.
     pub as_recorded: bool,
@@ -40,6 +42,20 @@ pub struct Prediction {
     pub fails_after_allocations: Option<u64>,
     #[serde(skip)]
     pub grants_caught_request: bool,
+}
+
+impl Prediction {
+    pub fn card(&self) -> Option<u64> {
+        known_card(self.capacity_bytes)
+    }
+}
+
+fn known_card(bytes: u64) -> Option<u64> {
+    (bytes < LARGEST_CARD).then_some(bytes)
+}
+
+fn serialize_card<S: Serializer>(bytes: &u64, out: S) -> Result<S::Ok, S::Error> {
+    known_card(*bytes).serialize(out)
 }
 
 /// Whether to look for the smallest card too.

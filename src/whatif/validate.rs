@@ -1,7 +1,7 @@
 //! Tests the model against a GPU's recording. Nothing is predicted unless, with the recorded settings and
 //! card, it has reserved what PyTorch had after every request, and is refused where PyTorch was.
 
-use vramwhy_format::PoolOwner;
+use vramwhy_format::{PoolOwner, fact};
 
 use super::extract::Totals;
 use super::memory_fraction::{self, FractionInCode};
@@ -23,7 +23,19 @@ impl<'a> Replay<'a> {
         last_request: Option<&Failed>,
     ) -> Result<Self, NoPrediction> {
         let about = process.devices.get(&device).ok_or("this GPU was not used")?;
-        let total = about.total().ok_or("the size of its card was never seen")?.min(LARGEST_CARD);
+        let total = match process.room(device) {
+            _ if process.number(fact::SNAPSHOT).is_some_and(|count| count > 0) => {
+                return Err("the snapshot contradicts itself".into());
+            }
+            _ if process.is_snapshot() && !process.has_events() => {
+                return Err("the snapshot has no trace to replay".into());
+            }
+            Some(room) => room.min(LARGEST_CARD),
+            // A request that was retried shows that the card had little more than the most that was reserved.
+            None if process.is_snapshot() && process.failures.count > 0 => about.segments_peak,
+            None if process.is_snapshot() => LARGEST_CARD,
+            None => return Err("the size of its card was never seen".into()),
+        };
         if about.has_hidden_pool(PoolOwner::PyTorch)
             && last_request.is_none_or(|it| it.failure.refused_by != Some(PoolOwner::PyTorch))
         {

@@ -52,6 +52,9 @@ pub mod fact {
     pub const NO_CENSUS_AT_ERROR: &str = "holders.declined_at_error";
     /// Where the open chunk is mapped, when that is not the recording's folder.
     pub const SPOOL: &str = "spool";
+    /// Present if the recording was made from one of PyTorch's memory snapshots. It is the number of
+    /// times that the snapshot contradicts itself.
+    pub const SNAPSHOT: &str = "snapshot";
 }
 
 /// The environment variables that the shim reads.

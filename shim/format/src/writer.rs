@@ -19,11 +19,10 @@ impl ChunkWriter {
         self.ledger_len = self.body.len();
     }
 
-    /// The content of the file with this index. `flags` are those of [`Header`].
-    pub fn to_bytes(&self, index: u32, flags: u64) -> Vec<u8> {
+    /// A file has the header's bytes, and then the body.
+    pub fn finish(self, index: u32) -> (Header, Vec<u8>) {
         let (ledger, events) = self.body.split_at(self.ledger_len);
         let ledger = Mark::default().after(ledger);
-        let header = Header { index, ledger, committed: ledger.after(events), flags };
-        [&header.to_bytes(), &self.body[..]].concat()
+        (Header { index, ledger, committed: ledger.after(events), flags: 0 }, self.body)
     }
 }

@@ -270,7 +270,9 @@ impl Program {
         self.observe(json!({"end": {"problem": null}}));
 
         let (folder, name) = (tempfile::tempdir().unwrap(), ChunkName::first(b"host", 1, 0));
-        std::fs::write(folder.path().join(name.to_string()), self.chunk.to_bytes(0, 0)).unwrap();
+        let (header, body) = std::mem::take(&mut self.chunk).finish(0);
+        std::fs::write(folder.path().join(name.to_string()), [&header.to_bytes(), &body[..]].concat())
+            .unwrap();
         let lines: Vec<String> = self.census.iter().map(Value::to_string).collect();
         std::fs::write(folder.path().join(name.of_census(1)), lines.join("\n")).unwrap();
         diagnose(&Job::read(folder.path(), None).unwrap(), question)

@@ -25,7 +25,9 @@ pub fn settle_endings(processes: &mut [Process], runs: &[RunRecord]) {
             runs.get(process.run()).filter(|run| (run.pid, &run.pid_scope) == (who.pid, &who.pid_scope));
         let is_complete =
             !process.lacks_tail && process.stopped.is_none() && process.unreached_spool.is_none();
-        process.ending = if last_started[&key(process)] > who.started_us {
+        process.ending = if process.is_snapshot() {
+            Ending::Snapshot
+        } else if last_started[&key(process)] > who.started_us {
             Ending::Replaced
         } else if let Some(status) = launcher.and_then(|run| run.status) {
             // A process can still crash in a destructor after it has called exit.

@@ -9,7 +9,7 @@ mod ranks;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 pub(super) use endings::settle_endings;
 pub use neighbours::{Neighbour, Relation, SharedCards};
@@ -18,9 +18,9 @@ pub(super) use ranks::settle_places;
 use super::nvml::Samples;
 use super::process::Process;
 use super::summarize::summarize;
-use crate::parallel;
 use crate::progress::Progress;
 use crate::trace::{Folder, RunRecord, Series};
+use crate::{import, parallel};
 
 /// The moments and censuses that a whole job keeps once built have at most this many blocks and objects.
 const MEMO_ROOM: usize = 200_000;
@@ -37,7 +37,20 @@ pub struct Job {
 impl Job {
     /// `wanted_time` is a moment to mark in each process, in microseconds since it began to use CUDA.
     pub fn read(path: &Path, wanted_time: Option<u64>) -> Result<Self> {
-        Self::from_folder(Folder::open(path)?, wanted_time)
+        Self::read_on_card(path, wanted_time, None)
+    }
+
+    /// `path` may also name PyTorch's snapshots, and `capacity` is then the size of their card.
+    pub fn read_on_card(path: &Path, wanted_time: Option<u64>, capacity: Option<u64>) -> Result<Self> {
+        let Some(snapshots) = import::open(path, capacity)? else {
+            let folder = Folder::open(path)?;
+            ensure!(
+                capacity.is_none(),
+                "--capacity is for PyTorch's snapshots. A recording has its card's size, and `vramwhy whatif` tries another."
+            );
+            return Self::from_folder(folder, wanted_time);
+        };
+        Self::from_folder(snapshots, wanted_time)
     }
 
     /// Only what these `vramwhy run` commands started. Others may have written to the same folder.

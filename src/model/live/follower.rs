@@ -57,17 +57,17 @@ impl Follower {
 
     fn open_last_chunk(&mut self, process: &mut Process) {
         let is_new = |name: &&ChunkName| self.open.as_ref().is_none_or(|open| **name > open.name);
-        let mut unread: Vec<ChunkName> = process.chunks.iter().filter(is_new).cloned().collect();
+        let mut unread: Vec<ChunkName> = process.series.chunks.iter().filter(is_new).cloned().collect();
         let mut unreadable = None;
         while let Some(name) = unread.pop() {
-            match Chunk::read(&process.folder, &name) {
+            match Chunk::read(&process.series.folder, &name) {
                 Ok(chunk) => {
                     if let Some(open) = &self.open {
                         self.series.end_chunk(&open.now, self.problem.is_none());
                     }
                     self.problem = chunk.loss.map(|loss| format!("{name} {loss}"));
                     process.unreached_spool.clone_from(&chunk.unreached_spool);
-                    let tail = Tail::after(&chunk, &process.folder, &name);
+                    let tail = Tail::after(&chunk, &process.series.folder, &name);
                     let mut now = Interpreter::default().successor(chunk);
                     note_ledger(process, &mut now);
                     self.series.begin_chunk(&now);

@@ -73,7 +73,7 @@ impl LiveJob {
         for series in folder.series {
             let place = *self.places.entry(series.chunks[0].process.clone()).or_insert(self.processes.len());
             if let Some(process) = self.processes.get_mut(place) {
-                process.chunks = series.chunks;
+                process.series.chunks = series.chunks;
             } else {
                 self.processes.push(Process::new(series));
                 self.followers.push(Follower::default());

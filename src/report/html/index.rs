@@ -10,6 +10,7 @@ use super::document::{self, Document};
 use crate::model::{FailureOrder, Process, TimeSeries};
 use crate::report::text;
 use crate::report::value::{self, Device, Report};
+use crate::units::process_name;
 
 const MOST_LANES: usize = 8192;
 const HOTTEST: u64 = 100;
@@ -113,7 +114,7 @@ fn name(process: &value::Process) -> String {
     let name = match process.rank {
         Some(rank) if process.is_worker => format!("worker of rank {rank}"),
         Some(rank) => format!("rank {rank}"),
-        None => format!("pid {}", process.pid),
+        None => process_name(None, process.pid),
     };
     if process.attempt > 0 { format!("{name}, restart {}", process.attempt) } else { name }
 }

@@ -3,6 +3,7 @@
 use super::moment::{self, Length};
 use super::page::{self, Page, Tone};
 use super::timeline;
+use crate::model::Ending;
 use crate::report::fold::group_by;
 use crate::report::value::{Device, FailedCall, Moment, OutOfMemory, Process, When};
 use crate::units::{counted, duration, size};
@@ -11,6 +12,9 @@ const SITES_OF_A_FAILURE: usize = 4;
 const OTHER_FAILURES: usize = 4;
 
 fn name(process: &Process) -> String {
+    if process.exit.ending == Ending::Snapshot {
+        return format!("`{}`", page::command(&process.command));
+    }
     let rank = process.rank.map(|rank| format!("rank {rank} on {}, ", process.host)).unwrap_or_default();
     format!("`{}` ({rank}pid {})", page::command(&process.command), process.pid)
 }
@@ -32,7 +36,9 @@ pub fn write(page: &mut Page, process: &Process, length: Length) {
     for device in &process.devices {
         moments(page, device, process, length);
     }
-    if process.devices.is_empty() {
+    if process.devices.is_empty() && process.exit.ending == Ending::Snapshot {
+        page.paragraph(0, "PyTorch had no memory on any GPU.");
+    } else if process.devices.is_empty() {
         page.gap();
         let driver =
             process.driver_version.as_ref().map(|version| format!(" The driver supports CUDA {version}."));
@@ -64,13 +70,15 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
         process.devices.iter().find(|device| Some(device.index) == call.device).and_then(|it| it.total_bytes);
     let room = match (call.free_bytes, total) {
         (Some(free), Some(total)) => format!("with {} free of {}", size(free), size(total)),
+        (Some(free), None) => format!("with {} free", size(free)),
         _ => "and free memory could not be measured".to_owned(),
     };
     let gpu = call.device.map_or("The GPU".to_owned(), |index| format!("GPU {index}"));
     let times = if oom.count > 1 { format!(" {}, last", counted(oom.count, "time")) } else { String::new() };
     let by = if call.is_tensor { String::new() } else { format!(" by {}", call.library) };
     page.gap();
-    let heading = format!("{gpu} ran out of memory{times} at {}.", duration(call.time_seconds));
+    let time = if process.has_times { duration(call.time_seconds) } else { "an unknown time".to_owned() };
+    let heading = format!("{gpu} ran out of memory{times} at {time}.");
     page.in_tone(Tone::Heading, |page| page.line(0, &heading));
     page.paragraph(2, &format!("Failed: {}{by}, {room}.", request(call)));
     call_sites(page, call, SITES_OF_A_FAILURE, process);
@@ -121,6 +129,10 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
         let in_use = size(moment.in_use_bytes);
         let heading = match when {
             When::Oom => format!("{gpu} at that moment: {in_use} in use"),
+            When::Peak if !process.has_times => format!("{gpu} at its peak: {in_use} in use"),
+            When::End if process.exit.ending == Ending::Snapshot => {
+                format!("{gpu} when the snapshot was taken: {in_use} in use")
+            }
             When::Peak => format!("{gpu} at its peak ({time}): {in_use} in use"),
             When::Time => format!("{gpu} at {time}: {in_use} in use"),
             When::End if moment.in_use_bytes == 0 => format!("{gpu} at the end ({time}): nothing in use"),
@@ -148,7 +160,7 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
             }
         }
         // The timeline follows the first table, whose heading "at that moment" refers to the text above.
-        if device.moments.keys().next() == Some(&when) {
+        if device.moments.keys().next() == Some(&when) && process.has_times {
             timeline::write(page, device, process);
         }
     }

@@ -17,6 +17,8 @@ pub fn render(answer: &Answer) -> String {
     let (known, unknown): (Vec<&Gpu>, Vec<&Gpu>) = answer.gpus.iter().partition(|gpu| gpu.reproduced);
     if answer.summary.verdict.is_some() {
         page.paragraph(0, &headline(answer, &known));
+    } else if known.iter().any(|gpu| gpu.predictions[0].card().is_none()) {
+        page.paragraph(0, "A snapshot does not give the size of its card. To try one, add --capacity.");
     }
     for gpu in unknown.iter().take(GPUS_LISTED) {
         let whose = if answer.gpus.len() > 1 { format!(" for {}", name(gpu)) } else { String::new() };
@@ -97,9 +99,13 @@ fn suggestion(answer: &Answer, gpus: &[&Gpu], has_died: bool) -> Option<String> 
 }
 
 fn card(gpus: &[&Gpu]) -> String {
-    let mut sizes = gpus.iter().map(|gpu| gpu.predictions[0].capacity_bytes);
-    let first = sizes.next().unwrap_or(0);
-    if sizes.all(|other| other == first) { size(first) } else { "its cards".to_owned() }
+    let mut sizes = gpus.iter().map(|gpu| gpu.predictions[0].card());
+    let first = sizes.next().flatten();
+    if sizes.all(|other| other == first) {
+        first.map_or("its card".to_owned(), size)
+    } else {
+        "its cards".to_owned()
+    }
 }
 
 fn name(gpu: &Gpu) -> String {
@@ -150,7 +156,8 @@ fn figures(gpus: &[&Gpu], index: usize) -> [String; 3] {
         Some(Verdict::Fits) if gpus.iter().any(|gpu| gpu.died_of_bytes.is_some()) => "gets past it",
         Some(Verdict::Fits) => "fits",
         Some(Verdict::TooClose) => "too close to call",
-        _ => "runs out",
+        Some(Verdict::DoesNotFit) => "runs out",
+        None => "-",
     };
     let peak = if gpus[0].uses_pytorch { summary.peak_reserved_bytes } else { None };
     let at_least = if is_whole { "" } else { "≥ " };
@@ -176,7 +183,12 @@ fn write_table(page: &mut Page, title: &str, card: &str, rows: Vec<(String, [Str
 fn basis(gpus: &[&Gpu], is_whole: bool) -> String {
     let allocations: u64 = gpus.iter().map(|gpu| gpu.allocations).sum();
     let outside = size(gpus.iter().map(|gpu| gpu.outside_bytes).max().unwrap_or(0));
-    let check = if gpus.iter().any(|gpu| gpu.uses_pytorch) {
+    let check = if gpus.iter().any(|gpu| gpu.total_bytes.is_none()) {
+        format!(
+            "A replay of {} with the recorded settings matches the snapshot.",
+            counted(allocations, "allocation")
+        )
+    } else if gpus.iter().any(|gpu| gpu.uses_pytorch) {
         format!(
             "A replay of {} with the recorded settings matches the recording. Each card includes what was \
              outside PyTorch's cache, up to {outside}.",
