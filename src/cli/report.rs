@@ -9,7 +9,7 @@ use super::selection::Selection;
 use super::values::parse_moment;
 use super::whatif::parse_capacity;
 use crate::output::{Output, print, print_text};
-use crate::report::text::{self, Length, Palette};
+use crate::report::text::{self, Length, wants_colour};
 use crate::report::{self, At, Options};
 
 #[derive(clap::Args)]
@@ -33,8 +33,7 @@ pub struct Arguments {
     capacity: Option<u64>,
 }
 
-pub fn main(arguments: Arguments) -> Result<()> {
-    let Arguments { selection, json, html, details, at, capacity } = arguments;
+pub fn main(Arguments { selection, json, html, details, at, capacity }: Arguments) -> Result<()> {
     let html = html.as_deref().map(Output::open).transpose()?;
     let job = selection.read_on_card(at, capacity)?;
     let options = Options { at, details, filter: selection.filter() };
@@ -47,5 +46,5 @@ pub fn main(arguments: Arguments) -> Result<()> {
         return print(|out| report::json::write(out, &report));
     }
     let length = if at.is_some() { Length::Full } else { Length::Summary };
-    print_text(text::render(&report, length, Palette::of(&io::stdout())))
+    print_text(text::render(&report, length, wants_colour(&io::stdout())))
 }

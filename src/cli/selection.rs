@@ -42,37 +42,25 @@ impl Selection {
         let job = Job::read_on_card(&folder, time, capacity)?;
         ensure_present(&job, "rank", self.rank, Process::rank)?;
         ensure_present(&job, "pid", self.pid, |process| Some(process.identity.pid))?;
-        ensure!(
-            job.processes.is_empty() || job.processes.iter().any(|process| self.filter().includes(process)),
-            "no process has both that rank and that pid."
-        );
-        ensure!(
-            at != Some(At::Oom) || job.processes.iter().any(|it| it.failures.last_out_of_memory().is_some()),
-            "no process ran out of GPU memory. Try --at peak."
-        );
+        let has_match = job.processes.iter().any(|process| self.filter().includes(process));
+        ensure!(job.processes.is_empty() || has_match, "no process has both that rank and that pid.");
+        let has_oom = job.processes.iter().any(|process| process.failures.last_out_of_memory().is_some());
+        ensure!(at != Some(At::Oom) || has_oom, "no process ran out of GPU memory. Try --at peak.");
         Ok(job)
     }
 }
 
 /// Checks that some process's `what` is `wanted`.
-fn ensure_present(
-    job: &Job,
-    what: &str,
-    wanted: Option<u32>,
-    of: impl Fn(&Process) -> Option<u32>,
-) -> Result<()> {
+fn ensure_present(job: &Job, what: &str, wanted: Option<u32>, of: fn(&Process) -> Option<u32>) -> Result<()> {
     const LISTED: usize = 16;
     let Some(wanted) = wanted else { return Ok(()) };
-    let present: BTreeSet<u32> = job.processes.iter().filter_map(&of).collect();
+    let present: BTreeSet<u32> = job.processes.iter().filter_map(of).collect();
     let mut listed: Vec<String> = present.iter().take(LISTED).map(u32::to_string).collect();
     if present.len() > LISTED {
         listed.push("…".to_owned());
     }
     ensure!(!present.is_empty(), "no process in {} has a {what}.", job.folder.display());
-    ensure!(
-        present.contains(&wanted),
-        "no process has {what} {wanted}. This run has: {}.",
-        listed.join(", ")
-    );
+    let listed = listed.join(", ");
+    ensure!(present.contains(&wanted), "no process has {what} {wanted}. This run has: {listed}.");
     Ok(())
 }

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::explain::Finding;
 use crate::frameworks::Role;
@@ -73,8 +73,6 @@ pub struct Exit {
     pub message: Option<String>,
     pub description: String,
     #[serde(skip)]
-    pub is_failure: bool,
-    #[serde(skip)]
     pub ending: Ending,
 }
 
@@ -110,6 +108,12 @@ pub struct Process {
     /// An old snapshot has none, and all its times are 0.
     #[serde(skip)]
     pub has_times: bool,
+}
+
+impl Process {
+    pub fn is_subject_of(&self, finding: &Finding) -> bool {
+        (finding.pid, finding.rank) == (self.pid, self.rank)
+    }
 }
 
 #[derive(Serialize)]
@@ -167,14 +171,22 @@ pub struct Device {
     pub outline: Outline,
 }
 
-/// A device's use over the run, in little.
+impl Device {
+    /// False if the process only made a context on it.
+    pub fn is_used(&self) -> bool {
+        self.driver.allocations + self.tensors.counts.allocations > 0
+            || self.moments.iter().any(|(&when, it)| when == When::Oom || !it.apart.is_empty())
+    }
+}
+
+/// A device's use over the run, for a small chart.
 pub struct Outline {
     /// The most during each of a few equal parts. `None` where its events are missing.
     pub highs: Vec<Option<u64>>,
     pub seconds: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize, Clone, Copy, PartialEq)]
 pub struct Counts {
     pub live_bytes: u64,
     pub peak_bytes: u64,
@@ -197,13 +209,15 @@ pub struct Pool {
     pub reserved_bytes: u64,
 }
 
-#[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[serde(rename_all = "lowercase")]
-pub enum When {
+/// The moment that the user asked about. [`When`] is the same without the time.
+#[derive(Debug, Clone, Copy, PartialEq, strum::EnumDiscriminants)]
+#[strum_discriminants(name(When), derive(Serialize, PartialOrd, Ord), serde(rename_all = "lowercase"))]
+pub enum At {
     Oom,
     Peak,
     End,
-    Time,
+    /// Microseconds since the process began to use CUDA.
+    Time(u64),
 }
 
 #[derive(Serialize)]
@@ -222,9 +236,10 @@ pub struct Moment {
     pub segments: Option<Vec<Segment>>,
 }
 
-#[derive(Serialize, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[serde(rename_all = "kebab-case")]
 pub enum RowKind {
+    #[default]
     Tensors,
     Driver,
     UnbackedTensors,
@@ -246,6 +261,11 @@ pub struct Row {
     pub bytes: u64,
     #[serde(flatten)]
     pub owner: Option<Owner>,
+}
+
+/// The rows that have an owner, each with its owner.
+pub fn owned(rows: &[Row]) -> impl Iterator<Item = (&Row, &Owner)> + Clone {
+    rows.iter().filter_map(|row| Some((row, row.owner.as_ref()?)))
 }
 
 #[derive(Serialize, PartialEq)]

@@ -20,6 +20,7 @@ const LONGEST_SEQUENCE: usize = 4096;
 /// A sequence ends where the rolling hash begins with this many zero bits.
 const CUT_BITS: u32 = 9;
 
+#[derive(Default)]
 pub struct OpWriter<'a> {
     simulations: &'a mut [Simulation],
     batch: Batch,
@@ -41,21 +42,9 @@ pub struct OpWriter<'a> {
 impl<'a> OpWriter<'a> {
     /// `first_batch` has been played to the simulations, if it is given.
     pub fn new(simulations: &'a mut [Simulation], first_batch: Option<Batch>) -> Self {
-        Self {
-            simulations,
-            batch: Batch::default(),
-            known: FxHashMap::default(),
-            held: 0,
-            most_held: if first_batch.is_some() { OPS_IN_LATER_BATCHES } else { OPS_KEPT },
-            to_skip: first_batch.as_ref().map_or(0, |batch| batch.occurrences.len()),
-            first_batch,
-            is_wanted: true,
-            sequence: Vec::new(),
-            recent: 0,
-            allocations: 0,
-            allocations_before: 0,
-            address_hash: 0,
-        }
+        let most_held = if first_batch.is_some() { OPS_IN_LATER_BATCHES } else { OPS_KEPT };
+        let to_skip = first_batch.as_ref().map_or(0, |batch| batch.occurrences.len());
+        Self { simulations, most_held, to_skip, first_batch, is_wanted: true, ..Self::default() }
     }
 
     #[inline]
@@ -69,7 +58,7 @@ impl<'a> OpWriter<'a> {
     pub fn push(&mut self, op: Op) {
         self.recent = (self.recent << 1).wrapping_add(match op {
             Op::Allocate { slot, size, .. } => mix(slot, size),
-            Op::Free { slot } => mix(slot, 0),
+            Op::Free(slot) => mix(slot, 0),
             _ => 0,
         });
         self.sequence.push(op);
@@ -137,9 +126,8 @@ mod tests {
         let turn = |phase: u64| {
             (0..300).map(move |line| ((line * 7 % 40), round_size(mix(line, phase) % (phase * 9 * MIB))))
         };
-        [(1, 200), (2, 3), (3, 100)]
-            .into_iter()
-            .flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
+        let phases = [(1, 200), (2, 3), (3, 100)];
+        phases.into_iter().flat_map(move |(phase, turns)| (0..turns).flat_map(move |_| turn(phase)))
     }
 
     #[test]
@@ -170,7 +158,7 @@ mod tests {
                 first_batch.iter().for_each(|batch: &Batch| play_all(&mut simulations, batch));
                 let mut writer = OpWriter { most_held, ..OpWriter::new(&mut simulations, first_batch) };
                 for (slot, size) in requests() {
-                    writer.push(Op::Free { slot });
+                    writer.push(Op::Free(slot));
                     writer.push_allocation(slot, BlockPool::serving(0, size), size, 0);
                 }
                 let (batch, is_whole) = writer.finish();

@@ -6,10 +6,9 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashSet;
 use vramwhy_format::Kind as Memory;
 
-use crate::diagnose::context::RuleContext;
-use crate::diagnose::diagnosis::{Diagnosis, Family, Kind, Severity};
 use crate::diagnose::growth::{has_lasted, is_due};
 use crate::diagnose::rate::{GrowthRate, Unit};
+use crate::diagnose::{Diagnosis, Family, Kind, RuleContext, Severity};
 use crate::frameworks::{PYTORCH, is_helper_library, keeps_own_pool};
 use crate::model::AllocationLifetime;
 use crate::trace::Origin;
@@ -87,8 +86,8 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
         quiet_us: is_one_burst.then_some(afterwards),
     };
     let bytes: u64 = alike.iter().map(|candidate| candidate.bytes).sum();
-    let mut diagnosis = Diagnosis::new(KIND, evidence, bytes);
-    context.locate(&mut diagnosis, alike.iter().map(|candidate| (candidate.origin.clone(), candidate.bytes)));
+    let origins = alike.iter().map(|candidate| (candidate.origin.clone(), candidate.bytes));
+    let mut diagnosis = context.locate(Diagnosis::new(KIND, evidence, bytes), origins);
     if kind.is_on_card() {
         diagnosis.rate = Some(GrowthRate::timed(bytes / count, Unit::Cycle, count, (first, last)));
     } else if kind == Memory::Context {
@@ -108,9 +107,8 @@ fn candidate<'a>(
     let unreleased: Vec<&AllocationLifetime> =
         lifetimes.iter().copied().filter(|lifetime| lifetime.freed.is_none()).collect();
     let kind = unreleased.first()?.allocation.kind;
-    if unreleased.len() < CYCLES
-        || (context.refusal.is_some() && !kind.is_on_card() && kind != Memory::Context)
-    {
+    let takes_room = kind.is_on_card() || kind == Memory::Context;
+    if unreleased.len() < CYCLES || (context.refusal.is_some() && !takes_room) {
         return None;
     }
     let library = context.names.library(origin);
@@ -140,18 +138,14 @@ fn candidate<'a>(
     let is_rolling = last_freed.is_some_and(|last| {
         lifetimes[last + 1..].len() == unreleased.len() && lifetimes[last].freed > Some(lately)
     }) || context.history.released_earlier(origin) > bytes / 2;
+    let is_unbounded = is_ongoing && !is_rolling;
+    let is_repeated = has_cycles || unreleased.len() >= BARE_REPEATS;
     let is_leak = match (&context.refusal, has_cycles) {
         (Some(_), true) => has_failed_here || (is_ongoing && spans_the_run(context, &unreleased)),
         (Some(refusal), false) => {
-            unreleased.len() >= BARE_REPEATS
-                && (refusal.origin() == origin || refusal.by_torch && is_spread(context, &unreleased))
+            is_repeated && (refusal.origin() == origin || refusal.by_pool && is_spread(context, &unreleased))
         }
-        (None, _) => {
-            is_ongoing
-                && !is_rolling
-                && (has_cycles || unreleased.len() >= BARE_REPEATS)
-                && spans_the_run(context, &unreleased)
-        }
+        (None, _) => is_unbounded && is_repeated && spans_the_run(context, &unreleased),
     };
     let outside = context.refusal.and_then(|refusal| refusal.breakdown.outside).unwrap_or(0);
     let bytes = if kind == Memory::Context { outside } else { bytes };
@@ -168,9 +162,7 @@ fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> 
     // The count of frees measures progress better than time does, but is known only within the history.
     let frees = unreleased[0].frees_before.zip(unreleased[unreleased.len() - 1].frees_before);
     let ((first, last), end) = match frees {
-        Some(frees) => {
-            (frees, history.driver.iter().rev().find_map(|lifetime| lifetime.frees_before).unwrap_or(0))
-        }
+        Some(frees) => (frees, history.driver.iter().rev().find_map(|it| it.frees_before).unwrap_or(0)),
         None => (times(unreleased), history.last_time()),
     };
     is_due(unreleased.len() as u64, last.saturating_sub(first), end.saturating_sub(last))
@@ -179,11 +171,7 @@ fn is_ongoing(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> 
 /// Whether tensors were made between the first of these and the last.
 fn is_spread(context: &RuleContext<'_>, unreleased: &[&AllocationLifetime]) -> bool {
     let (first, last) = times(unreleased);
-    context
-        .history
-        .recent()
-        .iter()
-        .any(|lifetime| first < lifetime.tensor.born && lifetime.tensor.born < last)
+    context.history.recent().iter().any(|it| first < it.tensor.born && it.tensor.born < last)
 }
 
 /// Whether they went on being made for at least half of all that the program freed, or for long, and

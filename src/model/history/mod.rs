@@ -19,6 +19,10 @@ pub struct Lifetime {
 }
 
 impl Lifetime {
+    pub fn live_after(&self) -> u64 {
+        self.live_before + self.tensor.size
+    }
+
     pub fn is_live_at(&self, serial: u64) -> bool {
         self.tensor.serial <= serial && self.freed.is_none_or(|freed| freed >= serial)
     }
@@ -26,7 +30,7 @@ impl Lifetime {
 
 pub struct AllocationLifetime {
     pub allocation: Allocation,
-    /// How many frees of any sort there had been, counting its own.
+    /// The count of frees, of tensors and allocations alike, just after its own.
     pub freed: Option<u64>,
     /// Whether PyTorch's cache took it.
     pub is_segment: bool,
