@@ -167,7 +167,7 @@ def test_shared_managed_or_a_little_pinned_memory_leaves_the_census_on(machine):
 def test_no_census_copies_much_pinned_memory_and_the_report_says_so(machine):
     same_as_untraced(machine, "python", JOBS / "pinned.py", "private=1536", packages=TORCH, status=1)
     assert not census_files.paths(machine.folder)
-    assert "because a snapshot would have copied more than 512 MiB of pinned host memory" in machine.text()
+    assert "because a fork would have copied more than 512 MiB of pinned host memory" in machine.text()
 
 
 def test_a_census_keeps_to_its_share_of_a_small_disk(machine):

@@ -9,7 +9,7 @@ pub struct Arguments {
     /// The folder to record in [default: $VRAMWHY_DIR, or a new one under ./vramwhy-runs]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Do not look for the variables that hold memory, which takes a forked snapshot of Python
+    /// Do not look for the variables that hold memory, which takes a fork of Python
     #[arg(long)]
     no_holders: bool,
     /// The program to run, and its arguments

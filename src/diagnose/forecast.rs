@@ -53,7 +53,8 @@ fn find_leaks(
         None if process.is_snapshot() => device.driver_peak,
         None => return Vec::new(),
     };
-    let now = late_peak(history);
+    // A snapshot is taken while its program runs, so a leak is still there at its end.
+    let now = if process.is_snapshot() { history.last_serial() + 1 } else { late_peak(history) };
     let activities = Activity::of_all(&process.stacks);
     let context = RuleContext {
         process,

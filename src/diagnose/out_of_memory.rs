@@ -31,7 +31,7 @@ pub fn diagnose(
     }
     let failure = &failed.failure;
     let driver_peak = process.devices.get(&device).map_or(0, |about| about.driver_peak);
-let budget = process.room(device).unwrap_or(driver_peak);
+    let budget = process.room(device).unwrap_or(driver_peak);
     let State { ledger, breakdown, .. } = &*state;
     let mut tensors: Vec<_> = ledger.tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
@@ -84,6 +84,7 @@ let budget = process.room(device).unwrap_or(driver_peak);
         request: refusal.request,
         shortfall: refusal.shortfall(),
         ends_a_ramp: outlier_request::ends_a_ramp(&context, &refusal),
+        is_card_known: process.devices.get(&device).is_some_and(|about| about.total().is_some()),
         is_cause: false,
     };
     let settings = allocator_settings::by_arithmetic(&context, &refusal);

@@ -29,8 +29,16 @@ pub fn request(diagnosis: &Diagnosis, evidence: &OutlierRequest) -> Wording {
     let mut words = Wording::titled("one request was enormous");
     let request = diagnosis.bytes;
     let budget = evidence.budget;
-    let against =
-        if request > budget { format!(", and the whole card has {}", size(budget)) } else { String::new() };
+    let is_card_known = diagnosis.error.is_some_and(|error| error.is_card_known);
+    let against = if request > budget {
+        format!(
+            ", and {} {}",
+            if is_card_known { "the whole card has" } else { "PyTorch had room for" },
+            size(budget)
+        )
+    } else {
+        String::new()
+    };
     words.say(format!("It asked for {} at once{against}.", size(request)));
     match evidence.comparison {
         Comparison::Line(most) => {

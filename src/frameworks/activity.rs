@@ -154,6 +154,11 @@ impl Activity {
     }
 }
 
+/// Whether it may be a module's forward pass. People also call `forward` themselves.
+pub fn is_forward(frame: &Frame) -> bool {
+    matches!(frame, Frame::Python { function, .. } if matches!(&**function, "forward" | "_call_impl"))
+}
+
 /// Whether the loops in and under this frame go over a model's layers or weights, and not over time.
 pub fn loops_over_layers(frame: &Frame) -> bool {
     const FILES: [&str; 7] = [

@@ -230,11 +230,11 @@ impl<'a> Writer<'a> {
             }
             Step::OutOfMemory(place) => {
                 let entry = &device.trace[place as usize];
-                if let (Some(free), Some(total)) = (entry.address, self.capacity) {
+                if let (Some(free), Some(total)) = (entry.device_free(), self.capacity) {
                     self.chunk.put(format::Reading { device: device.ordinal, free, total });
                 }
-                self.least_card = self.least_card.max(device.reserved + entry.address.unwrap_or(0));
-                self.fail(Layer::Pool, "PyTorch", entry, entry.size, entry.address);
+                self.least_card = self.least_card.max(device.reserved + entry.device_free().unwrap_or(0));
+                self.fail(Layer::Pool, "PyTorch", entry, entry.size, entry.device_free());
             }
         }
     }
@@ -303,7 +303,7 @@ impl<'a> Writer<'a> {
     fn follow_backward(&mut self, stack: Stack) {
         let caller = match stack.begins_backward {
             _ if stack.is_in_engine && self.backward.is_some() => return,
-            Some(call) if !stack.is_in_engine => call,
+            Some(call) if !stack.is_in_engine => call.get(),
             // A call that is given its gradients makes no tensor of ones.
             _ if stack.is_in_engine => 0,
             _ if stack.call == 0 => return,

@@ -1,5 +1,6 @@
 //! The stacks of a snapshot, reduced to their Python frames.
 
+use std::num::NonZero;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -26,7 +27,7 @@ pub struct Stack {
     /// Whether it is on a thread of the autograd engine, and so does not lead back to the program.
     pub is_in_engine: bool,
     /// The frame of `backward()` or `grad()`, if this is the tensor of ones that such a call begins with.
-    pub begins_backward: Option<CallId>,
+    pub begins_backward: Option<NonZero<CallId>>,
 }
 
 #[derive(Default)]
@@ -59,7 +60,7 @@ impl Stacks {
                 ["/torch/autograd/", "/torch/utils/checkpoint.py"].iter().any(|it| frame.file.contains(it));
             stack.is_in_engine |= stack.call == 0 && is_callback;
             if &*frame.function == "_make_grads" && frame.file.ends_with("/torch/autograd/__init__.py") {
-                stack.begins_backward = Some(stack.call);
+                stack.begins_backward = NonZero::new(stack.call);
             }
             stack.call = *self.ids.entry((stack.call, frame.clone())).or_insert_with_key(|call| {
                 self.calls.push(call.clone());

@@ -89,8 +89,7 @@ impl History {
                 Action::Take { is_expandable: true } | Action::Release { is_expandable: true }
             )
         };
-        let traced =
-            device.trace.iter().filter(is_mapping).map(|entry| (entry.address.unwrap_or(0), entry.size));
+        let traced = device.trace.iter().filter(is_mapping).map(|entry| (entry.address, entry.size));
         let cuts = mapped.chain(traced).flat_map(|(address, size)| [address, address + size]).collect();
         let mut builder = Builder {
             device,
@@ -113,7 +112,7 @@ impl Builder<'_> {
     fn follow(&mut self, place: usize) -> Result<()> {
         let entry = &self.device.trace[place];
         let Entry { action, size, stack, time_us, .. } = *entry;
-        let address = entry.address.unwrap_or(0);
+        let address = entry.address;
         if let Some(request) = self.refused_request(place) {
             self.history.steps.push((time_us, Step::Refusal(request as u32)));
         }
@@ -172,7 +171,7 @@ impl Builder<'_> {
         let is_release = |entry: &Entry| matches!(entry.action, Action::Release { .. });
         let entry = &trace[place];
         if entry.action == Action::OutOfMemory {
-            return entry.address.is_none_or(|free| !has_room(free, entry.size)).then_some(place);
+            return entry.device_free().is_none_or(|free| !has_room(free, entry.size)).then_some(place);
         }
         let continues_one =
             place > 0 && is_release(&trace[place - 1]) && trace[place - 1].stack == entry.stack;

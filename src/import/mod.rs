@@ -12,12 +12,12 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use flate2::bufread::MultiGzDecoder;
 
 use crate::progress::Progress;
 use crate::trace::{Folder, Series, holds_recording};
-use pickle::{LARGEST_PICKLE, Pickle};
+use pickle::LARGEST_PICKLE;
 use snapshot::Snapshot;
 
 const EXTENSIONS: [&str; 2] = [".pickle", ".pkl"];
@@ -87,10 +87,10 @@ fn read(path: &Path) -> Result<Snapshot> {
     let size = file.metadata().map_err(unreadable)?.len();
     ensure!(size <= LARGEST_PICKLE, "is past the limit of {} GiB", LARGEST_PICKLE >> 30);
     let mut input = BufReader::new(file);
-    let (pickle, top) = match input.fill_buf().map_err(unreadable)? {
+    match input.fill_buf().map_err(unreadable)? {
         [] => bail!("is empty"),
-        [0x1f, 0x8b, ..] => Pickle::read(MultiGzDecoder::new(input))?,
-        [0x80, 2..=5, ..] => Pickle::read(input)?,
+        [0x1f, 0x8b, ..] => Snapshot::read(MultiGzDecoder::new(input)),
+        [0x80, 2..=5, ..] => Snapshot::read(input),
         [b'P', b'K', ..] => bail!(
             "is a zip archive, as a checkpoint from torch.save is. A memory snapshot comes from \
              torch.cuda.memory._dump_snapshot()"
@@ -98,10 +98,7 @@ fn read(path: &Path) -> Result<Snapshot> {
         _ => bail!(
             "is a file, and not one of PyTorch's memory snapshots. Name one, or the folder that a run was recorded in"
         ),
-    };
-    Snapshot::from_pickle(&pickle, top)
-        .context("is a pickle, but not one of PyTorch's memory snapshots")
-        .map_err(|error| anyhow!("{error:#}"))
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! Reads a pickle of plain data. It has no opcode that names a class or calls anything.
 //!
-//! Nearly all of a large snapshot is lists of frames that repeat, so equal lists are kept once.
+//! Nearly all of a large snapshot is lists of frames that repeat, so equal lists are kept once. The
+//! rest is the entries of its trace, which the caller takes as they come.
 
 use std::io::{self, Read};
 use std::ops::Range;
@@ -67,12 +68,14 @@ struct Container {
     /// How many items fit before it must move. It is 0 where the items are shared.
     capacity: u32,
     depth: u8,
+    /// Whether the caller has taken its items. `start` is then the number that the caller gave it.
+    is_taken: bool,
 }
 
 impl Container {
     #[inline]
     fn range(self) -> Range<usize> {
-        self.start as usize..(self.start + self.len) as usize
+        if self.is_taken { 0..0 } else { self.start as usize..(self.start + self.len) as usize }
     }
 }
 
@@ -83,11 +86,17 @@ pub struct Pickle {
     texts: Vec<Rc<str>>,
 }
 
+pub trait Take: FnMut(&Pickle, &[[Value; 2]]) -> Result<Option<u32>> {}
+impl<F: FnMut(&Pickle, &[[Value; 2]]) -> Result<Option<u32>>> Take for F {}
+
 impl Pickle {
     /// Also returns the value at the top. An error completes the sentence "FILE ...".
-    pub fn read(input: impl Read) -> Result<(Self, Value)> {
+    ///
+    /// `take` is offered each dictionary. If it gives a number, only that is kept.
+    pub fn read(input: impl Read, take: impl Take) -> Result<(Self, Value)> {
         let mut machine = Machine {
             input: Input { source: input, buffer: Vec::new(), start: 0, total: 0 },
+            take,
             pickle: Self::default(),
             stack: Vec::new(),
             marks: Vec::new(),
@@ -107,6 +116,17 @@ impl Pickle {
     #[inline]
     pub fn list(&self, value: Value) -> Option<&[Value]> {
         Some(&self.items[self.containers[value.content(Value::LIST)? as usize].range()])
+    }
+
+    /// Equal lists have equal places.
+    pub fn place_of_list(&self, value: Value) -> Option<Range<usize>> {
+        Some(self.containers[value.content(Value::LIST)? as usize].range())
+    }
+
+    /// The number that `take` gave a dictionary.
+    pub fn taken(&self, value: Value) -> Option<u32> {
+        let container = self.containers[value.content(Value::DICT)? as usize];
+        container.is_taken.then_some(container.start)
     }
 
     #[inline]
@@ -162,7 +182,8 @@ impl<R: Read> Input<R> {
     }
 }
 
-struct Machine<R> {
+struct Machine<R, T> {
+    take: T,
     input: Input<R>,
     pickle: Pickle,
     stack: Vec<Value>,
@@ -178,7 +199,7 @@ fn damaged() -> anyhow::Error {
     anyhow!("is damaged, or is not a pickle")
 }
 
-impl<R: Read> Machine<R> {
+impl<R: Read, T: Take> Machine<R, T> {
     fn run(&mut self) -> Result<Value> {
         loop {
             self.push_memoized()?;
@@ -312,14 +333,18 @@ impl<R: Read> Machine<R> {
     }
 
     fn move_into(&mut self, target: Value, start: usize) -> Result<()> {
-        let Pickle { items, containers, .. } = &mut self.pickle;
         let place = target.container().ok_or_else(damaged)?;
         let added = self.stack.get(start..).ok_or_else(damaged)?;
-        let mut container = containers[place];
+        let mut container = self.pickle.containers[place];
+        ensure!(!container.is_taken, damaged());
+        let is_new_dict = container.len == 0 && target.content(Value::DICT).is_some();
+        let taken = if is_new_dict { (self.take)(&self.pickle, added.as_chunks().0)? } else { None };
+        let Pickle { items, containers, .. } = &mut self.pickle;
         let is_new_list = container.len == 0 && target.content(Value::LIST).is_some();
         let hash = if is_new_list { hash_of(added) } else { 0 };
-        match self.lists.get(&hash) {
-            Some(&earlier) if is_new_list && items[earlier.range()] == *added => container = earlier,
+        match (taken, self.lists.get(&hash)) {
+            (Some(start), _) => container = Container { start, is_taken: true, ..container },
+            (_, Some(&earlier)) if is_new_list && items[earlier.range()] == *added => container = earlier,
             _ => {
                 let inner =
                     added.iter().filter_map(|item| item.container()).map(|it| containers[it].depth).max();

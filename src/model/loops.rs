@@ -11,7 +11,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::{History, Lifetime};
-use crate::frameworks::{Activity, Task, loops_over_layers};
+use crate::frameworks::{Activity, Task, is_forward, loops_over_layers};
 use crate::trace::{Frame, StackId, Stacks};
 
 /// One loop: the visits to one line, as ranges of [`History::recent`].
@@ -94,7 +94,13 @@ impl<'a> LoopFinder<'a> {
     /// The lines of `stack` that may be in a loop over time, outermost first.
     fn lines(&self, stack: StackId) -> Vec<StackId> {
         let prefixes = self.stacks.prefixes(stack).into_iter();
-        prefixes.take_while(|(_, frame)| !loops_over_layers(frame)).map(|(id, _)| id).collect()
+        let is_over_time = |frame| !loops_over_layers(frame) && !self.may_hide_layers(frame);
+        prefixes.take_while(|(_, frame)| is_over_time(frame)).map(|(id, _)| id).collect()
+    }
+
+    /// Only scopes tell one layer from another. Without them, what repeats inside a model may be its layers.
+    pub(super) fn may_hide_layers(&self, frame: &Frame) -> bool {
+        self.stacks.scopes.are_unrecorded() && is_forward(frame)
     }
 
     /// The loops around `stack`, outermost first.

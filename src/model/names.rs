@@ -32,7 +32,7 @@ impl Site {
 }
 
 pub struct Names<'a> {
-    process: &'a Process,
+    pub process: &'a Process,
 }
 
 impl<'a> Names<'a> {

@@ -88,8 +88,11 @@ impl LoopFinder<'_> {
                 visit_of(first) != visit_of(next)
             }
         };
-        let repeats = self.repeats(&blocks);
+        let mut repeats = self.repeats(&blocks);
         let mut iterations = 1 + blocks.windows(2).filter(are_apart).count() as u64;
+        if self.stacks.frames(stack).any(|frame| self.may_hide_layers(frame)) {
+            repeats = repeats.min(iterations);
+        }
         let is_over_layers = repeats <= BLOCKS_OF_A_LAYER && iterations > repeats;
         if is_over_layers {
             iterations = repeats;

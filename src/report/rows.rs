@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use vramwhy_format::Kind;
 
 use super::value::{self, LibraryTotal, Owner, Row, RowKind};
-use crate::frameworks::PYTORCH;
+use crate::frameworks::{Activity, PURPOSES, PYTORCH, Purpose};
 use crate::model::{Breakdown, CacheSegment, Group, Holders, Ledger, Moment, Names, Use};
-use crate::trace::{Origin, Tensor};
+use crate::trace::{Origin, Stacks, Tensor};
 use crate::units::seconds;
 
 pub fn memory_name(kind: Kind) -> Option<&'static str> {
@@ -69,6 +69,16 @@ fn by_library(rows: &[Row]) -> Vec<LibraryTotal> {
     totals
 }
 
+fn by_purpose(groups: &[Group], stacks: &Stacks) -> Vec<value::PurposeTotal> {
+    let mut totals: Vec<_> = PURPOSES.iter().map(|role| value::PurposeTotal { role, bytes: 0 }).collect();
+    for group in groups {
+        totals[Purpose::of_stack(Activity::of(stacks, group.origin.python)) as usize].bytes += group.bytes;
+    }
+    totals.retain(|total| total.bytes > 0);
+    totals.sort_by_key(|total| std::cmp::Reverse(total.bytes));
+    totals
+}
+
 pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> value::Moment {
     let mut rows = by_line(&breakdown.groups, names);
     let in_use_bytes = rows.iter().map(|row| row.bytes).sum();
@@ -101,6 +111,11 @@ pub fn moment(breakdown: &Breakdown, moment: &Moment, names: &Names<'_>) -> valu
         measured_seconds: moment.reading.map(|reading| seconds(reading.time)),
         in_use_bytes,
         libraries: by_library(&rows),
+        made_in: if names.process.is_snapshot() {
+            by_purpose(&breakdown.groups, &names.process.stacks)
+        } else {
+            Vec::new()
+        },
         rows,
         apart: by_line(&breakdown.apart, names),
         cache: (cache.reserved() > 0).then(summary),

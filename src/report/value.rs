@@ -228,6 +228,9 @@ pub struct Moment {
     pub in_use_bytes: u64,
     pub rows: Vec<Row>,
     pub libraries: Vec<LibraryTotal>,
+    /// Only of a snapshot, which has no census to give its rows their roles.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub made_in: Vec<PurposeTotal>,
     pub apart: Vec<Row>,
     pub cache: Option<Cache>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -277,6 +280,12 @@ pub struct Owner {
     pub memory: Option<&'static str>,
     pub role: Option<Role>,
     pub backward: bool,
+}
+
+#[derive(Serialize)]
+pub struct PurposeTotal {
+    pub role: &'static str,
+    pub bytes: u64,
 }
 
 #[derive(Serialize)]

@@ -52,6 +52,11 @@ impl Scopes {
         ChainId(self.links.intern(link))
     }
 
+    /// True of format 1, and of a snapshot.
+    pub fn are_unrecorded(&self) -> bool {
+        self.scopes.count() == 0
+    }
+
     pub fn modes(&self, scope: ScopeId) -> Option<Modes> {
         self.scopes.get(scope.0).map(|&(modes, _)| modes)
     }

@@ -20,6 +20,7 @@ MEASURES = {
     "census": census.census,
     "report": analysis.report,
     "scaling": analysis.scaling,
+    "snapshot": analysis.snapshot,
     "failures": failures.failures,
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,20 +13,26 @@ from pathlib import Path
 from .workers import Bench
 
 MIB = 1 << 20
+# About 1 GB.
+SNAPSHOT_EVENTS = 7_000_000
 
 
-def _report(bench: Bench, recording: Path) -> tuple[float, int]:
-    """The median seconds and the peak resident bytes of `vramwhy report`."""
+def _measure(command: list[str | Path], runs: int) -> tuple[float, int]:
+    """The median seconds and the peak resident bytes."""
     times, peaks = [], []
-    for _ in range(5):
+    for _ in range(runs):
         began = time.perf_counter()
-        process = subprocess.Popen([bench.binary, "report", recording], stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         times.append(time.perf_counter() - began)
         peaks.append(usage.ru_maxrss * 1024)
         if status:
-            raise RuntimeError(f"vramwhy report failed on {recording}")
+            raise RuntimeError(f"{command} failed")
     return statistics.median(times), max(peaks)
+
+
+def _report(bench: Bench, recording: Path) -> tuple[float, int]:
+    return _measure([bench.binary, "report", recording], 5)
 
 
 def report(bench: Bench) -> Iterator[str]:
@@ -53,3 +60,18 @@ def scaling(bench: Bench) -> Iterator[str]:
             seconds, peak = _report(bench, worker.recording)
             each = seconds / events * 1e9
             yield f"{events:,} events: {seconds:.2f} s ({each:.0f} ns each), {peak / MIB:.0f} MiB"
+
+
+def snapshot(bench: Bench) -> Iterator[str]:
+    with bench.workers("many_lines", ["recorder"]) as (worker,):
+        file = worker.directory / "snapshot.pickle"
+        events = worker.run_until(bench.scaled(SNAPSHOT_EVENTS))["events"]
+        worker.ask(dump=str(file))
+    yield f"{events:,} events make a snapshot of {file.stat().st_size / 1e9:.2f} GB"
+    seconds, peak = _report(bench, file)
+    yield f"vramwhy report takes {seconds:.2f} s and {peak / MIB:.0f} MiB"
+    # It leaves at once, so that freeing what it has loaded is not counted.
+    load = "import os, pickle, sys; loaded = pickle.load(open(sys.argv[1], 'rb')); os._exit(0)"
+    their_seconds, their_peak = _measure([sys.executable, "-c", load, file], 3)
+    yield f"pickle.load takes {their_seconds:.2f} s and {their_peak / MIB:.0f} MiB"
+    yield f"that is {their_seconds / seconds:.1f} times as long, and {their_peak / peak:.1f} times as much"

@@ -96,6 +96,9 @@ def answer(run: Workload, request: dict[str, Any]) -> dict[str, float]:
     if counter:
         counter.start_counting()
     began = time.perf_counter()
+    if "dump" in request:
+        torch.cuda.memory._dump_snapshot(request["dump"])
+        return {}
     if "snapshot" in request:
         torch.cuda.memory._dump_snapshot(request["snapshot"])
         with open(request["snapshot"], "rb") as file:

@@ -13,7 +13,7 @@ const USUAL_BUDGET: u64 = 1024 * MIB;
 const MOST_PINNED: u64 = 512 * MIB;
 const STRICT_OVERCOMMIT: u64 = 2;
 
-const TOO_LITTLE: &str = "host memory was too short for a snapshot";
+const TOO_LITTLE: &str = "host memory was too short for a fork";
 
 pub struct Budget {
     /// For the pages that the census process writes, and those that it keeps after the job has written them.
@@ -29,15 +29,13 @@ impl Budget {
         let status = |name| procfs::bytes(c"/proc/self/status", name).unwrap_or(0);
         let private = private_bytes(registered);
         if private > 0 && !fork_leaves_pinned_pages_in_place() {
-            return Err(
-                "on this kernel a snapshot could move host memory that is registered with the GPU".into()
-            );
+            return Err("on this kernel a fork could move host memory that is registered with the GPU".into());
         }
         // The driver's pins are not in VmPin. Those of RDMA and io_uring are.
         let pinned = private + status("VmPin:");
         if pinned > MOST_PINNED {
             return Err(format!(
-                "a snapshot would have copied more than {} MiB of pinned host memory",
+                "a fork would have copied more than {} MiB of pinned host memory",
                 MOST_PINNED / MIB
             ));
         }

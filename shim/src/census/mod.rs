@@ -174,7 +174,7 @@ unsafe fn start(error: Option<OutOfMemory>) -> Result<u32, String> {
             let _ = std::fs::remove_file(path);
         }
         if !may_retry {
-            return outcome.map(|_| number).map_err(|error| format!("a snapshot could not be made: {error}"));
+            return outcome.map(|_| number).map_err(|error| format!("the process could not fork: {error}"));
         }
         attempt += 1;
     }

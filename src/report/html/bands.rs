@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-use crate::frameworks::{Activity, Role, Task};
+use crate::frameworks::{Activity, Purpose};
 use crate::model::{Names, Process, Site};
 use crate::report::{Device, Label, owned};
 use crate::trace::{Origin, StackId};
@@ -17,45 +17,6 @@ pub const LINES: usize = 8;
 const VISIBLE: u64 = 500;
 /// A line comes and goes if it has allocated this many times what it ever held.
 const TRANSIENT: u64 = 4;
-
-/// The first four are what a census found. The others only say where a block was made.
-/// The page's scripts know them by these names.
-#[derive(Clone, Copy, strum::VariantNames)]
-pub enum Purpose {
-    #[strum(to_string = "weights")]
-    Weight,
-    #[strum(to_string = "gradients")]
-    Gradient,
-    #[strum(to_string = "optimizer state")]
-    OptimizerState,
-    #[strum(to_string = "activations")]
-    Activation,
-    #[strum(to_string = "made in setting up a model")]
-    SetUp,
-    #[strum(to_string = "made in backward")]
-    Backward,
-    #[strum(to_string = "made by an optimizer")]
-    Optimizer,
-    #[strum(to_string = "made in a forward pass")]
-    Forward,
-    #[strum(to_string = "other tensors")]
-    OtherTensor,
-    #[strum(to_string = "outside PyTorch's cache")]
-    OutsidePools,
-}
-
-pub const PURPOSES: &[&str] = <Purpose as strum::VariantNames>::VARIANTS;
-
-impl Purpose {
-    pub fn of(role: Role) -> Self {
-        match role {
-            Role::Weight => Self::Weight,
-            Role::Gradient => Self::Gradient,
-            Role::OptimizerState => Self::OptimizerState,
-            Role::SavedForBackward => Self::Activation,
-        }
-    }
-}
 
 /// The stacks behind a block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -76,15 +37,7 @@ impl Source {
 
     /// For a block that no census has given a role.
     pub fn purpose(self, activity: Activity) -> Purpose {
-        match () {
-            _ if !self.is_tensor => Purpose::OutsidePools,
-            _ if activity.is_in(Task::Backward) => Purpose::Backward,
-            // An optimizer may run the forward pass, through its closure.
-            _ if activity.is_in(Task::CallModule) => Purpose::Forward,
-            _ if activity.is_in(Task::Optimize) => Purpose::Optimizer,
-            _ if activity.is_in(Task::BuildModule) => Purpose::SetUp,
-            _ => Purpose::OtherTensor,
-        }
+        if self.is_tensor { Purpose::of_stack(activity) } else { Purpose::OutsidePools }
     }
 }
 

@@ -99,6 +99,11 @@ pub fn write(page: &mut Page, moment: &Moment, directory: &str, length: Length) 
             moment.libraries.iter().map(|it| format!("{} {}", it.library, size(it.bytes))).collect();
         page.paragraph(2, &format!("By library: {}.", totals.join(", ")));
     }
+    if moment.made_in.len() > 1 {
+        let totals: Vec<String> =
+            moment.made_in.iter().map(|it| format!("{} {}", size(it.bytes), it.role)).collect();
+        page.paragraph(2, &format!("By role: {}.", totals.join(", ")));
+    }
     if !moment.apart.is_empty() {
         page.line(2, "Not part of the card's sum:");
         owned_rows(page, &moment.apart, directory, length, |row, owner| match owner.memory {

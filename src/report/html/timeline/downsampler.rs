@@ -5,7 +5,8 @@
 //! and the least in use, and the last. So a peak survives however often the points are downsampled.
 
 use super::tracker::Level;
-use crate::report::html::bands::{LINES, PURPOSES};
+use crate::frameworks::PURPOSES;
+use crate::report::html::bands::LINES;
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Point {

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::bands::{Bands, LINES, PURPOSES, Source};
+use super::bands::{Bands, LINES, Source};
 use super::detail::{Detail, SLICES};
-use crate::frameworks::Activity;
+use crate::frameworks::{Activity, PURPOSES};
 use crate::model::{Changes, History, LoopFinder, Moment, Position, Process, Site};
 use crate::report::{Options, RowKind, When, moments_of, value};
 use downsampler::{Downsampler, Point, Span};

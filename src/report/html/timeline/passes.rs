@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::downsampler::{Downsampler, Point};
 use super::tracker::{Level, Pass};
-use crate::frameworks::Activity;
+use crate::frameworks::{Activity, Purpose};
 use crate::model::{Holders, Position};
-use crate::report::html::bands::{LINES, Purpose, Source, SourceTotals, Sources};
+use crate::report::html::bands::{LINES, Source, SourceTotals, Sources};
 
 #[derive(Default)]
 pub struct Survey {

@@ -1,0 +1,30 @@
+"""Runs a script as a framework would that dumps snapshot.pickle at each out-of-memory error.
+
+Without an error, it dumps one when the script ends.
+"""
+
+import os
+import runpy
+import sys
+
+import torch
+
+FILE = os.path.abspath("snapshot.pickle")
+
+
+def dump(*_):
+    torch.cuda.memory._dump_snapshot(FILE)
+
+
+def begin():
+    torch.cuda.memory._record_memory_history(stacks="python")
+    torch._C._cuda_attach_out_of_memory_observer(dump)
+
+
+# The script may choose its allocator's settings before it first uses CUDA.
+torch.cuda._lazy_call(begin)
+del sys.argv[0]
+sys.path[0] = os.getcwd()
+variables = runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+if not os.path.exists(FILE):
+    dump()
