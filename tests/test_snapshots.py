@@ -51,7 +51,8 @@ def test_a_recording_its_export_and_pytorchs_own_snapshot_agree(machine, file, s
 
     def layout(device, when):
         segments = device["moments"][when]["segments"]
-        blocks = [(it["address"], it["bytes"], it["requested_bytes"]) for each in segments for it in each["blocks"]]
+        # A recording does not have the request of a block of the smallest size.
+        blocks = [(it["address"], it["bytes"], max(512, it["requested_bytes"] or 0)) for each in segments for it in each["blocks"]]
         return [(each["address"], each["bytes"], each["stream"], each["pool"]) for each in segments], blocks
 
     assert [layout(imported, when) for when in ("peak", "end")] == [layout(recorded, when) for when in ("peak", "end")]

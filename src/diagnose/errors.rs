@@ -61,13 +61,14 @@ fn severity(process: &Process, failed: &Failed, verdict: &Diagnosis) -> Severity
     let ended_a_cell = Activity::of(&process.stacks, failed.failure.origin.python).is_in(Task::Cell)
         && !process.failures.was_retried();
     match error.outcome {
-        Outcome::Fatal => Severity::Cause,
+        // A snapshot that is dumped at an error cannot show whether the program caught it.
+        Outcome::Fatal if !process.is_snapshot() => Severity::Cause,
         _ if is_size && error.ends_a_ramp => Severity::Note,
         // The driver's error is a return value, by which programs routinely find out what fits.
         _ if is_size && failed.failure.layer != Layer::Pool && process.fate == FailureOrder::DidNotFail => {
             Severity::Note
         }
-        Outcome::Abandoned => Severity::Cause,
+        Outcome::Fatal | Outcome::Abandoned => Severity::Cause,
         Outcome::Resumed if verdict.is_growing && held_at_end >= verdict.bytes => Severity::Warning,
         Outcome::Resumed if is_concurrency || ended_a_cell => Severity::Warning,
         Outcome::Resumed => Severity::Note,

@@ -31,6 +31,9 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
     {
         words.say(format!("The tensors are at `{}`.", holder.path.expression()));
     }
+    if evidence.is_of_snapshot {
+        words.say("Without its variables, what keeps them is unknown: a container, a graph or a cycle.");
+    }
     if let Some(visible) = evidence.visible {
         let visible = size(visible);
         words.say(format!(

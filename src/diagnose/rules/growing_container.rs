@@ -28,6 +28,8 @@ pub struct Appended {
     pub steps: u64,
     pub unit: Unit,
     pub are_weights: bool,
+    /// A snapshot has no census, nor the grad modes that tell a graph from a container without one.
+    pub is_of_snapshot: bool,
     /// If they are views of much larger tensors, the bytes that they show.
     pub visible: Option<u64>,
 }
@@ -218,7 +220,7 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Resul
     let are_views = shown < bytes / SMALL_VIEW_PART && bytes / steps > 4096;
     let rate = rate_of(context, largest, bytes / steps);
     let evidence = Appended {
-        steps,
+        steps, is_of_snapshot: context.process.is_snapshot(),
         unit: if rate.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
         are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),
