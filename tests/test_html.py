@@ -279,7 +279,7 @@ def test_a_run_past_the_size_cap_shows_its_gaps_and_its_peak(machine, page):
 
 @pytest.mark.parametrize("ending", ["paused", pytest.param("resumed", marks=pytest.mark.slow)])
 def test_the_timeline_leaves_out_tensors_while_they_are_paused(machine, page, ending):
-    command = [sys.executable, PROGRAMS / "driver_habits.py", "pause_and_resume", ending]
+    command = [sys.executable, PROGRAMS / "driver_behaviour.py", "pause_and_resume", ending]
     machine.run(*command, env={"PYTHONPATH": ROOT / "tests" / "sim"}, status=2)
     browser, device = page(), machine.device()
     check_figures(browser, device, "oom")

@@ -22,7 +22,7 @@ def runs(vramwhy, tmp_path_factory):
             report=lambda: ask(vramwhy, run["folder"], "--json", command="report"),
         )
 
-    directory = tmp_path_factory.mktemp("habits")
+    directory = tmp_path_factory.mktemp("allocator")
     output = launch.python(vramwhy, "torch-2.11", directory, str(PROGRAMS / "allocator_features.py"))
     return {name: with_commands(run) for name, run in json.loads(output).items()}
 

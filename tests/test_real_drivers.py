@@ -1,4 +1,4 @@
-"""The documented habits of real drivers and libraries, as the simulated GPU imitates them."""
+"""The documented behaviour of real drivers and libraries, as the simulated GPU imitates it."""
 
 import json
 import sys
@@ -13,7 +13,7 @@ SPILLING = {"SIMGPU_MIB": 8192, "SIMGPU_SPILL_MIB": 16384}
 
 def run(machine, *arguments, status=0, **env):
     env = {"PYTHONPATH": ROOT / "tests" / "sim", **env}
-    machine.run(sys.executable, PROGRAMS / "driver_habits.py", *arguments, env=env, status=status)
+    machine.run(sys.executable, PROGRAMS / "driver_behaviour.py", *arguments, env=env, status=status)
 
 
 def kinds(machine):
@@ -81,7 +81,7 @@ def test_a_call_that_names_no_size_can_run_out_of_memory(machine, name):
     run(machine, "full_card", name, status=1, SIMGPU_FAIL=f"{name}:2")
     oom = machine.process()["oom"]
     assert (oom["api"], oom["free_bytes"]) == (name, CARD - CONTEXT - 15 * GIB)
-    assert oom["sites"][1]["line"] == line_of("driver_habits.py", "cu.status(name, out(), 0, 0, 0)")
+    assert oom["sites"][1]["line"] == line_of("driver_behaviour.py", "cu.status(name, out(), 0, 0, 0)")
     assert kinds(machine) == [("working-set", "cause")]
 
 

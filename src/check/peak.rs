@@ -18,7 +18,7 @@ impl Peak {
         let device = &process.devices[&ordinal];
         let at_least = device.least_peak();
         let at_most = match device.segments_peak {
-            _ if process.gaps.is_empty() => at_least,
+            _ if process.gaps.is_empty() || process.is_snapshot() => at_least,
             0 => device.driver_peak + device.tensor_peak,
             _ => device.driver_peak,
         };

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::capacity::parse_capacity;
 use super::selection::Selection;
 use super::values::parse_moment;
 use crate::output::{Output, print, print_text};
@@ -27,11 +28,14 @@ pub struct Arguments {
     /// Show one moment, with every row: oom, peak, end, or a time such as 90s or 1h30m
     #[arg(long, value_name = "WHEN", value_parser = parse_moment)]
     at: Option<At>,
+    /// The size of the card that PyTorch's snapshot was taken on, which the snapshot does not give
+    #[arg(long, value_name = "SIZE", value_parser = parse_capacity)]
+    capacity: Option<u64>,
 }
 
-pub fn main(Arguments { selection, json, html, details, at }: Arguments) -> Result<()> {
+pub fn main(Arguments { selection, json, html, details, at, capacity }: Arguments) -> Result<()> {
     let html = html.as_deref().map(Output::open).transpose()?;
-    let job = selection.read(at)?;
+    let job = selection.read_on_card(at, capacity)?;
     let options = Options { at, details, filter: selection.filter() };
     let report = report::build(&job, options);
     if let Some(output) = html {

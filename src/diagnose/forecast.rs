@@ -48,8 +48,13 @@ fn find_leaks(
     peak: u64,
 ) -> Vec<Diagnosis> {
     let device = &process.devices[&ordinal];
-    let Some(total) = device.total() else { return Vec::new() };
-    let now = late_peak(history);
+    let total = match device.total() {
+        Some(total) => total,
+        None if process.is_snapshot() => device.driver_peak,
+        None => return Vec::new(),
+    };
+    // A snapshot is taken while its program runs, so a leak is still there at its end.
+    let now = if process.is_snapshot() { history.last_serial() + 1 } else { late_peak(history) };
     let activities = Activity::of_all(&process.stacks);
     let context = RuleContext {
         process,
@@ -69,7 +74,12 @@ fn find_leaks(
     let free = total.saturating_sub(device.reading.map_or(0, |reading| reading.outside)).saturating_sub(peak);
     let mut found = rules::run_all(&context);
     found.retain(|it| it.kind == native_leak::KIND || it.bytes >= SMALLEST_FAULT);
-    found.into_iter().map(|it| with_forecast(Diagnosis { device: Some(ordinal), ..it }, free)).collect()
+    let weigh = |diagnosis| match device.total() {
+        Some(_) => with_forecast(Diagnosis { device: Some(ordinal), ..diagnosis }, free),
+        // Whether growth matters depends on the room that is left.
+        None => Diagnosis { device: Some(ordinal), severity: Severity::Note, ..diagnosis },
+    };
+    found.into_iter().map(weigh).collect()
 }
 
 /// The highest point of the last tenth of the run. At the very end, a leak that a function's

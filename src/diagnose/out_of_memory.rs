@@ -44,7 +44,8 @@ pub fn with_context(
         holders = holders.map(Holders::without_running_code);
     }
     let failure = &failed.failure;
-    let budget = process.devices.get(&device).map_or(0, |it| it.total().unwrap_or(it.driver_peak));
+    let driver_peak = process.devices.get(&device).map_or(0, |about| about.driver_peak);
+    let budget = process.room(device).unwrap_or(driver_peak);
     let State { ledger, breakdown, .. } = &*state;
     let mut tensors: Vec<_> = ledger.mapped_tensors_on(device).copied().collect();
     if process.has_uncached_tensors(device) {
@@ -112,6 +113,7 @@ fn diagnose_refusal(
         request: refusal.request,
         shortfall: refusal.shortfall(),
         ends_a_ramp: outlier_request::ends_a_ramp(context, refusal),
+        is_card_known: process.devices.get(&device).is_some_and(|about| about.total().is_some()),
         is_cause: false,
     };
     let settings = allocator_settings::by_arithmetic(context, refusal);

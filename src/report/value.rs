@@ -105,6 +105,9 @@ pub struct Process {
     pub failed_calls: Vec<FailedCall>,
     pub devices: Vec<Device>,
     pub notes: Vec<String>,
+    /// An old snapshot has none, and all its times are 0.
+    #[serde(skip)]
+    pub has_times: bool,
 }
 
 impl Process {
@@ -228,6 +231,9 @@ pub struct Moment {
     pub spilled_bytes: Option<u64>,
     pub rows: Vec<Row>,
     pub libraries: Vec<LibraryTotal>,
+    /// Only of a snapshot, which has no census to give its rows their roles.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub made_in: Vec<PurposeTotal>,
     pub apart: Vec<Row>,
     pub cache: Option<Cache>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -277,6 +283,12 @@ pub struct Owner {
     pub memory: Option<&'static str>,
     pub role: Option<Role>,
     pub backward: bool,
+}
+
+#[derive(Serialize)]
+pub struct PurposeTotal {
+    pub role: &'static str,
+    pub bytes: u64,
 }
 
 #[derive(Serialize)]

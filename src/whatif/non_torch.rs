@@ -15,6 +15,7 @@ const DRIVERS_OWN: u64 = 64 * MIB;
 pub struct NonTorchMemory {
     device: u32,
     total: u64,
+    has_readings: bool,
     /// The sizes of the allocator's own allocations, by id. They are its own before a tensor shows it.
     cache: FxHashMap<u64, u64>,
     cache_bytes: u64,
@@ -27,8 +28,8 @@ pub struct NonTorchMemory {
 
 impl NonTorchMemory {
     pub fn new(source: &Source) -> Self {
-        let Source { device, total, unexplained, .. } = *source;
-        Self { device, total, unexplained, ..Self::default() }
+        let Source { device, total, has_readings, unexplained, .. } = *source;
+        Self { device, total, has_readings, unexplained, ..Self::default() }
     }
 
     pub fn add(&mut self, allocation: &Allocation) {
@@ -64,8 +65,8 @@ impl NonTorchMemory {
     pub fn beside(&mut self, reserved: u64) -> u64 {
         let measured = self.libraries.saturating_add(self.unexplained);
         let implied = std::mem::take(&mut self.implied);
-        let bytes =
-            if implied.saturating_sub(measured) <= DRIVERS_OWN { measured.max(implied) } else { measured };
+        let is_plausible = !self.has_readings || implied.saturating_sub(measured) <= DRIVERS_OWN;
+        let bytes = if is_plausible { measured.max(implied) } else { measured };
         let bytes = bytes.min(self.total.saturating_sub(reserved));
         self.unexplained = bytes.saturating_sub(self.libraries);
         bytes

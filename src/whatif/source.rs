@@ -20,6 +20,8 @@ pub struct Source {
     pub limit: Option<u64>,
     /// What contexts and other processes are taken to use until the first reading of free memory.
     pub unexplained: u64,
+    /// Whether free memory was read as the run went. A snapshot has no such readings.
+    pub has_readings: bool,
 }
 
 impl Source {

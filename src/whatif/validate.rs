@@ -23,7 +23,21 @@ impl<'a> Replay<'a> {
         last_request: Option<&Failed>,
     ) -> Result<Self, NoPrediction> {
         let about = process.devices.get(&device).ok_or("this GPU was not used")?;
-        let total = about.total().ok_or("the size of its card was never seen")?.min(LARGEST_CARD);
+        let total = match process.room(device) {
+            _ if process.number(fact::SNAPSHOT).is_some_and(|count| count > 0) => {
+                return Err("the snapshot contradicts itself".into());
+            }
+            _ if process.is_snapshot() && !process.has_events() => {
+                return Err("the snapshot has no trace to replay".into());
+            }
+            // Others may have taken some of the card between the peak and the error.
+            Some(room) if process.is_snapshot() => room.max(about.segments_peak).min(LARGEST_CARD),
+            Some(room) => room.min(LARGEST_CARD),
+            // A request that was retried shows that the card had little more than the most that was reserved.
+            None if process.is_snapshot() && process.failures.count > 0 => about.segments_peak,
+            None if process.is_snapshot() => LARGEST_CARD,
+            None => return Err("the size of its card was never seen".into()),
+        };
         if about.has_hidden_pool(PoolOwner::PyTorch)
             && last_request.is_none_or(|it| it.failure.refused_by != Some(PoolOwner::PyTorch))
         {
@@ -62,6 +76,7 @@ impl<'a> Replay<'a> {
             is_since_torch_2_13: torch_version(process) >= vec![2, 13],
             limit: fraction.map(|fraction| memory_fraction::bytes(fraction, total)),
             unexplained,
+            has_readings: !process.is_snapshot(),
         };
         let mut replay = Self {
             workload: Workload::new(process, source),

@@ -1,4 +1,4 @@
-"""Programs that meet the habits of real drivers. argv[1] names one, and the rest are its arguments.
+"""Programs that meet the behaviour of real drivers. argv[1] names one, and the rest are its arguments.
 
 They report their tensors to the shim through the function that PyTorch's allocator calls.
 """
