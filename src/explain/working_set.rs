@@ -19,8 +19,11 @@ pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
     }
     say_holdings(&mut words, evidence);
     if evidence.excess == Excess::Unaccounted {
-        let card = size(evidence.budget);
-        words.say(format!("That is far less than the card's {card}, and what took the rest was not seen."));
+        let mut room = format!("the card's {}", size(evidence.budget));
+        if diagnosis.error.is_some_and(|error| !error.is_card_known) {
+            room = format!("the {} that PyTorch had room for", size(evidence.budget));
+        }
+        words.say(format!("That is far less than {room}, and what took the rest was not seen."));
     } else if !evidence.is_searched {
         words.say("Without its variables, a leftover cannot be ruled out.");
     } else if evidence.waste > 0 {
