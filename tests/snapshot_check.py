@@ -29,7 +29,9 @@ def check_device(device: Any, expected: dict[str, Any]) -> list[str]:
         "end_live_block_bytes": tensors["live_bytes"],
         "end_live_bytes": sum(block["requested_bytes"] for block in end_blocks),
     }
-    faults = [f"{key} is {found}, not {expected[key]}" for key, found in exact.items() if found != expected[key]]
+    faults = [
+        f"{key} is {found}, not {expected[key]}" for key, found in exact.items() if found != expected[key]
+    ]
     rounding = tensors["peak_bytes"] - expected["peak_live_bytes"]
     if not 0 <= rounding <= most_rounding(device["moments"]["peak"]):
         faults.append(f"the peak differs by {rounding} bytes")

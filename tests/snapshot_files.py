@@ -24,7 +24,9 @@ class Snapshot:
 
     def note(self, action, size, frames, **more):
         time_us = 1_700_000_000_000_000 + 1000 * len(self.trace)
-        self.trace.append({"action": action, "size": size, "stream": 0, "time_us": time_us, "frames": frames, **more})
+        self.trace.append(
+            {"action": action, "size": size, "stream": 0, "time_us": time_us, "frames": frames, **more}
+        )
 
     def allocate(self, mib, frames):
         address, size = self.next_address, mib * MIB
@@ -36,7 +38,11 @@ class Snapshot:
 
     def free(self, address):
         size, _ = self.live.pop(address)
-        for action in "free_requested", "free_completed", "segment_unmap" if self.expandable else "segment_free":
+        for action in (
+            "free_requested",
+            "free_completed",
+            "segment_unmap" if self.expandable else "segment_free",
+        ):
             self.note(action, size, [], addr=address)
 
     def refuse(self, mib, free_mib, frames):
@@ -47,8 +53,16 @@ class Snapshot:
         segments = []
         for address, (size, frames) in self.live.items():
             block = {"address": address, "size": size, "requested_size": size, "state": "active_allocated"}
-            about = {"device": 0, "address": address, "total_size": size, "stream": 0, "segment_type": "large"}
-            segments.append({**about, "is_expandable": self.expandable, "blocks": [{**block, "frames": frames}]})
+            about = {
+                "device": 0,
+                "address": address,
+                "total_size": size,
+                "stream": 0,
+                "segment_type": "large",
+            }
+            segments.append(
+                {**about, "is_expandable": self.expandable, "blocks": [{**block, "frames": frames}]}
+            )
         return {"segments": segments, "device_traces": [self.trace[-(last or 0) :]]}
 
     def save(self, path, last=None):

@@ -40,7 +40,11 @@ def file(machine):
 
 @pytest.mark.parametrize(
     "seed, expandable",
-    [(1, False), (2, True), *(pytest.param(seed, seed % 2 == 0, marks=pytest.mark.slow) for seed in range(3, 9))],
+    [
+        (1, False),
+        (2, True),
+        *(pytest.param(seed, seed % 2 == 0, marks=pytest.mark.slow) for seed in range(3, 9)),
+    ],
 )
 def test_a_recording_its_export_and_pytorchs_own_snapshot_agree(machine, file, seed, expandable):
     env = {"PYTORCH_CUDA_ALLOC_CONF": f"expandable_segments:{expandable}"}
@@ -52,14 +56,22 @@ def test_a_recording_its_export_and_pytorchs_own_snapshot_agree(machine, file, s
     def layout(device, when):
         segments = device["moments"][when]["segments"]
         # A recording does not have the request of a block of the smallest size.
-        blocks = [(it["address"], it["bytes"], max(512, it["requested_bytes"] or 0)) for each in segments for it in each["blocks"]]
+        blocks = [
+            (it["address"], it["bytes"], max(512, it["requested_bytes"] or 0))
+            for each in segments
+            for it in each["blocks"]
+        ]
         return [(each["address"], each["bytes"], each["stream"], each["pool"]) for each in segments], blocks
 
-    assert [layout(imported, when) for when in ("peak", "end")] == [layout(recorded, when) for when in ("peak", "end")]
+    assert [layout(imported, when) for when in ("peak", "end")] == [
+        layout(recorded, when) for when in ("peak", "end")
+    ]
     own = device_of(machine, "own.pickle", "--details")
     figures = [own["tensors"][key] for key in ("live_bytes", "reserved_bytes", "peak_reserved_bytes")]
     assert figures == list(map(int, run.stdout.split())) and layout(own, "end") == layout(recorded, "end")
-    assert [gpu["reason"] for path in (file, "own.pickle") for gpu in ask(machine, "whatif", path)["gpus"]] == [None] * 2
+    assert [
+        gpu["reason"] for path in (file, "own.pickle") for gpu in ask(machine, "whatif", path)["gpus"]
+    ] == [None] * 2
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4, 5])
@@ -73,7 +85,11 @@ def test_every_way_of_saving_reads_the_same(machine, file, protocol, pack):
 def test_the_format_of_2023_and_a_bare_list_of_segments(machine, file):
     blocks = [
         {"size": 4 * MIB, "state": "inactive", "requested_size": MIB},
-        {"size": 16 * MIB, "state": "active_allocated", "history": [{"real_size": 15 * MIB, "frames": own_line(3)}]},
+        {
+            "size": 16 * MIB,
+            "state": "active_allocated",
+            "history": [{"real_size": 15 * MIB, "frames": own_line(3)}],
+        },
     ]
     file.write_bytes(pickle.dumps([{"device": 1, "address": GIB, "total_size": 20 * MIB, "blocks": blocks}]))
     device = device_of(machine, file, "--details")
@@ -91,7 +107,11 @@ def test_what_was_there_before_the_trace_counts_towards_the_peak(machine, file):
     snapshot.allocate(100, own_line(3))
     snapshot.free(old)
     tensors = device_of(machine, snapshot.save(file))["tensors"]
-    assert (tensors["peak_bytes"], tensors["peak_reserved_bytes"], tensors["live_bytes"]) == (600 * MIB, 600 * MIB, 100 * MIB)
+    assert (tensors["peak_bytes"], tensors["peak_reserved_bytes"], tensors["live_bytes"]) == (
+        600 * MIB,
+        600 * MIB,
+        100 * MIB,
+    )
     assert "cover only the trace" in words(machine, "report", file)
 
 
@@ -110,7 +130,10 @@ def test_the_size_of_the_card_is_asked_for_and_never_guessed(machine, file):
     (growth,) = ask(machine, "report", file, "--capacity", "6GiB")["findings"]
     assert (growth["severity"], growth["steps_left"], growth["sites"][0]["line"]) == ("warning", 52, 7)
     assert "Failed" in words(machine, "check", file, "--capacity", "6GiB", status=1)
-    assert [ask(machine, "whatif", file, "--capacity", card)["fits"] for card in ("4GiB", "6GiB")] == [False, True]
+    assert [ask(machine, "whatif", file, "--capacity", card)["fits"] for card in ("4GiB", "6GiB")] == [
+        False,
+        True,
+    ]
     assert "at least 4.98 GiB" in words(machine, "report", file, "--capacity", "4GiB", status=2)
 
 
@@ -120,9 +143,30 @@ def test_an_error_is_explained_as_it_stood_though_the_dump_came_later(machine, f
     for address in list(snapshot.live)[1:]:
         snapshot.free(address)
     verdict = ask(machine, "report", snapshot.save(file))["findings"][0]
-    assert (verdict["severity"], verdict["kind"], verdict["bytes"]) == ("cause", "growing-container", 4000 * MIB)
+    assert (verdict["severity"], verdict["kind"], verdict["bytes"]) == (
+        "cause",
+        "growing-container",
+        4000 * MIB,
+    )
     assert device_of(machine, file)["total_bytes"] is None
     assert "a tensor of 100 MiB, with 30.0 MiB free." in words(machine, "report", file)
+
+
+def test_a_block_that_waits_for_another_stream_is_not_in_use(machine, file):
+    program = """
+import torch
+torch.cuda.memory._record_memory_history(stacks="python")
+side, counter = torch.cuda.Stream(), torch.empty(1, device="cuda")
+for _ in range(10):
+    torch.empty(500 << 20, dtype=torch.uint8, device="cuda").record_stream(side)
+    counter.add_(1)
+torch.cuda.memory._dump_snapshot("snapshot.pickle")
+"""
+    machine.run("python", "-c", program, packages="torch-2.11", env={"SIMGPU_LAG": 3})
+    recorded, imported = machine.device(), device_of(machine, file)
+    assert imported["peak_in_use_bytes"] == recorded["peak_in_use_bytes"] == 500 * MIB + 512
+    answer = ask(machine, "whatif", file)
+    assert (answer["peak_reserved_bytes"], answer["smallest_card_bytes"] >> 20) == (1502 * MIB, 502)
 
 
 def test_a_models_layers_are_not_iterations(machine, file):
@@ -136,7 +180,10 @@ def test_a_models_layers_are_not_iterations(machine, file):
 
 def test_windows_paths_and_backward_without_frames(machine, file):
     torch = "C:\\env\\Lib\\site-packages\\torch\\"
-    script = [frame("D:\\work\\train.py", 9, "<module>"), frame("C:\\Python311\\Lib\\runpy.py", 1, "_run_code")]
+    script = [
+        frame("D:\\work\\train.py", 9, "<module>"),
+        frame("C:\\Python311\\Lib\\runpy.py", 1, "_run_code"),
+    ]
     snapshot = Snapshot()
     snapshot.allocate(40, [frame(torch + "nn\\modules\\module.py", 1, "_call_impl"), *script])
     begins = [frame(torch + "autograd\\__init__.py", 2, name) for name in ("_make_grads", "backward")]
@@ -158,15 +205,20 @@ def test_a_folder_of_ranks_in_every_command(machine):
     (machine.folder / "._rank0_memory_snapshot.pickle").write_bytes(b"\0\5\26\7")
     report = machine.report()
     assert [process["rank"] for process in report["processes"]] == [0, 1, 2, 3]
+    assert not any(process["is_worker"] for process in report["processes"])
     assert (report["findings"][0]["rank"], report["findings"][0]["severity"]) == (3, "cause")
     assert "pid 0" not in machine.text() and machine.text().count("vramwhy run") == 1
     assert [gpu["reproduced"] for gpu in ask(machine, "whatif", machine.folder)["gpus"]] == [True] * 4
     assert "Passed" in words(machine, "check", machine.folder, "--rank", "1", "--max-peak", "2GiB")
-    assert "over the limit" in words(machine, "check", machine.folder, "--rank", "1", "--max-peak", "1GiB", status=1)
+    assert "over the limit" in words(
+        machine, "check", machine.folder, "--rank", "1", "--max-peak", "1GiB", status=1
+    )
     first, last = (machine.folder / f"rank{rank}_memory_snapshot.pickle" for rank in (0, 3))
     assert "3.85 GiB more is in use" in words(machine, "diff", first, last)
     assert 'id="data-rank-3"' in machine.vramwhy("report", machine.folder, "--html", "-", check=True).stdout
-    rows = machine.vramwhy("export", machine.folder, "--format", "jsonl", "-o", "-", check=True).stdout.splitlines()
+    rows = machine.vramwhy(
+        "export", machine.folder, "--format", "jsonl", "-o", "-", check=True
+    ).stdout.splitlines()
     assert [row["rank"] for row in map(json.loads, rows) if row["event"] == "oom"] == [3]
 
 
@@ -203,7 +255,10 @@ REFUSED = {
     "nested": (b"\x80\x04" + b"]" * 100 + b"a" * 99 + b".", "limit of 32 levels"),
     "marks": (b"\x80\x04" + b"(" * 100, "limit of 32 levels"),
     "a long string": (b"\x80\x04X\xff\xff\xff\x7f", "limit of 16 MiB"),
-    "many devices": (pickle.dumps({"segments": [], "device_traces": [leaking(1).trace] * 300}), "256 devices"),
+    "many devices": (
+        pickle.dumps({"segments": [], "device_traces": [leaking(1).trace] * 300}),
+        "256 devices",
+    ),
 }
 
 

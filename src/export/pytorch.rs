@@ -128,10 +128,13 @@ impl Snapshot<'_> {
         if block.device.is_some_and(|on| on != device) {
             return;
         }
+        // Readers tell a shortage from `empty_cache()` by the frames of a segment's release, and we have none.
+        let is_release = block.level == Level::Segment && !is_alloc;
+        let stack = if is_release { StackId::default() } else { block.origin.python };
         for action in actions(&block, is_alloc) {
             self.begin_entry(action, block.requested.unwrap_or(block.size), block.stream, time);
             self.pickle.word("addr").int(block.address);
-            self.end_with_frames(block.origin.python);
+            self.end_with_frames(stack);
         }
     }
 

@@ -36,7 +36,8 @@ pub fn settle_places(processes: &mut [Process]) {
     let key = |process: &Process, pid| (process.identity.pid_scope.clone(), pid);
     let ranks: HashMap<_, _> =
         processes.iter().map(|process| (key(process, process.identity.pid), process.place.rank)).collect();
-    for process in processes {
+    // A snapshot has 0 for both its pid and its parent's.
+    for process in processes.iter_mut().filter(|process| !process.is_snapshot()) {
         let of_parent = ranks.get(&key(process, process.identity.parent_pid)).copied().flatten();
         process.place.is_worker =
             of_parent.is_some() && of_parent == process.place.rank && spawned(process).is_none();
