@@ -1,7 +1,7 @@
 //! The `vramwhy` command.
 //!
 //! Data flows one way, and each stage imports only from those before it:
-//! `trace` → `frameworks` → `model` → `whatif` → `diagnose` → `explain` → `report` →
+//! `trace` → `frameworks` → `model` → `step` → `whatif` → `diagnose` → `explain` → `report` →
 //! `launch` → `doctor` → `cli`.
 #![deny(unsafe_code)]
 
@@ -23,6 +23,7 @@ mod output;
 mod parallel;
 mod progress;
 mod report;
+mod step;
 #[allow(unsafe_code)]
 mod sys;
 mod top;

@@ -21,6 +21,29 @@ pub fn size(bytes: u64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// Two significant digits, for an estimate.
+pub fn rough_size(bytes: u64) -> String {
+    match bytes as f64 / (1024 * MIB) as f64 {
+        ..0.95 => format!("{} MiB", (bytes / MIB).next_multiple_of(10)),
+        gib @ ..9.95 => format!("{gib:.1} GiB"),
+        gib => format!("{} GiB", number(gib.round() as u64)),
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut characters = text.chars();
+    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
+}
+
+/// Such as "Do this, do that, and do the other."
+pub fn sentence_of(clauses: &[String]) -> String {
+    let text = match clauses {
+        [earlier @ .., last] if !earlier.is_empty() => format!("{}, and {last}", earlier.join(", ")),
+        _ => clauses.concat(),
+    };
+    capitalised(&text) + "."
+}
+
 pub fn seconds(microseconds: u64) -> f64 {
     microseconds as f64 / 1e6
 }

@@ -45,7 +45,8 @@ pub fn replay(process: &Process, failed: &Failed, found: &mut [Diagnosis]) {
     };
     let cause = found[0].kind;
     let is_fragmented = found.iter().any(|it| it.kind == fragmentation::KIND);
-    let has_own_fix = [stranded_cache::KIND, memory_limit::KIND].contains(&cause);
+    let has_own_fix =
+        [stranded_cache::KIND, memory_limit::KIND].contains(&cause) || found[0].is_far_too_large();
     if is_fragmented || (settings.waste_would_do && !settings.has_expandable_segments && !has_own_fix) {
         let most = if cause == fragmentation::KIND { MOST_IF_FRAGMENTED } else { MOST_ALLOCATIONS };
         let replayed = predict(process, failed, *device, most, is_fragmented);

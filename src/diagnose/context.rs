@@ -4,15 +4,16 @@ use std::cell::{OnceCell, RefCell};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use vramwhy_format::Modes;
 
 use super::{Diagnosis, Unit};
 use crate::frameworks::{Activity, Category, Container, Phase, Role, Task};
 use crate::model::{
-    Breakdown, Failed, History, Holder, Holders, Ledger, Lifetime, LoopFinder, Names, Neighbour, Process,
-    Repetition, Site,
+    Breakdown, Classifier, Failed, History, Holder, Holders, Ledger, Lifetime, LoopFinder, Names, Neighbour,
+    Process, Repetition, Site,
 };
+use crate::step::{Step, Stop};
 use crate::trace::census::Sort;
 use crate::trace::{Origin, ScopeId, Scopes, StackId, Tensor, bytes_of};
 
@@ -73,8 +74,9 @@ pub struct RuleContext<'a> {
     pub refusal: Option<Refusal<'a>>,
     /// The tensors that an earlier rule has explained.
     pub explained: RefCell<FxHashSet<u64>>,
-    /// Of the live tensors, by serial. Most rules ask for them all.
-    pub categories: OnceCell<FxHashMap<u64, Category>>,
+    /// One for each of `tensors`. Most rules ask for them all.
+    pub categories: OnceCell<Vec<Category>>,
+    pub step: OnceCell<Option<Step>>,
 }
 
 impl RuleContext<'_> {
@@ -129,27 +131,37 @@ impl RuleContext<'_> {
         self.scopes().modes(block.scope)
     }
 
+    fn classifier(&self) -> Classifier<'_> {
+        let now = self.refusal.map(|refusal| refusal.activity);
+        Classifier { scopes: self.scopes(), activities: self.activities, holders: self.holders, now }
+    }
+
+    fn categories(&self) -> &[Category] {
+        self.categories.get_or_init(|| self.classifier().of_all(&self.tensors))
+    }
+
     pub fn category(&self, block: &Tensor) -> Category {
-        let of_live = || self.tensors.iter().map(|block| (block.serial, self.classify(block))).collect();
-        let known = self.categories.get_or_init(of_live).get(&block.serial);
-        known.copied().unwrap_or_else(|| self.classify(block))
-    }
-
-    fn classify(&self, block: &Tensor) -> Category {
-        let activity = self.activity(block.stack);
-        let role = if self.holders.is_some() { self.role(block) } else { self.role_by_phase(activity) };
-        Category::of(role, activity, self.modes(block), self.is(Holders::is_kept, block))
-    }
-
-    /// For when there is no census. What outlives backward is a gradient, and what outlives an
-    /// optimizer's step is its state.
-    fn role_by_phase(&self, made: Activity) -> Option<Role> {
-        let now = self.refusal?.activity;
-        match made.phase {
-            Phase::Backward if !now.is_in(Task::Backward) => Some(Role::Gradient),
-            Phase::Optimizer if now.phase != Phase::Optimizer => Some(Role::OptimizerState),
-            _ => None,
+        match self.tensors.binary_search_by_key(&block.serial, |live| live.serial) {
+            Ok(place) => self.categories()[place],
+            Err(_) => self.classifier().of(block),
         }
+    }
+
+    pub fn stop<'b>(&'b self, refusal: &Refusal<'b>) -> Stop<'b> {
+        Stop {
+            failure: &refusal.failed.failure,
+            history: self.history,
+            breakdown: refusal.breakdown,
+            classifier: self.classifier(),
+            tensors: &self.tensors,
+            categories: self.categories(),
+        }
+    }
+
+    /// The whole of the step that was refused, if it can be estimated.
+    pub fn step(&self, refusal: &Refusal<'_>) -> Option<&Step> {
+        let estimate = || if refusal.by_pool { Step::estimate(&self.stop(refusal)) } else { None };
+        self.step.get_or_init(estimate).as_ref()
     }
 
     /// What the refused request was for.

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::error_facts::{AllocatorSettings, ErrorFacts};
 use super::rate::{Forecast, GrowthRate};
 use crate::model::{Holder, Neighbour, Site};
+use crate::step::CardNeed;
 
 /// Less than this is within what rounding and small tensors cost any run, on a card of any size.
 pub const SMALLEST_FAULT: u64 = 32 << 20;
@@ -93,6 +94,8 @@ pub struct Diagnosis {
     pub error: Option<ErrorFacts>,
     /// What other settings would have done about that error.
     pub settings: Option<AllocatorSettings>,
+    /// For work that is too large.
+    pub need: Option<CardNeed>,
 }
 
 impl Diagnosis {
@@ -115,6 +118,7 @@ impl Diagnosis {
             forecast: None,
             error: None,
             settings: None,
+            need: None,
         }
     }
 
@@ -130,6 +134,12 @@ impl Diagnosis {
     /// The size of the request that was refused, or 0.
     pub fn request(&self) -> u64 {
         self.error.map_or(0, |error| error.request)
+    }
+
+    /// Whether the step is estimated to need more than the card by so much that no holes could explain it.
+    pub fn is_far_too_large(&self) -> bool {
+        let sizes = self.need.and_then(|need| need.estimate_bytes).zip(self.error);
+        sizes.is_some_and(|(estimate, error)| estimate > error.budget.saturating_add(error.budget / 4))
     }
 
     pub fn add_sites(&mut self, sites: impl IntoIterator<Item = Site>) {

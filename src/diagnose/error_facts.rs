@@ -29,6 +29,7 @@ pub struct ErrorFacts {
     pub time: u64,
     pub request: u64,
     pub shortfall: u64,
+    pub budget: u64,
     /// If not, the budget that evidence gives is only the room that the pool had.
     pub is_card_known: bool,
     /// Whether the line had been asking for more and more, as a search for the largest size does.

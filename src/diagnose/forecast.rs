@@ -70,6 +70,7 @@ fn find_leaks(
         refusal: None,
         explained: Default::default(),
         categories: Default::default(),
+        step: Default::default(),
     };
     let free = total.saturating_sub(device.reading.map_or(0, |reading| reading.outside)).saturating_sub(peak);
     let mut found = rules::run_all(&context);

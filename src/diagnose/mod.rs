@@ -15,6 +15,7 @@ mod out_of_memory;
 mod overcommit;
 mod ranking;
 mod rate;
+pub mod remedies;
 pub mod rules;
 #[cfg(test)]
 mod tests;

@@ -1,29 +1,15 @@
 //! How much more the failing step needed. A fault is the cause only if the step would fit without it,
 //! and the refused request is seldom the step's last.
 
-use rustc_hash::FxHashSet;
-
 use super::context::{Refusal, RuleContext};
-use crate::frameworks::{Category, Phase, Task, state_tensors_of_optimizer};
-use crate::model::{HolderPath, Holders, Lifetime};
-use crate::trace::census::Sort;
-use crate::trace::{Tensor, bytes_of};
+use crate::frameworks::{Category, Task};
+use crate::model::{Holders, Lifetime};
+use crate::trace::bytes_of;
 
 /// With nothing better to go by, a step is taken to need a tenth more than it has so far.
 const UNKNOWN_REST: u64 = 10;
 /// A KV cache grows with each token, so it is taken to need a quarter more whatever fitted before.
 const KV_CACHE_TO_COME: u64 = 4;
-/// Fewer modules of one class side by side are not a stack of layers.
-const FEWEST_LAYERS: usize = 3;
-
-/// One of a model's repeated layers.
-#[derive(Debug, Clone)]
-pub struct ModelLayer {
-    pub path: HolderPath,
-    /// From 0.
-    pub position: usize,
-    pub count: usize,
-}
 
 #[derive(Debug)]
 pub struct Need {
@@ -33,10 +19,6 @@ pub struct Need {
     pub step: u64,
     /// How many earlier steps got past this point, with a request about as large.
     pub times_fitted: usize,
-    /// The gradients and optimizer state that have yet to be made.
-    pub state_to_come: u64,
-    /// Where the forward pass was.
-    pub layer: Option<ModelLayer>,
 }
 
 impl Need {
@@ -44,22 +26,19 @@ impl Need {
         let in_flight = context.unexplained(|block| context.category(block).is_in_flight());
         let step = bytes_of(&in_flight) + refusal.request;
         if !refusal.by_pool {
-            return Self { bytes: refusal.shortfall(), step, times_fitted: 0, state_to_come: 0, layer: None };
+            return Self { bytes: refusal.shortfall(), step, times_fitted: 0 };
         }
         let earlier = earlier_requests(context, refusal);
-        let (layer, later_layers) = later_layers(context, refusal, &in_flight).unzip();
-        let state_to_come = state_to_come(context, refusal, &in_flight);
         let rest = match earlier.last() {
             Some(last) => rise_after(context, last),
             None => {
-                // Backward frees the activations as it makes the gradients, and the optimizer comes later.
-                let by_state = state_to_come.saturating_sub(step);
-                later_layers.unwrap_or(0).max(by_state).max(step / UNKNOWN_REST)
+                let whole = context.step(refusal).map_or(0, |step| step.peak(1.0).total() as u64);
+                whole.saturating_sub(bytes_of(&context.tensors) + refusal.request).max(step / UNKNOWN_REST)
             }
         };
         let kv_cache = bytes_of(&context.unexplained(|block| context.category(block) == Category::KvCache));
         let rest = rest.max(kv_cache / KV_CACHE_TO_COME);
-        Self { bytes: refusal.shortfall() + rest, step, times_fitted: earlier.len(), state_to_come, layer }
+        Self { bytes: refusal.shortfall().saturating_add(rest), step, times_fitted: earlier.len() }
     }
 }
 
@@ -97,63 +76,4 @@ fn rise_after(context: &RuleContext<'_>, lifetime: &Lifetime) -> u64 {
         rise = rise.max(later.live_after().saturating_sub(level + stayed));
     }
     rise
-}
-
-/// The layer that was running, and what those after it will keep if they are like those before it.
-fn later_layers(
-    context: &RuleContext<'_>,
-    refusal: &Refusal<'_>,
-    in_flight: &[Tensor],
-) -> Option<(ModelLayer, u64)> {
-    let holders = context.holders?;
-    let scopes = context.scopes();
-    if refusal.activity.is_in(Task::Backward) {
-        return None;
-    }
-    let running: Vec<u64> = scopes.modules(refusal.scope()).map(|call| call.address).collect();
-    let (address, node, layers) = running.iter().rev().find_map(|&address| {
-        let node = holders.module_at(address)?;
-        let layers = holders.modules_like(node);
-        if layers.len() >= FEWEST_LAYERS { Some((address, node, layers)) } else { None }
-    })?;
-    let position = layers.iter().position(|&it| it == address)?;
-    let bytes_in = |modules: &[u64], test: &dyn Fn(&Tensor) -> bool| -> u64 {
-        let is_theirs =
-            |block: &Tensor| scopes.modules(block.scope).any(|call| modules.contains(&call.address));
-        in_flight.iter().filter(|block| is_theirs(block) && test(block)).map(|block| block.size).sum()
-    };
-    let each = match position {
-        // All that is known of a layer is what the first has saved so far.
-        0 => bytes_in(&[address], &|block| context.category(block) != Category::Temporaries),
-        _ => bytes_in(&layers[..position], &|_| true) / position as u64,
-    };
-    let layer = ModelLayer { path: holders.path_to(node), position, count: layers.len() };
-    Some((layer, each * (layers.len() - position - 1) as u64))
-}
-
-fn state_to_come(context: &RuleContext<'_>, refusal: &Refusal<'_>, in_flight: &[Tensor]) -> u64 {
-    let Some(holders) = context.holders else { return 0 };
-    let activity = refusal.activity;
-    let of_category = |category| bytes_of(&context.unexplained(|block| context.category(block) == category));
-    let gradients = of_category(Category::Gradients);
-    let all_gradients = if activity.phase == Phase::Optimizer {
-        gradients
-    } else if activity.is_in(Task::Backward) || holders.is_backward_coming() == Some(true) {
-        // A teacher's weights may want gradients too, but it is not run with them on.
-        let with_grad = in_flight.iter().filter(|block| context.modes(block).is_some_and(|modes| modes.grad));
-        let scopes = context.scopes();
-        let models: FxHashSet<u64> =
-            with_grad.filter_map(|block| Some(scopes.modules(block.scope).last()?.address)).collect();
-        let is_trained = |block: &Tensor| {
-            holders.is_trained(block.serial)
-                && holders.modules_above(block.serial).any(|it| models.contains(&it))
-        };
-        bytes_of(&context.unexplained(is_trained)).max(gradients)
-    } else {
-        return 0;
-    };
-    let copies =
-        holders.all_of(Sort::Optimizer).map(|(_, node)| state_tensors_of_optimizer(&node.type_name)).max();
-    let all_state = all_gradients * copies.unwrap_or(0);
-    all_gradients - gradients + all_state.saturating_sub(of_category(Category::OptimizerState))
 }

@@ -3,11 +3,13 @@
 use vramwhy_format::{Layer, fact};
 
 use super::error_facts::{ErrorFacts, Form, Outcome};
+use super::rules::concurrency::Concurrency;
 use super::rules::{self, memory_limit, outlier_request};
-use super::{Diagnosis, Refusal, RuleContext, Severity};
+use super::{Diagnosis, Family, Refusal, RuleContext, Severity};
 use super::{allocator_settings, ranking};
 use crate::frameworks::Activity;
 use crate::model::{Failed, History, Holders, LoopFinder, Names, Neighbour, Process, State};
+use crate::step::CardNeed;
 use crate::trace::bytes_of;
 use crate::units::size;
 
@@ -81,6 +83,7 @@ pub fn with_context(
         refusal: Some(refusal),
         explained: Default::default(),
         categories: Default::default(),
+        step: Default::default(),
     };
     diagnose(&mut context, &refusal)
 }
@@ -112,6 +115,7 @@ fn diagnose_refusal(
         time: failed.failure.time,
         request: refusal.request,
         shortfall: refusal.shortfall(),
+        budget: context.budget,
         ends_a_ramp: outlier_request::ends_a_ramp(context, refusal),
         is_card_known: process.devices.get(&device).is_some_and(|about| about.total().is_some()),
         is_cause: false,
@@ -121,6 +125,11 @@ fn diagnose_refusal(
         diagnosis.device = Some(device);
         diagnosis.error = Some(ErrorFacts { is_cause: diagnosis.severity == Severity::Cause, ..error });
         diagnosis.settings = settings.clone();
+        if diagnosis.kind.family == Family::Work && refusal.by_pool {
+            // With several threads at work, no one step is the whole need.
+            let step = if diagnosis.is::<Concurrency>() { None } else { context.step(refusal) };
+            diagnosis.need = Some(CardNeed::of(&context.stop(refusal), step));
+        }
     }
     // A replay ends at an error, so it cannot speak for a run that went on.
     if outcome != Outcome::Resumed {

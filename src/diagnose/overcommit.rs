@@ -1,7 +1,6 @@
 //! Runs the rules at the peak of a process that was granted more than its card has, and so met no error.
 
 use super::diagnosis::SMALLEST_FAULT;
-use super::need::Need;
 use super::rules::{self, spill, working_set};
 use super::{Diagnosis, Refusal, RuleContext, Severity, out_of_memory};
 use crate::model::{Failed, Moment, Process};
@@ -58,7 +57,7 @@ fn explain_excess(context: &RuleContext<'_>, refusal: &Refusal<'_>, excess: u64)
         fault.severity = if waste >= excess { Severity::Warning } else { Severity::Note };
     }
     if waste < excess {
-        let work = working_set::find(context, refusal, &Need::of(context, refusal), waste);
+        let work = working_set::find(context, refusal, waste);
         found.push(Diagnosis { severity: Severity::Warning, ..work });
     }
     found.into_iter().map(|diagnosis| Diagnosis { device: Some(context.device), ..diagnosis }).collect()

@@ -98,7 +98,7 @@ pub fn rank(
                 Some(enormous) => enormous,
                 // Work that is smaller than what stands in its way does not explain the card.
                 None if faults.first().is_some_and(|largest| largest.bytes > own) => faults.remove(0),
-                None => working_set::find(context, refusal, need, waste),
+                None => working_set::find(context, refusal, waste),
             }
         }
     };

@@ -4,8 +4,11 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::matching::SiteKey;
-use super::value::{AFTER, BEFORE, Bytes, Class, Gpu, Line, Matched, Overhead, Pair, RoleChange};
+use super::value::{
+    AFTER, BEFORE, Bytes, Class, Gpu, Line, Matched, ModuleChange, Overhead, Pair, RoleChange,
+};
 use crate::model::Site;
+use crate::report::layers::{Pattern, has_several_models};
 use crate::report::{Moment, Owner, Row, RowKind};
 use crate::units::base_name;
 
@@ -93,9 +96,34 @@ pub fn compare<'a>(gpus: &[Gpu<'a>; 2], aliases: &Aliases) -> Pair<'a> {
         bytes,
         lines: lines(gpus, |it| &it.rows, aliases),
         roles,
+        modules: modules(gpus),
         overheads: overheads.into_iter().map(|(kind, bytes)| Overhead { kind, bytes }).collect(),
         apart: lines(gpus, |it| &it.apart, aliases),
     }
+}
+
+fn modules(gpus: &[Gpu<'_>; 2]) -> Vec<ModuleChange> {
+    let sides = [BEFORE, AFTER].map(|side| gpus[side].moment.map_or(&[][..], |moment| &moment.modules));
+    // A side with no census has classes in place of names, and no module would match.
+    let has_names =
+        sides.map(|rows| rows.iter().any(|row| !row.path.is_empty() && !row.path.starts_with('<')));
+    if sides.iter().any(|rows| rows.is_empty()) || has_names[BEFORE] != has_names[AFTER] {
+        return Vec::new();
+    }
+    let names_model = sides.iter().any(|rows| has_several_models(rows.iter()));
+    let mut totals = BTreeMap::<_, Bytes>::new();
+    for (side, rows) in sides.into_iter().enumerate() {
+        for row in rows {
+            totals
+                .entry((Pattern::of(row).0.label("*", names_model), row.role))
+                .or_default()
+                .add(side, row.bytes);
+        }
+    }
+    let mut changes: Vec<_> =
+        totals.into_iter().map(|((path, role), bytes)| ModuleChange { path, role, bytes }).collect();
+    changes.sort_by_key(|change| Reverse(change.bytes.change_bytes.abs()));
+    changes
 }
 
 /// A line is not split by role, since one side may know roles where the other does not.

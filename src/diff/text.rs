@@ -8,6 +8,7 @@ use crate::report::{At, Page, WIDTH, group_by, page, printable};
 use crate::units::{base_name, counted, duration, number, process_name, ranges, seconds, shorten, size};
 
 const LINES: usize = 10;
+const MODULES: usize = 6;
 const GPUS: usize = 8;
 const NOTES: usize = 6;
 /// Where the words of a table's row begin.
@@ -155,6 +156,15 @@ fn details(page: &mut Page, pair: &Pair<'_>, whose: &str) {
             };
             row(page, change.bytes, label);
         }
+    }
+    let changed = pair.modules.iter().take_while(|it| it.bytes.change_bytes != 0);
+    for (place, change) in changed.take(MODULES).enumerate() {
+        if place == 0 {
+            page.section("The largest changes by module");
+        }
+        let [before, after] = [change.bytes.before_bytes, change.bytes.after_bytes].map(size);
+        let figures = format!("{:>9}  {before:>8} → {after:>8}", signed(change.bytes.change_bytes));
+        page.line(2, &format!("{figures}  {}  {}", change.path, change.role.name()));
     }
     if pair.overheads.iter().any(|it| it.bytes.change_bytes != 0) {
         page.section("On the card, and not in use");

@@ -4,7 +4,7 @@
 use serde::Serialize;
 
 use crate::explain::Finding;
-use crate::frameworks::Role;
+use crate::frameworks::{Category, Role};
 use crate::model::Site;
 use crate::report::{At, Moment, Process, RowKind, When};
 
@@ -73,6 +73,8 @@ pub struct Pair<'a> {
     pub bytes: Bytes,
     pub lines: Vec<Line<'a>>,
     pub roles: Vec<RoleChange>,
+    /// Empty unless both sides know their modules.
+    pub modules: Vec<ModuleChange>,
     pub overheads: Vec<Overhead>,
     pub apart: Vec<Line<'a>>,
 }
@@ -118,6 +120,15 @@ pub enum Class {
 #[derive(Serialize)]
 pub struct RoleChange {
     pub role: Class,
+    #[serde(flatten)]
+    pub bytes: Bytes,
+}
+
+#[derive(Serialize)]
+pub struct ModuleChange {
+    /// With a star for a layer's number.
+    pub path: String,
+    pub role: Category,
     #[serde(flatten)]
     pub bytes: Bytes,
 }

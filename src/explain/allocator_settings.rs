@@ -1,6 +1,7 @@
 //! What is known of the advice in PyTorch's own message: empty_cache() and expandable segments.
 
-use super::wording::UsualRemedy::{EmptyCache, ExpandableSegments};
+use super::finding::Basis;
+use super::finding::UsualRemedy::{EmptyCache, ExpandableSegments};
 use super::wording::Wording;
 use crate::allocator::Settings;
 use crate::diagnose::rules::{fragmentation, memory_limit, stranded_cache};
@@ -28,6 +29,7 @@ pub fn fix_for_fragmentation(mut words: Wording, diagnosis: &Diagnosis) -> Wordi
     let not_helped = |how| format!("Make {to_make} In replays, it {how} and with max_split_size_mb.");
     let fix = match (best, &settings.replayed) {
         (Some(best), _) => {
+            words.fix_basis = Basis::Replayed;
             let conf = best.conf;
             let change = if conf == Settings::default() {
                 "Use the allocator's default settings".to_owned()
@@ -78,6 +80,10 @@ pub fn advise(words: &mut Wording, diagnosis: &Diagnosis) {
             words.advise("empty_cache() cannot free a segment that is partly in use.", &[])
         }
         _ if settings.has_other_errors => words.advise(EMPTIED, &[]),
+        // Getting past this one request is no help to a step that needs far more.
+        _ if diagnosis.is_far_too_large() => {
+            words.advise("No setting of the allocator can save that much.", &[EmptyCache, ExpandableSegments])
+        }
         _ if settings.waste_would_do => advise_where_waste_would_do(words, settings, diagnosis.is_growing),
         _ if settings.has_expandable_segments => {
             let advice = "empty_cache() would not help, and expandable_segments is on already.";

@@ -2,9 +2,56 @@
 
 use serde::Serialize;
 
-use super::wording::UsualRemedy;
 use crate::diagnose::{Kind, Severity};
 use crate::model::{Neighbour, Site};
+use crate::step::CardNeed;
+
+/// The advice that people usually get.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UsualRemedy {
+    EmptyCache,
+    ExpandableSegments,
+    SmallerBatch,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Default)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    Replayed,
+    Estimated,
+    #[default]
+    Untested,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Remedy {
+    pub text: String,
+    pub saves_bytes: Option<u64>,
+    pub basis: Basis,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+pub struct BatchSizes {
+    pub now: u64,
+    pub fits: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct NeedRow {
+    pub what: &'static str,
+    pub now_bytes: u64,
+    pub whole_step_bytes: u64,
+    pub remark: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Need {
+    #[serde(flatten)]
+    pub card: CardNeed,
+    /// They add up to the estimate.
+    pub parts: Vec<NeedRow>,
+}
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Finding {
@@ -12,7 +59,14 @@ pub struct Finding {
     pub severity: Severity,
     pub title: String,
     pub summary: String,
+    /// The summary, less what the table of `need` says.
+    #[serde(skip)]
+    pub brief: String,
     pub fix: String,
+    /// The best first, which is the fix.
+    pub remedies: Vec<Remedy>,
+    pub need: Option<Need>,
+    pub batch: Option<BatchSizes>,
     /// What is known of the usual remedies.
     pub advice: Option<String>,
     /// Those with which the program is said to run out of memory still.

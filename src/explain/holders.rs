@@ -3,7 +3,7 @@
 use super::library_advice::for_container;
 use crate::model::{Holder, HolderPath, PathStep};
 use crate::trace::Edge;
-use crate::units::{counted, size};
+use crate::units::{capitalised, counted, size};
 
 /// Whether it is a name such as `<module>` or `<lambda>`.
 pub fn is_anonymous(function: &str) -> bool {
@@ -24,11 +24,6 @@ pub fn noun(path: &HolderPath) -> String {
         (None, Some(PathStep::Edge(Edge::Handled(class)))) => format!("the {class} that is being handled"),
         _ => format!("`{path}`"),
     }
-}
-
-fn capitalised(text: &str) -> String {
-    let mut characters = text.chars();
-    characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()
 }
 
 /// A holder at the start of a sentence.

@@ -10,12 +10,14 @@ mod killed;
 mod library_advice;
 mod memory_limit;
 mod native_leak;
+mod need_table;
 mod not_memory;
 mod other_library;
 mod other_process;
 mod outlier_request;
 mod rate;
 mod reference_cycle;
+mod remedies;
 mod retained_graph;
 mod spill;
 mod stale_object;
@@ -24,12 +26,13 @@ mod wording;
 mod working_set;
 mod wrong_gpu;
 
-pub use finding::Finding;
+pub use finding::{Finding, NeedRow};
 
 use crate::diagnose::{Diagnosis, Evidence, Form, Outcome, diagnose};
 pub use crate::diagnose::{Family, Question, Severity};
 use crate::model::Job;
 use crate::units::{duration, seconds};
+use finding::{Need, Remedy};
 use wording::Wording;
 
 /// One for each type of evidence. The function's second parameter says which.
@@ -93,13 +96,20 @@ fn explain(diagnosis: Diagnosis) -> Finding {
         if diagnosis.severity == Severity::Note {
             words.fix = format!("None, if the program is meant to catch this error. {}", words.fix);
             // The program may well finish with any setting, so none is said not to help.
+            words.other_remedies.clear();
             words.advice.clear();
             words.would_not_help.clear();
         } else {
             allocator_settings::advise(&mut words, &diagnosis);
         }
     }
+    let beside_table = words.summary.iter().enumerate().filter(|&(place, _)| Some(place) != words.in_table);
+    let fix = Remedy { text: words.fix.clone(), saves_bytes: words.fix_saves, basis: words.fix_basis };
     Finding {
+        brief: beside_table.map(|(_, sentence)| sentence.as_str()).collect::<Vec<_>>().join(" "),
+        remedies: [fix].into_iter().chain(words.other_remedies).collect(),
+        need: diagnosis.need.map(|card| Need { card, parts: words.need_table }),
+        batch: words.batch,
         kind: diagnosis.kind,
         severity: diagnosis.severity,
         title: words.title,

@@ -1,21 +1,19 @@
 //! The sentences of a finding, while they are being written.
 
-use serde::Serialize;
-
-/// The advice that people usually get.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum UsualRemedy {
-    EmptyCache,
-    ExpandableSegments,
-    SmallerBatch,
-}
+use super::finding::{Basis, BatchSizes, NeedRow, Remedy, UsualRemedy};
 
 #[derive(Debug, Default)]
 pub struct Wording {
     pub title: String,
     pub summary: Vec<String>,
     pub fix: String,
+    pub fix_basis: Basis,
+    pub fix_saves: Option<u64>,
+    pub other_remedies: Vec<Remedy>,
+    pub need_table: Vec<NeedRow>,
+    /// The place in `summary` of the sentence that the table repeats.
+    pub in_table: Option<usize>,
+    pub batch: Option<BatchSizes>,
     pub advice: Vec<String>,
     pub would_not_help: Vec<UsualRemedy>,
 }

@@ -1,21 +1,31 @@
 //! Work that does not fit.
 
+use super::finding::{BatchSizes, UsualRemedy};
 use super::holders::noun;
-use super::wording::{UsualRemedy, Wording};
+use super::wording::Wording;
+use super::{need_table, remedies};
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::working_set::{Checkpointing, Excess, WorkingSet};
+use crate::diagnose::rules::working_set::{Checkpointing, Excess, Place, Sizing, WorkingSet};
 use crate::frameworks::{Category, Phase, Task};
-use crate::units::size;
+use crate::step::{Batch, Work};
+use crate::units::{number, rough_size, size};
+
+const HOLDINGS: &str = "It holds";
+/// An estimate must pass the card by a tenth of it before a remedy is ruled out.
+const CLEAR_EXCESS: u64 = 10;
 
 pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
-    let mut words = Wording::titled(match evidence.excess {
-        Excess::Unaccounted => "the cause is not in the recording",
-        _ if evidence.is_searched => "the work does not fit",
-        _ => "the work probably does not fit",
-    });
+    let mut words = Wording::titled(title(evidence));
     let request = diagnosis.request();
     if request > 0 {
         words.say(format!("It was refused {}{}.", size(request), place(evidence)));
+    }
+    match evidence.batch {
+        Some(Batch { tokens: Some((rows, length)), .. }) if !evidence.activity.is_in(Task::Generate) => {
+            words.say(format!("The batch is {} × {} tokens.", number(rows), number(length)))
+        }
+        Some(batch) => words.say(format!("The batch size is {}.", number(batch.size))),
+        None => {}
     }
     say_holdings(&mut words, evidence);
     if evidence.excess == Excess::Unaccounted {
@@ -43,39 +53,75 @@ pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
             format!("A smaller batch would not help: what does not depend on it takes at least {state}.");
         words.advise(sentence, &[UsualRemedy::SmallerBatch]);
     }
-    let fix = fix(diagnosis, evidence);
-    words.with_fix(fix)
+    words.fix = fix(diagnosis, evidence);
+    words.batch = evidence.batch.map(|batch| BatchSizes { now: batch.size, fits: None });
+    if let Some(sizing) = &evidence.sizing {
+        add_sizing(&mut words, evidence, sizing);
+    }
+    words
+}
+
+fn title(evidence: &WorkingSet) -> String {
+    let estimated = evidence.sizing.as_ref().and_then(|sizing| Some((sizing.work, sizing.estimate?)));
+    match estimated {
+        _ if evidence.excess == Excess::Unaccounted => "the cause is not in the recording".to_owned(),
+        _ if !evidence.is_searched => "the work probably does not fit".to_owned(),
+        Some((work, estimate)) if estimate > evidence.budget + evidence.budget / (2 * CLEAR_EXCESS) => {
+            let what = match work {
+                Work::Training => "one training step".to_owned(),
+                Work::Inference => "one forward pass".to_owned(),
+                Work::Generation { length, .. } => format!("generating up to {} tokens", number(length)),
+            };
+            format!("{what} needs about {}, and the card has {}", rough_size(estimate), size(evidence.budget))
+        }
+        Some(_) => "the work needs a little more than the card has".to_owned(),
+        None => "the work does not fit".to_owned(),
+    }
+}
+
+fn add_sizing(words: &mut Wording, evidence: &WorkingSet, sizing: &Sizing) {
+    words.need_table = need_table::rows(evidence, sizing);
+    if !words.need_table.is_empty() {
+        words.in_table = words.summary.iter().position(|sentence| sentence.starts_with(HOLDINGS));
+    }
+    words.other_remedies = remedies::words(sizing);
+    // No setting is better than not saving what nothing will use.
+    let has_better_fix = matches!(evidence.excess, Excess::UnusedGraph | Excess::DriverAllocations);
+    if !has_better_fix && sizing.remedies.first().is_some_and(|remedy| remedy.is_enough) {
+        let best = words.other_remedies.remove(0);
+        (words.fix, words.fix_saves, words.fix_basis) = (best.text, best.saves_bytes, best.basis);
+        if evidence.is_eval_with_grad && evidence.checkpointing != Checkpointing::Idle {
+            words.say("This model is in eval mode with gradients on. If no gradient need pass through it, run it under torch.no_grad().");
+        }
+    }
+    let Some(batch) = &mut words.batch else { return };
+    batch.fits = sizing.batch_that_fits;
+    if let Some(need) =
+        sizing.need_at_batch_1.filter(|_| batch.fits.is_none() && batch.now > 1 && !evidence.state_overfills)
+    {
+        let need_words = format!("batch 1 would still need about {}.", rough_size(need));
+        if need > evidence.budget + evidence.budget / CLEAR_EXCESS {
+            words
+                .advise(format!("A smaller batch is not enough: {need_words}"), &[UsualRemedy::SmallerBatch]);
+        } else {
+            words.advise(format!("A smaller batch may not be enough: {need_words}"), &[]);
+        }
+    }
 }
 
 fn place(evidence: &WorkingSet) -> String {
     let activity = evidence.activity;
-    match (&evidence.layer, activity.phase) {
+    match (&evidence.place, activity.phase) {
         _ if activity.is_in(Task::Backward) => " in the backward pass".to_owned(),
         _ if activity.is_in(Task::Loss) => " in the loss".to_owned(),
         _ if activity.is_setting_up() => " while it built, loaded or moved a model".to_owned(),
-        (Some(layer), _) => {
-            format!(" in {}, layer {} of {}", noun(&layer.path), layer.position + 1, layer.count)
+        (Some(Place { path, layer: Some((position, count)) }), _) => {
+            format!(" in `{path}`, layer {} of {count}", position + 1)
         }
+        (Some(Place { path, layer: None }), _) => format!(" in `{path}`"),
         (None, Phase::Forward) => " in a forward pass".to_owned(),
         (None, Phase::Optimizer) => " in the optimizer's step".to_owned(),
         _ => String::new(),
-    }
-}
-
-fn name_of(category: Category) -> &'static str {
-    match category {
-        Category::Weights => "weights",
-        Category::Gradients => "gradients",
-        Category::OptimizerState => "optimizer state",
-        Category::OptimizerTemporaries => "the optimizer's temporaries",
-        Category::DdpBuckets => "DDP's gradient buckets",
-        Category::FsdpBuffers => "FSDP's gathered weights and buffers",
-        Category::Activations => "activations",
-        Category::AttentionScores => "eager attention's scores",
-        Category::Logits => "logits in the loss",
-        Category::KvCache => "KV cache",
-        Category::Temporaries => "temporaries",
-        Category::Other => "inputs and other tensors",
     }
 }
 
@@ -83,7 +129,7 @@ fn say_holdings(words: &mut Wording, evidence: &WorkingSet) {
     let all = evidence.categories.iter().map(|(_, bytes)| bytes).sum::<u64>() + evidence.driver_bytes;
     let name = |category| match (category, &evidence.weights_dtype) {
         (Category::Weights, Some(dtype)) => format!("weights in {dtype}"),
-        _ => name_of(category).to_owned(),
+        _ => category.name().to_owned(),
     };
     let mut categories: Vec<(u64, String)> =
         evidence.categories.iter().map(|&(category, bytes)| (bytes, name(category))).collect();
@@ -93,7 +139,7 @@ fn say_holdings(words: &mut Wording, evidence: &WorkingSet) {
     let listed: Vec<String> =
         categories.iter().map(|(bytes, name)| format!("{} of {name}", size(*bytes))).collect();
     if !listed.is_empty() {
-        words.say(format!("It holds {}.", listed.join(", ")));
+        words.say(format!("{HOLDINGS} {}.", listed.join(", ")));
     }
 }
 

@@ -41,6 +41,8 @@ pub enum Task {
     DdpBuckets,
     Fsdp,
     Generate,
+    HuggingFaceTrainer,
+    Lightning,
     /// Transformers' `Trainer` joining a batch's predictions to those before.
     GatherPredictions,
     /// Code that torch.compile wrote. It runs with gradients off, and saves tensors for backward itself.
@@ -77,6 +79,9 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("/torch/distributed/_composable/fsdp/_fsdp_param", "", Task::Fsdp),
     ("/torch/distributed/fsdp/_flat_param.py", "", Task::Fsdp),
     ("/transformers/generation/utils.py", "generate", Task::Generate),
+    ("/transformers/trainer.py", "", Task::HuggingFaceTrainer),
+    ("lightning/pytorch/trainer/", "", Task::Lightning),
+    ("/pytorch_lightning/trainer/", "", Task::Lightning),
     ("/torch/_inductor/output_code.py", "__call__", Task::Compiled),
     ("/transformers/trainer_pt_utils.py", "nested_concat", Task::GatherPredictions),
     ("/torch/cuda/__init__.py", "set_device", Task::SetDevice),

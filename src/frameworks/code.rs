@@ -16,12 +16,24 @@ pub enum CodeOwner {
 
 /// Inductor names a file `c` and a hash, and puts it in a folder named after the hash's start. Its
 /// cache may be anywhere.
-fn is_made_by_inductor(file: &str) -> bool {
+pub fn is_made_by_inductor(file: &str) -> bool {
     const NAME_LENGTH: usize = 52;
     let mut parts = file.rsplit('/');
     let name = parts.next().and_then(|name| name.strip_suffix(".py"));
     let folder = parts.next();
     name.is_some_and(|name| name.len() == NAME_LENGTH && name.starts_with('c') && name.get(1..3) == folder)
+}
+
+/// Inductor makes a kernel's buffers, and then lists in a comment the nodes of the program that it computes.
+/// `read` gives a line of its file.
+pub fn origin_of_compiled(line: u32, mut read: impl FnMut(u32) -> Option<String>) -> Option<String> {
+    const MOST_LINES_AFTER: u32 = 8;
+    let comment = (line..line.saturating_add(MOST_LINES_AFTER))
+        .map_while(&mut read)
+        .find(|text| text.contains("Source Nodes: ["))?;
+    let (_, rest) = comment.split_once("Source Nodes: [")?;
+    let nodes = rest.split(']').next().filter(|nodes| !nodes.is_empty())?;
+    Some(format!("compiled from {nodes}"))
 }
 
 /// `package` gives the installed package that the file is part of, if any.

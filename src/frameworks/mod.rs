@@ -4,15 +4,24 @@
 mod activity;
 mod code;
 mod containers;
+mod layers;
 mod libraries;
+mod optimizers;
 mod purpose;
 mod roles;
+mod settings;
 
 pub use activity::{Activity, Phase, Task, is_forward, loops_over_layers};
-pub use code::{CodeOwner, is_runtime_function, is_system_binary, owner_of_native, owner_of_python};
+pub use code::{
+    CodeOwner, is_made_by_inductor, is_runtime_function, is_system_binary, origin_of_compiled,
+    owner_of_native, owner_of_python,
+};
 pub use containers::Container;
+pub use layers::{Transform, running_order, upcasts_logits};
 pub use libraries::{
     PYTORCH, connects_lazily, is_helper_library, keeps_own_pool, library_of, pool_owner, site_package,
 };
+pub use optimizers::OptimizerCost;
 pub use purpose::{PURPOSES, Purpose};
-pub use roles::{Category, PathRole, Role, state_tensors_of_optimizer};
+pub use roles::{Category, PathRole, Role};
+pub use settings::{Api, MODEL_CLASSES, Setting, Spelling};

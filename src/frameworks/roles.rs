@@ -61,14 +61,18 @@ impl PathRole {
 }
 
 /// What a verdict divides live tensors into. The order matters to the methods below.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
 pub enum Category {
+    #[serde(rename = "weight")]
     Weights,
+    #[serde(rename = "gradient")]
     Gradients,
     OptimizerState,
     OptimizerTemporaries,
     DdpBuckets,
     FsdpBuffers,
+    AutocastCopies,
     Activations,
     AttentionScores,
     Logits,
@@ -86,6 +90,10 @@ impl Category {
         match role {
             // Gradients that are views of the buckets take no memory of their own.
             Some(Role::Gradient) => Self::Gradients,
+            // FSDP puts the weights that it has gathered in the place of its shards.
+            Some(Role::Weight) if activity.is_in(Task::Fsdp) && activity.is_in(Task::CallModule) => {
+                Self::FsdpBuffers
+            }
             Some(Role::Weight) => Self::Weights,
             Some(Role::OptimizerState) => Self::OptimizerState,
             None if activity.is_in(Task::DdpBuckets) => Self::DdpBuckets,
@@ -112,15 +120,28 @@ impl Category {
 
     /// Whether it lives only while a step, or a generation, is in progress.
     pub fn is_in_flight(self) -> bool {
-        self == Self::OptimizerTemporaries || (Self::Activations..=Self::Temporaries).contains(&self)
+        self == Self::OptimizerTemporaries || (Self::AutocastCopies..=Self::Temporaries).contains(&self)
     }
-}
 
-/// How many tensors the size of each weight an optimizer of this class keeps, at the least.
-pub fn state_tensors_of_optimizer(class: &str) -> u64 {
-    match class {
-        "Adam" | "AdamW" | "NAdam" | "RAdam" | "Adamax" | "Adadelta" => 2,
-        "RMSprop" | "Adagrad" => 1,
-        _ => 0,
+    pub fn scales_with_batch(self) -> bool {
+        (Self::Activations..=Self::Temporaries).contains(&self)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Weights => "weights",
+            Self::Gradients => "gradients",
+            Self::OptimizerState => "optimizer state",
+            Self::OptimizerTemporaries => "the optimizer's temporaries",
+            Self::DdpBuckets => "DDP's gradient buckets",
+            Self::FsdpBuffers => "FSDP's gathered weights and buffers",
+            Self::AutocastCopies => "autocast's copies of weights",
+            Self::Activations => "activations",
+            Self::AttentionScores => "eager attention's scores",
+            Self::Logits => "logits and the loss",
+            Self::KvCache => "KV cache",
+            Self::Temporaries => "temporaries",
+            Self::Other => "inputs and other tensors",
+        }
     }
 }

@@ -4,6 +4,7 @@
 mod breakdown;
 mod by_device;
 mod cache;
+mod categories;
 mod changes;
 mod device;
 mod ending;
@@ -28,13 +29,14 @@ mod usage_series;
 
 pub use breakdown::{Breakdown, Group, Use};
 pub use cache::{Cache, CacheSegment};
+pub use categories::{Classifier, cast_size};
 pub use changes::{Changes, Upcoming};
 pub use device::{Device, PoolSummary};
 pub use ending::{Ending, FailureOrder};
 pub use failures::{Failed, Failures, explain_code, is_out_of_memory};
 pub use filter::ProcessFilter;
 pub use history::{AllocationLifetime, History, Lifetime};
-pub use holders::{CtxAttribute, Holder, HolderPath, Holders, PathStep, Worker};
+pub use holders::{CtxAttribute, Holder, HolderPath, Holders, ModuleTree, PathStep, Worker};
 pub use interpreter::{Change, Interpreter};
 pub use job::{Job, Neighbour, Relation, SharedCards};
 pub use ledger::{Ledger, Segment};

@@ -111,6 +111,20 @@ impl<'a> Names<'a> {
         self.own_lines(origin).into_iter().next()
     }
 
+    /// The innermost frame of a library that the user's own line has called. A package's own says more than
+    /// PyTorch's, and for compiled code the names that it was made from say the most.
+    pub fn library_site(&self, python: StackId) -> Option<Site> {
+        let frames = self.frames(python);
+        let inside = &frames[..frames.iter().position(|site| self.is_users(site))?];
+        if let Some(compiled) = inside.first().filter(|site| frameworks::is_made_by_inductor(&site.file)) {
+            let read = |line| self.process.lookup().generated_line(self.process.run(), &compiled.file, line);
+            let source = compiled.line.and_then(|line| frameworks::origin_of_compiled(line, read));
+            return Some(Site { source, ..compiled.clone() });
+        }
+        let of_package = inside.iter().find(|site| self.owner_of_python(&site.file) == CodeOwner::Package);
+        of_package.or(inside.first()).map(|site| self.with_source(site.clone()))
+    }
+
     pub fn is_users(&self, site: &Site) -> bool {
         self.owner_of_python(&site.file) == CodeOwner::User
     }
@@ -139,6 +153,9 @@ impl<'a> Names<'a> {
 
     /// Looks up all that any later report could show, so that it can be saved with the recording.
     pub fn look_up_everything(&self) {
+        for failed in &self.process.failures.kept {
+            self.library_site(failed.failure.origin.python);
+        }
         for frame in self.process.stacks.all_frames() {
             for site in self.expand(frame) {
                 let is_users = match frame {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use vramwhy_format::fact;
 
 use super::value::{self, At, Counts, Exit, FailedCall, Report, SCHEMA, When};
-use super::{notes, rows};
+use super::{modules, notes, rows};
 use crate::explain::{Question, findings};
+use crate::frameworks::Activity;
 use crate::model::{self, Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, ProcessFilter};
 use crate::parallel;
 use crate::trace::Exception;
@@ -140,9 +141,16 @@ fn device(process: &Process, ordinal: u32, options: Options) -> value::Device {
     let device = &process.devices[&ordinal];
     let names = Names::new(process);
     let mut moments = BTreeMap::new();
+    let activities = Activity::of_all(&process.stacks);
+    let mut room_bytes = None;
     for (when, moment) in moments_of(process, ordinal, options) {
         let Some(state) = process.state_at(ordinal, moment) else { continue };
         let mut described = rows::moment(&state.breakdown, &moment, &names);
+        (described.modules, described.largest_tensors) =
+            modules::describe(process, &state, ordinal, &activities);
+        if when == When::Peak && state.breakdown.outside.is_some() {
+            room_bytes = state.breakdown.remainder.map(|free| free + state.breakdown.idle_cache);
+        }
         if options.details {
             let segment = |it| rows::segment(it, &names, state.holders.as_deref());
             described.allocations = Some(rows::allocations(&state.ledger, ordinal, &names));
@@ -163,6 +171,7 @@ fn device(process: &Process, ordinal: u32, options: Options) -> value::Device {
         name: device.card.as_ref().map(|card| card.name.clone()),
         total_bytes: device.total(),
         peak_in_use_bytes: device.peak().bytes,
+        room_bytes,
         driver: counts(device.at_end.driver, device.driver_peak, device.driver_allocations),
         tensors: value::TensorCounts {
             counts: counts(device.at_end.tensors, device.tensor_peak, device.tensor_allocations()),
@@ -195,6 +204,7 @@ fn failed_call(failed: &Failed, process: &Process, options: Options) -> FailedCa
         library: names.library(&failure.origin),
         backward: names.is_backward(failure.origin.python),
         sites: names.own_lines(&failure.origin),
+        library_site: names.library_site(failure.origin.python),
         stacks: options.details.then(|| rows::stacks(&failure.origin, names)),
     }
 }

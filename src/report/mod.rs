@@ -5,6 +5,8 @@ mod fold;
 pub mod html;
 mod job;
 pub mod json;
+pub mod layers;
+mod modules;
 pub mod notes;
 pub mod rows;
 pub mod text;

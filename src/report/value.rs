@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::explain::Finding;
-use crate::frameworks::Role;
+use crate::frameworks::{Category, Role};
 use crate::model::{Ending, FailureOrder, Site};
 
 pub const SCHEMA: u32 = 1;
@@ -145,6 +145,8 @@ pub struct FailedCall {
     pub library: String,
     pub backward: bool,
     pub sites: Vec<Site>,
+    /// The innermost frame of a library, inside the first of `sites`.
+    pub library_site: Option<Site>,
     #[serde(flatten)]
     pub stacks: Option<Stacks>,
 }
@@ -163,6 +165,8 @@ pub struct Device {
     pub name: Option<String>,
     pub total_bytes: Option<u64>,
     pub peak_in_use_bytes: u64,
+    /// What was free or idle at the peak.
+    pub room_bytes: Option<u64>,
     pub driver: Counts,
     pub tensors: TensorCounts,
     pub pools: Vec<Pool>,
@@ -231,6 +235,8 @@ pub struct Moment {
     pub spilled_bytes: Option<u64>,
     pub rows: Vec<Row>,
     pub libraries: Vec<LibraryTotal>,
+    pub modules: Vec<ModuleRow>,
+    pub largest_tensors: Vec<LargeTensor>,
     /// Only of a snapshot, which has no census to give its rows their roles.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub made_in: Vec<PurposeTotal>,
@@ -283,6 +289,26 @@ pub struct Owner {
     pub memory: Option<&'static str>,
     pub role: Option<Role>,
     pub backward: bool,
+}
+
+#[derive(Serialize)]
+pub struct ModuleRow {
+    /// The class of the outermost module.
+    pub model: String,
+    pub path: String,
+    pub class: String,
+    pub role: Category,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct LargeTensor {
+    pub bytes: u64,
+    pub role: Category,
+    pub name: Option<String>,
+    pub module: Option<String>,
+    pub shape: Option<Vec<u64>>,
+    pub dtype: Option<String>,
 }
 
 #[derive(Serialize)]

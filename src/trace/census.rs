@@ -9,6 +9,7 @@ use serde::Deserialize;
 use vramwhy_format::CENSUS_TIME_LIMIT;
 
 use super::Edge;
+use super::work::{LibrarySettings, ModuleObject, TrainingLoop};
 
 const LARGEST_FILE: u64 = 256 << 20;
 
@@ -160,6 +161,15 @@ pub enum Line {
         /// Format 1 has this in place of the edges.
         path: Option<String>,
     },
+    /// Of a block that a graph has saved.
+    Shape {
+        serial: u64,
+        shape: Vec<u64>,
+        dtype: String,
+    },
+    Module(ModuleObject),
+    Settings(LibrarySettings),
+    Loop(TrainingLoop),
     End {
         problem: Option<String>,
     },

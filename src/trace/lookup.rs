@@ -2,6 +2,7 @@
 //! same anywhere. Without that they come from this machine's files, if those have not changed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -119,6 +120,16 @@ impl Lookup {
             saved.lines.entry(key).or_default().insert(line, text.clone());
         }
         Some(text)
+    }
+
+    /// A line of a file that is named by its content, and so cannot have been edited.
+    pub fn generated_line(&mut self, run: &str, file: &str, line: u32) -> Option<String> {
+        let saved = Self::saved(&mut self.runs, &self.folder, run).lines.entry(file.to_owned()).or_default();
+        if let Entry::Vacant(place) = saved.entry(line) {
+            let source = self.files.entry(file.into()).or_insert_with(|| SourceFile::read(Path::new(file)));
+            place.insert(quote(source.as_ref()?.lines.get(line.checked_sub(1)? as usize)?));
+        }
+        saved.get(&line).cloned()
     }
 
     pub fn package(&mut self, run: &str, process: &Identity, file: &str) -> Option<String> {

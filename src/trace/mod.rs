@@ -17,6 +17,7 @@ mod side_file;
 mod stacks;
 mod symbols;
 mod tail;
+pub mod work;
 
 pub use chunk::{Chunk, ChunkError};
 pub use command_name::command_name;

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::{Prediction, Verdict};
 use crate::allocator::Settings;
+use crate::step::CardNeed;
 
 /// What is left out stays as it was in the recording.
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -51,6 +52,8 @@ pub struct Gpu {
     /// Where the replay starts, if that is after a gap.
     pub from_seconds: Option<f64>,
     pub died_of_bytes: Option<u64>,
+    /// That of the step that it died in.
+    pub need: Option<CardNeed>,
     pub outside_bytes: u64,
     /// The first answers the question, and the others are for comparison.
     pub predictions: Vec<Prediction>,

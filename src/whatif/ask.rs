@@ -7,6 +7,7 @@ use super::notes;
 use super::replay::{NoPrediction, Replay, Search};
 use crate::allocator::Settings;
 use crate::model::{Ending, Failed, FailureOrder, Process};
+use crate::step::CardNeed;
 use crate::units::seconds;
 
 const SCHEMA: u32 = 1;
@@ -80,6 +81,7 @@ fn replay_gpu(
         whole_run: has_finished && resumes_at.is_none(),
         from_seconds: resumes_at.map(seconds),
         died_of_bytes: died_of.and_then(|failed| failed.failure.size),
+        need: died_of.and_then(|failed| CardNeed::at(process, failed)),
         ..Gpu::default()
     };
     let about_recording = notes::of_recording(process, &gpu, has_finished);

@@ -58,8 +58,7 @@ pub fn of_recording(process: &Process, gpu: &Gpu, has_finished: bool) -> Vec<Str
     let mut notes = Vec::new();
     let mut say = |note: &str| notes.push(note.to_owned());
     if gpu.died_of_bytes.is_some() {
-        say("What it would have asked for after the request that failed is not known, so each card is a \
-             lower bound.");
+        say("The replay ends at the request that failed, so each card in its table is a lower bound.");
     } else if process.ending == Ending::Running {
         say("It is still running. This covers the run so far, so each card is a lower bound.");
     } else if process.is_snapshot() {

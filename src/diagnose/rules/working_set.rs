@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::diagnose::need::{ModelLayer, Need};
+use crate::diagnose::remedies::{self, InUse, Remedy, Setup};
 use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::frameworks::{Activity, Category, Phase, Task, pool_owner};
 use crate::model::{Group, Holders, Use};
+use crate::step::{Batch, CardNeed, Parts, Step, Stop, Work};
 use crate::trace::bytes_of;
 use crate::trace::census::{ModuleState, Sort};
 
@@ -47,6 +48,31 @@ pub enum Checkpointing {
     Idle,
 }
 
+/// The module that was running.
+#[derive(Debug)]
+pub struct Place {
+    pub path: String,
+    /// Its layer's position from 0, and how many there are.
+    pub layer: Option<(usize, usize)>,
+}
+
+/// The whole step, and what would make it fit.
+#[derive(Debug)]
+pub struct Sizing {
+    pub work: Work,
+    pub is_training: bool,
+    pub estimate: Option<u64>,
+    pub peak: Parts,
+    /// All of the card that was not free at the error.
+    pub taken: u64,
+    pub of_one_layer: Option<u64>,
+    pub logits_layout: Option<String>,
+    pub need_at_batch_1: Option<u64>,
+    pub batch_that_fits: Option<u64>,
+    pub setup: Setup,
+    pub remedies: Vec<Remedy>,
+}
+
 #[derive(Debug)]
 pub struct WorkingSet {
     pub excess: Excess,
@@ -55,7 +81,9 @@ pub struct WorkingSet {
     pub driver_bytes: u64,
     pub budget: u64,
     pub activity: Activity,
-    pub layer: Option<ModelLayer>,
+    pub place: Option<Place>,
+    pub batch: Option<Batch>,
+    pub sizing: Option<Sizing>,
     /// Whether a census named most of the tensors, or finished.
     pub is_searched: bool,
     /// What the other rules found, which is not enough.
@@ -76,7 +104,9 @@ pub struct WorkingSet {
     pub state_overfills: bool,
 }
 
-pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste: u64) -> Diagnosis {
+pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, waste: u64) -> Diagnosis {
+    let stop = &context.stop(refusal);
+    let step = context.step(refusal);
     let mut categories = BTreeMap::<Category, u64>::new();
     for block in &context.tensors {
         *categories.entry(context.category(block)).or_default() += block.size;
@@ -98,11 +128,12 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     let is_state =
         |category: Category| category.is_model_state() && category != Category::OptimizerTemporaries;
     let state_now = context.bytes_where(|block| is_state(context.category(block)));
-    let state =
-        state_now + need.state_to_come.max(if is_state(requested_category) { refusal.request } else { 0 });
+    let whole_state = step.map_or(0.0, |step| step.resident.only(is_state).total() + step.gradients);
+    let state_to_come = (whole_state as u64).saturating_sub(state_now);
+    let state = state_now + state_to_come.max(if is_state(requested_category) { refusal.request } else { 0 });
     let available = context.budget.saturating_sub(refusal.breakdown.outside.unwrap_or(0) + driver_bytes);
     // Before backward has run, which weights get gradients is only an estimate.
-    let is_sure = activity.phase == Phase::Optimizer || activity.is_setting_up() || need.state_to_come == 0;
+    let is_sure = activity.phase == Phase::Optimizer || activity.is_setting_up() || state_to_come == 0;
 
     let in_flight = context.tensors.iter().filter(|block| context.category(block).is_in_flight());
     let mut modes = in_flight.filter_map(|block| context.modes(block)).chain(refusal.modes);
@@ -113,20 +144,20 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
         driver_bytes,
         budget: context.budget,
         activity,
-        layer: need.layer.clone(),
+        place: place(stop),
+        batch: Batch::of(stop),
+        sizing: None,
         is_searched: tensors == 0
             || context.holders.is_some_and(|it| {
                 !it.is_of_another_moment && (it.problem.is_none() || named >= tensors / 20 * 19)
             }),
         waste,
         weights_dtype: weights_dtype(context),
-        is_training: activity.phase == Phase::Optimizer
-            || activity.is_in(Task::Backward)
-            || is_backward_expected(context, refusal),
-        is_eval_with_grad: refusal.modes.is_some_and(|it| it.grad) && is_in_eval_mode(context, refusal),
+        is_training: stop.is_training(),
+        is_eval_with_grad: refusal.modes.is_some_and(|it| it.grad) && stop.is_in_eval_mode(),
         has_mixed_precision: context.activities.iter().any(|it| it.is_in(Task::Fsdp))
             || modes.any(|it| it.autocast),
-        checkpointing: checkpointing(context, refusal),
+        checkpointing: checkpointing(context, stop),
         has_copied_buckets: wanted.contains_key(&Category::DdpBuckets)
             && wanted.contains_key(&Category::Gradients),
         state,
@@ -148,6 +179,10 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, need: &Need, waste
     } else {
         by_batch(context, &wanted, evidence.is_training)
     };
+
+    if evidence.excess != Excess::Unaccounted {
+        evidence.sizing = step.and_then(|step| sizing(stop, step, &evidence, refusal.free));
+    }
 
     let mut diagnosis = Diagnosis::new(KIND, evidence, own);
     diagnosis.add_sites(context.names.site(refusal.origin()));
@@ -183,45 +218,51 @@ fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Category, u64>, is_trai
     }
 }
 
-/// The modules that were being called, innermost first.
-fn running_modules<'a>(
-    context: &'a RuleContext<'_>,
-    refusal: &Refusal<'_>,
-) -> impl Iterator<Item = ModuleState> + 'a {
-    let calls = context.scopes().modules(refusal.scope());
-    calls.filter_map(|call| context.holders?.module_state(call.address))
+fn place(stop: &Stop<'_>) -> Option<Place> {
+    let (tree, running) = (stop.tree()?, stop.running());
+    let Some((layer, position, count)) = stop.layer() else {
+        return Some(Place { path: tree.path(*running.first()?), layer: None })
+            .filter(|it| !it.path.is_empty());
+    };
+    let part = running.iter().copied().take_while(|&place| place != layer).last().unwrap_or(layer);
+    Some(Place { path: tree.path(part), layer: Some((position, count)) })
 }
 
-fn is_in_eval_mode(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
-    running_modules(context, refusal).last().is_some_and(|model| !model.training)
+fn sizing(stop: &Stop<'_>, step: &Step, evidence: &WorkingSet, free: u64) -> Option<Sizing> {
+    let holders = stop.holders()?;
+    let in_use = InUse {
+        checkpointing: evidence.checkpointing == Checkpointing::On,
+        idle_checkpointing: evidence.checkpointing == Checkpointing::Idle,
+        mixed_precision: evidence.has_mixed_precision,
+        has_float32_weights: evidence.weights_dtype.as_deref() == Some("float32"),
+    };
+    let setup = Setup::of(stop, holders, step, evidence.batch, &in_use);
+    let remedies = remedies::find(step, &setup, evidence.batch, evidence.budget);
+    let estimate = CardNeed::of(stop, Some(step)).estimate_bytes;
+    let logits = stop.live().filter(|&(_, category)| category == Category::Logits).map(|(block, _)| block);
+    let layouts = logits.filter_map(|block| Some((block.size, holders.layout(block.serial)?)));
+    log::debug!("{step:?}");
+    Some(Sizing {
+        work: step.work,
+        is_training: step.work == Work::Training,
+        estimate,
+        peak: step.peak(1.0),
+        taken: evidence.budget.saturating_sub(free),
+        of_one_layer: step.layers.as_ref().and_then(|layers| layers.of_each()),
+        logits_layout: layouts.max().map(|(_, (shape, dtype))| format!("{shape:?} {dtype}")),
+        need_at_batch_1: estimate.and(evidence.batch).map(|batch| step.need(1.0 / batch.size as f64)),
+        batch_that_fits: remedies.batch_that_fits,
+        setup,
+        remedies: remedies.ranked,
+    })
 }
 
-/// Reading bytecode can miss a backward() that a library calls, so it takes a second sign to say no.
-fn is_backward_expected(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
-    let mut in_flight = context.tensors.iter().filter(|block| context.category(block).is_in_flight());
-    let is_saving = in_flight.any(|block| context.modes(block).is_none_or(|modes| modes.grad));
-    let grad_is_on = refusal.modes.is_none_or(|modes| modes.grad);
-    let is_checkpointing = refusal.activity.is_in(Task::Checkpointing);
-    if !(grad_is_on || is_saving || is_checkpointing) {
-        return false;
-    }
-    let has_trained = !context.history.backward.is_empty();
-    match context.holders.and_then(|holders| Some((holders, holders.is_backward_coming()?))) {
-        Some((_, true)) => true,
-        Some((holders, false)) => {
-            !is_in_eval_mode(context, refusal)
-                && (has_trained || holders.all_of(Sort::Optimizer).next().is_some())
-        }
-        None => has_trained || is_saving,
-    }
-}
-
-fn checkpointing(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Checkpointing {
+fn checkpointing(context: &RuleContext<'_>, stop: &Stop<'_>) -> Checkpointing {
     let is_idle = |module: ModuleState| module.checkpointing && !module.training;
-    if running_modules(context, refusal).any(is_idle) {
+    if stop.running_states().any(is_idle) {
         return Checkpointing::Idle;
     }
-    let mut stacks = context.tensors.iter().map(|block| block.stack).chain([refusal.stack()]);
+    let mut stacks = context.tensors.iter().map(|block| block.stack).chain([stop.failure.origin.python]);
     if stacks.any(|stack| context.activity(stack).is_in(Task::Checkpointing)) {
         return Checkpointing::On;
     }

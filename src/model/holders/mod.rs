@@ -1,5 +1,6 @@
 //! What a census found: which objects hold each block, and what the running code will do with them.
 
+mod modules;
 mod naming;
 mod path;
 
@@ -7,12 +8,14 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use modules::ModuleTree;
 pub use naming::Holder;
 pub use path::{HolderPath, PathStep};
 
 use crate::frameworks::{Container, PathRole, Role};
 use crate::trace::Edge;
 use crate::trace::census::{Line, ModuleState, Node, Root, Sort, TensorObject};
+use crate::trace::work::{LibrarySettings, TrainingLoop};
 
 #[derive(Default, Clone)]
 struct Held {
@@ -23,6 +26,8 @@ struct Held {
     is_finished_with: bool,
     /// An index into [`Holders::ctx_attributes`].
     on_ctx: Option<usize>,
+    /// The shape and dtype with which a graph has saved it.
+    saved_as: Option<(Vec<u64>, String)>,
 }
 
 /// What the way from a node's root says of it. The fields that name nodes include the node itself.
@@ -70,6 +75,9 @@ pub struct Holders {
     unread: FxHashSet<usize>,
     ctx_attributes: Vec<CtxAttribute>,
     awaited: Option<Awaited>,
+    pub module_tree: ModuleTree,
+    settings: Vec<LibrarySettings>,
+    pub training_loop: TrainingLoop,
     /// How many times the typical weight is used in the live graphs: the number of forward passes.
     pub passes: u64,
     /// The most passes that each take their input from the one before.
@@ -93,7 +101,7 @@ impl Holders {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.nodes.len() + self.blocks.len()
+        self.nodes.len() + self.blocks.len() + self.module_tree.count()
     }
 
     fn add(&mut self, line: Line) {
@@ -129,6 +137,10 @@ impl Holders {
                     path.and_then(|path| Some(Edge::Attribute(path.split_once('.')?.1.into())));
                 self.cycles.insert(node, edges.into_iter().chain(from_format_1).collect());
             }
+            Line::Shape { serial, shape, dtype } => self.held(serial).saved_as = Some((shape, dtype)),
+            Line::Module(module) => self.module_tree.add(module),
+            Line::Settings(settings) => self.settings.push(settings),
+            Line::Loop(training_loop) => self.training_loop = training_loop,
             Line::End { problem } => self.problem = problem,
         }
     }
@@ -160,6 +172,7 @@ impl Holders {
     pub fn without_running_code(self: Arc<Self>) -> Arc<Self> {
         let mut holders = Arc::unwrap_or_clone(self);
         holders.blocks.values_mut().for_each(|held| held.is_finished_with = false);
+        holders.training_loop.inputs.clear();
         Arc::new(Self { awaited: None, is_of_another_moment: true, ..holders })
     }
 
@@ -315,17 +328,17 @@ impl Holders {
         self.nodes[self.module_at(address)?].module
     }
 
-    /// The addresses of the modules of the same class that lie beside this one, itself included, in order.
-    pub fn modules_like(&self, node: usize) -> Vec<u64> {
-        let Node { parent, type_name, edge, .. } = &self.nodes[node];
-        let is_alike = |other: &Node| {
-            other.parent == *parent && other.type_name == *type_name && matches!(other.edge, Edge::Index(_))
-        };
-        let modules = self.all_of(Sort::Module).map(|(_, it)| it);
-        let mut alike: Vec<&Node> =
-            modules.filter(|it| matches!(edge, Edge::Index(_)) && is_alike(it)).collect();
-        alike.sort_by_key(|other| &other.edge);
-        alike.into_iter().filter_map(|other| Some(other.module?.address)).collect()
+    /// The settings of the objects that derive from a class, or of the running functions of a name.
+    pub fn settings<'a>(&'a self, of: &'a str) -> impl Iterator<Item = &'a LibrarySettings> + Clone {
+        self.settings.iter().filter(move |settings| settings.of == of)
+    }
+
+    /// The shape and dtype of the largest tensor that shows the block.
+    pub fn layout(&self, serial: u64) -> Option<(&[u64], &str)> {
+        let held = self.blocks.get(&serial)?;
+        let view = held.views.iter().rev().max_by_key(|view| view.visible);
+        let of_view = view.and_then(|view| view.shape.as_deref().zip(view.dtype.as_deref()));
+        of_view.or(held.saved_as.as_ref().map(|(shape, dtype)| (shape.as_slice(), dtype.as_str())))
     }
 
     /// The nodes of one sort, each with its number.

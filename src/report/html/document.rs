@@ -30,8 +30,8 @@ macro_rules! modules {
 /// Each script, by the name that the others import it under.
 const MODULES: &[(&str, &str)] = modules! {
     "card.js" "data.js" "dom.js" "flame.js" "format.js" "highlighter.js" "holders.js" "lane.js" "layers.js"
-    "legend.js" "main.js" "math.js" "palette.js" "plot.js" "ranks.js" "segments.js" "series.js" "theme.js"
-    "timeline.js" "tooltip.js" "widgets.js"
+    "legend.js" "main.js" "math.js" "modules.js" "palette.js" "plot.js" "ranks.js" "segments.js"
+    "series.js" "theme.js" "timeline.js" "tooltip.js" "widgets.js"
 };
 
 pub struct Document {

@@ -82,7 +82,8 @@ fn entries(report: &Report) -> Vec<Entry<'_>> {
             devices.push(process.devices.first());
         }
         let failed_on = process.oom.as_ref().and_then(|oom| oom.call.device);
-        let chosen = blamed.filter(|it| (it.0, it.1) == (process.pid, process.rank)).and_then(|it| it.2).or(failed_on);
+        let chosen =
+            blamed.filter(|it| (it.0, it.1) == (process.pid, process.rank)).and_then(|it| it.2).or(failed_on);
         devices.sort_by_key(|it| it.map(|it| (Some(it.index) != chosen, Reverse(it.peak_in_use_bytes))));
         for &device in &devices {
             let mut id = match process.rank {

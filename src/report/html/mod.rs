@@ -13,6 +13,7 @@ mod flame;
 mod holders;
 mod index;
 mod lane;
+mod modules;
 mod moment;
 mod segments;
 mod timeline;

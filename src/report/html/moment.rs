@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::bands::Bands;
 use super::card::{self, Part};
 use super::detail::{Detail, FRAMES, HOLDERS};
-use super::{flame, holders, segments};
+use super::{flame, holders, modules, segments};
 use crate::model::{Process, State};
 use crate::report::{Device, Options, When, moments_of, value};
 
@@ -30,6 +30,7 @@ pub struct View<'a> {
     map: segments::Map,
     flame: flame::View<'a>,
     holders: holders::View<'a>,
+    modules: modules::View,
 }
 
 impl<'a> Moment<'a> {
@@ -56,6 +57,7 @@ impl<'a> Moment<'a> {
             map: segments::map(&self.state, &timeline.bands, detail),
             flame: flame::view(&self.tree, detail.of(FRAMES)),
             holders: holders::view(&self.table, detail.of(HOLDERS)),
+            modules: modules::view(self.described, detail.of(HOLDERS)),
         }
     }
 }

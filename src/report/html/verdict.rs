@@ -1,7 +1,7 @@
 //! The top of the page. It is markup and needs no script, so a mail program's preview shows it.
 
 use super::escape::escape;
-use crate::explain::{Finding, Severity};
+use crate::explain::{Finding, NeedRow, Severity};
 use crate::report::text::{findings, page};
 use crate::report::{Report, Severities, alike_findings};
 use crate::units::{base_name, counted, shorten, size};
@@ -42,6 +42,20 @@ fn prose(text: &str) -> String {
     pieces.iter().enumerate().map(piece).collect()
 }
 
+fn need_table(rows: &[NeedRow]) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    let row = |it: &NeedRow| {
+        let [now, whole] = [it.now_bytes, it.whole_step_bytes]
+            .map(|bytes| format!("<td class=\"figure\">{}</td>", size(bytes)));
+        let remark = escape(it.remark.as_deref().unwrap_or_default());
+        format!("<tr><td>{} <span class=\"quiet\">{remark}</span></td>{now}{whole}</tr>", escape(it.what))
+    };
+    let heading = "<tr><td></td><th class=\"figure\">Now</th><th class=\"figure\">Whole step</th></tr>";
+    format!("<table class=\"need\">{heading}{}</table>", rows.iter().map(row).collect::<String>())
+}
+
 fn explanation(finding: &Finding, report: &Report) -> String {
     let directory = findings::directory(finding.pid, report);
     let mut sites = String::new();
@@ -49,11 +63,14 @@ fn explanation(finding: &Finding, report: &Report) -> String {
         let place = escape(&page::place(site, directory));
         sites += &format!("<li><b>{place}</b> <span>{}</span></li>", escape(&page::gloss(site)));
     }
-    let [summary, fix] = [&finding.summary, &finding.fix].map(|text| prose(text));
+    let [summary, fix] = [&finding.brief, &finding.fix].map(|text| prose(text));
+    let table = finding.need.as_ref().map(|need| need_table(&need.parts)).unwrap_or_default();
+    let others: String =
+        finding.remedies.iter().skip(1).map(|it| format!("<p><b>Or</b> {}</p>", prose(&it.text))).collect();
     let advice = finding.advice.as_deref().map(|advice| format!("<p class=\"quiet\">{}</p>", prose(advice)));
     format!(
-        "<div class=\"explanation\"><div><p>{summary}</p><ul class=\"sites\">{sites}</ul></div>\
-         <div class=\"fix\"><p><b>Fix</b> {fix}</p>{}</div></div>",
+        "<div class=\"explanation\"><div><p>{summary}</p><ul class=\"sites\">{sites}</ul>{table}</div>\
+         <div class=\"fix\"><p><b>Fix</b> {fix}</p>{others}{}</div></div>",
         advice.unwrap_or_default()
     )
 }

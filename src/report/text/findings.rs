@@ -1,9 +1,9 @@
 //! The verdict, and the lesser findings.
 
 use super::page::{self, Page, Tone};
-use crate::explain::{Finding, Severity};
+use crate::explain::{Finding, NeedRow, Severity};
 use crate::report::{Report, Severities, alike_findings};
-use crate::units::{counted, process_name};
+use crate::units::{counted, process_name, size};
 
 const IN_FULL: usize = 3;
 const NOTES: usize = 3;
@@ -32,6 +32,20 @@ fn culprit(page: &mut Page, finding: &Finding, report: &Report, most: usize) {
     page.in_tone(Tone::Code, |page| page::sites(page, 6, sites, directory(finding.pid, report)));
 }
 
+fn need_table(page: &mut Page, rows: &[NeedRow]) {
+    let Some(width) = rows.iter().map(|row| row.what.len()).max() else { return };
+    page.line(6 + width, &format!("{:>10}{:>12}", "now", "whole step"));
+    for NeedRow { what, now_bytes, whole_step_bytes, remark } in rows {
+        let [now, whole] =
+            [now_bytes, whole_step_bytes].map(|&bytes| if bytes > 0 { size(bytes) } else { "-".to_owned() });
+        page.line_with_extra(
+            6,
+            &format!("{what:width$}{now:>10}{whole:>12}"),
+            remark.as_deref().unwrap_or_default(),
+        );
+    }
+}
+
 pub fn write_verdict(page: &mut Page, report: &Report) {
     let serious: Vec<_> = report.findings.iter().filter(|it| it.severity != Severity::Note).collect();
     let distinct = alike_findings(serious.iter().copied(), Severities::Together);
@@ -40,9 +54,14 @@ pub fn write_verdict(page: &mut Page, report: &Report) {
         let tone = if finding.severity == Severity::Cause { Tone::Failure } else { Tone::Warning };
         page.in_tone(tone, |page| page.paragraph(0, &heading(finding, report)));
         page.gap();
-        page.paragraph(2, &finding.summary);
-        culprit(page, finding, report, 3);
+        page.paragraph(2, &finding.brief);
+        let parts = finding.need.as_ref().map_or(&[][..], |need| &need.parts);
+        culprit(page, finding, report, if parts.is_empty() { 3 } else { 1 });
+        need_table(page, parts);
         page.in_tone(Tone::Remedy, |page| page.paragraph(2, &format!("Fix: {}", finding.fix)));
+        for remedy in finding.remedies.iter().skip(1).take(1) {
+            page.paragraph(2, &format!("Or: {}", remedy.text));
+        }
         finding.advice.iter().for_each(|advice| page.paragraph(2, advice));
     }
     if let more @ 1.. = serious.len() - distinct.len().min(IN_FULL) {

@@ -2,6 +2,7 @@
 
 pub(super) mod findings;
 pub(super) mod job;
+pub(super) mod modules;
 pub mod moment;
 pub mod page;
 pub(super) mod process;

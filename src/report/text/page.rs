@@ -121,6 +121,12 @@ impl Page {
         self.line(indent, &format!("{text}  {extra}"));
     }
 
+    /// `text`, and `figure` after it if all of that fits.
+    pub fn line_with_figure(&mut self, indent: usize, text: &str, figure: &str) {
+        let both = format!("{text}  {figure}");
+        self.line(indent, if indent + columns(&printable(&both)) <= WIDTH { &both } else { text });
+    }
+
     /// Wraps at spaces.
     pub fn paragraph(&mut self, indent: usize, text: &str) {
         self.fold(indent, indent + if text.starts_with("- ") { 2 } else { 0 }, text.trim_start_matches(' '));

@@ -2,7 +2,8 @@
 
 use super::moment::{self, Length};
 use super::page::{self, Page, Tone};
-use super::timeline;
+use super::{modules, timeline};
+use crate::frameworks::is_made_by_inductor;
 use crate::model::Ending;
 use crate::report::{Device, FailedCall, Moment, OutOfMemory, Process, When, group_by, owned};
 use crate::units::{counted, duration, size};
@@ -82,6 +83,18 @@ fn out_of_memory(page: &mut Page, oom: &OutOfMemory, process: &Process) {
     page.in_tone(Tone::Heading, |page| page.line(0, &heading));
     page.paragraph(2, &format!("Failed: {}{by}, {room}.", request(call)));
     call_sites(page, call, SITES_OF_A_FAILURE, process);
+    if let Some(site) = &call.library_site {
+        let place = page::place(site, &process.directory);
+        match &site.source {
+            Some(origin) if is_made_by_inductor(&site.file) => {
+                page.paragraph(2, &format!("Inside code {origin}."))
+            }
+            _ if is_made_by_inductor(&site.file) => {
+                page.paragraph(2, "Inside code that torch.compile wrote.")
+            }
+            _ => page.paragraph(2, &format!("Inside {}() at {place}.", site.function)),
+        }
+    }
     if oom.allocations_after > 0 {
         let more = counted(oom.allocations_after, "more allocation");
         page.paragraph(2, &format!("The program went on, and made {more}."));
@@ -149,6 +162,13 @@ fn moments(page: &mut Page, device: &Device, process: &Process, length: Length) 
             None => {
                 page.in_tone(Tone::Heading, |page| page.paragraph(0, &heading));
                 moment::write(page, moment, &process.directory, length);
+                if shown.is_empty() || length == Length::Full {
+                    modules::write(page, moment, length);
+                }
+                if let Some(room) = device.room_bytes.filter(|_| when == When::Peak && process.oom.is_none())
+                {
+                    page.line(2, &format!("That left {} of room on the card.", size(room)));
+                }
                 shown.push((when, moment));
             }
         }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::page::{Page, WIDTH};
 use crate::allocator::Settings;
 use crate::report::group_by;
-use crate::units::{counted, process_name, size};
+use crate::units::{counted, process_name, rough_size, size};
 use crate::whatif::{Answer, Gpu, Summary, Verdict};
 
 const GPUS_LISTED: usize = 8;
@@ -19,6 +19,9 @@ pub fn render(answer: &Answer) -> String {
         page.paragraph(0, &headline(answer, &known));
     } else if known.iter().any(|gpu| gpu.predictions[0].card().is_none()) {
         page.paragraph(0, "A snapshot does not give the size of its card. To try one, add --capacity.");
+    }
+    if let Some(sentence) = whole_step(answer) {
+        page.paragraph(0, &sentence);
     }
     for gpu in unknown.iter().take(GPUS_LISTED) {
         let whose = if answer.gpus.len() > 1 { format!(" for {}", name(gpu)) } else { String::new() };
@@ -75,6 +78,27 @@ fn headline(answer: &Answer, gpus: &[&Gpu]) -> String {
         (_, None) => format!("The run does not fit on {setup}."),
     };
     outcome + &suggestion(answer, gpus, died_of.is_some()).unwrap_or_default()
+}
+
+/// A replay ends at the error, so this is what says whether a card would do for a run that died.
+fn whole_step(answer: &Answer) -> Option<String> {
+    /// Most estimates are this near to the truth.
+    const ERROR: f64 = 0.15;
+    let needs = answer.gpus.iter().filter_map(|gpu| gpu.need);
+    let estimate = needs.clone().filter_map(|need| need.estimate_bytes).max()?;
+    let at_least = needs.map(|need| need.at_least_bytes).max()?;
+    let outcome = match answer.question.capacity_bytes {
+        None => "",
+        Some(card) if card < at_least => ", so that card is too small",
+        Some(card) if (card as f64) < estimate as f64 * (1.0 - ERROR) => {
+            ", so that card is probably too small"
+        }
+        Some(card) if (card as f64) < estimate as f64 * (1.0 + ERROR) => {
+            ", so that card is too close to call"
+        }
+        Some(_) => ", so it probably fits on that card",
+    };
+    Some(format!("By an estimate, the whole step needs a card of about {}{outcome}.", rough_size(estimate)))
 }
 
 /// Other settings that do what the recorded ones cannot.

@@ -40,7 +40,7 @@ def global_variable(module: str, name: str) -> Edge:
 
 
 @functools.cache
-def _masked(text: str) -> str:
+def masked(text: str) -> str:
     return native.mask(text.encode(errors="backslashreplace")).decode(errors="replace")
 
 
@@ -49,12 +49,12 @@ def _after_name(name: object, value: object) -> object:
     if type(name) is not str or type(value) is not str or not name.isidentifier():
         return value
     name = name[:_LONGEST_KEY]
-    return "***" if _masked(f"{name}={value[:_MASKED_PART]}") == f"{name}=***" else value
+    return "***" if masked(f"{name}={value[:_MASKED_PART]}") == f"{name}=***" else value
 
 
 def _literal(key: Any) -> str:
     if type(key) is str:
-        return repr(_masked(key[:_MASKED_PART])[:_LONGEST_KEY])
+        return repr(masked(key[:_MASKED_PART])[:_LONGEST_KEY])
     if type(key) is bytes:
         return repr(native.mask(key[:_MASKED_PART])[:_LONGEST_KEY])
     if type(key) in (bool, float, type(None)) or (type(key) is int and abs(key) < 1 << 64):
@@ -70,7 +70,7 @@ def _of_member(name: str) -> Edge:
         return WITHIN
     if name.isascii() and name.isdigit() and len(name) < 10:
         return {"index": int(name)}
-    return attribute(_masked(name))
+    return attribute(masked(name))
 
 
 def _entries(container: Any, base: Any) -> Iterable[tuple[Any, Any]]:

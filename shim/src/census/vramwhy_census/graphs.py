@@ -39,6 +39,8 @@ class Graphs:
         # long chain of them overflows the stack.
         self._nodes: dict[int, tuple[object, list[Any], list[int]]] = {}
         self._inputs_first: list[Any] = []
+        # A tensor that shows each saved block.
+        self.tensors: dict[int, object] = {}
         # How many nodes save each block, and how many send it a gradient.
         self.saves: Counter[int | None] = Counter()
         self.feeds: Counter[int | None] = Counter()
@@ -63,7 +65,9 @@ class Graphs:
                 continue
         if _is_leaf(node):
             kept.append(node.variable)
-        return [serial for serial in map(self._serial_of, kept) if serial is not None]
+        found = [(serial, each) for each in kept if (serial := self._serial_of(each)) is not None]
+        self.tensors.update(found)
+        return [serial for serial, _ in found]
 
     def _expand(self, node: Any) -> list[Any]:
         if id(node) not in self._nodes:

@@ -8,7 +8,17 @@ import warnings
 from collections import Counter
 from typing import Any
 
-from vramwhy_census import edges, heap, host_data, objects, pending_backward, tensors
+from vramwhy_census import (
+    edges,
+    heap,
+    host_data,
+    models,
+    objects,
+    pending_backward,
+    settings,
+    tensors,
+    training_loop,
+)
 from vramwhy_census.graphs import Graphs
 from vramwhy_census.objects import torch
 from vramwhy_census.output import Output
@@ -24,6 +34,8 @@ _MOST_BLOCKS = 50_000
 _MOST_ANCHORS = 200
 _MOST_ANCHORS_FOLLOWED = 24
 _STILL_READ_BIT = 1
+# Of the blocks that only a graph holds, those among this many of the largest get their shapes.
+_MOST_SHAPES = 200
 
 
 def _name_of(anchor: PathNode) -> tuple[str, object] | None:
@@ -141,6 +153,16 @@ class Census:
         nodes = [anchor.number for anchor, name in named if pending_backward.is_awaited(stack, *name)]
         self.output.write("awaited", result=pending_backward.is_result_awaited(stack), nodes=nodes)
 
+    def describe_work(self) -> None:
+        for serial in list(self.serials.values())[:_MOST_SHAPES]:
+            if about := tensors.layout(self.graphs.tensors.get(serial)):
+                self.output.write("shape", serial=serial, shape=about["shape"], dtype=about["dtype"])
+        reached = [each.value for each in self.paths.nodes]
+        optimizers = [each for each in reached if objects.category_of(each) == "optimizer"]
+        models.write([*self.roots.running_modules(), *reached], optimizers, self.serial_of, self.output)
+        settings.write(self.roots, optimizers, self.serial_of, self.output)
+        training_loop.write(self.roots, self.output)
+
     def take(self, code_is_running: bool) -> None:
         host_data.discard(self.walk.search)
         self.name_holders()
@@ -152,6 +174,7 @@ class Census:
             nodes = [each.number for each in self.paths.nodes if not read.has_reached(each.value)]
             self.output.write("finished_with", serials=list(self.held_by_user - self.still_read), nodes=nodes)
             self.look_for_backward(anchors)
+        self.describe_work()
         if sum(self.unexplained.values()) > _UNEXPLAINED_BYTES:
             self.anchors = []
             heap.search(self.walk, self.roots, self.paths, self.output)

@@ -27,6 +27,16 @@ def is_a(value: object, base: type) -> bool:
     return type.__subclasscheck__(base, type(value))
 
 
+def base_names(value: object) -> list[str]:
+    """Its class, and then all that it derives from."""
+    return [type_name(base) for base in bases(type(value))]
+
+
+def package(value: object) -> str:
+    module = class_members(type(value)).get("__module__")
+    return module.partition(".")[0] if type(module) is str else ""
+
+
 def attributes(value: object) -> dict[str, Any]:
     """The instance dictionary itself, or an empty one."""
     for cls in bases(type(value)):

@@ -18,7 +18,7 @@ def _is_ours(frame: types.FrameType) -> bool:
     return bool(frame.f_globals.get("__package__") == "vramwhy_census")
 
 
-def _is_module_call(code: types.CodeType) -> bool:
+def is_module_call(code: types.CodeType) -> bool:
     return code.co_name == "_call_impl" and code.co_filename.endswith("/torch/nn/modules/module.py")
 
 
@@ -79,6 +79,10 @@ class Roots:
     def frames(self) -> list[Running]:
         return [running for stack in self.stacks for running in stack]
 
+    def running_modules(self) -> list[object]:
+        calls = (frame for frame, _ in self.frames() if is_module_call(frame.f_code))
+        return [objects.variables(frame).get("self") for frame in calls]
+
     def closed(self) -> list[object]:
         """What is a root already, or ours, and so must not be reached as part of a longer path."""
         frames = [frame for frame, _ in self.frames()]
@@ -92,7 +96,7 @@ class Roots:
         for thread, stack in enumerate(self.stacks):
             kind = ""
             for frame, _ in stack:
-                if kind == "forward" or _is_module_call(frame.f_code):
+                if kind == "forward" or is_module_call(frame.f_code):
                     kind = "forward"
                 else:
                     kind = "user" if user_code.is_users_file(frame.f_code.co_filename) else "library"

@@ -5,6 +5,7 @@ import { html, setChildren, span } from "#page/dom.js";
 import { flamePanel } from "#page/flame.js";
 import { counted, dotted, duration } from "#page/format.js";
 import { holdersPanel } from "#page/holders.js";
+import { modulesPanel } from "#page/modules.js";
 import { Palette } from "#page/palette.js";
 import { segmentsPanel } from "#page/segments.js";
 import { Timeline } from "#page/timeline.js";
@@ -106,6 +107,7 @@ function showPictures(element, summary, lane, gpu, findings) {
   const card = html("section", { id: "card", hidden: "" });
   const segments = html("section", { id: "segments", hidden: "" });
   const flame = html("section", { id: "flame", hidden: "" });
+  const modules = html("section", { id: "modules", hidden: "" });
   const holders = html("section", { id: "holders", hidden: "" });
 
   /** @param {Moment} moment */
@@ -113,6 +115,7 @@ function showPictures(element, summary, lane, gpu, findings) {
     const refusal = moment.when === "oom" ? lane.refusal : null;
     showPanel(card, cardPanel(gpu, moment, refusal, palette));
     showPanel(segments, segmentsPanel(moment, refusal, palette));
+    showPanel(modules, modulesPanel(moment));
     showPanel(flame, flamePanel(moment, palette));
     showPanel(holders, holdersPanel(moment, palette, search));
     timeline.showMoment(moment);
@@ -127,6 +130,7 @@ function showPictures(element, summary, lane, gpu, findings) {
     card,
     // The picture that shows the cause comes first.
     lane.blame.idle ? [segments, timeline.element] : [timeline.element, segments],
+    modules,
     flame,
     holders,
     notesPanel(summary, lane),

@@ -116,6 +116,15 @@ export interface Moment {
   flame: { nodes: FlameNode[]; left_out: number };
   /** The largest row first. */
   holders: { rows: HolderRow[]; left_out: [count: number, bytes: number] };
+  modules: { rows: ModuleRow[]; left_out: [count: number, bytes: number]; largest: [bytes: number, words: string][] };
+}
+
+export interface ModuleRow {
+  label: string;
+  role: string;
+  bytes: number;
+  /** How many alike layers it stands for. */
+  layers: number | null;
 }
 
 export interface Cache {

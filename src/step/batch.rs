@@ -1,0 +1,94 @@
+//! The size of the batch, as the user sets it.
+
+use std::collections::BTreeSet;
+
+use super::pass::Pass;
+use super::stop::Stop;
+use super::volumes::is_tokens;
+use crate::frameworks::{Category, Phase, Task};
+use crate::model::Holders;
+use crate::trace::work::TrainingLoop;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Batch {
+    pub size: u64,
+    /// How many batches a library adds up for one step of the optimizer.
+    pub accumulation: u64,
+    /// The shape of the model's input, if that is tokens.
+    pub tokens: Option<(u64, u64)>,
+}
+
+fn only(sizes: impl Iterator<Item = u64>) -> Option<u64> {
+    let sizes: BTreeSet<u64> = sizes.collect();
+    if sizes.len() == 1 { sizes.first().copied() } else { None }
+}
+
+impl Batch {
+    pub fn of(stop: &Stop<'_>) -> Option<Self> {
+        let holders = stop.holders()?;
+        let setting = |of, name| holders.settings(of).find_map(|it| it.numbers.count(name));
+        let of_trainer =
+            if stop.is_training() { "per_device_train_batch_size" } else { "per_device_eval_batch_size" };
+        let size = if let Some(prompts) = setting("__call__", "batch_size") {
+            // A pipeline of diffusers doubles its batch for guidance.
+            prompts.saturating_mul(setting("__call__", "num_images_per_prompt").unwrap_or(1))
+        } else if stop.activity().is_in(Task::Generate) {
+            setting("generate", "batch_size")?
+        } else if stop.activity().is_in(Task::HuggingFaceTrainer) {
+            setting("TrainingArguments", of_trainer)?
+        } else {
+            let loaders = holders.settings("DataLoader").filter_map(|it| it.numbers.count("batch_size"));
+            let tree = &holders.module_tree;
+            let is_time_first =
+                (0..tree.count()).any(|it| tree.get(it).numbers.flag("batch_first") == Some(false));
+            match Self::leading_size(&holders.training_loop).or_else(|| of_variables(stop, holders)) {
+                // A model may be given several views of each sample.
+                Some(leading) if !is_time_first => {
+                    loaders.filter(|size| leading % size == 0).max().unwrap_or(leading)
+                }
+                _ => only(loaders)?,
+            }
+        };
+        let tokens = holders.training_loop.inputs.first().filter(|input| is_tokens(input));
+        Some(Self {
+            size,
+            accumulation: Self::accumulation(holders),
+            tokens: tokens.map(|it| (it.shape[0], it.shape[1])),
+        })
+    }
+
+    /// The first dimension of the running model's input.
+    pub(super) fn leading_size(training_loop: &TrainingLoop) -> Option<u64> {
+        training_loop
+            .inputs
+            .iter()
+            .find(|input| input.shape.len() >= 2)
+            .map(|input| input.shape[0])
+            .filter(|&it| it > 0)
+    }
+
+    pub(super) fn accumulation(holders: &Holders) -> u64 {
+        let names =
+            [("TrainingArguments", "gradient_accumulation_steps"), ("Trainer", "accumulate_grad_batches")];
+        names
+            .iter()
+            .find_map(|(of, name)| holders.settings(of).find_map(|it| it.numbers.count(name)))
+            .unwrap_or(1)
+    }
+}
+
+/// Once the model has returned: the first dimension of the tensors that were made for it, if they agree.
+fn of_variables(stop: &Stop<'_>, holders: &Holders) -> Option<u64> {
+    let start = Pass::current(stop, true)?.start();
+    let before = stop.history.between(0, start).iter().rev();
+    let made_for_it = before.take_while(|it| {
+        let activity = stop.activity_of(&it.tensor);
+        activity.phase == Phase::Other && !activity.is_setting_up()
+    });
+    let inputs =
+        made_for_it.filter(|it| it.freed.is_none() && stop.classifier.of(&it.tensor) == Category::Other);
+    // A batch may be a slice of a dataset that is on the card, and is then the smaller view.
+    let leading =
+        |serial| holders.views(serial).iter().filter_map(|view| view.shape.as_ref()?.first().copied()).min();
+    only(inputs.filter_map(|it| leading(it.tensor.serial)).filter(|&size| size > 0))
+}

@@ -1,0 +1,141 @@
+//! Adds the modules that have yet to run to a forward pass. Each is taken to keep what the latest finished
+//! module like it kept, scaled by their volumes.
+
+use rustc_hash::FxHashMap;
+
+use super::forward::Forward;
+use super::parts::Parts;
+use super::stop::Stop;
+use super::volumes::Volumes;
+use crate::frameworks::{Category, Transform};
+use crate::model::{ModuleTree, cast_size};
+
+/// The rest of a model is only guessed at before this share of it, or one of its layers, has run.
+const ENOUGH_RUN: f64 = 0.08;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Finished,
+    Running,
+    ToCome,
+    /// It is no part of this pass, as a model's vision tower is not for text.
+    Skipped,
+}
+
+#[derive(Default)]
+pub struct Projection {
+    /// The bytes of the widest output that is still to come.
+    pub widest: f64,
+    /// The head, if it has yet to make its output, and how many logits it makes for one sample.
+    pub head: Option<(usize, f64)>,
+    pub is_rough: bool,
+}
+
+/// The model that is running. A list of layers is never called itself.
+pub fn model_of(tree: &ModuleTree, outermost: usize) -> usize {
+    match tree.get(outermost).parent {
+        Some(list) if tree.derives_from(list, "ModuleList") => list,
+        _ => outermost,
+    }
+}
+
+fn progress(tree: &ModuleTree, forward: &Forward, order: &[usize], innermost: usize) -> Vec<Progress> {
+    let mut progress = vec![Progress::Skipped; tree.count()];
+    tree.lineage(innermost).for_each(|place| progress[place] = Progress::Running);
+    let mut has_passed_running = false;
+    for &place in order {
+        has_passed_running |= place == innermost;
+        let Some(parent) = tree.get(place).parent.filter(|_| progress[place] != Progress::Running) else {
+            continue;
+        };
+        progress[place] = match progress[parent] {
+            Progress::Running if forward.by_module[tree.subtree(place)].iter().any(|it| it.is_seen) => {
+                Progress::Finished
+            }
+            Progress::Running if !has_passed_running && tree.subtree(place).any(|it| tree.is_layer(it)) => {
+                Progress::Skipped
+            }
+            Progress::Running => Progress::ToCome,
+            inherited => inherited,
+        };
+    }
+    progress
+}
+
+/// Ways to tell that two modules are alike, the best first.
+fn likenesses(tree: &ModuleTree, place: usize) -> [[&str; 3]; 2] {
+    let module = tree.get(place);
+    let holder = module.parent.map(|it| tree.get(it));
+    // PEFT puts each adapter in a dictionary, under the same name.
+    let holder = holder.map_or("", |it| if it.class.starts_with("Module") { &it.name } else { &it.class });
+    let name = if tree.is_layer(place) { "" } else { &module.name };
+    [[&module.class, holder, name], [&module.class, "", "*"]]
+}
+
+pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves: bool) -> Option<Projection> {
+    let running = stop.running();
+    let (&innermost, model) = (running.first()?, model_of(tree, *running.last()?));
+    let Volumes { order, volumes, positions } =
+        Volumes::of(tree, model, &stop.holders()?.training_loop.inputs);
+    let progress = progress(tree, forward, &order, innermost);
+    let is_leaf = |place: usize| tree.subtree(place).len() == 1;
+    let has_weight = |place: usize| Transform::of(tree.get(place)).output().is_some();
+    let is_head = |place: usize| tree.vocabulary_of_head(place).is_some();
+    let leaves = |wanted: Progress| {
+        let progress = &progress;
+        order.iter().copied().filter(move |&it| progress[it] == wanted && has_weight(it) && !is_head(it))
+    };
+
+    let mut units: Vec<f64> =
+        leaves(Progress::Finished).map(|it| forward.by_module[it].largest / volumes[it]).collect();
+    units.retain(|&unit| unit > 0.0);
+    units.sort_by(f64::total_cmp);
+    // The bytes of an output for each unit of its volume.
+    let unit =
+        units.get(units.len() / 2).copied().unwrap_or(stop.request() as f64 / volumes[innermost].max(1.0));
+    let widest = leaves(Progress::ToCome).chain(leaves(Progress::Running)).map(|it| volumes[it] * unit);
+    let mut projection = Projection { widest: widest.fold(0.0, f64::max), ..Projection::default() };
+    let run: f64 = leaves(Progress::Finished).map(|it| volumes[it]).sum();
+    let to_come: f64 = leaves(Progress::ToCome).map(|it| volumes[it]).sum();
+    let has_whole_layer =
+        order.iter().any(|&it| progress[it] == Progress::Finished && tree.layer_of(it) == Some(it));
+    projection.is_rough = !has_whole_layer && run < ENOUGH_RUN * (run + to_come);
+
+    let mut latest = FxHashMap::<[&str; 3], usize>::default();
+    for &place in order.iter().filter(|&&it| progress[it] == Progress::Finished && !is_head(it)) {
+        latest.extend(likenesses(tree, place).map(|likeness| (likeness, place)));
+    }
+    for &place in order.iter().filter(|&&it| matches!(progress[it], Progress::Running | Progress::ToCome)) {
+        let likenesses = likenesses(tree, place);
+        let twin = likenesses.iter().find_map(|likeness| latest.get(likeness).copied());
+        let mut expected = match twin {
+            _ if is_head(place) => Parts::default(),
+            Some(twin) if volumes[twin] > 0.0 => forward.by_module[twin]
+                .kept
+                .only(Category::scales_with_batch)
+                .times(volumes[place] / volumes[twin]),
+            // Something saves nearly every matrix's output.
+            _ if saves && (has_weight(place) || is_leaf(place)) => {
+                Parts::default().with(Category::Activations, volumes[place] * unit)
+            }
+            _ => Parts::default(),
+        };
+        if forward.has_autocast && saves {
+            expected[Category::AutocastCopies] = cast_size(tree.get(place)) as f64;
+        }
+        if let Some(vocabulary) = tree.vocabulary_of_head(place).filter(|_| forward.head_output == 0.0) {
+            projection.head = Some((place, positions[place] * vocabulary as f64));
+        }
+        let made = &mut forward.by_module[place];
+        if twin.is_none() && place == innermost && saves && !is_head(place) {
+            let category = Category::of(None, stop.activity(), stop.modes(), false);
+            made.kept[category] += stop.request() as f64;
+        }
+        // A running module's temporaries are live too, so a finished one is the better guide.
+        made.kept = if twin.is_some() { expected } else { expected.larger(made.kept) };
+        if !is_head(place) {
+            latest.entry(likenesses[0]).or_insert(place);
+        }
+    }
+    Some(projection)
+}

@@ -1,0 +1,1 @@
+"""Holds estimates of need, batches and remedies against real libraries on the simulated GPU."""
