@@ -11,8 +11,6 @@ use crate::frameworks::{Category, OptimizerCost, Phase, Task, upcasts_logits};
 use crate::model::{Holders, Lifetime, ModuleTree, Use};
 use crate::trace::Tensor;
 
-/// A layer that saves nothing has about this many tensors like its widest at once.
-const WIDEST_AT_ONCE: f64 = 3.5;
 /// An optimizer that goes one parameter at a time makes about this many copies of it.
 const COPIES_OF_ONE_PARAMETER: f64 = 2.0;
 /// If the running model has less than this share of the trained weights, other models have yet to run.
@@ -23,6 +21,17 @@ const FLOAT32: f64 = 4.0;
 
 fn bytes<'a>(blocks: impl IntoIterator<Item = &'a Tensor>) -> f64 {
     blocks.into_iter().map(|block| block.size as f64).sum()
+}
+
+/// Whether the modules that have run hold most of the trained weights.
+fn has_run_most(stop: &Stop<'_>, tree: &ModuleTree, forward: &Forward, blocks: &[Lifetime]) -> bool {
+    let trained = stop.trained_weights(blocks.iter().map(|it| &it.tensor));
+    // Attention uses its output projection's weight without calling that module.
+    let has_run = |block: &&Tensor| {
+        tree.owner_of(block.serial)
+            .is_some_and(|owner| tree.lineage(owner).take(2).any(|it| forward.by_module[it].is_seen))
+    };
+    bytes(trained.iter().copied().filter(has_run)) > MOST_OF_THE_WEIGHTS * bytes(trained.iter().copied())
 }
 
 impl Step {
@@ -98,7 +107,9 @@ impl Step {
         let tree = &holders.module_tree;
         let running = stop.running();
         let mut forward = Forward::measure(stop, tree, blocks, saves);
-        let is_in_loss = stop.activity().is_in(Task::Loss) || forward.head_output > 0.0;
+        let has_returned =
+            running.is_empty() && holders.passes <= 2 && has_run_most(stop, tree, &forward, blocks);
+        let is_in_loss = stop.activity().is_in(Task::Loss) || forward.head_output > 0.0 || has_returned;
         let mut projection = Projection::default();
         if !is_in_loss {
             // A step that calls its model again and again may do so any number of times more.
@@ -123,7 +134,7 @@ impl Step {
             let now = bytes(live) + stop.request() as f64 - self.kept.total();
             self.forward_temporaries = self.forward_temporaries.max(now);
             if stop.layer().is_none_or(|(_, position, _)| position == 0) {
-                self.forward_temporaries = self.forward_temporaries.max(WIDEST_AT_ONCE * projection.widest);
+                self.forward_temporaries = self.forward_temporaries.max(projection.around_widest);
             }
         }
         // Generation makes logits for the last token alone.
@@ -159,6 +170,8 @@ impl Step {
         let has_loss = self.work == Work::Training
             || stop.activity().is_in(Task::Loss)
             || training_loop.inputs.iter().any(|input| input.name == "labels");
+        let vocabulary = head.and_then(|head| tree.vocabulary_of_head(head));
+        self.logits_shape = vocabulary.map(|words| [(output / element) as u64 / words, words]);
         let upcast = if copy > output { copy } else { 0.0 };
         self.logits_in_forward = if has_loss { output + upcast + copy } else { output };
         // Outside any module, the program has the logits in hand.

@@ -54,7 +54,7 @@ impl Layers {
     /// What each keeps, if they are alike.
     pub fn of_each(&self) -> Option<u64> {
         let mean = self.kept.total() / self.places.len() as f64;
-        (self.largest < 1.15 * mean).then_some(mean as u64)
+        (self.largest < 1.3 * mean).then_some(mean as u64)
     }
 }
 
@@ -79,6 +79,8 @@ pub struct Step {
     pub logits_in_forward: f64,
     pub logits_in_backward: f64,
     pub logits_left: f64,
+    /// Their tokens and vocabulary, if they have yet to go through the loss.
+    pub logits_shape: Option<[u64; 2]>,
     pub gradients: f64,
     pub largest_gradient: f64,
     pub gradients_kept: GradientsKept,

@@ -3,6 +3,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::batch::Batch;
 use super::forward::Forward;
 use super::parts::Parts;
 use super::stop::Stop;
@@ -26,6 +27,8 @@ enum Progress {
 pub struct Projection {
     /// The bytes of the widest output that is still to come.
     pub widest: f64,
+    /// All that is live while that is worked on, if nothing is saved.
+    pub around_widest: f64,
     /// The head, if it has yet to make its output, and how many logits it makes for one sample.
     pub head: Option<(usize, f64)>,
     pub is_rough: bool,
@@ -72,11 +75,25 @@ fn likenesses(tree: &ModuleTree, place: usize) -> [[&str; 3]; 2] {
     [[&module.class, holder, name], [&module.class, "", "*"]]
 }
 
+/// The volume that is live around a wide output, where nothing is saved.
+fn around(tree: &ModuleTree, place: usize, volumes: &[f64]) -> f64 {
+    /// The model's input, the layer's, and what the residual connection keeps.
+    const NARROW_TENSORS: f64 = 3.5;
+    /// The input and output of a convolution, its norm's output, and a shortcut.
+    const IN_A_CONVOLUTION: f64 = 3.5;
+    let transform = Transform::of(tree.get(place));
+    let Transform::Matrix { input, output } = transform else { return IN_A_CONVOLUTION * volumes[place] };
+    // Each such matrix has its output, and the activation function another. A gated MLP has two matrices.
+    let siblings = tree.get(place).parent.into_iter().flat_map(|parent| tree.children(parent));
+    let alike = siblings.filter(|&other| Transform::of(tree.get(other)) == transform).count().clamp(1, 2);
+    volumes[place] * (alike as f64 + 1.0 + NARROW_TENSORS * (input as f64 / output as f64).min(1.0))
+}
+
 pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves: bool) -> Option<Projection> {
     let running = stop.running();
     let (&innermost, model) = (running.first()?, model_of(tree, *running.last()?));
-    let Volumes { order, volumes, positions } =
-        Volumes::of(tree, model, &stop.holders()?.training_loop.inputs);
+    let training_loop = &stop.holders()?.training_loop;
+    let Volumes { order, volumes, positions } = Volumes::of(tree, model, &training_loop.inputs);
     let progress = progress(tree, forward, &order, innermost);
     let is_leaf = |place: usize| tree.subtree(place).len() == 1;
     let has_weight = |place: usize| Transform::of(tree.get(place)).output().is_some();
@@ -90,16 +107,25 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
         leaves(Progress::Finished).map(|it| forward.by_module[it].largest / volumes[it]).collect();
     units.retain(|&unit| unit > 0.0);
     units.sort_by(f64::total_cmp);
+    let element =
+        |place| if forward.has_autocast { Some(2) } else { tree.get(place).numbers.count("element_size") };
+    let by_batch = || {
+        Some(Batch::leading_size(training_loop)? as f64 * element(leaves(Progress::ToCome).next()?)? as f64)
+    };
     // The bytes of an output for each unit of its volume.
-    let unit =
-        units.get(units.len() / 2).copied().unwrap_or(stop.request() as f64 / volumes[innermost].max(1.0));
-    let widest = leaves(Progress::ToCome).chain(leaves(Progress::Running)).map(|it| volumes[it] * unit);
-    let mut projection = Projection { widest: widest.fold(0.0, f64::max), ..Projection::default() };
+    let unit = units.get(units.len() / 2).copied().or_else(by_batch)?;
+    let unfinished = || leaves(Progress::ToCome).chain(leaves(Progress::Running));
+    let widest = unfinished().max_by(|&one, &other| volumes[one].total_cmp(&volumes[other]));
     let run: f64 = leaves(Progress::Finished).map(|it| volumes[it]).sum();
     let to_come: f64 = leaves(Progress::ToCome).map(|it| volumes[it]).sum();
     let has_whole_layer =
         order.iter().any(|&it| progress[it] == Progress::Finished && tree.layer_of(it) == Some(it));
-    projection.is_rough = !has_whole_layer && run < ENOUGH_RUN * (run + to_come);
+    let mut projection = Projection {
+        widest: widest.map_or(0.0, |place| volumes[place] * unit),
+        around_widest: widest.map_or(0.0, |place| around(tree, place, &volumes) * unit),
+        head: None,
+        is_rough: saves && !has_whole_layer && run < ENOUGH_RUN * (run + to_come),
+    };
 
     let mut latest = FxHashMap::<[&str; 3], usize>::default();
     for &place in order.iter().filter(|&&it| progress[it] == Progress::Finished && !is_head(it)) {

@@ -69,7 +69,8 @@ def run(work: Workload, card: int, folder: Path, advice: str = "") -> dict[str, 
         print((folder / "output.txt").read_text(), file=sys.stderr)
         return {"phase": "broken"}
     for file in Path(os.environ["VRAMWHY_DIR"]).glob(f"*-{pid}-*"):
-        file.rename(folder / file.name)
+        # A census gives up if its file is moved.
+        os.link(file, folder / file.name)
     return dict(json.loads((folder / "pytorch.txt").read_text()))
 
 

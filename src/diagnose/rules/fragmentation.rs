@@ -22,7 +22,7 @@ pub struct Fragmentation {
     /// The live bytes in the emptiest segments.
     pub pinning: u64,
     pub by_pool: bool,
-    /// Whether the holes are more than any step of this size would leave.
+    /// Whether the holes are more than any step of this size would leave, and the whole step fits without them.
     pub is_decisive: bool,
     /// Whether another rule has blamed the tensors that pin most of the holes.
     pub pins_are_blamed: bool,
@@ -61,12 +61,16 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         worst.retain(is_mostly_idle);
     }
     let hole_sizes = pinned.iter().flat_map(|segment| segment.holes()).map(|(_, bytes)| bytes);
+    let would_fit = context
+        .step(refusal)
+        .is_none_or(|step| step.outside + step.peak(1.0).total() <= context.budget as f64);
     let evidence = Fragmentation {
         segments: pinned.len() as u64,
         largest_hole: hole_sizes.max().unwrap_or(0),
         pinning: worst.iter().map(|segment| segment.size - segment.idle()).sum(),
         by_pool: refusal.by_pool,
-        is_decisive: need.times_fitted >= TIMES_FITTED || by_long_lived >= need.step / PART_OF_A_STEP,
+        is_decisive: would_fit
+            && (need.times_fitted >= TIMES_FITTED || by_long_lived >= need.step / PART_OF_A_STEP),
         pins_are_blamed: pinned_by(&|block| context.explained.borrow().contains(&block.serial)) >= holes / 2,
     };
     Ok(context.describe(Diagnosis::new(KIND, evidence, holes), &pins(worst.into_iter())))

@@ -249,7 +249,10 @@ fn sizing(stop: &Stop<'_>, step: &Step, evidence: &WorkingSet, free: u64) -> Opt
         peak: step.peak(1.0),
         taken: evidence.budget.saturating_sub(free),
         of_one_layer: step.layers.as_ref().and_then(|layers| layers.of_each()),
-        logits_layout: layouts.max().map(|(_, (shape, dtype))| format!("{shape:?} {dtype}")),
+        logits_layout: layouts
+            .max()
+            .map(|(_, (shape, dtype))| format!("{shape:?} {dtype}"))
+            .or(step.logits_shape.map(|shape| format!("{shape:?}"))),
         need_at_batch_1: estimate.and(evidence.batch).map(|batch| step.need(1.0 / batch.size as f64)),
         batch_that_fits: remedies.batch_that_fits,
         setup,
