@@ -15,8 +15,6 @@ use crate::trace::Tensor;
 const COPIES_OF_ONE_PARAMETER: f64 = 2.0;
 /// If the running model has less than this share of the trained weights, other models have yet to run.
 const MOST_OF_THE_WEIGHTS: f64 = 0.8;
-/// What the allocator's holes typically add to the tensors.
-const USUAL_WASTE: f64 = 0.04;
 const FLOAT32: f64 = 4.0;
 
 fn bytes<'a>(blocks: impl IntoIterator<Item = &'a Tensor>) -> f64 {
@@ -75,7 +73,7 @@ impl Step {
         let seen = bytes(stop.tensors) + stop.request() as f64;
         step.unexplained = (seen - step.peak(1.0).total()).max(0.0);
         let with_holes = seen + (stop.breakdown.idle_cache + stop.breakdown.graph_pools) as f64;
-        step.waste = USUAL_WASTE.max(with_holes / step.peak(1.0).total() - 1.0);
+        step.waste = with_holes / step.peak(1.0).total() - 1.0;
         Some(step)
     }
 

@@ -3,6 +3,10 @@
 use super::parts::Parts;
 use crate::frameworks::Category::{self, Gradients, KvCache, Logits, OptimizerTemporaries, Temporaries};
 
+/// With the allocator's default settings, holes typically come to this share of the tensors, and this share
+/// of the largest one, whose segment smaller ones have split.
+const SMALL_HOLES: f64 = 0.02;
+const LARGE_HOLE: f64 = 0.4;
 /// Going back through a layer takes this many tensors like its largest.
 const BACKWARD_COPIES: f64 = 2.0;
 
@@ -90,7 +94,7 @@ pub struct Step {
     pub temporaries_per_token: f64,
     /// What was seen in use, beyond all that the other fields account for.
     pub unexplained: f64,
-    /// What the allocator's holes add, as a share of the tensors.
+    /// How far the cache went past the peak at the error, with its holes, as a share of the peak.
     pub waste: f64,
 }
 
@@ -103,7 +107,7 @@ impl Step {
 
     /// The card that it needs.
     pub fn need(&self, batch: f64) -> u64 {
-        (self.outside + self.peak(batch).total() * (1.0 + self.waste)) as u64
+        (self.outside + self.with_holes(batch)) as u64
     }
 
     /// The card on which it can be relied on to finish, given how far off an estimate may be.
@@ -115,8 +119,15 @@ impl Step {
             Evidence::Rough => 0.5,
         };
         let fixed = self.peak(batch).only(|it| !it.scales_with_batch()).total();
-        let with_margin = self.peak(batch * (1.0 + of_the_batch)).total() * (1.0 + self.waste);
+        let with_margin = self.with_holes(batch * (1.0 + of_the_batch));
         (self.outside + with_margin + fixed * OF_THE_REST) as u64
+    }
+
+    fn with_holes(&self, batch: f64) -> f64 {
+        let copies_of_logits = if self.work == Work::Training { self.logits_in_backward / 3.0 } else { 0.0 };
+        let largest = self.largest_activation.max(self.largest_score).max(copies_of_logits) * batch;
+        let tensors = self.peak(batch).total();
+        tensors + f64::max(tensors * self.waste, tensors * SMALL_HOLES + largest * LARGE_HOLE)
     }
 
     /// The points at which a step may be highest. Between them it changes steadily.

@@ -156,7 +156,15 @@ HELD_OUT = {
     "gemma2": Workload(
         plain,
         decoder(
-            hf.Gemma2Config, 1536, 8, 256000, BF16, intermediate_size=6144, num_key_value_heads=4, head_dim=64
+            hf.Gemma2Config,
+            1536,
+            8,
+            256000,
+            BF16,
+            intermediate_size=6144,
+            num_key_value_heads=4,
+            head_dim=64,
+            attention="eager",
         ),
         3,
         text(1024),
