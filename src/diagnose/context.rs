@@ -186,6 +186,15 @@ impl RuleContext<'_> {
         }
     }
 
+    /// Without scopes, the layers before this one look like earlier steps. Tensors after this serial are theirs.
+    pub fn unscoped_pass_began(&self, refusal: &Refusal<'_>) -> u64 {
+        if !self.scopes().are_unrecorded() || !refusal.activity.is_in(Task::CallModule) {
+            return u64::MAX;
+        }
+        let is_outside = |it: &&Lifetime| !self.activity(it.tensor.stack).is_in(Task::CallModule);
+        self.history.recent().iter().rfind(is_outside).map_or(0, |it| it.tensor.serial)
+    }
+
     pub fn is_model_state(&self, block: &Tensor) -> bool {
         self.category(block).is_model_state()
     }

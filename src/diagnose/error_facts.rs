@@ -32,6 +32,7 @@ pub struct ErrorFacts {
     pub budget: u64,
     /// If not, the budget that evidence gives is only the room that the pool had.
     pub is_card_known: bool,
+    pub is_of_snapshot: bool,
     /// Whether the line had been asking for more and more, as a search for the largest size does.
     pub ends_a_ramp: bool,
     /// Whether the diagnosis that has these facts is the error's cause.

@@ -38,7 +38,13 @@ impl Need {
         };
         let kv_cache = bytes_of(&context.unexplained(|block| context.category(block) == Category::KvCache));
         let rest = rest.max(kv_cache / KV_CACHE_TO_COME);
-        Self { bytes: refusal.shortfall().saturating_add(rest), step, times_fitted: earlier.len() }
+        let mut steps: Vec<u64> =
+            earlier.iter().map(|it| context.history.backward_calls_since(it.tensor.serial)).collect();
+        // Without scopes, every layer of one step has the same stack.
+        if context.scopes().are_unrecorded() && !context.history.backward.is_empty() {
+            steps.dedup();
+        }
+        Self { bytes: refusal.shortfall().saturating_add(rest), step, times_fitted: steps.len() }
     }
 }
 
@@ -53,10 +59,14 @@ fn earlier_requests<'a>(context: &'a RuleContext<'_>, refusal: &Refusal<'_>) -> 
     let is_in_backward = refusal.activity.is_in(Task::Backward);
     let is_training = refusal.modes.is_some_and(|modes| modes.grad)
         && context.holders.and_then(Holders::is_backward_coming) == Some(true);
+    let this_pass_began = context.unscoped_pass_began(refusal);
     let is_of_earlier_step = |lifetime: &&Lifetime| {
         let is_over = lifetime.freed.is_some() || explained.contains(&lifetime.tensor.serial);
         let is_before_this_step = !(is_training || is_in_backward) || lifetime.tensor.serial <= last_backward;
-        is_over && is_before_this_step && !history.precedes(lifetime.tensor.serial)
+        is_over
+            && is_before_this_step
+            && lifetime.tensor.serial <= this_pass_began
+            && !history.precedes(lifetime.tensor.serial)
     };
     let is_alike = |lifetime: &&Lifetime| {
         scopes.chain(lifetime.tensor.scope) == chain && lifetime.tensor.size >= refusal.request / 4 * 3

@@ -118,6 +118,7 @@ fn diagnose_refusal(
         budget: context.budget,
         ends_a_ramp: outlier_request::ends_a_ramp(context, refusal),
         is_card_known: process.devices.get(&device).is_some_and(|about| about.total().is_some()),
+        is_of_snapshot: process.is_snapshot(),
         is_cause: false,
     };
     let settings = allocator_settings::by_arithmetic(context, refusal);

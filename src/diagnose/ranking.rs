@@ -143,7 +143,8 @@ fn deepest(covering: &[Diagnosis], need: &Need) -> usize {
             is_pinned_by_a_fault(other) && other.bytes >= largest.bytes / 2
         } else if largest.is::<Fragmentation>() {
             // Growing by copying makes holes. And packing what nobody wanted only puts the failure off.
-            let is_unwanted = [retained_graph::KIND, reference_cycle::KIND].contains(&other.kind);
+            let is_unwanted = [retained_graph::KIND, reference_cycle::KIND].contains(&other.kind)
+                || other.evidence::<Appended>().is_some_and(|it| it.may_be_graphs);
             other.is::<Enlarged>() || (is_unwanted && is_pinned_by_a_fault(largest))
         } else if largest.kind.family == Family::Leftover {
             // Freeing something old only puts off growth that has outgrown the step.

@@ -48,6 +48,10 @@ pub fn appended(diagnosis: &Diagnosis, evidence: &Appended) -> Wording {
             "Store a copy of the slice, with .clone(), so that the tensor behind it can be freed."
         }
         Some(fix) => fix,
+        None if evidence.may_be_graphs => {
+            "Find what keeps each result, and keep less: x.item(), or x.detach().cpu(). Run code that needs no \
+             gradients under torch.no_grad()."
+        }
         None if when_full.is_some() => "Give it a smaller maxlen, or keep its items on the host with .cpu().",
         None if evidence.are_weights => {
             "These are weights. Delete each model, layer or adapter that you have finished with before you \

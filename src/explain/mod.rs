@@ -79,6 +79,12 @@ fn explain(diagnosis: Diagnosis) -> Finding {
             Outcome::Abandoned => words.say(format!("{came}, and did not end the process.")),
             Outcome::Resumed => words.say(format!("{came}, and the program caught it and went on.")),
         }
+        if error.is_of_snapshot && diagnosis.kind.family == Family::Work {
+            words.say(
+                "A snapshot shows no variables and nothing outside PyTorch, so a leftover, another library or \
+                 another process cannot be ruled out.",
+            );
+        }
         match error.form {
             Form::Plain => {}
             Form::Assertion => words.say(

@@ -15,7 +15,13 @@ const HOLDINGS: &str = "It holds";
 const CLEAR_EXCESS: u64 = 10;
 
 pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
-    let mut words = Wording::titled(title(evidence));
+    let is_of_snapshot =
+        diagnosis.error.is_some_and(|error| error.is_of_snapshot) && evidence.excess != Excess::Unaccounted;
+    let mut words = Wording::titled(if is_of_snapshot {
+        "PyTorch's tensors filled the room that it had".to_owned()
+    } else {
+        title(evidence)
+    });
     let request = diagnosis.request();
     if request > 0 {
         words.say(format!("It was refused {}{}.", size(request), place(evidence)));
@@ -35,7 +41,9 @@ pub fn words(diagnosis: &Diagnosis, evidence: &WorkingSet) -> Wording {
         }
         words.say(format!("That is far less than {room}, and what took the rest was not seen."));
     } else if !evidence.is_searched {
-        words.say("Without its variables, a leftover cannot be ruled out.");
+        if !is_of_snapshot {
+            words.say("Without its variables, a leftover cannot be ruled out.");
+        }
     } else if evidence.waste > 0 {
         let waste = size(evidence.waste);
         words.say(format!(

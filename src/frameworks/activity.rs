@@ -36,6 +36,8 @@ pub enum Task {
     KvCache,
     EagerAttention,
     Loss,
+    /// A model's call that will compute its loss in pieces, and never make all its logits.
+    ChunkedLoss,
     /// One of the layers in `torch.nn`, whose sizes follow from its input.
     TorchLayer,
     DdpBuckets,
@@ -69,6 +71,8 @@ const TASKS: &[(&str, &str, Task)] = &[
     ("/transformers/cache_utils.py", "", Task::KvCache),
     ("/transformers/models/", "eager_attention_forward", Task::EagerAttention),
     ("/diffusers/models/attention", "get_attention_scores", Task::EagerAttention),
+    ("/trl/trainer/", "_fused_forward", Task::ChunkedLoss),
+    ("/liger_kernel/", "lce_forward", Task::ChunkedLoss),
     ("/transformers/loss/", "", Task::Loss),
     ("/torch/nn/functional.py", "cross_entropy", Task::Loss),
     ("/torch/nn/modules/linear.py", "forward", Task::TorchLayer),

@@ -26,6 +26,9 @@ pub enum Transform {
     None,
 }
 
+/// What PEFT's wrappers of a layer derive from.
+pub const ADAPTER_CLASS: &str = "LoraLayer";
+
 /// The names of a matrix's two widths, in PyTorch and in Transformers' `Conv1D`.
 const MATRIX_WIDTHS: [(&str, &str); 2] = [("in_features", "out_features"), ("nx", "nf")];
 

@@ -17,7 +17,7 @@ pub use code::{
     owner_of_native, owner_of_python,
 };
 pub use containers::Container;
-pub use layers::{Transform, running_order, upcasts_logits};
+pub use layers::{ADAPTER_CLASS, Transform, running_order, upcasts_logits};
 pub use libraries::{
     PYTORCH, connects_lazily, is_helper_library, keeps_own_pool, library_of, pool_owner, site_package,
 };

@@ -88,7 +88,8 @@ impl Step {
         self.forward_temporaries = forward.temporaries * scale;
         self.largest_activation = forward.largest_activation * scale;
         self.largest_score = forward.largest_score * scale;
-        self.recomputed = forward.recomputed() * scale;
+        self.recomputed = forward.recomputed(tree) * scale;
+        self.backward_rise = forward.backward_rise() * scale;
         self.logits_in_forward = forward.logits_peak * scale;
         // The loss has saved one copy, and makes two gradients like it.
         self.logits_in_backward = (forward.logits_kept + 2.0 * forward.largest_logits) * scale;
@@ -136,7 +137,7 @@ impl Step {
             }
         }
         // Generation makes logits for the last token alone.
-        if !stop.activity().is_in(Task::Generate) {
+        if !stop.activity().is_in(Task::Generate) && !stop.activity().is_in(Task::ChunkedLoss) {
             self.add_loss(stop, holders, &forward, projection.head)?;
         }
         Some(())
@@ -263,7 +264,6 @@ impl Step {
         if is_decoding {
             self.temporaries_per_token = self.temporaries_per_token.max(self.forward_temporaries / so_far);
             self.kept = Parts::default();
-            self.evidence = Evidence::WholeForward;
         }
         self.work = Work::Generation { prompt, length };
         Some(())

@@ -4,13 +4,15 @@ use rustc_hash::FxHashMap;
 
 use super::parts::Parts;
 use super::pass::most_at_once;
-use super::peak::Layers;
+use super::peak::{BACKWARD_COPIES, Layers};
 use super::stop::Stop;
-use crate::frameworks::{Category, Task};
+use crate::frameworks::{ADAPTER_CLASS, Category, Task};
 use crate::model::{Lifetime, ModuleTree};
 
 /// The share of what a layer allocates that it saves for backward, once checkpointing runs it again.
 const SAVED_SHARE: f64 = 0.55;
+/// An adapter makes several temporaries for each output.
+const SAVED_SHARE_WITH_ADAPTERS: f64 = 0.3;
 /// With no finished layer to measure, its output is taken as this share of what it saves.
 const OUTPUT_SHARE: f64 = 0.08;
 
@@ -25,7 +27,8 @@ pub struct Made {
 #[derive(Default)]
 struct MadeInLayer {
     checkpointed: f64,
-    last: f64,
+    /// A norm makes its statistics after its output.
+    last_three: [f64; 3],
 }
 
 #[derive(Default)]
@@ -67,7 +70,9 @@ impl Forward {
                 continue;
             }
             if category == Category::Logits {
-                if module.is_some_and(|place| tree.vocabulary_of_head(place).is_some()) {
+                // Under autocast the head casts its input first.
+                let vocabulary = module.and_then(|place| tree.vocabulary_of_head(place));
+                if vocabulary.is_some_and(|words| block.tensor.requested_size() % words == 0) {
                     forward.head_output = forward.head_output.max(size);
                 }
                 forward.largest_logits = forward.largest_logits.max(size);
@@ -92,7 +97,7 @@ impl Forward {
             }
             if let Some(layer) = module.and_then(|place| tree.layer_of(place)) {
                 let in_layer = forward.by_layer.entry(layer).or_default();
-                in_layer.last = size;
+                in_layer.last_three = [in_layer.last_three[1], in_layer.last_three[2], size];
                 if stop.activity_of(&block.tensor).is_in(Task::Checkpointing) {
                     in_layer.checkpointed += size;
                 }
@@ -108,8 +113,20 @@ impl Forward {
     }
 
     /// What backward will save again for one layer, if the layers are checkpointed.
-    pub fn recomputed(&self) -> f64 {
-        self.by_layer.values().map(|layer| layer.checkpointed * SAVED_SHARE).fold(0.0, f64::max)
+    pub fn recomputed(&self, tree: &ModuleTree) -> f64 {
+        let share = if tree.has_class(ADAPTER_CLASS) { SAVED_SHARE_WITH_ADAPTERS } else { SAVED_SHARE };
+        self.by_layer.values().map(|layer| layer.checkpointed * share).fold(0.0, f64::max)
+    }
+
+    /// The most by which backward passes the end of the forward pass. It makes a few tensors like each
+    /// module's largest, having freed what the later modules kept.
+    pub fn backward_rise(&self) -> f64 {
+        let (mut freed, mut rise) = (0.0, 0.0);
+        for made in self.by_module.iter().rev() {
+            rise = f64::max(rise, BACKWARD_COPIES * made.largest - freed);
+            freed += made.kept.only(Category::scales_with_batch).total();
+        }
+        rise
     }
 
     /// `running` are the modules that have not finished.
@@ -130,7 +147,7 @@ impl Forward {
             layers.largest = layers.largest.max(scaling);
             if let Some(made) = self.by_layer.get(&layer).filter(|_| !running.contains(&layer)) {
                 finished += scaling;
-                outputs += made.last;
+                outputs += made.last_three.into_iter().fold(0.0, f64::max);
             }
         }
         layers.outputs =

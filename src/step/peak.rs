@@ -8,7 +8,7 @@ use crate::frameworks::Category::{self, Gradients, KvCache, Logits, OptimizerTem
 const SMALL_HOLES: f64 = 0.02;
 const LARGE_HOLE: f64 = 0.4;
 /// Going back through a layer takes this many tensors like its largest.
-const BACKWARD_COPIES: f64 = 2.0;
+pub(super) const BACKWARD_COPIES: f64 = 2.0;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Work {
@@ -77,6 +77,8 @@ pub struct Step {
     pub forward_temporaries: f64,
     pub largest_activation: f64,
     pub largest_score: f64,
+    /// The most by which backward's temporaries pass what it has freed.
+    pub backward_rise: f64,
     /// What backward saves again for a checkpointed layer.
     pub recomputed: f64,
     /// The logits and their copies, at their most in each pass, and once the loss is done with them.
@@ -107,7 +109,7 @@ impl Step {
 
     /// The card that it needs.
     pub fn need(&self, batch: f64) -> u64 {
-        (self.outside + self.with_holes(batch)) as u64
+        (self.outside + self.with_holes(batch, LARGE_HOLE)) as u64
     }
 
     /// The card on which it can be relied on to finish, given how far off an estimate may be.
@@ -119,15 +121,15 @@ impl Step {
             Evidence::Rough => 0.5,
         };
         let fixed = self.peak(batch).only(|it| !it.scales_with_batch()).total();
-        let with_margin = self.with_holes(batch * (1.0 + of_the_batch));
+        let with_margin = self.with_holes(batch * (1.0 + of_the_batch), 2.0 * LARGE_HOLE);
         (self.outside + with_margin + fixed * OF_THE_REST) as u64
     }
 
-    fn with_holes(&self, batch: f64) -> f64 {
+    fn with_holes(&self, batch: f64, large_hole: f64) -> f64 {
         let copies_of_logits = if self.work == Work::Training { self.logits_in_backward / 3.0 } else { 0.0 };
         let largest = self.largest_activation.max(self.largest_score).max(copies_of_logits) * batch;
         let tensors = self.peak(batch).total();
-        tensors + f64::max(tensors * self.waste, tensors * SMALL_HOLES + largest * LARGE_HOLE)
+        tensors + f64::max(tensors * self.waste, tensors * SMALL_HOLES + largest * large_hole)
     }
 
     /// The points at which a step may be highest. Between them it changes steadily.
@@ -154,17 +156,22 @@ impl Step {
                     in_a_layer,
                     in_the_loss,
                     in_backward.with(Logits, self.logits_in_backward),
-                    self.with_backward_temporaries(in_backward).with(Logits, self.logits_left),
-                    self.with_backward_temporaries(at_the_end).with(Category::Activations, of_one_layer),
+                    self.with_backward_temporaries(in_backward, self.backward_rise)
+                        .with(Logits, self.logits_left),
+                    self.with_backward_temporaries(at_the_end, self.most_in_backward())
+                        .with(Category::Activations, of_one_layer),
                     at_the_end.with(OptimizerTemporaries, self.optimizer_temporaries),
                 ]
             }
         }
     }
 
-    fn with_backward_temporaries(&self, base: Parts) -> Parts {
-        let largest = self.largest_activation.max(self.largest_score);
-        base.with(Temporaries, BACKWARD_COPIES * largest)
+    pub fn most_in_backward(&self) -> f64 {
+        BACKWARD_COPIES * self.largest_activation.max(self.largest_score)
+    }
+
+    fn with_backward_temporaries(&self, base: Parts, temporaries: f64) -> Parts {
+        base.with(Temporaries, temporaries)
             .with(Category::Activations, self.recomputed)
             .with(Gradients, self.largest_gradient)
     }

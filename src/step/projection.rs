@@ -8,7 +8,7 @@ use super::forward::Forward;
 use super::parts::Parts;
 use super::stop::Stop;
 use super::volumes::Volumes;
-use crate::frameworks::{Category, Transform};
+use crate::frameworks::{Category, Task, Transform};
 use crate::model::{ModuleTree, cast_size};
 
 /// The rest of a model is only guessed at before this share of it, or one of its layers, has run.
@@ -120,15 +120,20 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
     let to_come: f64 = leaves(Progress::ToCome).map(|it| volumes[it]).sum();
     let has_whole_layer =
         order.iter().any(|&it| progress[it] == Progress::Finished && tree.layer_of(it) == Some(it));
+    let is_checkpointed = stop.activity().is_in(Task::Checkpointing);
     let mut projection = Projection {
         widest: widest.map_or(0.0, |place| volumes[place] * unit),
         around_widest: widest.map_or(0.0, |place| around(tree, place, &volumes) * unit),
         head: None,
-        is_rough: saves && !has_whole_layer && run < ENOUGH_RUN * (run + to_come),
+        is_rough: saves && !has_whole_layer && (is_checkpointed || run < ENOUGH_RUN * (run + to_come)),
     };
 
     let mut latest = FxHashMap::<[&str; 3], usize>::default();
-    for &place in order.iter().filter(|&&it| progress[it] == Progress::Finished && !is_head(it)) {
+    let mut finished: Vec<usize> =
+        order.iter().copied().filter(|&it| progress[it] == Progress::Finished && !is_head(it)).collect();
+    // The outputs inside the running layer are still live whether or not they are saved, so any other twin is better.
+    finished.sort_by_key(|&it| tree.layer_of(it).is_none_or(|layer| progress[layer] == Progress::Finished));
+    for place in finished {
         latest.extend(likenesses(tree, place).map(|likeness| (likeness, place)));
     }
     for &place in order.iter().filter(|&&it| matches!(progress[it], Progress::Running | Progress::ToCome)) {
@@ -141,7 +146,7 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
                 .only(Category::scales_with_batch)
                 .times(volumes[place] / volumes[twin]),
             // Something saves nearly every matrix's output.
-            _ if saves && (has_weight(place) || is_leaf(place)) => {
+            _ if saves && !is_checkpointed && (has_weight(place) || is_leaf(place)) => {
                 Parts::default().with(Category::Activations, volumes[place] * unit)
             }
             _ => Parts::default(),
@@ -152,8 +157,15 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
         if let Some(vocabulary) = tree.vocabulary_of_head(place).filter(|_| forward.head_output == 0.0) {
             projection.head = Some((place, positions[place] * vocabulary as f64));
         }
+        let of_twin =
+            twin.filter(|&it| volumes[it] > 0.0).map(|it| forward.by_module[it].largest / volumes[it]);
         let made = &mut forward.by_module[place];
-        if twin.is_none() && place == innermost && saves && !is_head(place) {
+        if !is_head(place) {
+            made.largest = made
+                .largest
+                .max(volumes[place] * of_twin.unwrap_or(if has_weight(place) { unit } else { 0.0 }));
+        }
+        if twin.is_none() && place == innermost && saves && !is_checkpointed && !is_head(place) {
             let category = Category::of(None, stop.activity(), stop.modes(), false);
             made.kept[category] += stop.request() as f64;
         }

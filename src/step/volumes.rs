@@ -1,6 +1,8 @@
 //! How large each module's output is for one sample, worked out from the model's input and from the
 //! widths and strides of its modules. Only the ratios between modules are relied on.
 
+use rustc_hash::FxHashMap;
+
 use crate::frameworks::{Transform, running_order};
 use crate::model::ModuleTree;
 use crate::trace::work::Input;
@@ -26,6 +28,9 @@ struct Walk<'a> {
     /// Whether a module has changed the positions since a convolution last changed the width.
     was_resized: bool,
     has_upsampler: bool,
+    /// A U-Net may list its upsamplers apart, and not in their order. It returns to the size that each
+    /// width had on the way down.
+    positions_by_width: Option<FxHashMap<u64, f64>>,
 }
 
 pub fn is_tokens(input: &Input) -> bool {
@@ -48,6 +53,10 @@ impl Volumes {
             |input: &&Input| is_tokens(input) && ["decoder_input_ids", "labels"].contains(&&*input.name);
         let is_upsampler =
             |it| matches!(it, Transform::Resize(scale) | Transform::Convolution { scale, .. } if scale > 1.0);
+        let lists_upsamplers = |list: usize| {
+            tree.children(list).count() > 1
+                && tree.children(list).all(|it| is_upsampler(Transform::of(tree.get(it))))
+        };
         let zeros = vec![0.0; tree.count()];
         let mut walk = Walk {
             tree,
@@ -58,6 +67,7 @@ impl Volumes {
             decoder_positions: inputs.iter().find(is_target).map(|input| product(&input.shape[1..])),
             was_resized: true,
             has_upsampler: transforms().any(is_upsampler),
+            positions_by_width: tree.subtree(root).any(lists_upsamplers).then(FxHashMap::default),
         };
         walk.visit(root);
         walk.found
@@ -105,6 +115,9 @@ impl Walk<'_> {
                         self.resize(1.0 / HALVED_IMAGE);
                     }
                     self.was_resized = scale > 1.0;
+                }
+                if let Some(known) = &mut self.positions_by_width {
+                    self.positions = *known.entry(output).or_insert(self.positions);
                 }
                 self.width = output;
             }

@@ -28,7 +28,7 @@ SHARES = (0.35, 0.7, 0.93)
 PHASES = {
     "/torch/optim/": "optimizer",
     "in backward": "backward",
-    "cross_entropy": "loss",
+    "in cross_entropy": "loss",
     "/loss/": "loss",
     "in generate": "generation",
 }

@@ -1,6 +1,6 @@
 """Runs a script as a framework would that dumps snapshot.pickle at each out-of-memory error.
 
-Without an error, it dumps one when the script ends.
+With DUMP_AT_END=1, or without such an error, it dumps one when the script ends.
 """
 
 import os
@@ -25,6 +25,8 @@ def begin():
 torch.cuda._lazy_call(begin)
 del sys.argv[0]
 sys.path[0] = os.getcwd()
-variables = runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
-if not os.path.exists(FILE):
-    dump()
+try:
+    variables = runpy.run_path(os.path.abspath(sys.argv[0]), run_name="__main__")
+finally:
+    if torch.cuda.is_initialized() and (os.environ.get("DUMP_AT_END") == "1" or not os.path.exists(FILE)):
+        dump()

@@ -33,6 +33,7 @@ pub fn apply(setting: Setting, step: &mut Step, setup: &Setup) {
                 step.unexplained = 0.0;
             }
             step.largest_score = 0.0;
+            step.backward_rise = step.backward_rise.min(step.most_in_backward());
         }
         Setting::VaeSlicing => scale_activations(step, 1.0 / setup.batch as f64),
         Setting::MixedPrecision => {
@@ -60,6 +61,7 @@ fn checkpoint(step: &mut Step) {
     let Some(layers) = &mut step.layers else { return };
     step.kept = (step.kept + layers.kept.times(-1.0)).with(Category::Activations, layers.outputs);
     step.recomputed = std::mem::take(&mut layers.largest);
+    step.backward_rise = step.most_in_backward();
     step.forward_temporaries =
         step.forward_temporaries.max(3.0 * step.largest_activation.max(step.largest_score));
 }
@@ -69,6 +71,7 @@ fn scale_activations(step: &mut Step, factor: f64) {
     for bytes in [
         &mut step.forward_temporaries,
         &mut step.largest_activation,
+        &mut step.backward_rise,
         &mut step.recomputed,
         &mut step.unexplained,
     ] {

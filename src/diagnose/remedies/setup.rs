@@ -1,6 +1,6 @@
 //! Which libraries a program uses, what it calls its objects, and which settings are not yet on.
 
-use crate::frameworks::{Api, Category, MODEL_CLASSES, OptimizerCost, Setting, Task};
+use crate::frameworks::{ADAPTER_CLASS, Api, Category, MODEL_CLASSES, OptimizerCost, Setting, Task};
 use crate::model::{Holders, ModuleTree};
 use crate::step::{Batch, Step, Stop, Work};
 use crate::trace::Edge;
@@ -108,7 +108,7 @@ impl Setup {
             ),
             (Setting::MixedPrecision, is_training && in_use.has_float32_weights && !in_use.mixed_precision),
             (Setting::Adafactor, is_training && has_state && !is_sharded),
-            (Setting::Lora, is_training && !is_any(&|it| tree.derives_from(it, "LoraLayer"))),
+            (Setting::Lora, is_training && !tree.has_class(ADAPTER_CLASS)),
         ];
         let is_available =
             |&(setting, applies): &(Setting, bool)| applies && setting.spelling(&apis).is_some();

@@ -14,6 +14,7 @@ pub const KIND: Kind = Kind { name: "fragmentation", family: Family::Idle };
 /// often before, or if tensors that outlive a step pin this fraction of what a step takes.
 const TIMES_FITTED: usize = 2;
 const PART_OF_A_STEP: u64 = 3;
+const PART_OF_THE_ROOM: u64 = 10;
 
 #[derive(Debug)]
 pub struct Fragmentation {
@@ -61,6 +62,9 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         worst.retain(is_mostly_idle);
     }
     let hole_sizes = pinned.iter().flat_map(|segment| segment.holes()).map(|(_, bytes)| bytes);
+    // A snapshot cannot show how much of the step is still to come, or that something else is a leftover.
+    let least_pinned = if context.process.is_snapshot() { context.budget / PART_OF_THE_ROOM } else { 0 };
+    let least_pinned = least_pinned.max(need.step / PART_OF_A_STEP);
     let would_fit = context
         .step(refusal)
         .is_none_or(|step| step.outside + step.peak(1.0).total() <= context.budget as f64);
@@ -69,8 +73,7 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Diagnosi
         largest_hole: hole_sizes.max().unwrap_or(0),
         pinning: worst.iter().map(|segment| segment.size - segment.idle()).sum(),
         by_pool: refusal.by_pool,
-        is_decisive: would_fit
-            && (need.times_fitted >= TIMES_FITTED || by_long_lived >= need.step / PART_OF_A_STEP),
+        is_decisive: would_fit && (need.times_fitted >= TIMES_FITTED || by_long_lived >= least_pinned),
         pins_are_blamed: pinned_by(&|block| context.explained.borrow().contains(&block.serial)) >= holes / 2,
     };
     Ok(context.describe(Diagnosis::new(KIND, evidence, holes), &pins(worst.into_iter())))

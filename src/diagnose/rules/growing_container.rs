@@ -30,6 +30,8 @@ pub struct Appended {
     pub are_weights: bool,
     /// A snapshot has no census, nor the grad modes that tell a graph from a container without one.
     pub is_of_snapshot: bool,
+    /// Whether each pass through a model has left many tensors, as its graph would.
+    pub may_be_graphs: bool,
     /// If they are views of much larger tensors, the bytes that they show.
     pub visible: Option<u64>,
 }
@@ -222,6 +224,7 @@ fn by_appending(context: &RuleContext<'_>, repetitions: &[&Repetition]) -> Resul
     let evidence = Appended {
         steps,
         is_of_snapshot: context.process.is_snapshot(),
+        may_be_graphs: false,
         unit: if rate.unit == Unit::Step { Unit::Step } else { Unit::Iteration },
         are_weights: context.is_model_state(&largest.blocks[0]),
         visible: are_views.then_some(shown),

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext, Unit};
 use crate::frameworks::{Phase, Task};
-use crate::model::Loop;
+use crate::model::{Lifetime, Loop};
 use crate::trace::{ChainId, Frame, Tensor, bytes_of};
 use crate::units::size;
 
@@ -110,6 +110,9 @@ pub fn find_step(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<Dia
 /// with the usual input can also take far more, as when it is no longer checkpointed.
 fn has_computed_more(context: &RuleContext<'_>, refusal: &Refusal<'_>, steps: &Loop) -> bool {
     let scopes = context.scopes();
+    if scopes.are_unrecorded() {
+        return has_larger_tensors(context, refusal, steps);
+    }
     let mut visits = steps.visits(context.history).rev();
     // The bytes that were made inside each chain of modules, in the latest iteration not yet counted.
     let mut count_iteration = || {
@@ -128,6 +131,25 @@ fn has_computed_more(context: &RuleContext<'_>, refusal: &Refusal<'_>, steps: &L
     let now: u64 = current.values().sum();
     let before: u64 = current.keys().filter_map(|chain| previous.get(chain)).sum();
     now as f64 >= TIMES_THE_LARGEST * before as f64
+}
+
+/// The same question where modules are not recorded, by the largest tensor of each innermost line.
+fn has_larger_tensors(context: &RuleContext<'_>, refusal: &Refusal<'_>, steps: &Loop) -> bool {
+    let line = |stack| context.process.stacks.frames(stack).next();
+    let mut visits = steps.visits(context.history).rev();
+    let mut largest_of_iteration = || {
+        let mut largest = FxHashMap::<_, u64>::default();
+        for Lifetime { tensor, .. } in visits.next().into_iter().flatten() {
+            let size = largest.entry(line(tensor.stack)).or_default();
+            *size = tensor.size.max(*size);
+        }
+        largest
+    };
+    let mut current = largest_of_iteration();
+    let previous = largest_of_iteration();
+    current.entry(line(refusal.stack())).or_insert(refusal.request);
+    let before: u64 = current.keys().filter_map(|line| previous.get(line)).sum();
+    current.values().sum::<u64>() as f64 >= TIMES_THE_LARGEST * before as f64
 }
 
 fn name_and_shape(context: &RuleContext<'_>, block: &Tensor) -> Option<(String, Vec<u64>)> {
@@ -149,6 +171,7 @@ pub fn ends_a_ramp(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> bool {
     sizes.dedup();
     // A search raises the size by steps. One long input after short ones is a leap.
     sizes.len() > STEPS_OF_HISTORY
+        && !refusal.activity.is_in(Task::KvCache)
         && sizes.windows(2).all(|pair| pair[0] < pair[1] && pair[1] <= TIMES_ITS_LINE * pair[0])
 }
 
@@ -185,6 +208,7 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<
 /// The most that the failing line has asked for inside the same modules, if it has run often.
 fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u64> {
     let stacks = &context.process.stacks;
+    let pass_began = context.unscoped_pass_began(refusal);
     let place = |stack| stacks.frames(stack).next().filter(|frame| matches!(frame, Frame::Python { .. }));
     let failing = (place(refusal.stack()), context.names.site(refusal.origin()));
     let chain = stacks.scopes.chain(refusal.scope());
@@ -196,7 +220,8 @@ fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u
     };
     // Only what has been freed is history. What is live may be the inputs of this very operation.
     let freed = context.history.all().iter().filter(|it| it.freed.is_some()).map(|it| it.tensor);
-    let alike = freed.filter(|it| stacks.scopes.chain(it.scope) == chain && is_same_line(it));
+    let alike = freed
+        .filter(|it| it.serial <= pass_began && stacks.scopes.chain(it.scope) == chain && is_same_line(it));
     let earlier: Vec<u64> = alike.map(|it| it.size).collect();
     if earlier.len() >= 2 * STEPS_OF_HISTORY { earlier.into_iter().max() } else { None }
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::growing_container::grows_without_bound;
+use super::growing_container::{self, Appended, grows_without_bound};
 use crate::diagnose::growth::{BACKWARD_CALLS_IN_A_STEP, rate_of};
 use crate::diagnose::{Diagnosis, Family, Kind, RuleContext, Unit};
 use crate::frameworks::{Phase, Task};
@@ -56,7 +56,21 @@ pub fn find(context: &RuleContext<'_>) -> Result<Diagnosis> {
                 && context.modes(block).is_some_and(|modes| modes.grad)
         }),
     };
-    let mut diagnosis = context.blame(Diagnosis::new(KIND, evidence, bytes), &blocks);
+    let diagnosis = if context.process.is_snapshot() {
+        // With no grad modes, this cannot be told from anything else that keeps what each pass made.
+        let piling_up = Appended {
+            steps: iterations,
+            unit: evidence.unit,
+            are_weights: false,
+            is_of_snapshot: true,
+            may_be_graphs: true,
+            visible: None,
+        };
+        Diagnosis::new(growing_container::KIND, piling_up, bytes)
+    } else {
+        Diagnosis::new(KIND, evidence, bytes)
+    };
+    let mut diagnosis = context.blame(diagnosis, &blocks);
     diagnosis.is_growing = iterations > 1;
     if diagnosis.is_growing {
         diagnosis.rate = Some(rate_of(context, &repetition, bytes / iterations));

@@ -101,6 +101,10 @@ impl ModuleTree {
         self.bases[&self.modules[place].class].iter().any(|base| base == class)
     }
 
+    pub fn has_class(&self, class: &str) -> bool {
+        self.bases.values().flatten().any(|base| base == class)
+    }
+
     /// Whether it is a block of several modules, in a list.
     pub fn is_layer(&self, place: usize) -> bool {
         self.modules[place].name.parse::<u32>().is_ok() && self.subtree(place).len() > 1
