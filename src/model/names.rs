@@ -117,7 +117,14 @@ impl<'a> Names<'a> {
         let frames = self.frames(python);
         let inside = &frames[..frames.iter().position(|site| self.is_users(site))?];
         if let Some(compiled) = inside.first().filter(|site| frameworks::is_made_by_inductor(&site.file)) {
-            let read = |line| self.process.lookup().generated_line(self.process.run(), &compiled.file, line);
+            let read = |line| {
+                self.process.lookup().generated_line(
+                    self.process.run(),
+                    &self.process.identity,
+                    &compiled.file,
+                    line,
+                )
+            };
             let source = compiled.line.and_then(|line| frameworks::origin_of_compiled(line, read));
             return Some(Site { source, ..compiled.clone() });
         }

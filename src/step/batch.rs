@@ -6,7 +6,7 @@ use super::pass::Pass;
 use super::stop::Stop;
 use super::volumes::is_tokens;
 use crate::frameworks::{Category, Phase, Task};
-use crate::model::Holders;
+use crate::model::{Holders, Lifetime};
 use crate::trace::work::TrainingLoop;
 
 #[derive(Debug, Clone, Copy)]
@@ -80,7 +80,9 @@ impl Batch {
 /// Once the model has returned: the first dimension of the tensors that were made for it, if they agree.
 fn of_variables(stop: &Stop<'_>, holders: &Holders) -> Option<u64> {
     let start = Pass::current(stop, true)?.start();
-    let before = stop.history.between(0, start).iter().rev();
+    // A wrapper may do some work of its own with gradients off.
+    let is_wrappers = |it: &&Lifetime| stop.activity_of(&it.tensor).phase == Phase::Forward;
+    let before = stop.history.between(0, start).iter().rev().skip_while(is_wrappers);
     let made_for_it = before.take_while(|it| {
         let activity = stop.activity_of(&it.tensor);
         activity.phase == Phase::Other && !activity.is_setting_up()

@@ -199,6 +199,8 @@ impl Step {
         self.gradients =
             if is_in_optimizer { live_gradients } else { bytes(trained.iter().copied()).max(live_gradients) };
         self.largest_gradient = trained.iter().map(|block| block.size).max().unwrap_or(0) as f64;
+        let tied = trained.iter().filter(|block| tree.is_shared(block.serial));
+        self.largest_tied = tied.map(|block| block.size).max().unwrap_or(0) as f64;
 
         let has_old_gradients = stop
             .live()

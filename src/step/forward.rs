@@ -31,6 +31,14 @@ struct MadeInLayer {
     last_three: [f64; 3],
 }
 
+impl MadeInLayer {
+    fn output(&self) -> f64 {
+        const SMALL_PART: f64 = 32.0;
+        let largest = self.last_three.into_iter().fold(0.0, f64::max);
+        self.last_three.into_iter().rfind(|&size| size >= largest / SMALL_PART).unwrap_or(0.0)
+    }
+}
+
 #[derive(Default)]
 pub struct Forward {
     /// By place in the tree of modules. The logits are left out.
@@ -147,7 +155,7 @@ impl Forward {
             layers.largest = layers.largest.max(scaling);
             if let Some(made) = self.by_layer.get(&layer).filter(|_| !running.contains(&layer)) {
                 finished += scaling;
-                outputs += made.last_three.into_iter().fold(0.0, f64::max);
+                outputs += made.output();
             }
         }
         layers.outputs =

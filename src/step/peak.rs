@@ -55,10 +55,11 @@ pub struct Layers {
 }
 
 impl Layers {
-    /// What each keeps, if they are alike.
+    /// The activations of each, if they are alike.
     pub fn of_each(&self) -> Option<u64> {
-        let mean = self.kept.total() / self.places.len() as f64;
-        (self.largest < 1.3 * mean).then_some(mean as u64)
+        let count = self.places.len() as f64;
+        (self.largest < 1.3 * self.kept.total() / count)
+            .then_some((self.kept[Category::Activations] / count) as u64)
     }
 }
 
@@ -89,6 +90,8 @@ pub struct Step {
     pub logits_shape: Option<[u64; 2]>,
     pub gradients: f64,
     pub largest_gradient: f64,
+    /// Two modules each make a gradient for a weight that they share, and then the two are added.
+    pub largest_tied: f64,
     pub gradients_kept: GradientsKept,
     pub optimizer_temporaries: f64,
     /// What one token adds to the KV cache of the whole batch, and to the temporaries of decoding.
@@ -150,16 +153,27 @@ impl Step {
                 let in_forward = after_layers.with(Gradients, old_gradients(GradientsKept::InForward));
                 let in_backward = after_layers.with(Gradients, old_gradients(GradientsKept::Always));
                 let at_the_end = self.resident.with(Gradients, self.gradients).with(Logits, self.logits_left);
+                let is_accumulated = self.gradients_kept == GradientsKept::Always;
+                let to_be_added = f64::max(
+                    2.0 * self.largest_tied,
+                    if is_accumulated { self.largest_gradient } else { 0.0 },
+                );
                 let of_one_layer = self.layers.as_ref().map_or(0.0, |layers| layers.largest);
                 let [in_a_layer, in_the_loss] = forward(in_forward.with(Logits, self.logits_left));
                 vec![
                     in_a_layer,
                     in_the_loss,
                     in_backward.with(Logits, self.logits_in_backward),
-                    self.with_backward_temporaries(in_backward, self.backward_rise)
-                        .with(Logits, self.logits_left),
-                    self.with_backward_temporaries(at_the_end, self.most_in_backward())
-                        .with(Category::Activations, of_one_layer),
+                    self.with_backward_temporaries(
+                        in_backward.with(Gradients, self.largest_gradient),
+                        self.backward_rise,
+                    )
+                    .with(Logits, self.logits_left),
+                    self.with_backward_temporaries(
+                        at_the_end.with(Gradients, to_be_added),
+                        self.most_in_backward(),
+                    )
+                    .with(Category::Activations, of_one_layer),
                     at_the_end.with(OptimizerTemporaries, self.optimizer_temporaries),
                 ]
             }
@@ -171,8 +185,6 @@ impl Step {
     }
 
     fn with_backward_temporaries(&self, base: Parts, temporaries: f64) -> Parts {
-        base.with(Temporaries, temporaries)
-            .with(Category::Activations, self.recomputed)
-            .with(Gradients, self.largest_gradient)
+        base.with(Temporaries, temporaries).with(Category::Activations, self.recomputed)
     }
 }

@@ -91,7 +91,9 @@ fn around(tree: &ModuleTree, place: usize, volumes: &[f64]) -> f64 {
 
 pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves: bool) -> Option<Projection> {
     let running = stop.running();
-    let (&innermost, model) = (running.first()?, model_of(tree, *running.last()?));
+    let model = model_of(tree, *running.last()?);
+    // One model may call another that it does not own, of which the rest is then unknown.
+    let innermost = *running.first().filter(|place| tree.subtree(model).contains(place))?;
     let training_loop = &stop.holders()?.training_loop;
     let Volumes { order, volumes, positions } = Volumes::of(tree, model, &training_loop.inputs);
     let progress = progress(tree, forward, &order, innermost);
@@ -121,11 +123,14 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
     let has_whole_layer =
         order.iter().any(|&it| progress[it] == Progress::Finished && tree.layer_of(it) == Some(it));
     let is_checkpointed = stop.activity().is_in(Task::Checkpointing);
+    // Nothing says what a module's own code does next, unless it is small beside the weights still to come.
+    let is_own_code = to_come == 0.0 && !has_weight(innermost) && !is_head(innermost) && !saves;
     let mut projection = Projection {
         widest: widest.map_or(0.0, |place| volumes[place] * unit),
         around_widest: widest.map_or(0.0, |place| around(tree, place, &volumes) * unit),
         head: None,
-        is_rough: saves && !has_whole_layer && (is_checkpointed || run < ENOUGH_RUN * (run + to_come)),
+        is_rough: !has_whole_layer
+            && (is_own_code || (saves && (is_checkpointed || run < ENOUGH_RUN * (run + to_come)))),
     };
 
     let mut latest = FxHashMap::<[&str; 3], usize>::default();

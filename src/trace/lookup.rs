@@ -123,10 +123,11 @@ impl Lookup {
     }
 
     /// A line of a file that is named by its content, and so cannot have been edited.
-    pub fn generated_line(&mut self, run: &str, file: &str, line: u32) -> Option<String> {
+    pub fn generated_line(&mut self, run: &str, process: &Identity, file: &str, line: u32) -> Option<String> {
+        let path = Path::new(&process.directory).join(file);
         let saved = Self::saved(&mut self.runs, &self.folder, run).lines.entry(file.to_owned()).or_default();
         if let Entry::Vacant(place) = saved.entry(line) {
-            let source = self.files.entry(file.into()).or_insert_with(|| SourceFile::read(Path::new(file)));
+            let source = self.files.entry(path.clone()).or_insert_with(|| SourceFile::read(&path));
             place.insert(quote(source.as_ref()?.lines.get(line.checked_sub(1)? as usize)?));
         }
         saved.get(&line).cloned()

@@ -16,7 +16,7 @@ def main() -> None:
     parser.add_argument(
         "workloads",
         nargs="*",
-        help="tuning, held-out, or names in tests/need_check/workloads.py [default: all]",
+        help="first, second, third, or names in tests/need_check/workloads.py [default: all]",
     )
     parser.add_argument("--binary", type=Path, default=built, help="[default: %(default)s]")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="leave the recordings here")
@@ -25,7 +25,7 @@ def main() -> None:
         parser.error(f"{arguments.binary} does not exist. Run cargo build --release")
     with tempfile.TemporaryDirectory() as scratch:
         directory = (arguments.keep or Path(scratch)).absolute()
-        workloads = arguments.workloads or ["tuning", "held-out"]
+        workloads = arguments.workloads or ["first", "second", "third"]
         trials = launch.trials(arguments.binary.absolute(), directory, workloads, workers=2)
     print(*(trial.line() for trial in trials), scores.summary(trials), sep="\n")
 

@@ -12,20 +12,24 @@ import testenv
 from .scores import Trial
 
 
+def python(binary: Path, home: Path, *arguments: str) -> str:
+    environment = testenv.environ("torch-libraries", home) | {"XDG_CACHE_HOME": str(home / "cache")}
+    environment |= {
+        "LD_PRELOAD": subprocess.check_output([binary, "lib"], env=environment, text=True).strip(),
+        "VRAMWHY_DIR": str(home / "recording"),
+        "VRAMWHY_TEST_BINARY": str(binary),
+        "PYTHONPATH": str(Path(__file__).parent.parent),
+        # Some libraries ask whether there is a GPU as they are imported, after which no fork can use it.
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+    }
+    return subprocess.check_output(["python", *arguments], env=environment, cwd=home, text=True)
+
+
 def trials(binary: Path, directory: Path, workloads: list[str], workers: int = 1) -> list[Trial]:
     def work(worker: int) -> str:
-        home = directory / str(worker)
-        environment = testenv.environ("torch-libraries", home) | {"XDG_CACHE_HOME": str(home / "cache")}
-        environment |= {
-            "LD_PRELOAD": subprocess.check_output([binary, "lib"], env=environment, text=True).strip(),
-            "VRAMWHY_DIR": str(home / "recording"),
-            "VRAMWHY_TEST_BINARY": str(binary),
-            "PYTHONPATH": str(Path(__file__).parent.parent),
-            # Some libraries ask whether there is a GPU as they are imported, after which no fork can use it.
-            "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
-        }
-        command = ["python", "-m", "need_check.runs", str(worker), str(workers), *workloads]
-        return subprocess.check_output(command, env=environment, cwd=home, text=True)
+        return python(
+            binary, directory / str(worker), "-m", "need_check.runs", str(worker), str(workers), *workloads
+        )
 
     with ThreadPoolExecutor(workers) as pool:
         return [

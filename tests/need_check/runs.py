@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
-import os
 import re
-import subprocess
 import sys
 import traceback
 from dataclasses import asdict
@@ -16,11 +14,11 @@ from typing import Any
 import torch
 
 from .advice import Advice
+from .forks import MIB, ask, in_fork
 from .loops import Workload
 from .scores import Trial
-from .workloads import HELD_OUT, TUNING
+from .workloads import FIRST, SECOND, THIRD
 
-MIB = 1 << 20
 CONTEXT = 400 * MIB
 ROOMY = 200_000 * MIB
 # Each card leaves this share of what the step needs beyond the weights.
@@ -49,35 +47,7 @@ def _work(work: Workload, advice: str) -> dict[str, Any]:
 
 
 def run(work: Workload, card: int, folder: Path, advice: str = "") -> dict[str, Any]:
-    """Each run has a card to itself, and leaves its recording in `folder`."""
-    folder.mkdir()
-    pid = os.fork()
-    if pid == 0:
-        status = 2
-        try:
-            os.dup2(os.open(folder / "output.txt", os.O_WRONLY | os.O_CREAT), 1)
-            os.dup2(1, 2)
-            os.environ.update(SIMGPU_MIB=str(card // MIB), SIMGPU_STATE=str(folder / "simgpu.state"))
-            result = _work(work, advice)
-            (folder / "pytorch.txt").write_text(json.dumps(result))
-            status = int(result["phase"] is not None)
-        except BaseException:
-            traceback.print_exc()
-        finally:
-            os._exit(status)
-    if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) not in (0, 1):
-        print((folder / "output.txt").read_text(), file=sys.stderr)
-        return {"phase": "broken"}
-    for file in Path(os.environ["VRAMWHY_DIR"]).glob(f"*-{pid}-*"):
-        # A census gives up if its file is moved.
-        os.link(file, folder / file.name)
-    return dict(json.loads((folder / "pytorch.txt").read_text()))
-
-
-def ask(command: str, folder: Path) -> Any:
-    environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
-    line = [os.environ["VRAMWHY_TEST_BINARY"], command, str(folder), "--json"]
-    return json.loads(subprocess.check_output(line, env=environment))
+    return in_fork(lambda: _work(work, advice), card, folder)
 
 
 def with_batch(remedy: str, now: int, size: int, other: int) -> str:
@@ -115,8 +85,8 @@ def try_card(name: str, work: Workload, card: int, truth: dict[str, int], folder
 def main() -> None:
     # A collection in a fork would copy every page that the imports filled.
     gc.freeze()
-    workloads = {**TUNING, **HELD_OUT}
-    groups = {"tuning": list(TUNING), "held-out": list(HELD_OUT)}
+    workloads = {**FIRST, **SECOND, **THIRD}
+    groups = {"first": list(FIRST), "second": list(SECOND), "third": list(THIRD)}
     worker, workers, *chosen = sys.argv[1:]
     names = [name for each in chosen for name in groups.get(each, [each])]
     for name in names[int(worker) :: int(workers)]:

@@ -1,4 +1,4 @@
-"""The programs that are scored. The estimate was tuned on the first set, and then scored on the second."""
+"""The programs that are scored. The second and third sets were each scored before any tuning on them."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def next_token(logits: Any, labels: Any) -> Any:
     return functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
 
 
-TUNING = {
+FIRST = {
     "llama-full": Workload(plain, llama(2048, 8, 32000), 4, text(1024)),
     "llama-state": Workload(plain, llama(2048, 8, 32000, use_cache=False), 1, text(256)),
     "llama-lora": Workload(
@@ -120,7 +120,7 @@ TUNING = {
     ),
 }
 
-HELD_OUT = {
+SECOND = {
     "qwen2-full": Workload(
         trainer,
         decoder(
@@ -231,5 +231,118 @@ HELD_OUT = {
         40,
         {"frames": (400, 1024)},
         lambda model, batch: model(batch["frames"]).square().mean(),
+    ),
+}
+
+
+def mixer() -> Any:
+    blocks = [
+        torch.nn.Sequential(
+            torch.nn.LayerNorm(2048),
+            torch.nn.Linear(2048, 8192),
+            torch.nn.GELU(),
+            torch.nn.Linear(8192, 2048),
+        )
+        for _ in range(8)
+    ]
+    return torch.nn.Sequential(*blocks, torch.nn.Linear(2048, 10))
+
+
+def whisper() -> Any:
+    sizes = {
+        "d_model": 512,
+        "encoder_layers": 6,
+        "decoder_layers": 6,
+        "encoder_ffn_dim": 2048,
+        "decoder_ffn_dim": 2048,
+    }
+    return hf.WhisperForConditionalGeneration(
+        hf.WhisperConfig(**sizes, encoder_attention_heads=8, decoder_attention_heads=8)
+    )
+
+
+def diffusion_transformer() -> Any:
+    return diffusers.DiTTransformer2DModel(
+        num_attention_heads=12, attention_head_dim=64, num_layers=12, out_channels=4
+    )
+
+
+def with_classes(model: Any, batch: Any) -> Any:
+    output = model(batch["sample"], timestep=batch["labels"], class_labels=batch["labels"]).sample
+    return functional.mse_loss(output, batch["sample"])
+
+
+THIRD = {
+    "olmo2": Workload(
+        trainer,
+        decoder(hf.Olmo2Config, 1024, 12, 100352, intermediate_size=4096),
+        8,
+        text(1024),
+        autocast=True,
+        options={"gradient_accumulation_steps": 2},
+    ),
+    "starcoder2-lora": Workload(
+        trainer,
+        with_lora(
+            decoder(hf.Starcoder2Config, 2048, 10, 49152, BF16, intermediate_size=8192, num_key_value_heads=2)
+        ),
+        4,
+        text(2048),
+        autocast=True,
+    ),
+    "granite-checkpointed": Workload(
+        trainer,
+        decoder(hf.GraniteConfig, 1536, 10, 49152, BF16, intermediate_size=4096),
+        16,
+        text(1024),
+        options={"gradient_checkpointing": True},
+    ),
+    "falcon-generate": Workload(
+        generate,
+        decoder(hf.FalconConfig, 2048, 6, 65024, BF16, multi_query=False),
+        256,
+        {"input_ids": (200,)},
+        options={"max_new_tokens": 150},
+    ),
+    "distilbert": Workload(
+        in_lightning,
+        lambda: hf.DistilBertForSequenceClassification(hf.DistilBertConfig()),
+        128,
+        {"input_ids": (384,), "labels": ()},
+        autocast=True,
+    ),
+    "electra-tokens": Workload(
+        trainer,
+        lambda: hf.ElectraForTokenClassification(
+            hf.ElectraConfig(hidden_size=768, num_attention_heads=12, intermediate_size=3072)
+        ),
+        40,
+        text(512),
+    ),
+    "whisper": Workload(plain, whisper, 16, {"input_features": (80, 3000), "labels": (128,)}, autocast=True),
+    "dinov2": Workload(
+        plain, lambda: hf.Dinov2ForImageClassification(hf.Dinov2Config(num_labels=100)), 72, images(224)
+    ),
+    "regnet": Workload(
+        plain,
+        lambda: hf.RegNetForImageClassification(hf.RegNetConfig(num_labels=1000)),
+        64,
+        images(224),
+        optimizer="SGD",
+        options={"momentum": 0.9},
+    ),
+    "dit": Workload(
+        plain, diffusion_transformer, 96, {"sample": (4, 32, 32), "labels": ()}, with_classes, autocast=True
+    ),
+    "mixer": Workload(
+        tutorial,
+        mixer,
+        8192,
+        {"features": (2048,), "labels": ()},
+        functional.cross_entropy,
+        optimizer="RMSprop",
+    ),
+    "vit-inference": Workload(
+        inference, vit, 768, {"pixel_values": (3, 224, 224)}, lambda model, batch: model(**batch).logits
     ),
 }

@@ -49,6 +49,7 @@ pub fn apply(setting: Setting, step: &mut Step, setup: &Setup) {
             step.resident[Category::DdpBuckets] *= ADAPTERS_SHARE;
             step.gradients *= ADAPTERS_SHARE;
             step.largest_gradient *= ADAPTERS_SHARE;
+            step.largest_tied = 0.0;
             step.optimizer_temporaries *= ADAPTERS_SHARE;
             scale_activations(step, ADDED_BY_ADAPTERS);
         }

@@ -90,8 +90,12 @@ impl Search<'_> {
             let count = counts.find(|count| now % count == 0).unwrap_or(now.div_ceil(size));
             size = now.div_ceil(count);
             remedy.settings.push((Setting::Accumulation, count.saturating_mul(accumulation)));
-        } else if step.work == Work::Training {
-            remedy.cost += UNACCUMULATED;
+        } else {
+            // Two digits are all that an estimate supports.
+            size -= size % 10u64.pow(size.ilog10().saturating_sub(1));
+            if step.work == Work::Training {
+                remedy.cost += UNACCUMULATED;
+            }
         }
         remedy.settings.push((Setting::Batch, size));
         remedy.settings.sort();

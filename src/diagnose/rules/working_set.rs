@@ -220,12 +220,15 @@ fn by_batch(context: &RuleContext<'_>, wanted: &BTreeMap<Category, u64>, is_trai
 
 fn place(stop: &Stop<'_>) -> Option<Place> {
     let (tree, running) = (stop.tree()?, stop.running());
+    let path = |place| match tree.path(place) {
+        path if path.starts_with(char::is_alphabetic) => path,
+        path => format!("{}.{path}", tree.get(tree.root_of(place)).class).trim_end_matches('.').to_owned(),
+    };
     let Some((layer, position, count)) = stop.layer() else {
-        return Some(Place { path: tree.path(*running.first()?), layer: None })
-            .filter(|it| !it.path.is_empty());
+        return Some(Place { path: path(*running.first()?), layer: None });
     };
     let part = running.iter().copied().take_while(|&place| place != layer).last().unwrap_or(layer);
-    Some(Place { path: tree.path(part), layer: Some((position, count)) })
+    Some(Place { path: path(part), layer: Some((position, count)) })
 }
 
 fn sizing(stop: &Stop<'_>, step: &Step, evidence: &WorkingSet, free: u64) -> Option<Sizing> {
@@ -240,6 +243,7 @@ fn sizing(stop: &Stop<'_>, step: &Step, evidence: &WorkingSet, free: u64) -> Opt
     let remedies = remedies::find(step, &setup, evidence.batch, evidence.budget);
     let estimate = CardNeed::of(stop, Some(step)).estimate_bytes;
     let logits = stop.live().filter(|&(_, category)| category == Category::Logits).map(|(block, _)| block);
+    let logits = logits.filter(|block| block.size as f64 >= step.logits_in_backward / 8.0);
     let layouts = logits.filter_map(|block| Some((block.size, holders.layout(block.serial)?)));
     log::debug!("{step:?}");
     Some(Sizing {
@@ -248,7 +252,11 @@ fn sizing(stop: &Stop<'_>, step: &Step, evidence: &WorkingSet, free: u64) -> Opt
         estimate,
         peak: step.peak(1.0),
         taken: evidence.budget.saturating_sub(free),
-        of_one_layer: step.layers.as_ref().and_then(|layers| layers.of_each()),
+        of_one_layer: step
+            .layers
+            .as_ref()
+            .filter(|_| step.recomputed == 0.0)
+            .and_then(|layers| layers.of_each()),
         logits_layout: layouts
             .max()
             .map(|(_, (shape, dtype))| format!("{shape:?} {dtype}"))

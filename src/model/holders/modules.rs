@@ -20,6 +20,7 @@ pub struct ModuleTree {
     by_address: FxHashMap<u64, usize>,
     /// The module that each weight, gradient and piece of optimizer state belongs to, by serial.
     owners: FxHashMap<u64, usize>,
+    shared: FxHashSet<u64>,
     bases: FxHashMap<String, Vec<String>>,
     /// The rows of each embedding.
     vocabularies: FxHashSet<u64>,
@@ -33,7 +34,9 @@ impl ModuleTree {
         module.parent = module.parent.filter(can_be_parent);
         self.by_address.entry(module.address).or_insert(place);
         for serial in std::mem::take(&mut module.serials) {
-            self.owners.entry(serial).or_insert(place);
+            if *self.owners.entry(serial).or_insert(place) != place {
+                self.shared.insert(serial);
+            }
         }
         self.bases.entry(module.class.clone()).or_default().append(&mut module.bases);
         if let Transform::Embedding { rows, .. } = Transform::of(&module) {
@@ -85,16 +88,27 @@ impl ModuleTree {
         self.owners.get(&serial).copied()
     }
 
+    /// Whether several modules have it, as a head may have its embedding's weight.
+    pub fn is_shared(&self, serial: u64) -> bool {
+        self.shared.contains(&serial)
+    }
+
     pub fn at(&self, address: u64) -> Option<usize> {
         self.by_address.get(&address).copied()
     }
 
-    /// Those of a scope's modules that are known, innermost first. An address may have been reused since.
+    /// Those of a scope's modules that are part of a known model, innermost first. An address may have been reused since.
     pub fn running_in(&self, scopes: &Scopes, scope: ScopeId) -> impl Iterator<Item = usize> {
         let calls = scopes.modules(scope);
-        calls.filter_map(|call| {
+        let known = calls.filter_map(|call| {
             self.at(call.address).filter(|&place| *self.modules[place].class == *call.class)
-        })
+        });
+        // Transformers wraps some functions in modules that are part of no model.
+        known.filter(|&place| self.modules[place].parent.is_some() || self.has_weights(place))
+    }
+
+    fn has_weights(&self, place: usize) -> bool {
+        self.subtree(place).any(|inside| self.modules[inside].numbers.count("elements").is_some())
     }
 
     pub fn derives_from(&self, place: usize, class: &str) -> bool {
