@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, Machine
+from reruns import Reruns
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +26,10 @@ def wheel(vramwhy):
 @pytest.fixture
 def machine(vramwhy, tmp_path):
     return Machine(vramwhy, tmp_path)
+
+
+@pytest.fixture(scope="session")
+def reruns(tmp_path_factory):
+    reruns = Reruns(tmp_path_factory.mktemp("servers"))
+    yield reruns
+    reruns.close()

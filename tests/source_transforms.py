@@ -46,3 +46,33 @@ def _wrapped(source, opening, closing):
     assert not lines[blank]
     indent = "    " if opening.endswith(":") else ""
     return "\n".join([*lines[:blank], opening, *(indent + line for line in lines[blank + 1 :]), closing, ""])
+
+
+def with_remedy(source, remedy, line):
+    """A case's source with a remedy applied as it is written. `line` is where the step began that failed."""
+    if batch := re.search(r"a batch of (\d+)", remedy):
+        source, count = re.subn(
+            r"\b1 if SMALL_BATCH else|(?<=if SMALL_BATCH:\n    batch_size = )1", "@", source
+        )
+        assert count == 1
+        source = source.replace("= @\n", f"= {batch[1]}\n").replace("@", f"{batch[1]} if SMALL_BATCH else")
+        source = re.sub(r"SMALL_BATCH = .*", "SMALL_BATCH = True", source)
+    if accumulation := re.search(r"gradients of (\d+) batches", remedy):
+        source, count = re.subn(
+            r"(loss = .*)\n *(loss.backward\(\))", rf"for _ in range({accumulation[1]}): \1; \2\n", source
+        )
+        assert count == 1
+    tree = ast.parse(source)
+    for written in re.findall(r"[Ss]et `(.*?)`", remedy):
+        new = ast.parse(written).body[0].value
+        (call,) = (
+            it
+            for it in ast.walk(tree)
+            if isinstance(it, ast.Call) and ast.unparse(it.func).endswith(new.func.id)
+        )
+        call.keywords = list({keyword.arg: keyword for keyword in call.keywords + new.keywords}.values())
+    for written in re.findall(r"[Cc]all `(.*?)`", remedy):
+        place = next(place for place, statement in enumerate(tree.body) if statement.end_lineno >= line)
+        tree.body.insert(place, ast.parse(written).body[0])
+    assert ast.unparse(tree) != ast.unparse(ast.parse(source)) or batch, f"nothing to apply in: {remedy}"
+    return ast.unparse(tree)

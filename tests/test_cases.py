@@ -9,20 +9,13 @@ import pytest
 from case_runs import CASES, prepare, program_of, record
 from diagnosis_score import judge, verdict_of, words_of
 from harness import ROOT, Machine
-from reruns import Rerun, Reruns, empty_cache_before
+from reruns import Rerun, empty_cache_before
 
 SCREEN = 24
 IN_LIBRARIES_ALWAYS = ["trainer_lora", "generate", "distributed_fsdp2", "ray_tune"]
 # Each run of these starts several processes, which all import PyTorch.
 SLOW_TO_RERUN = ["ray_tune", "distributed_fsdp2", "resume_ranks", "tune_trials", "restart_server"]
 GOLDEN = {path.stem: path for path in (ROOT / "tests" / "cases" / "screens").glob("*.txt")}
-
-
-@pytest.fixture(scope="session")
-def reruns(tmp_path_factory):
-    reruns = Reruns(tmp_path_factory.mktemp("servers"))
-    yield reruns
-    reruns.close()
 
 
 def another_machine(machine, label):

@@ -381,3 +381,18 @@ def test_a_page_is_written_whole_or_not_at_all(machine):
     assert link.is_symlink() and "Nothing was recorded" in path.read_text()
     for name in "-", "/dev/stdout":
         assert machine.vramwhy("report", machine.folder, "--html", name).stdout == path.read_text()
+
+
+def test_the_page_shows_the_need_and_the_modules(machine, page):
+    machine.run("python", CASES / "finetune_wide.py", packages="torch-2.11", status=1)
+    verdict, moment = machine.report()["findings"][0], machine.device()["moments"]["oom"]
+    browser = page()
+    assert browser.each("#verdict .need td:last-child", "it.textContent") == [
+        size(part["whole_step_bytes"]) for part in verdict["need"]["parts"]
+    ]
+    assert verdict["remedies"][1]["text"].replace("`", "") in browser.text("#verdict .fix")
+    titles = browser.each('#modules [aria-label="The modules"] td.figure', "it.title")
+    assert sum(int(re.sub(r"\D", "", title)) for title in titles) == sum(
+        row["bytes"] for row in moment["modules"]
+    )
+    assert any("*" in label for label in browser.each("#modules td.code", "it.textContent"))

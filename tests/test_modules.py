@@ -15,13 +15,14 @@ from torch import nn
 class Block(nn.Module):
     def __init__(self, wide):
         super().__init__()
-        self.mlp = nn.Sequential(nn.Linear(1024, wide, bias=False), nn.ReLU(True), nn.Linear(wide, 1024, bias=False))
+        up, down = nn.Linear(1024, wide, bias=False), nn.Linear(wide, 1024, bias=False)
+        self.mlp = nn.Sequential(up, nn.ReLU(True), down)
     def forward(self, x):
         return self.mlp(x)
 
 def train(rows):
     with torch.device("cuda"):
-        model = nn.ModuleDict({"layers": nn.Sequential(*(Block(16384 if place == 2 else 4096) for place in range(6)))})
+        model = nn.ModuleDict({"layers": nn.Sequential(*map(Block, [4096, 4096, 16384, 4096, 4096, 4096]))})
     with torch.autocast("cuda", torch.bfloat16, enabled="autocast" in sys.argv):
         loss = model.layers(torch.empty(rows, 1024, device="cuda")).sum()
     torch.empty(1 << (40 if "fails" in sys.argv else 26), device="cuda")
@@ -48,7 +49,7 @@ def test_bytes_by_module_equal_what_forward_hooks_measure(vramwhy, tmp_path):
 
         kept = {path: inside(path, lambda role: role not in MODEL_STATE) for path in run["kept"]}
         assert max(kept.values()) > 10 * MIB, name
-        assert kept == pytest.approx(run["kept"], rel=0.02, abs=MIB // 16), name
+        assert kept == pytest.approx(run["kept"], rel=0.02), name
         weights = {path: inside(path, "weight".__eq__) for path in run["weights"]}
         assert weights == pytest.approx(run["weights"], rel=0.02), name
         roles = {row["role"] for row in rows}

@@ -257,7 +257,23 @@ impl Step {
         self.resident[Category::KvCache] = 0.0;
         let live: Vec<&Tensor> =
             stop.live().filter(|&(_, it)| it == Category::KvCache).map(|(block, _)| block).collect();
-        let one_tensor = live.iter().map(|block| block.size).max()? as f64;
+        let one_tensor = match live.iter().map(|block| block.size).max() {
+            Some(size) => size as f64,
+            // It stopped before the first layer's keys, which are at most as wide as the model.
+            None => {
+                let embedding = tree
+                    .subtree(model)
+                    .map(|place| tree.get(place))
+                    .find(|it| it.numbers.count("embedding_dim").is_some())?;
+                let of_a_token = embedding.numbers.count("embedding_dim")? as f64
+                    * embedding.numbers.count("element_size")? as f64;
+                let keys = of_a_token * Batch::leading_size(&holders.training_loop)? as f64 * so_far;
+                let layers = tree.subtree(model).filter(|&place| tree.layer_of(place) == Some(place)).count();
+                self.kept[Category::KvCache] = 2.0 * keys * layers as f64;
+                self.evidence = Evidence::Rough;
+                keys
+            }
+        };
         let is_decoding = so_far > prompt as f64;
         let cache = if is_decoding { bytes(live) } else { self.kept[Category::KvCache] };
         self.cache_per_token = cache / so_far;

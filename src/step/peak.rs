@@ -131,6 +131,8 @@ impl Step {
     fn with_holes(&self, batch: f64, large_hole: f64) -> f64 {
         let copies_of_logits = if self.work == Work::Training { self.logits_in_backward / 3.0 } else { 0.0 };
         let largest = self.largest_activation.max(self.largest_score).max(copies_of_logits) * batch;
+        // Where nothing is saved, the large tensors come and go among the smaller ones.
+        let large_hole = large_hole + if self.work == Work::Training { 0.0 } else { LARGE_HOLE };
         let tensors = self.peak(batch).total();
         tensors + f64::max(tensors * self.waste, tensors * SMALL_HOLES + largest * large_hole)
     }

@@ -83,13 +83,21 @@ impl Walk<'_> {
         }
         let mut children: Vec<usize> = self.tree.children(place).collect();
         children.sort_by_key(|&child| running_order(&self.tree.get(child).name));
+        let before = (self.width, self.positions);
+        // A block that pools its input only to weigh its channels hands on what it was given.
+        let is_gate = self.tree.layer_of(place).is_some()
+            && children.iter().any(|&it| Transform::of(self.tree.get(it)) == Transform::Collapse);
         let transform = Transform::of(module);
         let own = self.apply(transform);
         self.found.positions[place] = self.positions;
         let own = if children.is_empty() || transform.output().is_some() { own } else { 0.0 };
         let volume = own + children.into_iter().map(|child| self.visit(child)).sum::<f64>();
         self.found.volumes[place] = volume;
-        volume
+        if is_gate {
+            (self.width, self.positions) = before;
+            self.found.volumes[place] += self.width as f64 * self.positions;
+        }
+        self.found.volumes[place]
     }
 
     /// Returns the volume of its output.

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.fsdp import fully_shard
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing._internal.distributed.fake_pg import FakeStore
@@ -27,6 +28,14 @@ def storages(values: object) -> dict[int, Any]:
     return {storage.data_ptr(): storage for storage in found}
 
 
+def block_sizes() -> dict[int, int]:
+    return {
+        block["address"]: block["size"]
+        for segment in torch.cuda.memory_snapshot()
+        for block in segment["blocks"]
+    }
+
+
 class Probe:
     """What one call of a module added, less those of its outputs that were freed afterwards."""
 
@@ -42,8 +51,9 @@ class Probe:
     def after(self, _: object, args: object, kwargs: object, output: object) -> None:
         self.added += torch.cuda.memory_allocated()
         given = storages([args, kwargs])
+        sizes = block_sizes()
         self.outputs += [
-            (StorageWeakRef(each), each.nbytes()) for at, each in storages(output).items() if at not in given
+            (StorageWeakRef(each), sizes[at]) for at, each in storages(output).items() if at not in given
         ]
 
     def kept(self) -> int:
@@ -77,7 +87,9 @@ def wrap(model: Any, mode: str) -> Any:
         return model
     # The fake collectives move no data, so the step that reads what the other rank sent is turned off.
     dist.Reducer._rebuild_buckets = lambda self: False
-    return torch.nn.parallel.DistributedDataParallel(model, init_sync=False)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model, init_sync=False)
+    wrapped.register_comm_hook(None, noop_hook)
+    return wrapped
 
 
 def measure(name: str, mode: str) -> dict[str, Any]:
@@ -86,13 +98,13 @@ def measure(name: str, mode: str) -> dict[str, Any]:
     if hasattr(inner.config, "use_cache"):
         inner.config.use_cache = False
     model = wrap(inner, mode)
+    sizes = block_sizes()
     weights = {
-        path: sum(getattr(it, "_local_tensor", it).nbytes for it in each.parameters())
+        path: sum(
+            sizes[at] for at in storages([getattr(it, "_local_tensor", it) for it in each.parameters()])
+        )
         for path, each in layers_of(model).items()
     }
-    # The first step makes cuBLAS's workspaces.
-    work.loss(model, work.on_card(work.batch)).backward()
-    model.zero_grad()
     inside = [
         (f"{path}.{name}".rstrip("."), each)
         for path, layer in layers_of(model).items()

@@ -13,7 +13,7 @@ class Trial:
     workload: str
     phase: str
     card: int
-    # From the run with room: its peak of requested bytes with the context, and the smallest card that it fits on.
+    # From the run with room: its peak of requested bytes with the context, and its smallest card.
     least: int
     smallest: int
     kind: str

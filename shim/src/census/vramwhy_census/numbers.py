@@ -29,7 +29,7 @@ def of_members(members: dict[str, Any], names: tuple[str, ...]) -> Numbers:
     found = {}
     for name in names:
         first, _, rest = name.partition(".")
-        value = dict.get(members, first)
+        value: Any = dict.get(members, first)
         if rest:
             value = dict.get(value if objects.is_a(value, dict) else objects.attributes(value), rest)
         if value is not None and (numbers := of_value(value)) is not None:

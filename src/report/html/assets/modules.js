@@ -10,14 +10,16 @@ import { caption, heading, thinnedNote } from "#page/widgets.js";
 const column = (name, classes) => html("th", { scope: "col", class: classes }, name);
 
 /** @param {number} bytes */
-const sizeCell = (bytes) => html("td", { class: "figure", title: `${withCommas(bytes)} bytes` }, html("b", {}, size(bytes)));
+const sizeCell = (bytes) =>
+  html("td", { class: "figure", title: `${withCommas(bytes)} bytes` }, html("b", {}, size(bytes)));
 
 /**
  * @param {ModuleRow} row
  * @param {number} largest The bytes of the table's largest row.
  */
 function drawRow({ label, role, bytes, layers }, largest) {
-  const each = layers && span("quiet", `, ${counted(layers, "layer")} of ${size(Math.round(bytes / layers))}`);
+  const each =
+    layers !== null && span("quiet", `, ${counted(layers, "layer")} of ${size(Math.round(bytes / layers))}`);
   return html(
     "tr",
     {},
@@ -43,12 +45,21 @@ export function modulesPanel(moment) {
   const { rows, left_out, largest } = moment.modules;
   if (!rows.length) return null;
   const columns = [column("Size", "figure size"), column("Share", "share"), column("Module"), column("Role")];
-  const tensors = largest.map(([bytes, words]) => html("tr", {}, sizeCell(bytes), html("td", { class: "code" }, words)));
+  const tensors = largest.map(([bytes, words]) =>
+    html("tr", {}, sizeCell(bytes), html("td", { class: "code" }, words)),
+  );
   return [
     heading("Modules"),
-    table("The modules", columns, rows.map((row) => drawRow(row, rows[0].bytes))),
-    caption("A weight, its gradient and its state go with their owner, and any other tensor with the module that made it."),
-    left_out[0] > 0 && thinnedNote(`the ${counted(left_out[0], "smallest row")} (${size(left_out[1])}) are left out.`),
+    table(
+      "The modules",
+      columns,
+      rows.map((row) => drawRow(row, rows[0].bytes)),
+    ),
+    caption(
+      "A weight, its gradient and its state go with their owner, and any other tensor with the module that made it.",
+    ),
+    left_out[0] > 0 &&
+      thinnedNote(`the ${counted(left_out[0], "smallest row")} (${size(left_out[1])}) are left out.`),
     heading("The largest tensors"),
     table("The largest tensors", [column("Size", "figure size"), column("Tensor")], tensors),
   ];

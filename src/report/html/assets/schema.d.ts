@@ -116,7 +116,11 @@ export interface Moment {
   flame: { nodes: FlameNode[]; left_out: number };
   /** The largest row first. */
   holders: { rows: HolderRow[]; left_out: [count: number, bytes: number] };
-  modules: { rows: ModuleRow[]; left_out: [count: number, bytes: number]; largest: [bytes: number, words: string][] };
+  modules: {
+    rows: ModuleRow[];
+    left_out: [count: number, bytes: number];
+    largest: [bytes: number, words: string][];
+  };
 }
 
 export interface ModuleRow {
