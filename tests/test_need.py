@@ -112,3 +112,16 @@ def test_with_no_grounds_there_is_a_bound_and_no_estimate(machine):
     )
     assert verdict["remedies"] == [{"text": verdict["fix"], "saves_bytes": None, "basis": "untested"}]
     assert verdict["batch"]["fits"] is None
+
+
+def test_a_model_that_is_spread_over_two_gpus_gets_no_estimate_for_one(machine):
+    program = """
+import torch
+from torch import nn
+blocks = (nn.Sequential(nn.Linear(4096, 4096), nn.Tanh()).cuda(place // 8) for place in range(16))
+model = nn.Sequential(*blocks)
+model(torch.empty(200_000, 4096, device="cuda")).sum().backward()
+"""
+    machine.run("python", "-c", program, packages="torch-2.11", env={"SIMGPU_COUNT": 2}, status=1)
+    verdict = machine.report()["findings"][0]
+    assert (verdict["kind"], verdict["need"]["estimate_bytes"]) == ("working-set", None)

@@ -1,7 +1,7 @@
 //! Adds the modules that have yet to run to a forward pass. Each is taken to keep what the latest finished
 //! module like it kept, scaled by their volumes.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::batch::Batch;
 use super::forward::Forward;
@@ -104,6 +104,15 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
         let progress = &progress;
         order.iter().copied().filter(move |&it| progress[it] == wanted && has_weight(it) && !is_head(it))
     };
+
+    // A model that is spread over several GPUs, or offloaded, does not run all its layers here.
+    let here: FxHashSet<usize> =
+        stop.tensors.iter().filter_map(|block| tree.owner_of(block.serial)).collect();
+    if leaves(Progress::ToCome).filter(|place| !here.contains(place)).count()
+        > leaves(Progress::ToCome).count() / 5
+    {
+        return None;
+    }
 
     let mut units: Vec<f64> =
         leaves(Progress::Finished).map(|it| forward.by_module[it].largest / volumes[it]).collect();

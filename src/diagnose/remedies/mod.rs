@@ -13,6 +13,7 @@ const MOST_REMEDIES: usize = 4;
 const LEAST_SAVING: f64 = 0.03;
 /// A batch that divides the present one is preferred, unless it is under this share of the largest that fits.
 const CLOSE_DIVISOR: f64 = 0.7;
+const MOST_DIVISORS_TRIED: usize = 1000;
 const FEWEST_NEW_TOKENS: u64 = 32;
 
 /// Settings to apply together.
@@ -85,9 +86,10 @@ impl Search<'_> {
         let mut size = largest(now, |size| step.safe_need(share(size)) <= self.card)?;
         let mut remedy = remedy.clone();
         if accumulates {
-            let mut counts = (now.div_ceil(size)..=now)
+            let counts = (now.div_ceil(size)..=now)
                 .take_while(|count| (now / count) as f64 >= CLOSE_DIVISOR * size as f64);
-            let count = counts.find(|count| now % count == 0).unwrap_or(now.div_ceil(size));
+            let count =
+                counts.take(MOST_DIVISORS_TRIED).find(|count| now % count == 0).unwrap_or(now.div_ceil(size));
             size = now.div_ceil(count);
             remedy.settings.push((Setting::Accumulation, count.saturating_mul(accumulation)));
         } else {
