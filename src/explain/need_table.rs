@@ -1,7 +1,8 @@
 //! What a step holds now, beside what it holds at its highest.
 
 use super::finding::NeedRow;
-use crate::diagnose::rules::working_set::{Sizing, WorkingSet};
+use crate::diagnose::remedies::Sizing;
+use crate::diagnose::rules::working_set::WorkingSet;
 use crate::frameworks::Category;
 use crate::units::size;
 

@@ -1,9 +1,9 @@
 //! Remedies for work that does not fit, in the terms of the user's own libraries.
 
 use super::finding::{Basis, Remedy};
-use crate::diagnose::remedies::{self, Setup};
-use crate::diagnose::rules::working_set::Sizing;
+use crate::diagnose::remedies::{self, Setup, Sizing};
 use crate::frameworks::{Setting, Spelling};
+use crate::step::Work;
 use crate::units::{rough_size, sentence_of};
 
 fn fill(template: &str, number: u64, setup: &Setup) -> String {
@@ -43,7 +43,7 @@ pub fn words(sizing: &Sizing) -> Vec<Remedy> {
         let mut text = instruction(remedy, &sizing.setup);
         if remedy.number(Setting::Batch).is_some()
             && remedy.number(Setting::Accumulation).is_none()
-            && sizing.is_training
+            && sizing.work == Work::Training
         {
             text += " There is no room to accumulate gradients.";
         }

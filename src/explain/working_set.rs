@@ -5,12 +5,17 @@ use super::holders::noun;
 use super::wording::Wording;
 use super::{need_table, remedies};
 use crate::diagnose::Diagnosis;
-use crate::diagnose::rules::working_set::{Checkpointing, Excess, Place, Sizing, WorkingSet};
+use crate::diagnose::remedies::Sizing;
+use crate::diagnose::rules::working_set::{Checkpointing, Excess, Place, WorkingSet};
 use crate::frameworks::{Category, Phase, Task};
 use crate::step::{Batch, Work};
 use crate::units::{number, rough_size, size};
 
 const HOLDINGS: &str = "It holds";
+const EVAL_WITH_GRAD: &str = "This model is in eval mode with gradients on. If no gradient need pass through it, \
+                              run it under torch.no_grad().";
+/// An estimate within a twentieth of the card is only "a little more".
+const SMALL_EXCESS: u64 = 20;
 /// An estimate must pass the card by a tenth of it before a remedy is ruled out.
 const CLEAR_EXCESS: u64 = 10;
 
@@ -74,7 +79,7 @@ fn title(evidence: &WorkingSet) -> String {
     match estimated {
         _ if evidence.excess == Excess::Unaccounted => "the cause is not in the recording".to_owned(),
         _ if !evidence.is_searched => "the work probably does not fit".to_owned(),
-        Some((work, estimate)) if estimate > evidence.budget + evidence.budget / (2 * CLEAR_EXCESS) => {
+        Some((work, estimate)) if estimate > evidence.budget + evidence.budget / SMALL_EXCESS => {
             let what = match work {
                 Work::Training => "one training step".to_owned(),
                 Work::Inference => "one forward pass".to_owned(),
@@ -93,13 +98,13 @@ fn add_sizing(words: &mut Wording, evidence: &WorkingSet, sizing: &Sizing) {
         words.in_table = words.summary.iter().position(|sentence| sentence.starts_with(HOLDINGS));
     }
     words.other_remedies = remedies::words(sizing);
-    // No setting is better than not saving what nothing will use.
+    // Not saving what nothing will use is better than any setting, and no setting shrinks the driver's memory.
     let has_better_fix = matches!(evidence.excess, Excess::UnusedGraph | Excess::DriverAllocations);
     if !has_better_fix && sizing.remedies.first().is_some_and(|remedy| remedy.is_enough) {
         let best = words.other_remedies.remove(0);
         (words.fix, words.fix_saves, words.fix_basis) = (best.text, best.saves_bytes, best.basis);
         if evidence.is_eval_with_grad && evidence.checkpointing != Checkpointing::Idle {
-            words.say("This model is in eval mode with gradients on. If no gradient need pass through it, run it under torch.no_grad().");
+            words.say(EVAL_WITH_GRAD);
         }
     }
     let Some(batch) = &mut words.batch else { return };
@@ -233,8 +238,5 @@ fn fix_for_activations(evidence: &WorkingSet) -> String {
     if !evidence.is_eval_with_grad {
         return format!("Use {remedies}.");
     }
-    format!(
-        "This model is in eval mode with gradients on. If no gradient need pass through it, run it under \
-         torch.no_grad(). Otherwise use {remedies}."
-    )
+    format!("{EVAL_WITH_GRAD} Otherwise use {remedies}.")
 }

@@ -16,6 +16,7 @@ pub enum Setting {
     NewTokens,
     Adafactor,
     Lora,
+    Length,
 }
 
 /// What a program trains or runs its model with.
@@ -24,6 +25,7 @@ pub enum Api {
     /// Transformers' `Trainer`, and TRL's that derive from it.
     Trainer,
     TrainerEvaluation,
+    SftTrainer,
     Lightning,
     Generate,
     Pipeline,
@@ -94,6 +96,8 @@ const SPELLINGS: &[(Setting, Api, Spelling)] = &[
         Words("run the forward pass under `torch.autocast(\"cuda\", dtype=torch.bfloat16)`"),
     ),
     (Setting::NewTokens, Api::Generate, Argument("generate", "max_new_tokens={n}")),
+    (Setting::Length, Api::SftTrainer, Argument("{arguments}", "max_length={n}")),
+    (Setting::Length, Api::PyTorch, Words("cut the sequences to {n} tokens")),
     (Setting::Adafactor, Api::Trainer, Argument("{arguments}", "optim=\"adafactor\"")),
     (
         Setting::Adafactor,
@@ -127,6 +131,7 @@ impl Setting {
             Self::NewTokens => 12.0,
             Self::Adafactor => 16.0,
             Self::Lora => 24.0,
+            Self::Length => 30.0,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::stop::Stop;
 use super::volumes::is_tokens;
 use crate::frameworks::{Category, Phase, Task};
 use crate::model::{Holders, Lifetime};
-use crate::trace::work::TrainingLoop;
+use crate::trace::work::{Input, TrainingLoop};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Batch {
@@ -18,9 +18,10 @@ pub struct Batch {
     pub tokens: Option<(u64, u64)>,
 }
 
-fn only(sizes: impl Iterator<Item = u64>) -> Option<u64> {
-    let sizes: BTreeSet<u64> = sizes.collect();
-    if sizes.len() == 1 { sizes.first().copied() } else { None }
+/// The one value, if they all agree.
+fn only<T: Ord>(values: impl Iterator<Item = T>) -> Option<T> {
+    let mut values: BTreeSet<T> = values.collect();
+    if values.len() == 1 { values.pop_first() } else { None }
 }
 
 impl Batch {
@@ -29,6 +30,9 @@ impl Batch {
         let setting = |of, name| holders.settings(of).find_map(|it| it.numbers.count(name));
         let of_trainer =
             if stop.is_training() { "per_device_train_batch_size" } else { "per_device_eval_batch_size" };
+        let given = &holders.training_loop.inputs;
+        let in_variables = if given.is_empty() { inputs_in_variables(stop, holders) } else { Vec::new() };
+        let of_variables = || only(in_variables.iter().map(|input| input.shape[0]).filter(|&size| size > 0));
         let size = if let Some(prompts) = setting("__call__", "batch_size") {
             // A pipeline of diffusers doubles its batch for guidance.
             prompts.saturating_mul(setting("__call__", "num_images_per_prompt").unwrap_or(1))
@@ -41,7 +45,7 @@ impl Batch {
             let tree = &holders.module_tree;
             let is_time_first =
                 (0..tree.count()).any(|it| tree.get(it).numbers.flag("batch_first") == Some(false));
-            match Self::leading_size(&holders.training_loop).or_else(|| of_variables(stop, holders)) {
+            match Self::leading_size(&holders.training_loop).or_else(of_variables) {
                 // A model may be given several views of each sample.
                 Some(leading) if !is_time_first => {
                     loaders.filter(|size| leading % size == 0).max().unwrap_or(leading)
@@ -49,12 +53,9 @@ impl Batch {
                 _ => only(loaders)?,
             }
         };
-        let tokens = holders.training_loop.inputs.first().filter(|input| is_tokens(input));
-        Some(Self {
-            size,
-            accumulation: Self::accumulation(holders),
-            tokens: tokens.map(|it| (it.shape[0], it.shape[1])),
-        })
+        let tokens = given.first().into_iter().chain(&in_variables).filter(|input| is_tokens(input));
+        let tokens = only(tokens.map(|input| (input.shape[0], input.shape[1])));
+        Some(Self { size, accumulation: Self::accumulation(holders), tokens })
     }
 
     /// The first dimension of the running model's input.
@@ -77,20 +78,24 @@ impl Batch {
     }
 }
 
-/// Once the model has returned: the first dimension of the tensors that were made for it, if they agree.
-fn of_variables(stop: &Stop<'_>, holders: &Holders) -> Option<u64> {
-    let start = Pass::current(stop, true)?.start();
+/// Once the model has returned: the tensors that were made for it, which variables still hold.
+fn inputs_in_variables(stop: &Stop<'_>, holders: &Holders) -> Vec<Input> {
+    let Some(pass) = Pass::current(stop, true) else { return Vec::new() };
     // A wrapper may do some work of its own with gradients off.
     let is_wrappers = |it: &&Lifetime| stop.activity_of(&it.tensor).phase == Phase::Forward;
-    let before = stop.history.between(0, start).iter().rev().skip_while(is_wrappers);
+    let before = stop.history.between(0, pass.start()).iter().rev().skip_while(is_wrappers);
     let made_for_it = before.take_while(|it| {
         let activity = stop.activity_of(&it.tensor);
         activity.phase == Phase::Other && !activity.is_setting_up()
     });
-    let inputs =
+    let live =
         made_for_it.filter(|it| it.freed.is_none() && stop.classifier.of(&it.tensor) == Category::Other);
     // A batch may be a slice of a dataset that is on the card, and is then the smaller view.
-    let leading =
-        |serial| holders.views(serial).iter().filter_map(|view| view.shape.as_ref()?.first().copied()).min();
-    only(inputs.filter_map(|it| leading(it.tensor.serial)).filter(|&size| size > 0))
+    let smallest_view = |it: &Lifetime| {
+        let views = holders.views(it.tensor.serial).iter();
+        let layouts = views
+            .filter_map(|view| view.shape.clone().filter(|shape| !shape.is_empty()).zip(view.dtype.clone()));
+        layouts.min().map(|(shape, dtype)| Input { name: String::new(), shape, dtype })
+    };
+    live.filter_map(smallest_view).collect()
 }

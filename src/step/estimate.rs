@@ -53,6 +53,19 @@ impl Step {
             resident: older.map(|(block, category)| (category, block.size as f64)).collect(),
             ..Self::default()
         };
+        if let Some(batch) = Batch::of(stop) {
+            let is_input = |&(block, category): &(&Tensor, Category)| {
+                // A dataset that the batch is a slice of has a longer view too.
+                let mut views =
+                    holders.views(block.serial).iter().filter_map(|view| view.shape.as_ref()).peekable();
+                block.serial < start
+                    && category == Category::Other
+                    && views.peek().is_some()
+                    && views.all(|shape| shape.first() == Some(&batch.size))
+            };
+            step.inputs = bytes(stop.live().filter(is_input).map(|(block, _)| block));
+            step.resident[Category::Other] -= step.inputs;
+        }
         let earlier = Pass::previous(stop).filter(|_| is_training && pass.backward.is_none());
         match earlier.and_then(|earlier| Some((earlier, pass.size_against(&earlier, stop)?))) {
             Some((earlier, scale)) => {

@@ -72,6 +72,8 @@ pub struct Step {
     pub outside: f64,
     /// What is there all through the step.
     pub resident: Parts,
+    /// The batch's own tensors, which are there too.
+    pub inputs: f64,
     /// What the forward pass has built up by its end, less the logits.
     pub kept: Parts,
     pub layers: Option<Layers>,
@@ -107,7 +109,10 @@ impl Step {
     /// What is live at the step's highest point, with its batch multiplied by `batch`.
     pub fn peak(&self, batch: f64) -> Parts {
         let highest = self.stages().into_iter().map(|stage| stage.at_batch(batch)).reduce(Parts::larger);
-        highest.unwrap_or_default().with(Temporaries, self.unexplained * batch)
+        highest
+            .unwrap_or_default()
+            .with(Temporaries, self.unexplained * batch)
+            .with(Category::Other, self.inputs * batch)
     }
 
     /// The card that it needs.

@@ -23,6 +23,10 @@ class Advice:
     def batch(self, default: int) -> int:
         return self.number(r"a batch of (\d+)", default)
 
+    def cut(self, samples: Any) -> Any:
+        length = self.number(r"sequences to (\d+) tokens", 0)
+        return samples[:, :length] if length and samples.dim() == 2 else samples
+
     def accumulation(self) -> int:
         return self.number(r"gradients of (\d+) batches", 1)
 

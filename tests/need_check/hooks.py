@@ -16,6 +16,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.testing._internal.distributed.fake_pg import FakeStore
 from torch.utils._pytree import tree_leaves
 
+from .advice import Advice
 from .forks import MIB, in_fork
 from .workloads import FIRST
 
@@ -111,7 +112,7 @@ def measure(name: str, mode: str) -> dict[str, Any]:
         for name, each in [("", layer), *layer.named_children()]
     ]
     probes = {path: Probe(each) for path, each in inside if not isinstance(each, torch.nn.ModuleList)}
-    loss = work.loss(model, work.on_card(work.batch))
+    loss = work.loss(model, work.on_card(Advice()))
     kept = {path: probe.kept() for path, probe in probes.items()}
     try:
         torch.empty(1 << 40, device="cuda")

@@ -42,11 +42,12 @@ class Workload:
 
         return {name: of(name, shape) for name, shape in self.inputs.items()}
 
-    def on_card(self, count: int) -> dict[str, Any]:
-        return {name: value.cuda() for name, value in self.samples(count).items()}
+    def on_card(self, advice: Advice) -> dict[str, Any]:
+        samples = self.samples(advice.batch(self.batch))
+        return {name: advice.cut(value).cuda() for name, value in samples.items()}
 
-    def dataset(self) -> list[dict[str, Any]]:
-        sample = {name: value[0] for name, value in self.samples(1).items()}
+    def dataset(self, advice: Advice) -> list[dict[str, Any]]:
+        sample = {name: advice.cut(value)[0] for name, value in self.samples(1).items()}
         return [sample] * (2 * STEPS * self.batch)
 
 
@@ -56,7 +57,7 @@ def plain(work: Workload, advice: Advice) -> None:
     for _ in range(STEPS):
         # The third batch of a step needs no more than the second.
         for _ in range(min(advice.accumulation(), 3)):
-            batch = work.on_card(advice.batch(work.batch))
+            batch = work.on_card(advice)
             with advice.autocast(work.autocast):
                 loss = work.loss(model, batch)
             loss.backward()
@@ -70,7 +71,7 @@ def tutorial(work: Workload, advice: Advice) -> None:
     optimizer = advice.optimizer(model, work.optimizer, **work.options)
     accumulation = min(advice.accumulation(), 3)
     for step in range(STEPS * accumulation):
-        inputs, targets = work.on_card(advice.batch(work.batch)).values()
+        inputs, targets = work.on_card(advice).values()
         with advice.autocast(work.autocast):
             outputs = model(inputs)
             loss = work.loss(outputs, targets)
@@ -90,7 +91,7 @@ def _training_arguments(work: Workload, advice: Advice, kind: Any) -> Any:
 def trainer(work: Workload, advice: Advice) -> None:
     model = advice.change(work.model())
     arguments = _training_arguments(work, advice, transformers.TrainingArguments)
-    transformers.Trainer(model=model, args=arguments, train_dataset=work.dataset()).train()
+    transformers.Trainer(model=model, args=arguments, train_dataset=work.dataset(advice)).train()
 
 
 def sft(work: Workload, advice: Advice) -> None:
@@ -119,7 +120,7 @@ class Lit(lightning.LightningModule):
 def in_lightning(work: Workload, advice: Advice) -> None:
     model = Lit(work.model().train(), work, advice)
     advice.change(model)
-    loader = torch.utils.data.DataLoader(work.dataset(), batch_size=advice.batch(work.batch))
+    loader = torch.utils.data.DataLoader(work.dataset(advice), batch_size=advice.batch(work.batch))
     arguments = advice.arguments("Trainer", precision="bf16-mixed" if work.autocast else "32-true")
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     lightning.Trainer(max_steps=2, devices=1, enable_model_summary=False, **quiet, **arguments).fit(
@@ -131,7 +132,7 @@ def inference(work: Workload, advice: Advice) -> None:
     model = advice.change(work.model().eval())
     with torch.no_grad():
         for _ in range(2):
-            batch = work.on_card(advice.batch(work.batch))
+            batch = work.on_card(advice)
             work.loss(model, batch)
 
 
@@ -141,7 +142,7 @@ def generate(work: Workload, advice: Advice) -> None:
     # Simulated kernels do not run, so the flag that says whether all sequences have ended is meaningless.
     steps = itertools.count()
     model._has_unfinished_sequences = lambda *_, **__: next(steps) < arguments["max_new_tokens"]
-    prompts = work.on_card(advice.batch(work.batch))["input_ids"]
+    prompts = work.on_card(advice)["input_ids"]
     model.generate(
         prompts, attention_mask=torch.ones_like(prompts), do_sample=False, pad_token_id=0, **arguments
     )

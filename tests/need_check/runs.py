@@ -72,7 +72,9 @@ def try_card(name: str, work: Workload, card: int, truth: dict[str, int], folder
             each["text"]
             for each in verdict["remedies"]
             if re.search(rf"(batch of |batch_size=){fits}\b", each["text"])
-            and not re.search(r"checkpoint|fused|sdpa|bf16|autocast|dafactor|PEFT", each["text"])
+            and not re.search(
+                r"checkpoint|fused|sdpa|bf16|autocast|dafactor|PEFT|sequences|max_length", each["text"]
+            )
         )
         trial.batch_finishes = trial.fix_finishes if remedy == verdict["fix"] else finishes("batch", remedy)
         twice = 2 * fits + 1

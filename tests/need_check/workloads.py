@@ -92,6 +92,22 @@ FIRST = {
     "llama-lora": Workload(
         trainer, with_lora(llama(2048, 8, 128256, BF16, use_cache=False)), 8, text(1024), autocast=True
     ),
+    "llama-long": Workload(
+        trainer,
+        with_lora(llama(1024, 4, 128256, BF16)),
+        1,
+        text(8192),
+        autocast=True,
+        options={"gradient_checkpointing": True},
+    ),
+    "sft-long": Workload(
+        sft,
+        with_lora(llama(2048, 4, 32000, BF16)),
+        1,
+        text(32768),
+        autocast=True,
+        options={"max_length": 32768},
+    ),
     "llama-eager": Workload(plain, llama(1024, 8, 32000, BF16, attention="eager"), 4, text(2048)),
     "llama-generate": Workload(
         generate, llama(2048, 6, 32000, BF16), 512, {"input_ids": (24,)}, options={"max_new_tokens": 200}

@@ -53,7 +53,7 @@ pub fn apply(setting: Setting, step: &mut Step, setup: &Setup) {
             step.optimizer_temporaries *= ADAPTERS_SHARE;
             scale_activations(step, ADDED_BY_ADAPTERS);
         }
-        Setting::Batch | Setting::Accumulation | Setting::NewTokens => {}
+        Setting::Batch | Setting::Accumulation | Setting::NewTokens | Setting::Length => {}
     }
 }
 

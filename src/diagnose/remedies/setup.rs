@@ -68,6 +68,7 @@ impl Setup {
             holders.settings("TrainingArguments").next().filter(|_| activity.is_in(Task::HuggingFaceTrainer));
         let uses = [
             (if is_training { Api::Trainer } else { Api::TrainerEvaluation }, arguments.is_some()),
+            (Api::SftTrainer, arguments.is_some_and(|it| it.class == "SFTConfig")),
             (Api::Lightning, activity.is_in(Task::Lightning)),
             (Api::Generate, activity.is_in(Task::Generate)),
             (Api::Pipeline, holders.settings("__call__").next().is_some()),

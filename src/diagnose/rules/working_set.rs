@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::diagnose::remedies::{self, InUse, Remedy, Setup};
+use crate::diagnose::remedies::{InUse, Sizing};
 use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext};
 use crate::frameworks::{Activity, Category, Phase, Task, pool_owner};
 use crate::model::{Group, Holders, Use};
-use crate::step::{Batch, CardNeed, Parts, Step, Stop, Work};
+use crate::step::{Batch, Stop};
 use crate::trace::bytes_of;
 use crate::trace::census::{ModuleState, Sort};
 
@@ -54,23 +54,6 @@ pub struct Place {
     pub path: String,
     /// Its layer's position from 0, and how many there are.
     pub layer: Option<(usize, usize)>,
-}
-
-/// The whole step, and what would make it fit.
-#[derive(Debug)]
-pub struct Sizing {
-    pub work: Work,
-    pub is_training: bool,
-    pub estimate: Option<u64>,
-    pub peak: Parts,
-    /// All of the card that was not free at the error.
-    pub taken: u64,
-    pub of_one_layer: Option<u64>,
-    pub logits_layout: Option<String>,
-    pub need_at_batch_1: Option<u64>,
-    pub batch_that_fits: Option<u64>,
-    pub setup: Setup,
-    pub remedies: Vec<Remedy>,
 }
 
 #[derive(Debug)]
@@ -181,7 +164,14 @@ pub fn find(context: &RuleContext<'_>, refusal: &Refusal<'_>, waste: u64) -> Dia
     };
 
     if evidence.excess != Excess::Unaccounted {
-        evidence.sizing = step.and_then(|step| sizing(stop, step, &evidence, refusal.free));
+        let in_use = InUse {
+            checkpointing: evidence.checkpointing == Checkpointing::On,
+            idle_checkpointing: evidence.checkpointing == Checkpointing::Idle,
+            mixed_precision: evidence.has_mixed_precision,
+            has_float32_weights: evidence.weights_dtype.as_deref() == Some("float32"),
+        };
+        evidence.sizing = step
+            .and_then(|step| Sizing::of(stop, step, evidence.batch, &in_use, context.budget, refusal.free));
     }
 
     let mut diagnosis = Diagnosis::new(KIND, evidence, own);
@@ -229,43 +219,6 @@ fn place(stop: &Stop<'_>) -> Option<Place> {
     };
     let part = running.iter().copied().take_while(|&place| place != layer).last().unwrap_or(layer);
     Some(Place { path: path(part), layer: Some((position, count)) })
-}
-
-fn sizing(stop: &Stop<'_>, step: &Step, evidence: &WorkingSet, free: u64) -> Option<Sizing> {
-    let holders = stop.holders()?;
-    let in_use = InUse {
-        checkpointing: evidence.checkpointing == Checkpointing::On,
-        idle_checkpointing: evidence.checkpointing == Checkpointing::Idle,
-        mixed_precision: evidence.has_mixed_precision,
-        has_float32_weights: evidence.weights_dtype.as_deref() == Some("float32"),
-    };
-    let setup = Setup::of(stop, holders, step, evidence.batch, &in_use);
-    let remedies = remedies::find(step, &setup, evidence.batch, evidence.budget);
-    let estimate = CardNeed::of(stop, Some(step)).estimate_bytes;
-    let logits = stop.live().filter(|&(_, category)| category == Category::Logits).map(|(block, _)| block);
-    let logits = logits.filter(|block| block.size as f64 >= step.logits_in_backward / 8.0);
-    let layouts = logits.filter_map(|block| Some((block.size, holders.layout(block.serial)?)));
-    log::debug!("{step:?}");
-    Some(Sizing {
-        work: step.work,
-        is_training: step.work == Work::Training,
-        estimate,
-        peak: step.peak(1.0),
-        taken: evidence.budget.saturating_sub(free),
-        of_one_layer: step
-            .layers
-            .as_ref()
-            .filter(|_| step.recomputed == 0.0)
-            .and_then(|layers| layers.of_each()),
-        logits_layout: layouts
-            .max()
-            .map(|(_, (shape, dtype))| format!("{shape:?} {dtype}"))
-            .or(step.logits_shape.map(|shape| format!("{shape:?}"))),
-        need_at_batch_1: estimate.and(evidence.batch).map(|batch| step.need(1.0 / batch.size as f64)),
-        batch_that_fits: remedies.batch_that_fits,
-        setup,
-        remedies: remedies.ranked,
-    })
 }
 
 fn checkpointing(context: &RuleContext<'_>, stop: &Stop<'_>) -> Checkpointing {
