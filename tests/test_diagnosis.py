@@ -53,7 +53,8 @@ def test_the_figures_of_a_verdict(machine):
     assert verdict["bytes"] == sum(block["bytes"] for block in kept)
     assert verdict["bytes_per_step"] == verdict["bytes"] // len(kept)
     assert f"(list, {len(kept)} items)" in verdict["summary"] and ".clone()" in verdict["fix"]
-    assert (kept[0]["shape"][1:], kept[0]["dtype"]) == ([768], "float32")
+    oldest = min(kept, key=lambda block: block["born_seconds"])
+    assert (oldest["shape"][1:], oldest["dtype"]) == ([768], "float32")
     assert {block["role"] for block in blocks} == {"weight", None}
 
 

@@ -69,7 +69,8 @@ def test_estimates_batches_and_remedies_hold(few):
     state = ask("llama-state-0.7", "report", "--json")["findings"][0]
     assert state["batch"] == {"now": 1, "fits": None} and "smaller_batch" in state["would_not_help"]
     # The optimizer's state is certain to be needed, though only some of it had been made.
-    assert state["need"]["at_least_bytes"] > 8.5 * GIB
+    weights = state["need"]["parts"][0]["now_bytes"]
+    assert state["need"]["at_least_bytes"] == pytest.approx(4 * weights, rel=0.01)
 
 
 @pytest.mark.slow

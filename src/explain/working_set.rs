@@ -223,7 +223,10 @@ fn fix(diagnosis: &Diagnosis, evidence: &WorkingSet) -> String {
 }
 
 fn fix_for_activations(evidence: &WorkingSet) -> String {
-    let mut remedies = vec!["a smaller batch with gradient accumulation"];
+    let mut remedies = Vec::new();
+    if evidence.batch.is_none_or(|batch| batch.size > 1) {
+        remedies.push("a smaller batch with gradient accumulation");
+    }
     match evidence.checkpointing {
         Checkpointing::Idle => {
             return "Call train() on the model before this step, so that checkpointing takes effect.".into();

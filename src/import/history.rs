@@ -329,16 +329,35 @@ impl Builder<'_> {
         self.history.contradictions += self.blocks.now.len() as u64;
     }
 
-    /// Each stream has one expandable segment for small blocks and one for large.
+    /// Each stream has one expandable segment for small blocks and one for large. Once that is wholly
+    /// unmapped its addresses are given back, and another stream's may take them.
     fn find_ranges(&mut self) {
-        let key = |it: &Segment| (it.stream, it.is_small, it.is_private);
-        let mut starts = BTreeMap::new();
-        for segment in self.history.segments.iter().filter(|it| it.range.is_some()) {
-            let start = starts.entry(key(segment)).or_insert(segment.address);
-            *start = segment.address.min(*start);
+        let History { segments, old_segments, steps, .. } = &mut self.history;
+        // For each pool, its present range and how many pieces that has. And for each range, all its pieces.
+        let mut present = BTreeMap::<_, (usize, usize)>::new();
+        let mut ranges = Vec::<Vec<u32>>::new();
+        let old = old_segments.iter().map(|&place| Step::Take(place));
+        for step in old.chain(steps.iter().map(|&(_, step)| step)) {
+            let (Step::Take(place) | Step::Release(place)) = step else { continue };
+            let Segment { stream, is_small, is_private, range: Some(_), .. } = segments[place as usize]
+            else {
+                continue;
+            };
+            let (range, pieces) = present.entry((stream, is_small, is_private)).or_default();
+            if matches!(step, Step::Release(_)) {
+                *pieces = pieces.saturating_sub(1);
+                continue;
+            }
+            if *pieces == 0 {
+                *range = ranges.len();
+                ranges.push(Vec::new());
+            }
+            *pieces += 1;
+            ranges[*range].push(place);
         }
-        for segment in self.history.segments.iter_mut().filter(|it| it.range.is_some()) {
-            segment.range = Some(starts[&key(segment)]);
+        for pieces in ranges {
+            let start = pieces.iter().map(|&place| segments[place as usize].address).min();
+            pieces.iter().for_each(|&place| segments[place as usize].range = start);
         }
     }
 }

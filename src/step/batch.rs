@@ -7,7 +7,7 @@ use super::stop::Stop;
 use super::volumes::is_tokens;
 use crate::frameworks::{Category, Phase, Task};
 use crate::model::{Holders, Lifetime};
-use crate::trace::work::{Input, TrainingLoop};
+use crate::trace::work::Input;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Batch {
@@ -30,7 +30,8 @@ impl Batch {
         let setting = |of, name| holders.settings(of).find_map(|it| it.numbers.count(name));
         let of_trainer =
             if stop.is_training() { "per_device_train_batch_size" } else { "per_device_eval_batch_size" };
-        let given = &holders.training_loop.inputs;
+        // In backward, the module that is running is a checkpointed layer.
+        let given = if stop.is_past_forward() { &[][..] } else { &holders.training_loop.inputs };
         let in_variables = if given.is_empty() { inputs_in_variables(stop, holders) } else { Vec::new() };
         let of_variables = || only(in_variables.iter().map(|input| input.shape[0]).filter(|&size| size > 0));
         let size = if let Some(prompts) = setting("__call__", "batch_size") {
@@ -45,7 +46,7 @@ impl Batch {
             let tree = &holders.module_tree;
             let is_time_first =
                 (0..tree.count()).any(|it| tree.get(it).numbers.flag("batch_first") == Some(false));
-            match Self::leading_size(&holders.training_loop).or_else(of_variables) {
+            match Self::leading_size(given).or_else(of_variables) {
                 // A model may be given several views of each sample.
                 Some(leading) if !is_time_first => {
                     loaders.filter(|size| leading % size == 0).max().unwrap_or(leading)
@@ -59,13 +60,8 @@ impl Batch {
     }
 
     /// The first dimension of the running model's input.
-    pub(super) fn leading_size(training_loop: &TrainingLoop) -> Option<u64> {
-        training_loop
-            .inputs
-            .iter()
-            .find(|input| input.shape.len() >= 2)
-            .map(|input| input.shape[0])
-            .filter(|&it| it > 0)
+    pub(super) fn leading_size(inputs: &[Input]) -> Option<u64> {
+        inputs.iter().find(|input| input.shape.len() >= 2).map(|input| input.shape[0]).filter(|&it| it > 0)
     }
 
     pub(super) fn accumulation(holders: &Holders) -> u64 {

@@ -171,7 +171,9 @@ impl Step {
         let of_weights = head.and_then(|head| tree.get(head).numbers.count("element_size"));
         let element = if forward.has_autocast { 2.0 } else { of_weights.map_or(FLOAT32, |size| size as f64) };
         let output = match to_come {
-            Some((_, per_sample)) => per_sample * Batch::leading_size(training_loop)? as f64 * element,
+            Some((_, per_sample)) => {
+                per_sample * Batch::leading_size(&training_loop.inputs)? as f64 * element
+            }
             None if head.is_some() => forward.head_output,
             None if stop.activity().is_in(Task::Loss) => stop.request() as f64,
             None => return Some(()),
@@ -280,7 +282,7 @@ impl Step {
                     .find(|it| it.numbers.count("embedding_dim").is_some())?;
                 let of_a_token = embedding.numbers.count("embedding_dim")? as f64
                     * embedding.numbers.count("element_size")? as f64;
-                let keys = of_a_token * Batch::leading_size(&holders.training_loop)? as f64 * so_far;
+                let keys = of_a_token * Batch::leading_size(&holders.training_loop.inputs)? as f64 * so_far;
                 let layers = tree.subtree(model).filter(|&place| tree.layer_of(place) == Some(place)).count();
                 self.kept[Category::KvCache] = 2.0 * keys * layers as f64;
                 self.evidence = Evidence::Rough;

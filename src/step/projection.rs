@@ -121,7 +121,10 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
     let element =
         |place| if forward.has_autocast { Some(2) } else { tree.get(place).numbers.count("element_size") };
     let by_batch = || {
-        Some(Batch::leading_size(training_loop)? as f64 * element(leaves(Progress::ToCome).next()?)? as f64)
+        Some(
+            Batch::leading_size(&training_loop.inputs)? as f64
+                * element(leaves(Progress::ToCome).next()?)? as f64,
+        )
     };
     // The bytes of an output for each unit of its volume.
     let unit = units.get(units.len() / 2).copied().or_else(by_batch)?;
