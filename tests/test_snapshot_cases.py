@@ -8,6 +8,7 @@ from diagnosis_score import verdict_of, words_of
 from harness import PROGRAMS
 
 VERSIONS = ["torch-2.4", "torch-2.11", "torch-2.16"]
+NOT_IN_2_4 = ["skip_data", "per_process_memory_fraction:"]
 ALWAYS = {("scan_volumes", "torch-2.4"), ("train_classifier", "torch-2.16"), ("pretrain_bert", "torch-2.11")}
 # These are about other processes, or the process is killed, so that PyTorch dumps nothing that could show it.
 NOT_OF_ONE_PROCESS = {"other-process", "wrong-gpu", "killed", "not-memory"}
@@ -21,12 +22,12 @@ HEDGES = ["cannot be ruled out", "what keeps them is unknown", "probably a lefto
 def versions_of(name):
     folder, case = CASES[name]
     source = (folder / case["command"][1]).read_text()
-    # The libraries are installed for one version of PyTorch, and 2.4 has no skip_data.
+    # The libraries are installed for one version of PyTorch.
     if "packages" in case or any(
         library in source for library in ("transformers", "lightning", "accelerate")
     ):
         return [packages_of(case)]
-    return VERSIONS[1:] if "skip_data" in source else VERSIONS
+    return VERSIONS[1:] if any(name in source + str(case) for name in NOT_IN_2_4) else VERSIONS
 
 
 def is_of_one_process(case):

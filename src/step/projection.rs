@@ -145,6 +145,9 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
             && (is_own_code || (saves && (is_checkpointed || run < ENOUGH_RUN * (run + to_come)))),
     };
 
+    let before_layers =
+        order.iter().filter(|&&it| progress[it] == Progress::Finished && tree.layer_of(it).is_none());
+    let of_input = before_layers.map(|&it| forward.by_module[it].largest).fold(0.0, f64::max);
     let mut latest = FxHashMap::<[&str; 3], usize>::default();
     let mut finished: Vec<usize> =
         order.iter().copied().filter(|&it| progress[it] == Progress::Finished && !is_head(it)).collect();
@@ -158,12 +161,17 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
         let twin = likenesses.iter().find_map(|likeness| latest.get(likeness).copied());
         let mut expected = match twin {
             _ if is_head(place) => Parts::default(),
+            // What is live in the first checkpointed layer will not be kept. Only its output will.
+            _ if is_checkpointed && !has_whole_layer => {
+                let is_layer = tree.layer_of(place) == Some(place);
+                Parts::default().with(Category::Activations, if is_layer { of_input } else { 0.0 })
+            }
             Some(twin) if volumes[twin] > 0.0 => forward.by_module[twin]
                 .kept
                 .only(Category::scales_with_batch)
                 .times(volumes[place] / volumes[twin]),
             // Something saves nearly every matrix's output.
-            _ if saves && !is_checkpointed && (has_weight(place) || is_leaf(place)) => {
+            _ if saves && (has_weight(place) || is_leaf(place)) => {
                 Parts::default().with(Category::Activations, volumes[place] * unit)
             }
             _ => Parts::default(),
@@ -174,8 +182,10 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
         if let Some(vocabulary) = tree.vocabulary_of_head(place).filter(|_| forward.head_output == 0.0) {
             projection.head = Some((place, positions[place] * vocabulary as f64));
         }
-        let of_twin =
-            twin.filter(|&it| volumes[it] > 0.0).map(|it| forward.by_module[it].largest / volumes[it]);
+        // A narrow twin's largest tensor may be its input.
+        let of_twin = twin
+            .filter(|&it| volumes[it] >= volumes[place] / 4.0 && volumes[it] > 0.0)
+            .map(|it| forward.by_module[it].largest / volumes[it]);
         let made = &mut forward.by_module[place];
         if !is_head(place) {
             made.largest = made
@@ -187,7 +197,7 @@ pub fn project(stop: &Stop<'_>, tree: &ModuleTree, forward: &mut Forward, saves:
             made.kept[category] += stop.request() as f64;
         }
         // A running module's temporaries are live too, so a finished one is the better guide.
-        made.kept = if twin.is_some() { expected } else { expected.larger(made.kept) };
+        made.kept = if twin.is_some() || is_checkpointed { expected } else { expected.larger(made.kept) };
         if !is_head(place) {
             latest.entry(likenesses[0]).or_insert(place);
         }

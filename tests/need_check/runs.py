@@ -58,7 +58,12 @@ def with_batch(remedy: str, now: int, size: int, other: int) -> str:
 
 def try_card(name: str, work: Workload, card: int, truth: dict[str, int], folder: Path) -> Trial:
     def finishes(label: str, advice: str) -> bool:
-        return run(work, card, Path(f"{folder}-{label}"), advice)["phase"] is None
+        try:
+            return run(work, card, Path(f"{folder}-{label}"), advice)["phase"] is None
+        except RuntimeError as error:
+            # Advice that breaks the program has failed, even if the simulator's meaningless values did that.
+            print(error, file=sys.stderr)
+            return False
 
     phase = run(work, card, folder)["phase"]
     verdict = ask("report", folder)["findings"][0]

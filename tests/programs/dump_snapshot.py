@@ -6,6 +6,7 @@ With DUMP_AT_END=1, or without such an error, it dumps one when the script ends.
 import os
 import runpy
 import sys
+import threading
 
 import torch
 
@@ -13,7 +14,10 @@ FILE = os.path.abspath("snapshot.pickle")
 
 
 def dump(*_):
-    torch.cuda.memory._dump_snapshot(FILE)
+    # Several threads may fail at once.
+    part = f"{FILE}.{threading.get_ident()}"
+    torch.cuda.memory._dump_snapshot(part)
+    os.replace(part, FILE)
 
 
 def begin():

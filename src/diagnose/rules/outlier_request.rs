@@ -208,10 +208,15 @@ pub fn find_request(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Result<
 /// The most that the failing line has asked for inside the same modules, if it has run often.
 fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u64> {
     let stacks = &context.process.stacks;
+    let chain = stacks.scopes.chain(refusal.scope());
+    // Without scopes, one line of `torch.nn` serves modules of every size, which only their callers tell apart.
     let pass_began = context.unscoped_pass_began(refusal);
+    let is_same_module = |it: &Tensor| match pass_began {
+        u64::MAX => stacks.scopes.chain(it.scope) == chain,
+        _ => it.serial <= pass_began && it.stack == refusal.stack(),
+    };
     let place = |stack| stacks.frames(stack).next().filter(|frame| matches!(frame, Frame::Python { .. }));
     let failing = (place(refusal.stack()), context.names.site(refusal.origin()));
-    let chain = stacks.scopes.chain(refusal.scope());
     let mut known = FxHashMap::default();
     let mut is_same_line = |block: &Tensor| {
         *known.entry(block.stack).or_insert_with(|| {
@@ -220,8 +225,7 @@ fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u
     };
     // Only what has been freed is history. What is live may be the inputs of this very operation.
     let freed = context.history.all().iter().filter(|it| it.freed.is_some()).map(|it| it.tensor);
-    let alike = freed
-        .filter(|it| it.serial <= pass_began && stacks.scopes.chain(it.scope) == chain && is_same_line(it));
+    let alike = freed.filter(|it| is_same_module(it) && is_same_line(it));
     let earlier: Vec<u64> = alike.map(|it| it.size).collect();
     if earlier.len() >= 2 * STEPS_OF_HISTORY { earlier.into_iter().max() } else { None }
 }
