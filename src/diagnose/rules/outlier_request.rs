@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use rustc_hash::FxHashMap;
 
 use crate::diagnose::{Diagnosis, Family, Kind, Refusal, RuleContext, Unit};
-use crate::frameworks::{Phase, Task};
+use crate::frameworks::{Phase, Task, is_forward};
 use crate::model::{Lifetime, Loop};
 use crate::trace::{ChainId, Frame, Tensor, bytes_of};
 use crate::units::size;
@@ -211,21 +211,26 @@ fn largest_of_line(context: &RuleContext<'_>, refusal: &Refusal<'_>) -> Option<u
     let chain = stacks.scopes.chain(refusal.scope());
     // Without scopes, one line of `torch.nn` serves modules of every size, which only their callers tell apart.
     let pass_began = context.unscoped_pass_began(refusal);
-    let is_same_module = |it: &Tensor| match pass_began {
-        u64::MAX => stacks.scopes.chain(it.scope) == chain,
-        _ => it.serial <= pass_began && it.stack == refusal.stack(),
+    let inside_model = |stack| {
+        let mut frames: Vec<&Frame> = stacks.frames(stack).collect();
+        frames.truncate(frames.iter().rposition(|frame| is_forward(frame)).unwrap_or(0));
+        frames
     };
+    let callers = inside_model(refusal.stack());
     let place = |stack| stacks.frames(stack).next().filter(|frame| matches!(frame, Frame::Python { .. }));
     let failing = (place(refusal.stack()), context.names.site(refusal.origin()));
     let mut known = FxHashMap::default();
     let mut is_same_line = |block: &Tensor| {
         *known.entry(block.stack).or_insert_with(|| {
-            place(block.stack) == failing.0 && context.names.site(&block.origin()) == failing.1
+            place(block.stack) == failing.0
+                && context.names.site(&block.origin()) == failing.1
+                && (pass_began == u64::MAX || inside_model(block.stack) == callers)
         })
     };
     // Only what has been freed is history. What is live may be the inputs of this very operation.
     let freed = context.history.all().iter().filter(|it| it.freed.is_some()).map(|it| it.tensor);
-    let alike = freed.filter(|it| is_same_module(it) && is_same_line(it));
+    let alike = freed
+        .filter(|it| it.serial <= pass_began && stacks.scopes.chain(it.scope) == chain && is_same_line(it));
     let earlier: Vec<u64> = alike.map(|it| it.size).collect();
     if earlier.len() >= 2 * STEPS_OF_HISTORY { earlier.into_iter().max() } else { None }
 }
