@@ -7,6 +7,8 @@ use crate::frameworks::pool_owner;
 use crate::trace::{Allocation, Chunk, Event, Failure, Info, Reader, StackId, Stacks, Tensor};
 
 /// The interpreter's ledger already has the change.
+// With a tag of its own, a tensor is copied in aligned words, which is measurably faster.
+#[repr(u64)]
 pub enum Change {
     TensorAlloc(Tensor),
     TensorFree(Tensor),

@@ -123,25 +123,33 @@ impl<'a> LoopFinder<'a> {
         });
 
         let mut visits: Vec<Vec<Range<usize>>> = vec![Vec::new(); lines.len()];
-        // The visits that each thread has open, as places in each level of `visits`.
-        let mut open = FxHashMap::<u32, Vec<usize>>::default();
-        let mut thread = 0;
+        // The visits that each thread has open, as places in each level of `visits`, and where they end so far.
+        let mut open = FxHashMap::<u32, (Vec<usize>, usize)>::default();
+        // Those of the thread that made the latest tensor are kept at hand.
+        let (mut thread, mut places, mut end) = (0, Vec::new(), 0);
+        let close = |visits: &mut [Vec<Range<usize>>], places: &[usize], end| {
+            visits.iter_mut().zip(places).for_each(|(level, &place)| level[place].end = end);
+        };
         for (index, &(other, made_by)) in self.history.order().iter().chain(&self.failed).enumerate() {
             let Some(depth) = depths[other.index()].map(usize::from) else { continue };
             // The autograd engine's thread works for the one that called it.
-            if !self.activities[other.index()].is_in(Task::Backward) {
-                thread = made_by;
+            if made_by != thread && !self.activities[other.index()].is_in(Task::Backward) {
+                close(&mut visits, &places, end);
+                let (next_places, next_end) = open.remove(&made_by).unwrap_or_default();
+                open.insert(thread, (std::mem::replace(&mut places, next_places), end));
+                (thread, end) = (made_by, next_end);
             }
-            let places = open.entry(thread).or_default();
-            places.truncate(depth);
+            if depth < places.len() {
+                close(&mut visits[depth..], &places[depth..], end);
+                places.truncate(depth);
+            }
             for level in &mut visits[places.len()..depth] {
                 places.push(level.len());
                 level.push(index..index);
             }
-            for (level, &place) in visits.iter_mut().zip(places.iter()) {
-                level[place].end = index + 1;
-            }
+            end = index + 1;
         }
+        close(&mut visits, &places, end);
 
         let mut most = 1;
         visits.retain(|level| level.len() > std::mem::replace(&mut most, level.len()).max(1));

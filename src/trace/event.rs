@@ -168,6 +168,8 @@ pub struct Exception {
     pub message: String,
 }
 
+// With a tag of its own, a tensor is copied in aligned words, which is measurably faster.
+#[repr(u64)]
 pub enum Event {
     Tensor(Tensor),
     TensorFree { serial: u64 },

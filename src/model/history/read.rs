@@ -20,8 +20,10 @@ struct Builder {
     /// Whether tensors are driver allocations, and go by their ids.
     is_uncached: bool,
     history: History,
-    /// Places in the history's lifetimes, by serial.
+    /// Places in the history's lifetimes, by serial, of the live tensors that are not in `in_order`.
     live: FxHashMap<u64, usize>,
+    /// The last of the lifetimes, whose serials count up by one. Most tensors are found there by arithmetic.
+    in_order: usize,
     live_bytes: u64,
     last_serial: u64,
     backward: Vec<(u64, StackId)>,
@@ -57,7 +59,7 @@ impl Builder {
                 Some(tensor) => self.add_tensor(tensor),
                 None => self.add_allocation(allocation, is_restated),
             },
-            Change::Free { allocation, .. } if self.is_uncached && self.live.contains_key(&allocation.id) => {
+            Change::Free { allocation, .. } if self.is_uncached && self.place_of(allocation.id).is_some() => {
                 self.free_tensor(allocation.id)
             }
             Change::Free { allocation, .. } => self.free_allocation(&allocation),
@@ -74,14 +76,36 @@ impl Builder {
     fn add_tensor(&mut self, tensor: Tensor) {
         self.last_serial = self.last_serial.max(tensor.serial);
         if tensor.device == self.device && !tensor.is_workspace {
-            self.live.insert(tensor.serial, self.history.lifetimes.len());
+            let lifetimes = &self.history.lifetimes;
+            if lifetimes.last().is_some_and(|last| last.tensor.serial.wrapping_add(1) != tensor.serial) {
+                let run =
+                    lifetimes.iter().enumerate().skip(lifetimes.len() - std::mem::take(&mut self.in_order));
+                self.live.extend(
+                    run.filter(|(_, it)| it.freed.is_none()).map(|(place, it)| (it.tensor.serial, place)),
+                );
+            }
+            self.in_order += 1;
             self.history.lifetimes.push(Lifetime { tensor, freed: None, live_before: self.live_bytes });
             self.live_bytes += tensor.size;
         }
     }
 
+    /// `None` unless it is live.
+    #[inline]
+    fn place_of(&self, serial: u64) -> Option<usize> {
+        let lifetimes = &self.history.lifetimes;
+        let back = lifetimes.last()?.tensor.serial.wrapping_sub(serial);
+        if back >= self.in_order as u64 {
+            return self.live.get(&serial).copied();
+        }
+        Some(lifetimes.len() - 1 - back as usize).filter(|&place| lifetimes[place].freed.is_none())
+    }
+
     fn free_tensor(&mut self, serial: u64) {
-        let Some(place) = self.live.remove(&serial) else { return };
+        let Some(place) = self.place_of(serial) else { return };
+        if place < self.history.lifetimes.len() - self.in_order {
+            self.live.remove(&serial);
+        }
         let lifetime = &mut self.history.lifetimes[place];
         lifetime.freed = Some(self.last_serial);
         self.live_bytes -= lifetime.tensor.size;
