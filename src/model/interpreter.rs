@@ -118,11 +118,17 @@ impl Interpreter {
             Event::TensorFree { serial } => {
                 self.ledger.free_tensor(serial).map_or(Change::Nothing, Change::TensorFree)
             }
-            other => self.apply_rare(other, stacks).unwrap_or(Change::Nothing),
+            other => *self.apply_boxed(Box::new(other), stacks),
         })
     }
 
+    /// The boxes keep the layouts of rare changes out of the caller's loop, which is measurably faster.
     #[inline(never)]
+    #[allow(clippy::boxed_local)]
+    fn apply_boxed(&mut self, event: Box<Event>, stacks: &Stacks) -> Box<Change> {
+        Box::new(self.apply_rare(*event, stacks).unwrap_or(Change::Nothing))
+    }
+
     fn apply_rare(&mut self, event: Event, stacks: &Stacks) -> Option<Change> {
         Some(match event {
             Event::Tensor(_) | Event::TensorFree { .. } => return None,

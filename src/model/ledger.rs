@@ -1,6 +1,7 @@
 //! What is live in one process, kept up to date event by event.
 
 use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use vramwhy_format::{Kind, MemPoolReserve};
@@ -188,9 +189,16 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn add_tensor(&mut self, tensor: Tensor) {
         self.count_tensor(&tensor, 1);
-        if let Some(replaced) = self.tensors.insert(tensor.serial, tensor) {
-            self.count_tensor(&replaced, -1);
-            self.forget_unmapped(replaced.serial);
+        // Unlike `insert`, this is inlined, and so does not copy the tensor twice.
+        match self.tensors.entry(tensor.serial) {
+            Entry::Vacant(place) => {
+                place.insert(tensor);
+            }
+            Entry::Occupied(mut place) => {
+                let replaced = place.insert(tensor);
+                self.count_tensor(&replaced, -1);
+                self.forget_unmapped(replaced.serial);
+            }
         }
     }
 

@@ -7,7 +7,6 @@ use vramwhy_format::fact;
 use super::value::{self, At, Counts, Exit, FailedCall, Report, SCHEMA, When};
 use super::{modules, notes, rows};
 use crate::explain::{Question, findings};
-use crate::frameworks::Activity;
 use crate::model::{self, Device, Ending, Failed, Job, Moment, Names, PoolSummary, Process, ProcessFilter};
 use crate::parallel;
 use crate::trace::Exception;
@@ -141,13 +140,11 @@ fn device(process: &Process, ordinal: u32, options: Options) -> value::Device {
     let device = &process.devices[&ordinal];
     let names = Names::new(process);
     let mut moments = BTreeMap::new();
-    let activities = Activity::of_all(&process.stacks);
     let mut room_bytes = None;
     for (when, moment) in moments_of(process, ordinal, options) {
         let Some(state) = process.state_at(ordinal, moment) else { continue };
         let mut described = rows::moment(&state.breakdown, &moment, &names);
-        (described.modules, described.largest_tensors) =
-            modules::describe(process, &state, ordinal, &activities);
+        (described.modules, described.largest_tensors) = modules::describe(process, &state, ordinal);
         if when == When::Peak && state.breakdown.outside.is_some() {
             room_bytes = state.breakdown.remainder.map(|free| free + state.breakdown.idle_cache);
         }

@@ -107,7 +107,7 @@ impl Decoder {
                     Event::TensorFree { serial: self.last_serial.wrapping_sub(back) }
                 }
                 _ => match self.other_record(input, stacks)? {
-                    Some(event) => return Some(event),
+                    Some(event) => return Some(*event),
                     None => continue,
                 },
             };
@@ -139,13 +139,14 @@ impl Decoder {
         })
     }
 
-    /// `None` if the record is malformed, and `Some(None)` if it is no event.
+    /// `None` if the record is malformed, and `Some(None)` if it is no event. The box keeps the layouts of rare
+    /// events out of the caller's loop, which then has a tensor in registers.
     #[inline(never)]
-    fn other_record(&mut self, input: &mut &[u8], stacks: &Stacks) -> Option<Option<Event>> {
+    fn other_record(&mut self, input: &mut &[u8], stacks: &Stacks) -> Option<Option<Box<Event>>> {
         let mut rest = *input;
         let record = Record::decode(&mut rest).ok().filter(limits::allow)?;
         *input = rest;
-        Some(if self.define(record, rest, stacks) { None } else { self.event(record) })
+        Some(if self.define(record, rest, stacks) { None } else { self.event(record).map(Box::new) })
     }
 
     fn text(&self, id: u32) -> Arc<str> {

@@ -14,7 +14,7 @@ from .workers import Bench
 
 MIB = 1 << 20
 # About 1 GB.
-SNAPSHOT_EVENTS = 7_000_000
+SNAPSHOT_EVENTS = 10_000_000
 
 
 def _measure(command: list[str | Path], runs: int) -> tuple[float, int]:
@@ -72,6 +72,6 @@ def snapshot(bench: Bench) -> Iterator[str]:
     yield f"vramwhy report takes {seconds:.2f} s and {peak / MIB:.0f} MiB"
     # It leaves at once, so that freeing what it has loaded is not counted.
     load = "import os, pickle, sys; loaded = pickle.load(open(sys.argv[1], 'rb')); os._exit(0)"
-    their_seconds, their_peak = _measure([sys.executable, "-c", load, file], 3)
+    their_seconds, their_peak = _measure([sys.executable, "-c", load, file], 1)
     yield f"pickle.load takes {their_seconds:.2f} s and {their_peak / MIB:.0f} MiB"
     yield f"that is {their_seconds / seconds:.1f} times as long, and {their_peak / peak:.1f} times as much"

@@ -47,8 +47,8 @@ pub struct History {
     older: usize,
     /// The stack and thread of each recent tensor. Finding loops reads this many times, and nothing else.
     order: Vec<(StackId, u32)>,
-    /// Places in `lifetimes`.
-    by_stack: FxHashMap<StackId, Vec<u32>>,
+    /// Places in `lifetimes`, by [`StackId::index`].
+    by_stack: Vec<Vec<u32>>,
     /// The most bytes of each Python and native stack that were seen live together, and were all gone
     /// when the history begins.
     released: FxHashMap<(StackId, StackId), u64>,
@@ -76,7 +76,7 @@ impl History {
     }
 
     fn places(&self, stack: StackId) -> impl Iterator<Item = usize> + Clone {
-        self.by_stack.get(&stack).into_iter().flatten().map(|&place| place as usize)
+        self.by_stack.get(stack.index()).into_iter().flatten().map(|&place| place as usize)
     }
 
     /// Those of [`Self::all`] that `stack` made.
@@ -89,7 +89,10 @@ impl History {
     }
 
     pub(super) fn busiest_stack(&self) -> Option<StackId> {
-        self.by_stack.keys().copied().max_by_key(|&stack| (self.recent_places(stack).count(), stack))
+        self.by_stack
+            .iter()
+            .filter_map(|places| Some(self.lifetimes[*places.first()? as usize].tensor.stack))
+            .max_by_key(|&stack| (self.recent_places(stack).count(), stack))
     }
 
     /// The most that `origin` is known to have held at once, and let go of, before the history.

@@ -203,7 +203,11 @@ impl History {
         history.lifetimes[..history.older].sort_by_key(|lifetime| lifetime.tensor.serial);
         history.order = history.recent().iter().map(|it| (it.tensor.stack, it.tensor.thread)).collect();
         for (place, lifetime) in (0..).zip(&history.lifetimes) {
-            history.by_stack.entry(lifetime.tensor.stack).or_default().push(place);
+            let index = lifetime.tensor.stack.index();
+            if index >= history.by_stack.len() {
+                history.by_stack.resize_with(index + 1, Vec::new);
+            }
+            history.by_stack[index].push(place);
         }
         // Activation checkpointing calls backward from inside backward.
         let outermost = builder.backward.into_iter().filter(|&(_, stack)| !stacks.is_in_backward(stack));
