@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from case_runs import CASES, prepare, program_of, record
-from harness import GIB, Machine
+from harness import GIB, PROGRAMS, ROOT, Machine
 from need_check import launch, scores
 from source_transforms import with_remedy
 
@@ -126,3 +126,9 @@ model(torch.empty(200_000, 4096, device="cuda")).sum().backward()
     machine.run("python", "-c", program, packages="torch-2.11", env={"SIMGPU_COUNT": 2}, status=1)
     verdict = machine.report()["findings"][0]
     assert (verdict["kind"], verdict["need"]["estimate_bytes"]) == ("working-set", None)
+
+
+def test_each_name_in_a_remedy_is_one_that_its_library_takes(machine):
+    table = ROOT / "src" / "frameworks" / "settings.rs"
+    result = machine.call("python", PROGRAMS / "library_names.py", table, packages="torch-libraries")
+    assert result.returncode == 0 and int(result.stdout) > 25, result.stderr

@@ -45,7 +45,7 @@ pub enum Spelling {
 
 use Spelling::{Argument, Words};
 
-/// The first row whose API the program uses applies. `scripts/need-check` runs each against the real library.
+/// The first row whose API the program uses applies. `tests/test_need.py` holds each against the real library.
 const SPELLINGS: &[(Setting, Api, Spelling)] = &[
     (
         Setting::TrainingMode,

@@ -52,7 +52,7 @@ fn need_table(rows: &[NeedRow]) -> String {
         let remark = escape(it.remark.as_deref().unwrap_or_default());
         format!("<tr><td>{} <span class=\"quiet\">{remark}</span></td>{now}{whole}</tr>", escape(it.what))
     };
-    let heading = "<tr><td></td><th class=\"figure\">Now</th><th class=\"figure\">Whole step</th></tr>";
+    let heading = "<tr><th></th><th class=\"figure\">Now</th><th class=\"figure\">Whole step</th></tr>";
     format!("<table class=\"need\">{heading}{}</table>", rows.iter().map(row).collect::<String>())
 }
 
